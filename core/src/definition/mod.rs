@@ -1,0 +1,124 @@
+//! What an index covers and how: the arguments of `inlay_create`, checked against the table.
+
+mod fields;
+mod table;
+
+use serde::{Deserialize, Serialize};
+
+pub use table::{Column, ColumnType, NameCase, Table, quote_name, split_name};
+
+use crate::analysis::Language;
+use crate::options::{OneOrMany, Options};
+use crate::{Error, Result};
+
+/// A host keeps this in its DDL, as JSON, so that it outlives a dump without data.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    /// [`Table::name`] at creation.
+    pub source: String,
+    pub key: Vec<KeyColumn>,
+    pub fields: Vec<Field>,
+    pub language: Language,
+    pub k1: f64,
+    pub b: f64,
+    /// The option `where`: SQL over the source's columns.
+    pub condition: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct KeyColumn {
+    pub name: String,
+    pub column_type: ColumnType,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    /// The column's name, or the name given to the expression.
+    pub name: String,
+    /// SQL over the source's columns, in its parentheses.
+    pub expression: Option<String>,
+    pub kind: FieldKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FieldKind {
+    Text { weight: f64 },
+    Value,
+}
+
+impl Definition {
+    pub(crate) fn new(table: &Table, fields: &str, options: Option<&str>) -> Result<Self> {
+        let mut options = Options::parse(options)?;
+        let key = options.take::<OneOrMany<String>>("key", "a column or a list of columns")?;
+        let language = options.take::<String>("language", "the name of a language")?;
+        let (k1, b) = take_bm25_parameters(&mut options)?;
+        let condition = options.take::<String>("where", "a SQL condition, as a string")?;
+        options.finish()?;
+        Ok(Self {
+            source: table.name.clone(),
+            key: table.key(key.map(OneOrMany::into_vec))?,
+            fields: fields::parse(fields, table)?,
+            language: language.as_deref().map(Language::from_name).transpose()?.unwrap_or_default(),
+            k1: k1.unwrap_or(1.2),
+            b: b.unwrap_or(0.75),
+            condition: condition.as_deref().map(fields::enclose_condition).transpose()?,
+        })
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    pub fn from_json(json: &str) -> Result<Self> {
+        serde_json::from_str(json).map_err(|error| {
+            Error::Invalid(format!(
+                "the index's definition cannot be read ({error}); upgrade Inlay, \
+                 or drop the index and create it again"
+            ))
+        })
+    }
+
+    /// The fields that the table function shows between the key and `_score`: each name once,
+    /// less those of the key.
+    pub fn shown_fields(&self) -> Vec<&Field> {
+        let mut shown: Vec<&Field> = Vec::new();
+        for field in &self.fields {
+            let in_key = self.key.iter().any(|column| column.name == field.name);
+            if !in_key && shown.iter().all(|other| other.name != field.name) {
+                shown.push(field);
+            }
+        }
+        shown
+    }
+
+    /// The `fields` argument that would create these fields.
+    pub(crate) fn fields_text(&self) -> String {
+        self.fields.iter().map(fields::spell).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The `options` argument that would create this index.
+    pub(crate) fn options_json(&self) -> serde_json::Value {
+        let key: Vec<&str> = self.key.iter().map(|column| column.name.as_str()).collect();
+        let mut options =
+            serde_json::json!({"key": key, "language": self.language, "k1": self.k1, "b": self.b});
+        if let Some(condition) = &self.condition {
+            options["where"] = condition.as_str().into();
+        }
+        options
+    }
+}
+
+impl Field {
+    /// SQL that computes the field from a source row.
+    pub fn sql(&self) -> String {
+        self.expression.clone().unwrap_or_else(|| quote_name(&self.name))
+    }
+}
+
+/// The options `k1` and `b`, which an index and a query share.
+pub(crate) fn take_bm25_parameters(options: &mut Options) -> Result<(Option<f64>, Option<f64>)> {
+    let k1 = options.take_if("k1", "a number from 0 to 1000", |k1| (0.0..=1000.0).contains(k1))?;
+    let b = options.take_if("b", "a number from 0 to 1", |b| (0.0..=1.0).contains(b))?;
+    Ok((k1, b))
+}

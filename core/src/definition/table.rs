@@ -1,0 +1,154 @@
+//! A source table as its host describes it, and how names in it are written.
+
+use serde::{Deserialize, Serialize};
+
+use super::KeyColumn;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Table {
+    /// A name that finds this table again in any session.
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// Column lists that the host keeps unique and can look rows up by. The default key is first.
+    pub unique_keys: Vec<Vec<String>>,
+    /// Whether the first of `unique_keys` is the primary key (or SQLite's rowid).
+    pub has_default_key: bool,
+    pub name_case: NameCase,
+}
+
+#[derive(Debug, Clone)]
+pub struct Column {
+    pub name: String,
+    pub column_type: ColumnType,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ColumnType {
+    Integer,
+    Text,
+    Uuid,
+    Bytes,
+    /// A SQLite column whose declared type says nothing sure about its values.
+    Any,
+    /// Numbers with fractions, dates, arrays and the like: fit for a field, but not for a key.
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NameCase {
+    /// SQLite: ASCII case never matters.
+    Ignored,
+    /// PostgreSQL: a name without quotes is read in lower case.
+    FoldedUnlessQuoted,
+}
+
+impl Table {
+    /// The column that `name` means. A name without quotes may also be spelled exactly as stored.
+    pub(super) fn column(&self, name: &str, quoted: bool) -> Result<&Column> {
+        let named = |name: &str| self.columns.iter().find(|column| column.name == name);
+        let found = match self.name_case {
+            NameCase::Ignored => self.columns.iter().find(|c| c.name.eq_ignore_ascii_case(name)),
+            NameCase::FoldedUnlessQuoted if quoted => named(name),
+            NameCase::FoldedUnlessQuoted => named(&name.to_ascii_lowercase()).or(named(name)),
+        };
+        found.ok_or_else(|| Error::unknown("column", name, self.columns.iter().map(|c| &c.name)))
+    }
+
+    /// The key that the option `key` names, or the default one.
+    pub(super) fn key(&self, names: Option<Vec<String>>) -> Result<Vec<KeyColumn>> {
+        let table = &self.name;
+        let default = self.unique_keys.first().filter(|_| self.has_default_key).cloned();
+        let names = names.or(default).filter(|names| !names.is_empty()).ok_or_else(|| {
+            Error::Invalid(format!(
+                "table {table} has no primary key; add one, or name a unique column in the \
+                 option \"key\""
+            ))
+        })?;
+        let key = names.iter().map(|name| self.key_column(name)).collect::<Result<Vec<_>>>()?;
+        let is_this_key = |unique: &Vec<String>| {
+            unique.len() == key.len()
+                && unique.iter().all(|name| key.iter().any(|c| c.name == *name))
+        };
+        if !self.unique_keys.iter().any(is_this_key) {
+            let columns = key.iter().map(|c| quote_name(&c.name)).collect::<Vec<_>>().join(", ");
+            return Err(Error::Invalid(format!(
+                "the key ({columns}) is not known to be unique; create a unique index on \
+                 {table} ({columns}), or choose another key"
+            )));
+        }
+        Ok(key)
+    }
+
+    fn key_column(&self, name: &str) -> Result<KeyColumn> {
+        // A JSON string is quoted already, but users also write names as they would in SQL.
+        let column = self.column(name, true).or_else(|error| match take_name(&mut &*name) {
+            Some((bare, quoted)) if quoted || bare == name => self.column(&bare, quoted),
+            _ => Err(error),
+        })?;
+        if column.column_type == ColumnType::Other {
+            return Err(Error::Invalid(format!(
+                "column \"{}\" cannot be part of a key, which takes integers, text, UUIDs and \
+                 bytes; name another unique column in the option \"key\"",
+                column.name
+            )));
+        }
+        Ok(KeyColumn { name: column.name.clone(), column_type: column.column_type })
+    }
+}
+
+/// `name` as a SQL identifier, whatever it holds.
+pub fn quote_name(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// The parts of `schema.name`, each without its quotes and with whether it had any.
+/// A part without quotes runs to the next dot, spaces included. `None` if it is malformed.
+pub fn split_name(text: &str) -> Option<Vec<(String, bool)>> {
+    let mut rest = text.trim();
+    let mut parts = Vec::new();
+    loop {
+        if rest.starts_with(QUOTES) {
+            parts.push(take_name(&mut rest)?);
+        } else {
+            let (bare, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+            parts.push((bare.trim_end().to_owned(), false));
+            rest = after;
+        }
+        if rest.is_empty() {
+            return parts.iter().all(|(part, _)| !part.is_empty()).then_some(parts);
+        }
+        rest = rest.trim_start().strip_prefix('.')?.trim_start();
+    }
+}
+
+const QUOTES: [char; 4] = ['"', '`', '[', '“'];
+
+/// Takes one identifier off the front of `rest`, and tells whether it was quoted.
+pub(super) fn take_name(rest: &mut &str) -> Option<(String, bool)> {
+    let Some(mut inside) = rest.strip_prefix(QUOTES) else {
+        let in_name = |c: char| !c.is_whitespace() && !"^,()\"*".contains(c);
+        let (name, after) = rest.split_at(rest.find(|c| !in_name(c)).unwrap_or(rest.len()));
+        *rest = after;
+        return (!name.is_empty()).then(|| (name.to_owned(), false));
+    };
+    let close = match rest.chars().next()? {
+        '[' => ']',
+        '“' => '”',
+        same => same,
+    };
+    let mut name = String::new();
+    loop {
+        let (part, after) = inside.split_once(close)?;
+        name.push_str(part);
+        match after.strip_prefix(close) {
+            Some(more) => inside = more,
+            None => {
+                *rest = after;
+                return Some((name, true));
+            }
+        }
+        name.push(close);
+    }
+}

@@ -1,0 +1,72 @@
+//! Errors, sorted by what the user can do about them. Each message names the cause and the remedy.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A wrong argument: a name, an option, JSON text.
+    #[error("{0}")]
+    Invalid(String),
+    /// Input past one of [`crate::limits`].
+    #[error("{0}")]
+    Limit(String),
+    /// No index has this name.
+    #[error("there is no index named \"{name}\"; {hint}")]
+    NoIndex { name: String, hint: String },
+    /// Stored bytes are not what was written.
+    #[error("the index is damaged ({0}); rebuild it with inlay_repair")]
+    Damaged(String),
+    /// The source may have changed behind the triggers' back.
+    #[error("the index no longer follows its table ({0}); mend it with inlay_repair")]
+    Detached(String),
+    #[error(
+        "the index has {what} version {found}, but this release of Inlay reads version {supported}; \
+         upgrade Inlay, or rebuild the index with inlay_reindex"
+    )]
+    Version { what: &'static str, found: u32, supported: u32 },
+    #[error("interrupted")]
+    Interrupted,
+    /// The host's own error, with its own code.
+    #[error("{message}")]
+    Host { code: i32, message: String },
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn damaged(what: &str) -> Self {
+        Self::Damaged(what.to_owned())
+    }
+
+    /// An error for a name that is none of `valid`, offering the nearest that is.
+    pub fn unknown<S: AsRef<str>>(
+        what: &str,
+        name: &str,
+        valid: impl IntoIterator<Item = S>,
+    ) -> Self {
+        match nearest(name, valid) {
+            Some(near) => {
+                Self::Invalid(format!("unknown {what} \"{name}\"; did you mean \"{near}\"?"))
+            }
+            None => Self::Invalid(format!("unknown {what} \"{name}\"; there is none to choose")),
+        }
+    }
+
+    /// An error for a missing index, offering the nearest of the indexes that exist.
+    pub fn no_index<S: AsRef<str>>(name: &str, existing: impl IntoIterator<Item = S>) -> Self {
+        let hint = match nearest(name, existing) {
+            Some(near) => format!("did you mean \"{near}\"?"),
+            None => "create it with inlay_create".to_owned(),
+        };
+        Self::NoIndex { name: name.to_owned(), hint }
+    }
+}
+
+fn nearest<S: AsRef<str>>(name: &str, valid: impl IntoIterator<Item = S>) -> Option<String> {
+    // Edit distance is quadratic, and a name can be any text.
+    let comparable = |text: &str| text.chars().take(128).collect::<String>().to_lowercase();
+    let name = comparable(name);
+    valid
+        .into_iter()
+        .min_by_key(|candidate| strsim::osa_distance(&name, &comparable(candidate.as_ref())))
+        .map(|near| near.as_ref().to_owned())
+}

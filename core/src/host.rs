@@ -1,0 +1,173 @@
+//! What the core asks of a database.
+//!
+//! A host may unwind through the core from any of these methods (PostgreSQL's errors do).
+//! The core's caches stay valid when it does.
+
+use std::ops::Range;
+
+use crate::definition::{Definition, Table};
+use crate::{Key, OpenIndex, Result, Value};
+
+/// The most bytes in a chunk: one fits a 4 kB SQLite page, and two a PostgreSQL page.
+pub const CHUNK_BYTES: usize = 4040;
+
+/// A connection's catalogue of indexes. Names arrive as the user wrote them, and follow the
+/// host's rules for case, quoting and schemas.
+///
+/// The host makes each call of a function that changes anything atomic.
+pub trait Database {
+    /// Opens an index, having checked the caller's privileges for `access`.
+    /// A missing one is [`Error::no_index`](crate::Error::no_index).
+    fn open(&self, name: &str, access: Access) -> Result<OpenIndex>;
+
+    /// The indexes that the caller may read, in order, each named as `open` takes it.
+    fn index_names(&self) -> Result<Vec<String>>;
+
+    /// Describes the table that a new index will cover.
+    fn describe(&self, source: &str) -> Result<Table>;
+
+    /// Creates an index's storage, triggers and table function, and opens it for
+    /// [`Access::Rebuild`]. Refuses a name that is taken, and an expression or condition that is
+    /// not valid and deterministic.
+    fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex>;
+
+    /// Removes all that `create` made, however damaged or detached the index is.
+    fn drop_index(&self, name: &str) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Reads under the statement's snapshot. [`Host::check_attached`] decides later whether the
+    /// index can answer, so that its status can still be read when it cannot.
+    Read,
+    /// Changes the index as its owner. Holds the upkeep lock; the table stays writable.
+    Maintain,
+    /// Replaces the index's contents as its owner. Holds the upkeep lock, keeps writers out, and
+    /// sees every committed row. The triggers and the fingerprint have been put in place anew.
+    Rebuild,
+}
+
+/// One index in one consistent state of the database: all reads through a `Host` agree with each
+/// other, and see the writes made through it.
+pub trait Host: Chunks + Queue + Source {
+    /// The index's name, as [`Database::index_names`] gives it.
+    fn name(&self) -> String;
+
+    /// The source table's current name, as [`Database::describe`] takes it.
+    fn source_name(&self) -> String;
+
+    /// Fails with [`Error::Detached`](crate::Error::Detached) if the source may have changed
+    /// without a trigger firing: a trigger is missing, a column has changed. Called for every
+    /// query, so it must be cheap.
+    fn check_attached(&self) -> Result<()>;
+
+    /// A value that is equal for two `Host`s of one index only if they see the same manifest,
+    /// queue and source, and that costs less than reading them. `None` promises nothing.
+    fn stamp(&self) -> Option<u128>;
+
+    /// The last bytes given to [`Host::publish`]; `None` in storage that is new, emptied, or
+    /// restored without its data.
+    fn manifest(&self) -> Result<Option<Vec<u8>>>;
+
+    /// Replaces the manifest, then removes `consumed` from the queue. `drained` says that the
+    /// queue now has no entry that this `Host` can see.
+    fn publish(&self, manifest: &[u8], consumed: &[EntryId], drained: bool) -> Result<()>;
+
+    /// Takes the right to publish until the transaction ends, unless another writer has it.
+    /// Never waits. On success, reads from here on see everything that earlier holders published.
+    fn try_lock(&self) -> Result<bool>;
+
+    /// Fails if the user has cancelled the statement. Called every few milliseconds of work.
+    fn check_interrupt(&self) -> Result<()>;
+}
+
+/// Immutable runs of at most [`CHUNK_BYTES`] bytes, by non-negative id.
+pub trait Chunks {
+    /// Appends the chunk to `into`. Returns false if there is no such chunk.
+    fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool>;
+
+    /// Stores a chunk under an id that is not in use.
+    fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()>;
+
+    /// Removes the chunks in a range, which may have gaps or be `0..i64::MAX`.
+    fn delete_chunks(&self, ids: Range<i64>) -> Result<()>;
+}
+
+/// Identifies a queue entry. No two entries ever share one, even across a rollback, and an entry
+/// whose key is queued again gets a new one.
+pub type EntryId = u128;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub id: EntryId,
+    pub change: Change,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Change {
+    /// "Look at this key again." `bytes` is the rough size of the row's indexed text, 0 if it was
+    /// deleted, and only decides how soon the queue is flushed.
+    Key { key: Key, bytes: u32 },
+    /// What [`Queue::hand_over`] was given.
+    Batch(Vec<u8>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// Every visible entry.
+    All,
+    /// Every visible [`Change::Batch`].
+    Batches,
+    /// The keys that this transaction's triggers queued, whose rows no one else can change
+    /// before it ends.
+    Own,
+}
+
+/// The keys that triggers have recorded and no flush has yet consumed. A key may appear often.
+pub trait Queue {
+    /// Up to `limit` entries in an order of the host's choice, resuming behind `after`: the last
+    /// entry that the previous call on this `Host` returned, which may since have been removed.
+    fn entries(&self, scope: Scope, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>>;
+
+    /// Queues keys as a trigger would.
+    fn enqueue(&self, keys: &[Key]) -> Result<()>;
+
+    /// Replaces `consumed` by one [`Change::Batch`] of under 200 bytes. This is how a large write
+    /// drains its own entries when [`Host::try_lock`] fails.
+    fn hand_over(&self, batch: &[u8], consumed: &[EntryId]) -> Result<()>;
+}
+
+/// A source row that the index's `where` admits.
+#[derive(Debug)]
+pub struct Row<'a> {
+    pub key: Key,
+    /// One for each of [`Definition::fields`], or why it could not be computed.
+    pub fields: &'a [Result<Value<'a>, String>],
+}
+
+pub type RowVisitor<'v> = &'v mut dyn FnMut(Row<'_>) -> Result<()>;
+
+/// The indexed table, read as its owner sees it: row-level security does not apply.
+/// A visitor may call the other methods of its [`Host`].
+pub trait Source {
+    /// Visits every row, in any order.
+    fn scan(&self, visit: RowVisitor<'_>) -> Result<()>;
+
+    /// Visits the rows with these keys, in any order. A row comes with its key as stored, which
+    /// differs from the one asked for where the host's equality is wider than that of bytes.
+    fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()>;
+
+    /// Whether row-level security may hide rows from the caller.
+    fn hides_rows(&self) -> bool {
+        false
+    }
+
+    /// Visits the key of each row that the caller may see. Called only if `hides_rows`.
+    fn visible_keys(&self, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
+        self.scan(&mut |row| visit(row.key))
+    }
+
+    /// False while rows may have changed whose triggers have yet to fire, as in the middle of a
+    /// statement that writes. The core then keeps nothing that it read from the source.
+    fn is_settled(&self) -> bool;
+}

@@ -1,0 +1,18 @@
+//! The stated limits. Each is far above real use, and keeps time and memory bounded.
+
+/// Bytes in one indexed field of one row. A larger field is left out and reported as a failure.
+pub const FIELD_BYTES: usize = 32 << 20;
+/// Bytes in an encoded key. A row with a longer key is left out and reported as a failure.
+pub const KEY_BYTES: usize = 3000;
+/// Bytes kept of one word. A longer word is indexed by its start and a hash of the whole.
+pub const WORD_BYTES: usize = 128;
+/// Fields in an index.
+pub const FIELDS: usize = 255;
+/// Bytes in a query.
+pub const QUERY_BYTES: usize = 1 << 20;
+/// Words in a query.
+pub const QUERY_WORDS: usize = 10_000;
+/// Depth of parentheses in a query.
+pub const QUERY_DEPTH: usize = 64;
+/// Bytes in the JSON text of options.
+pub const OPTIONS_BYTES: usize = 16 << 20;

@@ -1,0 +1,99 @@
+//! Reads the JSON object that ends most functions' arguments.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value as Json};
+
+use crate::{Error, Result, limits};
+
+/// Options not yet taken. Whatever is left at [`Options::finish`] is unknown.
+#[derive(Debug, Default)]
+pub(crate) struct Options {
+    given: Map<String, Json>,
+    known: Vec<&'static str>,
+}
+
+impl Options {
+    /// NULL and blank text mean no options.
+    pub fn parse(text: Option<&str>) -> Result<Self> {
+        let text = text.unwrap_or_default().trim_start_matches('\u{feff}').trim();
+        if text.is_empty() {
+            return Ok(Self::default());
+        }
+        if text.len() > limits::OPTIONS_BYTES {
+            return Err(Error::Limit(format!(
+                "options take {} bytes, over the limit of {}; pass fewer",
+                text.len(),
+                limits::OPTIONS_BYTES
+            )));
+        }
+        let given = serde_json::from_str(text).map_err(|error| {
+            Error::Invalid(format!(
+                "options must be a JSON object with straight double quotes, such as \
+                 {{\"match\": \"all\"}}, but {} is not: {error}",
+                excerpt(text)
+            ))
+        })?;
+        Ok(Self { given, known: Vec::new() })
+    }
+
+    /// The option `name`, which should be what `expected` says. `null` counts as absent.
+    pub fn take<T: DeserializeOwned>(
+        &mut self,
+        name: &'static str,
+        expected: &str,
+    ) -> Result<Option<T>> {
+        self.take_if(name, expected, |_| true)
+    }
+
+    /// Like [`Options::take`], for a value that must also be `valid`.
+    pub fn take_if<T: DeserializeOwned>(
+        &mut self,
+        name: &'static str,
+        expected: &str,
+        valid: impl FnOnce(&T) -> bool,
+    ) -> Result<Option<T>> {
+        if self.given.is_empty() {
+            return Ok(None);
+        }
+        self.known.push(name);
+        let Some(json) = self.given.remove(name).filter(|json| !json.is_null()) else {
+            return Ok(None);
+        };
+        T::deserialize(&json).ok().filter(valid).map(Some).ok_or_else(|| {
+            let found = excerpt(&json.to_string());
+            Error::Invalid(format!("option \"{name}\" must be {expected}, not {found}"))
+        })
+    }
+
+    pub fn finish(self) -> Result<()> {
+        match self.given.keys().next() {
+            Some(name) => Err(Error::unknown("option", name, self.known)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A value, or a list of them.
+#[derive(Debug, serde::Deserialize)]
+#[serde(untagged)]
+pub(crate) enum OneOrMany<T> {
+    Many(Vec<T>),
+    One(T),
+}
+
+impl<T> OneOrMany<T> {
+    pub fn into_vec(self) -> Vec<T> {
+        match self {
+            Self::Many(items) => items,
+            Self::One(item) => vec![item],
+        }
+    }
+}
+
+/// Enough of a user's text to recognise it in a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,79 @@
+//! Every SQL function, described once. A host registers [`FUNCTIONS`] and converts values.
+
+use crate::host::Database;
+use crate::{Result, Value};
+
+pub struct Function {
+    pub name: &'static str,
+    /// One line, for the host's catalogue.
+    pub about: &'static str,
+    /// Required parameters first.
+    pub parameters: &'static [Parameter],
+    pub returns: Returns,
+    pub effect: Effect,
+    body: fn(&dyn Database, &[Value<'_>]) -> Result<Output>,
+}
+
+impl Function {
+    /// Runs the function. Optional arguments may be left out or NULL, and no function is strict.
+    pub fn call(&self, database: &dyn Database, arguments: &[Value<'_>]) -> Result<Output> {
+        (self.body)(database, arguments)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Parameter {
+    pub name: &'static str,
+    pub accepts: Accepts,
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Accepts {
+    Text,
+    /// JSON as text; on PostgreSQL also `json` and `jsonb`, passed on as text.
+    Json,
+    /// A value of a key column's type, or text.
+    Key,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Returns {
+    Value(Type),
+    Rows(&'static [(&'static str, Type)]),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Integer,
+    Real,
+    Text,
+    /// [`Value::Text`] that holds JSON.
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// Depends on its arguments alone.
+    Pure,
+    /// Depends on the rows that the statement sees.
+    Reads,
+    Writes,
+}
+
+pub type Rows = Box<dyn Iterator<Item = Result<Vec<Value<'static>>>>>;
+
+pub enum Output {
+    Value(Value<'static>),
+    /// May hold an open index until it is dropped.
+    Rows(Rows),
+}
+
+pub static FUNCTIONS: &[Function] = &[Function {
+    name: "inlay_version",
+    about: "The version of Inlay",
+    parameters: &[],
+    returns: Returns::Value(Type::Text),
+    effect: Effect::Pure,
+    body: |_, _| Ok(Output::Value(crate::VERSION.into())),
+}];
