@@ -1,0 +1,54 @@
+//! Runs Inlay in real databases: [`Db`] is a connection to either host, and [`Server`] a
+//! throw-away PostgreSQL. The extensions are built from this checkout on first use.
+//!
+//! | Variable | Chooses |
+//! | --- | --- |
+//! | `PG_CONFIG` | the PostgreSQL to test; by default the `pg_config` on the path |
+//! | `LD_LIBRARY_PATH` | the SQLite to test; by default the system's |
+//! | `INLAY_KILLS` | the rounds of each crash test |
+
+mod db;
+mod install;
+mod process;
+mod server;
+mod value;
+
+pub use db::{Db, DbError, Host};
+pub use install::{postgres_program, repository, sqlite_extension};
+pub use process::{output_of, scratch_folder};
+pub use server::{Server, wait_until};
+pub use value::Value;
+pub use {postgres, rusqlite};
+
+/// How many times a crash test kills its host.
+pub fn kill_rounds() -> usize {
+    std::env::var("INLAY_KILLS").map_or(10, |text| text.parse().expect("INLAY_KILLS is a number"))
+}
+
+/// Makes each `fn case(db: &Db)` two tests, `case::sqlite` and `case::postgres`, and gives each
+/// an empty database.
+#[macro_export]
+macro_rules! on_both_hosts {
+    ($($(#[$attribute:meta])* fn $name:ident($db:ident: &Db) $body:block)*) => {$(
+        $(#[$attribute])*
+        fn $name($db: &$crate::Db) $body
+
+        mod $name {
+            #[test]
+            fn sqlite() {
+                super::$name(&$crate::Db::new($crate::Host::Sqlite));
+            }
+
+            #[test]
+            fn postgres() {
+                super::$name(&$crate::Db::new($crate::Host::Postgres));
+            }
+        }
+    )*};
+}
+
+/// The values of `$1`, `$2`, …: `db.rows(sql, params![7, "fox"])`.
+#[macro_export]
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::Value::from($value)),*] };
+}

@@ -1,0 +1,3 @@
+//! Cases that hold on SQLite and PostgreSQL alike, through SQL.
+
+mod harness;
