@@ -1,38 +1,35 @@
-//! Text to words, and words to terms.
+//! Text to words, and words to terms. `docs/languages.md` states the rules.
+//!
+//! Terms are part of the stored format, so no rule reads the standard library's Unicode tables,
+//! which change with the compiler. All work is linear in the length of the text.
 
-use rust_stemmers::{Algorithm, Stemmer};
-use serde::{Deserialize, Serialize};
-use unicode_segmentation::UnicodeSegmentation;
+mod ascii;
+mod chars;
+mod fold;
+mod language;
+mod parts;
+mod query;
+mod scan;
 
-use crate::{Error, Result, limits};
+use std::fmt::Write;
+
+pub use fold::fold;
+pub use language::Language;
+use scan::{Role, Scanner};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::limits;
 
 /// Stored with each index. Raise it whenever any text would give other tokens or terms.
 pub const RULES_VERSION: u32 = 1;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Language {
-    None,
-    #[default]
-    English,
-}
-
-impl Language {
-    pub fn from_name(name: &str) -> Result<Self> {
-        match name.trim().to_lowercase().as_str() {
-            "none" => Ok(Self::None),
-            "english" => Ok(Self::English),
-            _ => Err(Error::unknown("language", name, ["none", "english"])),
-        }
-    }
-}
 
 /// Where a word stands in a text. Its [`Word`] depends on `text[start..end]` alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Token {
     pub start: usize,
     pub end: usize,
-    /// Counts words from 0 and never falls. Tokens may share one, as a word and its parts do.
+    /// Counts words from 0 and never falls. Tokens may share one, as a word and its parts do;
+    /// those may overlap, and may even have the same term.
     pub ordinal: u32,
 }
 
@@ -48,45 +45,55 @@ pub struct Word {
     pub term: String,
 }
 
+#[derive(Debug, Clone, Copy)]
 pub struct Analyzer {
-    stemmer: Option<Stemmer>,
+    language: Language,
 }
 
 impl Analyzer {
     pub fn new(language: Language) -> Self {
-        let stemmer = (language == Language::English).then(|| Stemmer::create(Algorithm::English));
-        Self { stemmer }
+        Self { language }
     }
 
-    /// Visits the tokens of a text that is being indexed, in order of ordinal.
+    /// Visits the tokens of a text that is being indexed, in order of ordinal. No ordinal is
+    /// skipped.
     pub fn tokenize(&self, text: &str, mut visit: impl FnMut(Token)) {
-        for ((start, word), ordinal) in text.unicode_word_indices().zip(0..) {
-            visit(Token { start, end: start + word.len(), ordinal });
-        }
+        Scanner::new(text, self.language.apostrophe_separates(), |token, _| visit(token)).run();
     }
 
     /// The tokens of a query's text, grouped as the user would count words. A row holds a group
     /// if it has its terms at the same distances; it holds the text as a phrase if the same goes
-    /// for all the tokens together.
+    /// for all the tokens together. No group is empty, and a distance may be 0 or more than 1.
     pub fn query_groups(&self, text: &str) -> Vec<Vec<Token>> {
-        let mut groups = Vec::new();
-        self.tokenize(text, |token| groups.push(vec![token]));
-        groups
+        let mut tokens = Vec::new();
+        let keep = |token, role| tokens.extend((role != Role::Part).then_some((token, role)));
+        Scanner::new(text, self.language.apostrophe_separates(), keep).run();
+        query::group(text, &tokens)
     }
 
     /// Overwrites `word` with the forms of one token's text.
     pub fn analyze(&self, token: &str, word: &mut Word) {
-        word.spelling = token.to_lowercase();
-        word.spelling.truncate(word.spelling.floor_char_boundary(limits::WORD_BYTES));
-        word.folded = fold(&word.spelling);
-        word.term = match &self.stemmer {
-            Some(stemmer) => stemmer.stem(&word.folded).into_owned(),
-            None => word.folded.clone(),
-        };
+        fold::fold_into(token, &mut word.folded);
+        if word.folded.len() > limits::WORD_BYTES {
+            abbreviate(&mut word.folded);
+            word.spelling.clone_from(&word.folded);
+            word.term.clone_from(&word.folded);
+            return;
+        }
+        fold::spell_into(token, &mut word.spelling);
+        self.language.term_into(&word.folded, &mut word.term);
+        for form in [&mut word.spelling, &mut word.term] {
+            if form.is_empty() || form.len() > limits::WORD_BYTES {
+                form.clone_from(&word.folded);
+            }
+        }
     }
 }
 
-/// Any text without its case, decorative accents and invisible characters.
-pub fn fold(text: &str) -> String {
-    text.to_lowercase()
+/// Replaces the end of a long word by a hash of the whole, so that it stays distinct.
+fn abbreviate(word: &mut String) {
+    const SUFFIX_BYTES: usize = "~".len() + 16;
+    let hash = xxh3_64(word.as_bytes());
+    word.truncate(word.floor_char_boundary(limits::WORD_BYTES - SUFFIX_BYTES));
+    write!(word, "~{hash:016x}").expect("writing to a string cannot fail");
 }

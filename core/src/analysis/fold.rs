@@ -1,0 +1,125 @@
+//! Removes the differences between spellings that a reader takes for the same.
+
+use icu_casemap::CaseMapper;
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
+use icu_properties::props::GeneralCategory;
+
+use super::chars::{Class, category, is_invisible, plain_punctuation};
+
+/// Any text without its case, decorative accents and invisible characters.
+pub fn fold(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    fold_into(text, &mut folded);
+    folded
+}
+
+/// Overwrites `folded` with [`fold`] of the text.
+pub(super) fn fold_into(text: &str, folded: &mut String) {
+    folded.clear();
+    if text.is_ascii() {
+        folded.extend(text.chars().map(|c| if c == '`' { '\'' } else { c.to_ascii_lowercase() }));
+        return;
+    }
+    // Punctuation comes first too, since `´` would decompose to a space and an accent.
+    let visible = text.chars().filter(|&c| !is_invisible(c)).map(plain_punctuation);
+    let mut base = ' ';
+    for c in DecomposingNormalizerBorrowed::new_nfkd().normalize_iter(visible) {
+        if Class::of(c) != Class::Extension {
+            base = CaseMapper::new().simple_fold(plain_punctuation(c));
+            match plain_letters(base) {
+                Some(letters) => folded.push_str(letters),
+                None => folded.push(ascii_digit(base).unwrap_or(base)),
+            }
+        } else if !is_invisible(c) && !is_decoration(c, base) {
+            folded.push(c);
+        }
+    }
+    compose(folded);
+}
+
+/// Overwrites `spelling` with a word in lower case, as completion shows it.
+pub(super) fn spell_into(word: &str, spelling: &mut String) {
+    spelling.clear();
+    if word.is_ascii() {
+        spelling.push_str(word);
+        return spelling.make_ascii_lowercase();
+    }
+    // Persian words and emoji are drawn wrongly without their joiners.
+    let is_shown =
+        |&c: &char| matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0f}') || !is_invisible(c);
+    spelling.extend(word.chars().filter(is_shown).map(|c| CaseMapper::new().simple_lowercase(c)));
+    if word.ends_with('Σ') && spelling != "σ" {
+        spelling.pop();
+        spelling.push('ς');
+    }
+    compose(spelling);
+}
+
+fn compose(text: &mut String) {
+    if let std::borrow::Cow::Owned(composed) =
+        ComposingNormalizerBorrowed::new_nfc().normalize(text)
+    {
+        *text = composed;
+    }
+}
+
+/// Whether people leave this mark out when they type. `base` is the folded letter that bears it.
+fn is_decoration(mark: char, base: char) -> bool {
+    const GRAVE: char = '\u{300}';
+    const ACUTE: char = '\u{301}';
+    const DIAERESIS: char = '\u{308}';
+    match (base, mark) {
+        // Cyrillic marks make letters (й, ї, ў, ѓ), but for stress and the optional dots of ё.
+        ('г' | 'к', ACUTE) => false,
+        ('е', DIAERESIS) => true,
+        ('\u{400}'..='\u{52f}', _) => matches!(mark, GRAVE | ACUTE),
+        // Hamza and madda are optional only on alef.
+        (_, '\u{653}'..='\u{655}') => base == 'ا',
+        _ => matches!(
+            u32::from(mark),
+            // Accents that belong to no one script.
+            0x300..=0x36f | 0x1ab0..=0x1aff | 0x1dc0..=0x1dff | 0x20d0..=0x20ff | 0xfe20..=0xfe2f
+            // Hebrew, Arabic and Syriac vowels and chant marks.
+            | 0x591..=0x5c7 | 0xfb1e | 0x610..=0x6ed | 0x711..=0x74a | 0x897..=0x8ff
+            // Skin tones.
+            | 0x1f3fb..=0x1f3ff
+        ),
+    }
+}
+
+/// What people type for a letter that Unicode does not decompose.
+fn plain_letters(letter: char) -> Option<&'static str> {
+    Some(match letter {
+        'ß' => "ss",
+        'æ' => "ae",
+        'œ' => "oe",
+        'þ' => "th",
+        'ɓ' | 'ƀ' => "b",
+        'đ' | 'ð' | 'ɗ' | 'ɖ' => "d",
+        'ə' | 'ǝ' | 'ɛ' => "e",
+        'ƒ' => "f",
+        'ǥ' => "g",
+        'ħ' => "h",
+        'ı' | 'ɨ' => "i",
+        'ƙ' => "k",
+        'ł' => "l",
+        'ŋ' | 'ɲ' => "n",
+        'ø' | 'ɔ' => "o",
+        'ŧ' => "t",
+        'ʉ' => "u",
+        'ƴ' => "y",
+        // Arabic and Persian keyboards give different characters for the same letters.
+        'ٱ' => "ا",
+        'ى' | 'ی' => "ي",
+        'ک' => "ك",
+        'ة' => "ه",
+        _ => return None,
+    })
+}
+
+/// The ASCII digit for one of any script. Unicode keeps each script's ten in order, from zero.
+fn ascii_digit(c: char) -> Option<char> {
+    let is_digit = |&c: &char| category(c) == GeneralCategory::DecimalNumber;
+    let place = ('0'..=c).rev().take_while(is_digit).count().checked_sub(1)?;
+    char::from_digit(place as u32 % 10, 10)
+}
