@@ -1,0 +1,167 @@
+//! Finds, creates and drops indexes for the core's functions.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use inlay_core::definition::{self, Definition};
+use inlay_core::host::{Access, Database};
+use inlay_core::{Error, OpenIndex, Result};
+
+use crate::ffi;
+use crate::index::{self, Declaration, Handle, IndexHost};
+use crate::savepoint::Savepoint;
+use crate::schema::{self, Name, Table};
+use crate::session::Session;
+
+/// The catalogue, for one call of a function.
+pub struct Catalog<'a> {
+    session: &'a Session,
+    /// Present if the function writes. It begins only once names are resolved: a transaction that
+    /// has already read cannot wait for the write lock.
+    savepoint: Option<OnceCell<Savepoint>>,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn reading(session: &'a Session) -> Self {
+        Self { session, savepoint: None }
+    }
+
+    /// Runs `body`, keeping all of its changes or none.
+    pub fn writing<T>(session: &'a Session, body: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        session.db.keeping_last_rowid(|| {
+            let catalog = Self { session, savepoint: Some(OnceCell::new()) };
+            let result = ffi::catch_panic(|| body(&catalog));
+            match catalog.savepoint.and_then(OnceCell::into_inner) {
+                Some(savepoint) => savepoint.end(result),
+                None => result,
+            }
+        })
+    }
+
+    fn begin(&self) -> Result<&Savepoint> {
+        let savepoint = self.savepoint.as_ref().expect("only a function that writes may write");
+        if let Some(begun) = savepoint.get() {
+            return Ok(begun);
+        }
+        let begun = Savepoint::begin(self.session.db)?;
+        Ok(savepoint.get_or_init(|| begun))
+    }
+
+    fn table(&self, text: &str) -> Result<Table> {
+        let db = self.session.db;
+        let mut others = Vec::new();
+        for name in Name::candidates(db, text)? {
+            let objects = schema::objects(db, &name.schema)?;
+            if let Some(table) = Table::read(db, &name, &objects)? {
+                return Ok(table);
+            }
+            if objects.iter().any(|o| o.is("view", &name.object) || o.is("table", &name.object)) {
+                return Err(Error::Invalid(format!(
+                    "\"{text}\" is a view or a virtual table, whose changes fire no trigger; \
+                     index an ordinary table"
+                )));
+            }
+            let tables = objects.iter().filter(|object| object.kind == "table");
+            others.extend(tables.map(|table| name.sibling(&table.name).to_string()));
+        }
+        Err(Error::unknown("table", text, others))
+    }
+
+    /// Where the index that the user calls `text` goes, and that nothing is in its way.
+    fn place(&self, text: &str, table: &Name) -> Result<Name> {
+        let db = self.session.db;
+        let mut candidates = Name::candidates(db, text)?.into_iter();
+        let name = candidates.find(|name| name.schema == table.schema).ok_or_else(|| {
+            Error::Invalid(format!(
+                "index \"{text}\" must be in the same database as table {table}; leave its schema \
+                 out, or write {}",
+                table.schema
+            ))
+        })?;
+        let objects = schema::objects(db, &name.schema)?;
+        let exists = |wanted: &Name| objects.iter().find(|o| name.sibling(&o.name).is(wanted));
+        if let Some(taken) = index::object_names(&name).iter().find_map(exists) {
+            let kind = if Declaration::of(taken).is_some() { "index" } else { &taken.kind };
+            return Err(Error::Invalid(format!(
+                "cannot create index \"{text}\": {kind} \"{}\" already exists; drop it, or choose \
+                 another name",
+                taken.name
+            )));
+        }
+        Ok(name)
+    }
+
+    /// Puts the triggers and the storage in place anew, for the table as it is now.
+    fn reattach(&self, handle: Rc<Handle>) -> Result<Rc<Handle>> {
+        let (table, names) = handle.locate()?;
+        let declaration = handle.declaration.adapted(&table, &names);
+        let name = &handle.name;
+        // The columns of a virtual table are fixed, so new types need a new one.
+        let handle = if declaration.columns == handle.declaration.columns {
+            handle.storage.create()?;
+            handle.clone()
+        } else {
+            self.drop_table(name)?;
+            self.session.db.execute(&declaration.create_statement(name))?;
+            self.session.connect_now(name)?.0
+        };
+        handle.attach(&table, &names)?;
+        Ok(handle)
+    }
+
+    fn drop_table(&self, name: &Name) -> Result<()> {
+        let dropped = self.begin()?.alone(&format!("DROP TABLE {}", name.sql()));
+        dropped.map_err(|error| match error {
+            Error::Host { code, .. } if ffi::is_table_locked(&error) => Error::Host {
+                code,
+                message: format!(
+                    "index \"{name}\" cannot be dropped while a statement on this connection is \
+                     reading; finish that one, and call the function in a SELECT with no FROM"
+                ),
+            },
+            other => other,
+        })
+    }
+}
+
+impl Database for Catalog<'_> {
+    fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
+        let (mut handle, pin) = self.session.find(name)?;
+        if self.savepoint.is_none() {
+            return Ok(IndexHost::pinned(&handle, pin));
+        }
+        drop(pin);
+        self.begin()?;
+        handle.storage.lock()?;
+        if access == Access::Rebuild {
+            handle = self.reattach(handle)?;
+        }
+        IndexHost::writing(&handle)
+    }
+
+    fn index_names(&self) -> Result<Vec<String>> {
+        self.session.index_names()
+    }
+
+    fn describe(&self, source: &str) -> Result<definition::Table> {
+        self.table(source).map(|table| table.describe())
+    }
+
+    fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex> {
+        let db = self.session.db;
+        let table = self.table(&definition.source)?;
+        let name = self.place(name, &table.name)?;
+        let declaration = Declaration::new(definition, &table)?;
+        declaration.check_expressions(db, &name)?;
+        self.begin()?;
+        db.execute(&declaration.create_statement(&name))?;
+        let handle = self.session.connect_now(&name)?.0;
+        let (table, names) = handle.locate()?;
+        handle.attach(&table, &names)?;
+        IndexHost::writing(&handle)
+    }
+
+    fn drop_index(&self, name: &str) -> Result<()> {
+        self.drop_table(&self.session.find_declared(name)?.0)
+    }
+}

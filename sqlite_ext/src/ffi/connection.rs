@@ -1,0 +1,161 @@
+//! A database connection.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::{null, null_mut};
+
+use inlay_core::{Error, Result};
+
+use super::{OK, Prepared, Query, c_string, owned_string, sys};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Connection(pub(super) *mut sys::sqlite3);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Transaction {
+    None,
+    Read,
+    Write,
+}
+
+impl Connection {
+    /// A statement that is compiled at its first use, and kept.
+    pub fn prepared(self, sql: impl Into<String>) -> Prepared {
+        Prepared::new(self, sql.into())
+    }
+
+    /// Compiles a statement for one use.
+    pub fn query(self, sql: &str) -> Result<Query> {
+        self.prepared(sql).query(&[])
+    }
+
+    pub fn execute(self, sql: &str) -> Result<()> {
+        self.prepared(sql).run(&[])
+    }
+
+    /// Runs a statement, and converts each of its rows.
+    pub fn rows<T>(self, sql: &str, mut convert: impl FnMut(&Query) -> T) -> Result<Vec<T>> {
+        let mut query = self.query(sql)?;
+        let mut rows = Vec::new();
+        while query.step()? {
+            rows.push(convert(&query));
+        }
+        Ok(rows)
+    }
+
+    /// The connection's databases, in the order in which SQLite looks for a name.
+    pub fn schemas(self) -> impl Iterator<Item = String> {
+        // SAFETY: any number may be asked for, and the answer is null or a C string.
+        let name = move |number| unsafe { owned_string(sqlite!(db_name(self.0, number))) };
+        [1, 0].into_iter().chain(2..).map_while(name)
+    }
+
+    /// Whether the schema, as this connection last read it, has such a table. Takes no lock.
+    pub fn knows_table(self, schema: &str, table: &str) -> bool {
+        self.collation_or_table(schema, table, None).is_ok()
+    }
+
+    pub fn collation(self, schema: &str, table: &str, column: &str) -> Result<String> {
+        self.collation_or_table(schema, table, Some(column))
+    }
+
+    fn collation_or_table(self, schema: &str, table: &str, column: Option<&str>) -> Result<String> {
+        let (schema, table, column) = (c_string(schema), c_string(table), column.map(c_string));
+        let mut collation = null();
+        // SAFETY: the names are C strings, and each output is null or writable.
+        unsafe {
+            self.check(sqlite!(table_column_metadata(
+                self.0,
+                schema.as_ptr(),
+                table.as_ptr(),
+                column.as_deref().map_or(null(), CStr::as_ptr),
+                null_mut(),
+                &raw mut collation,
+                null_mut(),
+                null_mut(),
+                null_mut()
+            )))?;
+            Ok(owned_string(collation).unwrap_or_default())
+        }
+    }
+
+    pub fn transaction(self, schema: &CStr) -> Transaction {
+        // SAFETY: `schema` is a C string.
+        match unsafe { sqlite!(txn_state(self.0, schema.as_ptr())) } as u32 {
+            sys::SQLITE_TXN_READ => Transaction::Read,
+            sys::SQLITE_TXN_WRITE => Transaction::Write,
+            _ => Transaction::None,
+        }
+    }
+
+    /// A number that changes with every commit to the database, by any connection. It is current
+    /// only inside a transaction.
+    pub fn data_version(self, schema: &CStr) -> Option<u32> {
+        let mut version = 0u32;
+        let operation = sys::SQLITE_FCNTL_DATA_VERSION as c_int;
+        // SAFETY: this operation writes one unsigned integer.
+        let code = unsafe {
+            sqlite!(file_control(self.0, schema.as_ptr(), operation, (&raw mut version).cast()))
+        };
+        (code == OK).then_some(version)
+    }
+
+    pub fn is_autocommit(self) -> bool {
+        // SAFETY: needs only the connection.
+        unsafe { sqlite!(get_autocommit(self.0)) != 0 }
+    }
+
+    /// Whether a statement that writes has started and not finished.
+    pub fn is_mid_write(self) -> bool {
+        let mut statement = null_mut();
+        loop {
+            // SAFETY: `statement` is null or was just listed, and nothing finalizes it meanwhile.
+            unsafe {
+                statement = sqlite!(next_stmt(self.0, statement));
+                if statement.is_null() {
+                    return false;
+                }
+                if sqlite!(stmt_busy(statement)) != 0 && sqlite!(stmt_readonly(statement)) == 0 {
+                    return true;
+                }
+            }
+        }
+    }
+
+    pub fn changes(self) -> i64 {
+        // SAFETY: needs only the connection.
+        unsafe { sqlite!(changes64(self.0)) }
+    }
+
+    /// Runs `body`, hiding its inserts from `last_insert_rowid()`.
+    pub fn keeping_last_rowid<T>(self, body: impl FnOnce() -> T) -> T {
+        // SAFETY: needs only the connection.
+        let rowid = unsafe { sqlite!(last_insert_rowid(self.0)) };
+        let result = body();
+        // SAFETY: as above.
+        unsafe { sqlite!(set_last_insert_rowid(self.0, rowid)) };
+        result
+    }
+
+    /// Sends a warning to the application's `SQLITE_CONFIG_LOG` callback.
+    pub fn warn(self, message: &str) {
+        let message = c_string(message);
+        // SAFETY: the format takes one C string.
+        unsafe { sqlite!(log(sys::SQLITE_WARNING as c_int, c"%s".as_ptr(), message.as_ptr())) }
+    }
+
+    /// The error behind the result code of the latest call, if it failed.
+    pub(super) fn check(self, code: c_int) -> Result<()> {
+        match code as u32 {
+            sys::SQLITE_OK | sys::SQLITE_ROW | sys::SQLITE_DONE => Ok(()),
+            sys::SQLITE_INTERRUPT => Err(Error::Interrupted),
+            _ => {
+                // SAFETY: both need only the connection, and the message is a C string.
+                let (extended, message) = unsafe {
+                    (sqlite!(extended_errcode(self.0)), owned_string(sqlite!(errmsg(self.0))))
+                };
+                let code = if extended & 0xFF == code { extended } else { code };
+                Err(Error::Host { code, message: message.unwrap_or_default() })
+            }
+        }
+    }
+}

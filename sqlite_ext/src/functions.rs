@@ -1,0 +1,174 @@
+//! Registers the core's functions: scalars as functions, and the rest as eponymous virtual tables.
+
+use std::rc::Rc;
+
+use inlay_core::definition::quote_name;
+use inlay_core::sql::{Effect, FUNCTIONS, Function, Output, Returns, Rows, Type};
+use inlay_core::{Error, Result, Value};
+
+use crate::catalog::Catalog;
+use crate::ffi::{Argument, Plan, Reply, TableCursor, VirtualTable};
+use crate::session::Session;
+
+pub fn register(session: &Rc<Session>) -> Result<()> {
+    let db = session.db;
+    for function in FUNCTIONS {
+        let bound = Bound { session: session.clone(), function };
+        match function.returns {
+            Returns::Rows(columns) => {
+                db.create_module::<RowsTable>(function.name, RowsTable { bound, columns })?;
+            }
+            Returns::Value(_) => {
+                let required = function.parameters.iter().filter(|p| !p.optional).count();
+                for arity in required..=function.parameters.len() {
+                    let bound = bound.clone();
+                    db.create_function(function.name, arity, function.effect, move |arguments| {
+                        match bound.call(arguments)? {
+                            Output::Value(value) => Ok(value),
+                            Output::Rows(_) => unreachable!("a scalar function returned rows"),
+                        }
+                    })?;
+                }
+            }
+        }
+    }
+    let session = session.clone();
+    db.create_function("inlay_cache_size", 1, Effect::Writes, move |arguments| {
+        set_cache_size(&session, arguments)
+    })
+}
+
+/// `inlay_cache_size(bytes)`, which is SQLite's alone: PostgreSQL has settings.
+fn set_cache_size(session: &Session, arguments: &[Value<'_>]) -> Result<Value<'static>> {
+    let &[Value::Integer(bytes @ 0..)] = arguments else {
+        return Err(Error::Invalid(
+            "inlay_cache_size takes a whole number of bytes, such as 64 << 20".into(),
+        ));
+    };
+    session.cache.set_capacity(bytes.try_into().unwrap_or(usize::MAX));
+    Ok(bytes.into())
+}
+
+/// A function on one connection.
+#[derive(Clone)]
+struct Bound {
+    session: Rc<Session>,
+    function: &'static Function,
+}
+
+impl Bound {
+    fn call(&self, arguments: &[Value<'_>]) -> Result<Output> {
+        let call = |catalog: &Catalog<'_>| self.function.call(catalog, arguments);
+        match self.function.effect {
+            Effect::Writes => Catalog::writing(&self.session, call),
+            Effect::Pure | Effect::Reads => call(&Catalog::reading(&self.session)),
+        }
+    }
+}
+
+/// The function's columns, then a hidden one for each parameter.
+#[derive(Clone)]
+struct RowsTable {
+    bound: Bound,
+    columns: &'static [(&'static str, Type)],
+}
+
+impl VirtualTable for RowsTable {
+    type Context = Self;
+    type Cursor = RowsCursor;
+
+    fn connect(
+        table: &Self,
+        _: &[String],
+        declare: &dyn Fn(&[String]) -> Result<()>,
+    ) -> Result<Self> {
+        let function = table.bound.function;
+        assert!(function.effect != Effect::Writes, "an innocuous table may not write");
+        let shown = table.columns.iter().map(|(name, column_type)| {
+            let declared = match column_type {
+                Type::Integer => "INTEGER",
+                Type::Real => "REAL",
+                Type::Text | Type::Json => "TEXT",
+            };
+            format!("{} {declared}", quote_name(name))
+        });
+        let hidden = function.parameters.iter().map(|p| format!("_{} HIDDEN", p.name));
+        declare(&shown.chain(hidden).collect::<Vec<_>>())?;
+        Ok(table.clone())
+    }
+
+    /// The plan's number has a bit for each parameter that is given.
+    fn plan(&self, plan: &mut Plan<'_>) -> Option<()> {
+        let (mut given, mut cost) = (0, 100.0);
+        for (number, parameter) in self.bound.function.parameters.iter().enumerate() {
+            let is_given = plan.take_parameter(self.columns.len() + number)?;
+            given |= u32::from(is_given) << number;
+            if !is_given && !parameter.optional {
+                cost = Plan::LAST_RESORT;
+            }
+        }
+        plan.choose(given, cost, 25);
+        Some(())
+    }
+
+    fn open(&self) -> RowsCursor {
+        RowsCursor { table: self.clone(), arguments: Vec::new(), rows: None, row: None, rowid: 0 }
+    }
+}
+
+struct RowsCursor {
+    table: RowsTable,
+    arguments: Vec<Value<'static>>,
+    rows: Option<Rows>,
+    row: Option<Vec<Value<'static>>>,
+    rowid: i64,
+}
+
+impl TableCursor for RowsCursor {
+    fn start(&mut self, given: u32, arguments: &[Argument]) -> Result<()> {
+        (self.rows, self.row, self.rowid) = (None, None, 0);
+        self.arguments.clear();
+        let function = self.table.bound.function;
+        let mut arguments = arguments.iter();
+        for (number, parameter) in function.parameters.iter().enumerate() {
+            let argument = if given >> number & 1 == 1 { arguments.next() } else { None };
+            self.arguments.push(match argument {
+                Some(argument) => argument.get()?.into_owned(),
+                None if parameter.optional => Value::Null,
+                None => {
+                    return Err(Error::Invalid(format!(
+                        "{} needs its argument \"{}\"; pass it in place {}",
+                        function.name,
+                        parameter.name,
+                        number + 1
+                    )));
+                }
+            });
+        }
+        let Output::Rows(rows) = self.table.bound.call(&self.arguments)? else {
+            unreachable!("a table function returned a value")
+        };
+        self.rows = Some(rows);
+        self.advance()
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        self.row = self.rows.as_mut().and_then(Iterator::next).transpose()?;
+        self.rowid += 1;
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.row.is_none()
+    }
+
+    fn column(&self, column: usize, reply: &Reply) -> Result<()> {
+        let mut values = self.row.iter().flatten().chain(&self.arguments);
+        reply.set(values.nth(column).unwrap_or(&Value::Null));
+        Ok(())
+    }
+
+    fn rowid(&self) -> i64 {
+        self.rowid
+    }
+}

@@ -1,0 +1,129 @@
+//! How an index stands to its table under one version of the schema.
+//!
+//! Some changes fire no trigger. The declaration and the triggers' own text are the fingerprint of
+//! what the index relies on, and are compared with the schema whenever that changes.
+
+use std::rc::Rc;
+
+use inlay_core::{Error, Result};
+
+use super::triggers::{self, Triggers};
+use super::{Declaration, SHADOW_TABLES, Source};
+use crate::ffi::Connection;
+use crate::schema::{self, Name, Object, Table, tokens};
+
+pub struct Attachment {
+    pub source_name: Name,
+    /// The table as the index reads it, or why it cannot be read.
+    pub source: Result<Source>,
+    /// Why writes to the table may go unrecorded, if they may.
+    pub problem: Option<Error>,
+    /// Whether another trigger may end a statement between a write and the triggers after it.
+    pub may_skip_triggers: bool,
+}
+
+impl Attachment {
+    /// Fails with [`Error::NoIndex`] if the index is gone, or is no longer this one.
+    pub fn inspect(db: Connection, index: &Name, declaration: &Rc<Declaration>) -> Result<Self> {
+        let objects = schema::objects(db, &index.schema)?;
+        let own = objects.iter().find(|object| object.is("table", &index.object));
+        if !own.and_then(Declaration::of).is_some_and(|own| own.as_ref() == Ok(declaration)) {
+            return Err(Error::no_index(&index.to_string(), [""; 0]));
+        }
+        let source_name = source_name(index, declaration, &objects);
+        let announced = triggers::announced_names(index, &objects);
+        let mut problem = None;
+        let source = match locate(db, index, declaration, &objects)? {
+            Err(reason) => Err(Error::Detached(reason)),
+            Ok((table, names)) => {
+                let triggers = Triggers {
+                    index,
+                    declaration,
+                    table: &table,
+                    names: &names,
+                    announced: &announced,
+                };
+                problem = table_problem(&triggers, &objects).map(Error::Detached);
+                Ok(Source::new(db, index, declaration.clone(), table, &names, &announced))
+            }
+        };
+        let mut shadows = SHADOW_TABLES.iter().map(|suffix| index.part(suffix).object);
+        let missing = shadows.find(|name| !objects.iter().any(|object| object.is("table", name)));
+        let damage = missing.map(|name| Error::Damaged(format!("table \"{name}\" is missing")));
+        let temporary = schema::objects(db, "temp")?;
+        Ok(Self {
+            problem: damage.or(source.as_ref().err().cloned()).or(problem),
+            may_skip_triggers: objects.iter().chain(&temporary).any(stops_early),
+            source_name,
+            source,
+        })
+    }
+
+    pub fn source(&self) -> Result<&Source> {
+        self.source.as_ref().map_err(Error::clone)
+    }
+}
+
+/// The index's table and what it now calls each of the declaration's columns; or else what has
+/// become of them.
+pub fn locate(
+    db: Connection,
+    index: &Name,
+    declaration: &Declaration,
+    objects: &[Object],
+) -> Result<Result<(Table, Vec<String>), String>> {
+    let name = source_name(index, declaration, objects);
+    let Some(table) = Table::read(db, &name, objects)? else {
+        return Ok(Err(format!("table \"{name}\" is gone")));
+    };
+    let mut names = triggers::column_names(index, objects);
+    if names.len() != declaration.columns.len() {
+        names = declaration.columns.iter().map(|column| column.name.clone()).collect();
+    }
+    for column in &mut names {
+        match table.column(column) {
+            Some(found) => column.clone_from(&found.name),
+            None => return Ok(Err(format!("table \"{name}\" has no column \"{column}\""))),
+        }
+    }
+    let key = &names[..declaration.key().len()];
+    if table.unique_on(key).is_none() {
+        return Ok(Err(format!("the key ({}) is no longer unique", key.join(", "))));
+    }
+    Ok(Ok((table, names)))
+}
+
+/// Whether the key is a rowid that SQLite is free to renumber.
+pub fn has_implicit_key(declaration: &Declaration, table: &Table) -> bool {
+    declaration.key()[0].is_rowid && table.has_implicit_rowid()
+}
+
+fn source_name(index: &Name, declaration: &Declaration, objects: &[Object]) -> Name {
+    index.sibling(triggers::table_of(index, objects).unwrap_or(&declaration.definition.source))
+}
+
+fn table_problem(triggers: &Triggers<'_>, objects: &[Object]) -> Option<String> {
+    let Triggers { index, declaration, table, names, .. } = *triggers;
+    let retyped = || {
+        let current = declaration.adapted(table, names).columns;
+        let at = current.iter().zip(&declaration.columns).position(|(now, then)| now != then)?;
+        Some(format!("column \"{}\" has another type or collation", names[at]))
+    };
+    let unkept = || {
+        let keeper = index.part(triggers::ROWID_KEEPER).object;
+        let is_kept = objects.iter().any(|object| object.is("index", &keeper));
+        (has_implicit_key(declaration, table) && !is_kept)
+            .then(|| format!("index \"{keeper}\" is missing"))
+    };
+    triggers.problem(objects).or_else(retyped).or_else(unkept)
+}
+
+/// `RAISE(FAIL)`, `OR FAIL` and `RAISE(IGNORE)` keep what has been written, and skip what follows.
+fn stops_early(object: &Object) -> bool {
+    let has = |words: &[&str]| tokens::has_words(&object.sql, words);
+    match object.kind.as_str() {
+        "trigger" => has(&["FAIL"]) || has(&["RAISE", "(", "IGNORE"]),
+        "table" => has(&["CONFLICT", "FAIL"]),
+        _ => false,
+    }
+}

@@ -1,0 +1,209 @@
+//! What an index's DDL holds: `CREATE VIRTUAL TABLE name USING inlay('definition', 'columns')`.
+
+use inlay_core::definition::{Definition, quote_name};
+use inlay_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::ffi::{self, Connection};
+use crate::schema::{self, Name, Object, Table, join, quote_text, tokens};
+
+pub const MODULE: &str = "inlay";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Declaration {
+    /// Its `source` is a bare name: a database may be attached under any schema.
+    pub definition: Definition,
+    /// The source columns that the index reads, the key's first. Having their types here lets the
+    /// virtual table connect without reading the database, which would take a lock while SQLite
+    /// prepares the user's statement.
+    pub columns: Vec<Column>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// The name at creation, which the definition and the search table keep after a rename.
+    pub name: String,
+    #[serde(rename = "type")]
+    pub declared_type: String,
+    pub collation: String,
+    #[serde(rename = "rowid")]
+    pub is_rowid: bool,
+}
+
+impl Column {
+    fn new(name: &str, column: &schema::Column) -> Self {
+        Self {
+            name: name.to_owned(),
+            declared_type: column.declared_type.clone(),
+            collation: column.collation.to_ascii_uppercase(),
+            is_rowid: column.is_rowid,
+        }
+    }
+}
+
+impl Declaration {
+    pub fn new(definition: &Definition, table: &Table) -> Result<Self> {
+        let named = |name: &String| {
+            let names = table.columns.iter().map(|column| &column.name);
+            table.column(name).ok_or_else(|| Error::unknown("column", name, names))
+        };
+        let mut read = Vec::new();
+        for column in &definition.key {
+            read.push(named(&column.name)?);
+        }
+        for field in definition.fields.iter().filter(|field| field.expression.is_none()) {
+            read.push(named(&field.name)?);
+        }
+        for (_, sql) in expressions(definition) {
+            // SQLite would take a misspelt name in double quotes for a string.
+            for token in tokens::split(sql).iter().filter(|token| token.text.starts_with('"')) {
+                if !token.names(&table.name.object) {
+                    named(&token.name().unwrap_or_default().into_owned())?;
+                }
+            }
+            read.extend(table.columns_in(sql));
+        }
+        let mut columns: Vec<Column> = Vec::new();
+        for column in read {
+            if columns.iter().all(|other| other.name != column.name) {
+                columns.push(Column::new(&column.name, column));
+            }
+        }
+        let definition = Definition { source: table.name.object.clone(), ..definition.clone() };
+        Ok(Self { definition, columns })
+    }
+
+    /// The declaration of a schema object, if it is an index.
+    pub fn of(object: &Object) -> Option<Result<Self>> {
+        let ddl = object.is_virtual_table().then(|| tokens::split(&object.sql))?;
+        let using = ddl.windows(2).position(|pair| pair[0].is("USING") && pair[1].names(MODULE))?;
+        let (arguments, _) = tokens::first_list(&ddl[using..]);
+        let arguments = arguments.iter().map(|argument| tokens::span(&object.sql, argument));
+        Some(Self::from_arguments(&arguments.collect::<Vec<_>>()))
+    }
+
+    /// Reads the module's arguments, which are SQL strings.
+    pub fn from_arguments(arguments: &[impl AsRef<str>]) -> Result<Self> {
+        let malformed = || {
+            Error::Invalid(
+                "the index's definition cannot be read; drop the index, and make it with \
+                 inlay_create"
+                    .into(),
+            )
+        };
+        let columns = Self::columns_in(arguments).ok_or_else(malformed)?;
+        let definition = Definition::from_json(&string(arguments, 0).ok_or_else(malformed)?)?;
+        let declaration = Self { definition, columns };
+        let Definition { key, fields, .. } = &declaration.definition;
+        let leading = declaration.columns.iter().take(key.len()).map(|column| &column.name);
+        let is_whole = !key.is_empty()
+            && leading.eq(key.iter().map(|column| &column.name))
+            && fields
+                .iter()
+                .all(|f| f.expression.is_some() || declaration.position(&f.name).is_some());
+        if is_whole { Ok(declaration) } else { Err(malformed()) }
+    }
+
+    /// The columns alone, which may be legible when the definition is not.
+    pub fn columns_in(arguments: &[impl AsRef<str>]) -> Option<Vec<Column>> {
+        serde_json::from_str(&string(arguments, 1)?).ok()
+    }
+
+    pub fn create_statement(&self, name: &Name) -> String {
+        format!(
+            "CREATE VIRTUAL TABLE {} USING {MODULE}({}, {})",
+            name.sql(),
+            quote_text(&self.definition.to_json()),
+            quote_text(&serde_json::json!(self.columns).to_string())
+        )
+    }
+
+    /// This declaration for `table` as it is now, where its columns are called `names`.
+    pub fn adapted(&self, table: &Table, names: &[String]) -> Self {
+        let columns = self.columns.iter().zip(names).filter_map(|(column, name)| {
+            table.column(name).map(|current| Column::new(&column.name, current))
+        });
+        let source = table.name.object.clone();
+        Self {
+            definition: Definition { source, ..self.definition.clone() },
+            columns: columns.collect(),
+        }
+    }
+
+    pub fn key(&self) -> &[Column] {
+        &self.columns[..self.definition.key.len()]
+    }
+
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|other| other.name == column)
+    }
+
+    /// An expression without the table's name before its columns, which a rename would outdate.
+    pub fn unqualified(&self, sql: &str) -> String {
+        let mut sql_left = sql.to_owned();
+        for pair in tokens::split(sql).windows(2).rev() {
+            if pair[0].names(&self.definition.source) && pair[1].is(".") {
+                sql_left.replace_range(pair[0].at..pair[1].end(), " ");
+            }
+        }
+        sql_left
+    }
+
+    /// Refuses an expression that could change while its row does not. SQLite judges it as that of
+    /// a generated column, in a statement that is compiled and never run. That also keeps a
+    /// database file from calling functions that its schema may not call.
+    pub fn check_expressions(&self, db: Connection, index: &Name) -> Result<()> {
+        let columns = join(&self.columns, ", ", |column| quote_name(&column.name));
+        let table = index.part("expression check").sql();
+        for (what, sql) in expressions(&self.definition) {
+            let expression = self.unqualified(sql);
+            let judged =
+                db.query(&format!("CREATE TABLE {table}({columns}, _score AS {expression})"));
+            let problem = match judged {
+                Err(error) if ffi::is_fatal(&error) => return Err(error),
+                // An application with an authorizer also decides which functions may be called.
+                Err(error) if !ffi::is_refused(&error) => {
+                    error.to_string().replace(" in generated columns", "")
+                }
+                _ if reads_clock(sql) => "it depends on the time or the time zone".to_owned(),
+                _ => continue,
+            };
+            return Err(Error::Invalid(format!(
+                "{what} cannot be computed as {sql} ({problem}); write a deterministic expression \
+                 over the columns of {}",
+                self.definition.source
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The definition's SQL, each piece with what users call it.
+fn expressions(definition: &Definition) -> impl Iterator<Item = (String, &String)> {
+    let fields = definition.fields.iter().filter_map(|field| {
+        Some((format!("field \"{}\"", field.name), field.expression.as_ref()?))
+    });
+    fields.chain(definition.condition.iter().map(|sql| ("option \"where\"".to_owned(), sql)))
+}
+
+fn string(arguments: &[impl AsRef<str>], position: usize) -> Option<String> {
+    tokens::split(arguments.get(position)?.as_ref()).first()?.string()
+}
+
+/// Date functions count as deterministic, and SQLite notices `date('now')` only when it runs.
+fn reads_clock(sql: &str) -> bool {
+    const FUNCTIONS: [&str; 7] =
+        ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
+    let is_clock = |text: String| {
+        ["now", "localtime", "utc"].iter().any(|word| word.eq_ignore_ascii_case(&text))
+    };
+    let tokens = tokens::split(sql);
+    tokens.windows(2).enumerate().any(|(at, call)| {
+        call[1].is("(") && FUNCTIONS.iter().any(|name| call[0].names(name)) && {
+            let (arguments, _) = tokens::first_list(&tokens[at..]);
+            let time = arguments.get(usize::from(call[0].names("strftime")));
+            time.is_none_or(|time| time.is_empty())
+                || arguments.iter().copied().flatten().filter_map(|t| t.string()).any(is_clock)
+        }
+    })
+}

@@ -1,0 +1,139 @@
+//! What a connection keeps for one index, for as long as its virtual table is connected.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::CString;
+use std::rc::Rc;
+
+use inlay_core::definition::quote_name;
+use inlay_core::{Cache, Error, Index, Result, Tuning};
+
+use super::triggers::{ROWID_KEEPER, Triggers};
+use super::{Attachment, Declaration, Storage, attachment};
+use crate::ffi::{Connection, Prepared, Query, Transaction};
+use crate::schema::{self, Name, Table};
+
+pub struct Handle {
+    pub db: Connection,
+    pub name: Name,
+    pub declaration: Rc<Declaration>,
+    pub index: Rc<Index>,
+    pub storage: Storage,
+    schema: CString,
+    /// Reads a row of the schema. SQLite compiles it again whenever the schema has changed.
+    watch: Prepared,
+    /// Does nothing, and so fails only if the user has interrupted.
+    nothing: Prepared,
+    attachment: RefCell<Option<Rc<Attachment>>>,
+    inspections: Cell<u64>,
+    /// The stamp under which the schema was last watched.
+    watched_at: Cell<Option<u128>>,
+    /// The stamp under which the stored alarm was last found quiet.
+    quiet_at: Cell<Option<u128>>,
+}
+
+/// A read transaction, held open.
+pub struct Pin {
+    _watch: Query,
+    pub attachment: Rc<Attachment>,
+    pub stamp: Option<u128>,
+}
+
+impl Handle {
+    /// Runs no statement.
+    pub fn new(db: Connection, name: Name, declaration: Declaration, cache: Rc<Cache>) -> Self {
+        Self {
+            db,
+            index: Index::new(declaration.definition.clone(), cache, Tuning::default()),
+            storage: Storage::new(db, &name, declaration.key().len()),
+            schema: CString::new(name.schema.as_str()).unwrap_or_default(),
+            watch: db.prepared(format!("SELECT 1 FROM {}.sqlite_master", quote_name(&name.schema))),
+            nothing: db.prepared("SELECT 1 WHERE 0"),
+            attachment: RefCell::default(),
+            inspections: Cell::default(),
+            watched_at: Cell::default(),
+            quiet_at: Cell::default(),
+            declaration: Rc::new(declaration),
+            name,
+        }
+    }
+
+    /// Opens a read transaction, and catches up with its schema.
+    pub fn pin(&self) -> Result<Pin> {
+        let mut watch = self.watch.query(&[])?;
+        let stepped = watch.step();
+        if watch.take_compiled() {
+            self.attachment.take();
+        }
+        stepped?;
+        let known = self.attachment.borrow().clone();
+        let attachment = known.map_or_else(|| self.inspect(), Ok)?;
+        let stamp = self.stamp();
+        self.watched_at.set(stamp);
+        Ok(Pin { _watch: watch, attachment, stamp })
+    }
+
+    /// The attachment and the stamp, for a caller whose statement already holds a transaction.
+    /// Runs no statement if nothing has been committed since the last call.
+    pub fn current(&self) -> Result<(Rc<Attachment>, Option<u128>)> {
+        let stamp = self.watched_at.get().filter(|&watched| Some(watched) == self.stamp());
+        if let (Some(_), Some(attachment)) = (stamp, &*self.attachment.borrow()) {
+            return Ok((attachment.clone(), stamp));
+        }
+        self.pin().map(|pin| (pin.attachment, pin.stamp))
+    }
+
+    pub fn check_alarm(&self, stamp: Option<u128>) -> Result<()> {
+        if stamp.is_none() || self.quiet_at.get() != stamp {
+            self.storage.check_alarm()?;
+            self.quiet_at.set(stamp);
+        }
+        Ok(())
+    }
+
+    /// `sqlite3_is_interrupted` is newer than 3.40, and does not run the progress handler.
+    pub fn check_interrupt(&self) -> Result<()> {
+        self.nothing.run(&[])
+    }
+
+    /// The table to attach to, and what it calls each of the declaration's columns.
+    pub fn locate(&self) -> Result<(Table, Vec<String>)> {
+        let objects = schema::objects(self.db, &self.name.schema)?;
+        attachment::locate(self.db, &self.name, &self.declaration, &objects)?.map_err(|reason| {
+            Error::Invalid(format!(
+                "index \"{}\" cannot be rebuilt, since {reason}; undo that, or call inlay_drop and \
+                 then inlay_create",
+                self.name
+            ))
+        })
+    }
+
+    /// Puts the triggers on `table`, for an index that is about to be filled from it.
+    pub fn attach(&self, table: &Table, names: &[String]) -> Result<()> {
+        let (index, declaration) = (&self.name, &*self.declaration);
+        if attachment::has_implicit_key(declaration, table) {
+            self.db.execute(&format!(
+                "CREATE INDEX IF NOT EXISTS {} ON {} (0) WHERE 0",
+                index.part(ROWID_KEEPER).sql(),
+                quote_name(&table.name.object)
+            ))?;
+        }
+        let announced = &table.unique_columns();
+        Triggers { index, declaration, table, names, announced }.create(self.db)?;
+        let (attachment, _) = self.current()?;
+        self.storage.clear_alarm(attachment.source()?)
+    }
+
+    fn inspect(&self) -> Result<Rc<Attachment>> {
+        let attachment = Rc::new(Attachment::inspect(self.db, &self.name, &self.declaration)?);
+        self.attachment.replace(Some(attachment.clone()));
+        self.inspections.update(|count| count + 1);
+        Ok(attachment)
+    }
+
+    /// Names the committed state that a read transaction sees. One that writes has no such name.
+    fn stamp(&self) -> Option<u128> {
+        let is_reading = self.db.transaction(&self.schema) == Transaction::Read;
+        let version = is_reading.then(|| self.db.data_version(&self.schema))??;
+        Some(u128::from(self.inspections.get()) << 32 | u128::from(version))
+    }
+}

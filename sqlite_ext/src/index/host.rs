@@ -1,0 +1,146 @@
+//! An index in one transaction, as the core sees it.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use inlay_core::host::{self, Chunks, Entry, EntryId, Host, Queue, RowVisitor, Scope};
+use inlay_core::{Error, Key, OpenIndex, Result};
+
+use super::{Attachment, Handle, Pin};
+
+pub struct IndexHost {
+    handle: Rc<Handle>,
+    attachment: Rc<Attachment>,
+    stamp: Option<u128>,
+    /// Whether the user's writes are known to have finished, with all their triggers.
+    is_between_writes: bool,
+    _pin: Option<Pin>,
+}
+
+impl IndexHost {
+    /// For a function that reads, whose statement may hold no transaction.
+    pub fn pinned(handle: &Rc<Handle>, pin: Pin) -> OpenIndex {
+        let (attachment, stamp) = (pin.attachment.clone(), pin.stamp);
+        Self {
+            handle: handle.clone(),
+            attachment,
+            stamp,
+            is_between_writes: false,
+            _pin: Some(pin),
+        }
+        .open()
+    }
+
+    /// For a search, whose statement holds the transaction.
+    pub fn searching(
+        handle: &Rc<Handle>,
+        attachment: Rc<Attachment>,
+        stamp: Option<u128>,
+    ) -> OpenIndex {
+        Self { handle: handle.clone(), attachment, stamp, is_between_writes: false, _pin: None }
+            .open()
+    }
+
+    /// For a function that writes and for a commit, which hold the write lock.
+    pub fn writing(handle: &Rc<Handle>) -> Result<OpenIndex> {
+        let (attachment, _) = handle.current()?;
+        let handle = handle.clone();
+        Ok(Self { handle, attachment, stamp: None, is_between_writes: true, _pin: None }.open())
+    }
+
+    fn open(self) -> OpenIndex {
+        OpenIndex::new(self.handle.index.clone(), Rc::new(self))
+    }
+
+    /// SQLite's own message for a missing table would not name the remedy.
+    fn storage(&self) -> Result<&super::Storage> {
+        match &self.attachment.problem {
+            Some(damage @ Error::Damaged(_)) => Err(damage.clone()),
+            _ => Ok(&self.handle.storage),
+        }
+    }
+}
+
+impl Host for IndexHost {
+    fn name(&self) -> String {
+        self.handle.name.to_string()
+    }
+
+    fn source_name(&self) -> String {
+        self.attachment.source_name.to_string()
+    }
+
+    fn check_attached(&self) -> Result<()> {
+        match &self.attachment.problem {
+            Some(problem) => Err(problem.clone()),
+            None => self.handle.check_alarm(self.stamp),
+        }
+    }
+
+    fn stamp(&self) -> Option<u128> {
+        self.stamp
+    }
+
+    fn manifest(&self) -> Result<Option<Vec<u8>>> {
+        self.storage()?.manifest()
+    }
+
+    fn publish(&self, manifest: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
+        self.storage()?.publish(manifest, consumed, drained)
+    }
+
+    /// SQLite has one writer at a time.
+    fn try_lock(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn check_interrupt(&self) -> Result<()> {
+        self.handle.check_interrupt()
+    }
+}
+
+impl Chunks for IndexHost {
+    fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool> {
+        self.storage()?.read_chunk(id, into)
+    }
+
+    fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()> {
+        self.storage()?.write_chunk(id, bytes)
+    }
+
+    fn delete_chunks(&self, ids: Range<i64>) -> Result<()> {
+        self.storage()?.delete_chunks(ids)
+    }
+}
+
+impl Queue for IndexHost {
+    fn entries(&self, scope: Scope, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>> {
+        match scope {
+            // No one else can change any row while this transaction writes.
+            Scope::All | Scope::Own => self.storage()?.entries(after, limit),
+            Scope::Batches => Ok(Vec::new()),
+        }
+    }
+
+    fn enqueue(&self, keys: &[Key]) -> Result<()> {
+        keys.iter().try_for_each(|key| self.storage()?.enqueue(key.parts()?, 0))
+    }
+
+    fn hand_over(&self, _batch: &[u8], _consumed: &[EntryId]) -> Result<()> {
+        unreachable!("a batch is handed over only when try_lock fails")
+    }
+}
+
+impl host::Source for IndexHost {
+    fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
+        self.attachment.source()?.scan(visit)
+    }
+
+    fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
+        self.attachment.source()?.fetch(keys, visit)
+    }
+
+    fn is_settled(&self) -> bool {
+        self.is_between_writes || !self.handle.db.is_mid_write()
+    }
+}

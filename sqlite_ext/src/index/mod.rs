@@ -1,0 +1,39 @@
+//! One index: its DDL, its storage, its triggers, and the [`Host`](inlay_core::host::Host) that
+//! the core reads it through.
+
+mod attachment;
+mod conflicts;
+mod declaration;
+mod handle;
+mod host;
+mod recorder;
+mod source;
+mod storage;
+mod triggers;
+
+use inlay_core::Result;
+
+pub use attachment::Attachment;
+pub use declaration::{Declaration, MODULE};
+pub use handle::{Handle, Pin};
+pub use host::IndexHost;
+pub use recorder::{Message, Recorder};
+pub use source::Source;
+pub use storage::{SHADOW_TABLES, Storage};
+
+use crate::ffi::Connection;
+use crate::schema::Name;
+
+/// The names of all the objects that may make up the index `name`.
+pub fn object_names(name: &Name) -> Vec<Name> {
+    let parts = SHADOW_TABLES.iter().chain(&triggers::SUFFIXES).chain(&[triggers::ROWID_KEEPER]);
+    std::iter::once(name.clone()).chain(parts.map(|suffix| name.part(suffix))).collect()
+}
+
+/// Drops whichever of them are left, but for the virtual table itself.
+pub fn drop_parts(db: Connection, name: &Name) -> Result<()> {
+    triggers::drop_all(db, name)?;
+    db.execute(&format!("DROP INDEX IF EXISTS {}", name.part(triggers::ROWID_KEEPER).sql()))?;
+    let drop = |suffix| db.execute(&format!("DROP TABLE IF EXISTS {}", name.part(suffix).sql()));
+    SHADOW_TABLES.iter().copied().try_for_each(drop)
+}

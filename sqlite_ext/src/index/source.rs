@@ -1,0 +1,188 @@
+//! Reads the indexed table.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use inlay_core::definition::quote_name;
+use inlay_core::host::{Row, RowVisitor};
+use inlay_core::{Key, Result, Value};
+
+use super::Declaration;
+use super::attachment::has_implicit_key;
+use super::conflicts::Conflicts;
+use super::storage::read_key;
+use crate::ffi::{self, Connection, Prepared, Query};
+use crate::schema::{Name, Table, join};
+
+pub struct Source {
+    db: Connection,
+    index: Name,
+    declaration: Rc<Declaration>,
+    pub conflicts: Conflicts,
+    /// Whether the key's unique index compares as its columns do.
+    pub has_key_collations: bool,
+    /// The key and the stored fields of every row.
+    scan: Prepared,
+    /// The same of one row. This and what follows take a key.
+    fetch: Prepared,
+    find_key: Prepared,
+    condition: Option<Prepared>,
+    fields: Vec<Field>,
+    /// For a key that is an implicit rowid: whether those are other than 1, 2, 3….
+    has_gaps: Option<Prepared>,
+    are_expressions_checked: Cell<bool>,
+}
+
+struct Field {
+    select: Prepared,
+    /// Such a field may fail, so it has a statement to itself and cannot end the scan.
+    is_computed: bool,
+}
+
+/// A value that is ready to be read, or what SQLite said instead.
+type Computed = Result<Option<Query>, String>;
+
+impl Source {
+    /// `names` are those of the declaration's columns in `table`, whose key must be unique.
+    pub fn new(
+        db: Connection,
+        index: &Name,
+        declaration: Rc<Declaration>,
+        table: Table,
+        names: &[String],
+        announced: &[String],
+    ) -> Self {
+        let key_names = &names[..declaration.key().len()];
+        let unique = table.unique_on(key_names).expect("the key is unique");
+        let collation_of = |name: &String| {
+            let term = unique.terms.iter().find(|term| term.column.as_ref() == Some(name));
+            term.map_or("BINARY", |term| &term.collation)
+        };
+        let key = || declaration.key().iter().zip(key_names.iter().map(collation_of));
+        // The definition goes on using the names that the columns had at its creation.
+        let renamed = join(names.iter().zip(&declaration.columns), ", ", |(name, column)| {
+            format!("t.{} AS {}", quote_name(name), quote_name(&column.name))
+        });
+        let rows = format!("(SELECT {renamed} FROM {} AS t)", table.name.sql());
+        let has_key = join(key(), " AND ", |(column, collation)| {
+            format!("{} IS ? COLLATE {}", quote_name(&column.name), quote_name(collation))
+        });
+        let by_key = |what: &str| db.prepared(format!("SELECT {what} FROM {rows} WHERE {has_key}"));
+
+        let key_columns = join(declaration.key(), ", ", |column| quote_name(&column.name));
+        let mut stored = key_columns.clone();
+        let mut fields = Vec::new();
+        for field in &declaration.definition.fields {
+            let column = declaration.position(&field.name).and_then(|at| table.column(&names[at]));
+            let is_computed = field.expression.is_some() || column.is_some_and(|c| c.is_generated);
+            stored = format!("{stored}, {}", if is_computed { "NULL".into() } else { field.sql() });
+            fields.push(Field {
+                select: by_key(&declaration.unqualified(&field.sql())),
+                is_computed,
+            });
+        }
+        let condition = declaration.definition.condition.as_ref();
+        Self {
+            db,
+            index: index.clone(),
+            conflicts: Conflicts::new(db, &table, key_names, announced),
+            has_key_collations: key().all(|(column, by)| column.collation.eq_ignore_ascii_case(by)),
+            scan: db.prepared(format!("SELECT {stored} FROM {rows}")),
+            fetch: by_key(&stored),
+            find_key: by_key(&key_columns),
+            condition: condition
+                .map(|sql| by_key(&format!("{} IS TRUE", declaration.unqualified(sql)))),
+            fields,
+            has_gaps: has_implicit_key(&declaration, &table).then(|| {
+                let rowid = &key_columns;
+                db.prepared(format!(
+                    "SELECT min({rowid}) <> 1 OR max({rowid}) <> count(*) FROM {rows}"
+                ))
+            }),
+            are_expressions_checked: Cell::new(false),
+            declaration,
+        }
+    }
+
+    pub fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
+        self.visit(self.scan.query(&[])?, visit)
+    }
+
+    pub fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
+        keys.iter().try_for_each(|key| self.visit(self.by_key(&self.fetch, key)?, visit))
+    }
+
+    /// The key, as stored, of the row that SQLite takes `values` to mean.
+    pub fn find_key(&self, values: &[Value<'_>]) -> Result<Option<Key>> {
+        self.find_key.first(values)?.map(|row| read_key(&row, 0..values.len())).transpose()
+    }
+
+    /// One field of a row, in column 0. `None` if the row is gone or the field fails.
+    pub fn field(&self, field: usize, key: &Key) -> Result<Option<Query>> {
+        Ok(self.compute(&self.fields[field].select, key)?.ok().flatten())
+    }
+
+    pub fn has_implicit_key(&self) -> bool {
+        self.has_gaps.is_some()
+    }
+
+    /// Whether a dump would change the keys. Reads the whole table.
+    pub fn has_gaps(&self) -> Result<bool> {
+        let Some(has_gaps) = &self.has_gaps else { return Ok(false) };
+        Ok(has_gaps.first(&[])?.is_some_and(|row| row.integer(0) != 0))
+    }
+
+    fn visit(&self, mut row: Query, visit: RowVisitor<'_>) -> Result<()> {
+        let key_columns = self.declaration.key().len();
+        while row.step()? {
+            let key = read_key(&row, 0..key_columns)?;
+            let fields =
+                match self.condition.as_ref().map(|sql| self.compute(sql, &key)).transpose()? {
+                    Some(Ok(verdict)) if verdict.as_ref().is_none_or(|row| row.integer(0) == 0) => {
+                        continue;
+                    }
+                    Some(Err(error)) => {
+                        vec![Err(format!("option \"where\": {error}")); self.fields.len()]
+                    }
+                    None | Some(Ok(_)) => self.read_fields(&row, &key)?,
+                };
+            visit(Row { key, fields: &fields })?;
+        }
+        Ok(())
+    }
+
+    fn read_fields<'a>(&self, row: &'a Query, key: &Key) -> Result<Vec<Result<Value<'a>, String>>> {
+        let read = |(column, field): (usize, &Field)| {
+            if !field.is_computed {
+                return row.value(column).map(Ok);
+            }
+            Ok(match self.compute(&field.select, key)? {
+                Ok(Some(computed)) => Ok(computed.value(0)?.into_owned()),
+                Ok(None) => Ok(Value::Null),
+                Err(error) => Err(error),
+            })
+        };
+        (self.declaration.key().len()..).zip(&self.fields).map(read).collect()
+    }
+
+    fn compute(&self, select: &Prepared, key: &Key) -> Result<Computed> {
+        // Not at connection: an application may register its functions later, or only to search.
+        if !self.are_expressions_checked.get() {
+            self.declaration.check_expressions(self.db, &self.index)?;
+            self.are_expressions_checked.set(true);
+        }
+        let mut row = self.by_key(select, key)?;
+        match row.step() {
+            Ok(is_found) => Ok(Ok(is_found.then_some(row))),
+            Err(error) if ffi::is_fatal(&error) => Err(error),
+            Err(error) => Ok(Err(error.to_string())),
+        }
+    }
+
+    fn by_key(&self, select: &Prepared, key: &Key) -> Result<Query> {
+        match key.as_integer() {
+            Some(integer) => select.query(&[integer.into()]),
+            None => select.query(&key.parts()?),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The shadow tables.
+//!
+//! | Table | Holds |
+//! | --- | --- |
+//! | `_chunks` | the core's chunks, by rowid |
+//! | `_queue` | changed keys in plain columns, each with a random token |
+//! | `_state` | named values: `manifest`, `detached`, `gaps` and `changes` |
+
+use std::ops::Range;
+
+use inlay_core::host::{Change, Entry, EntryId};
+use inlay_core::{Error, Key, Result, Value};
+
+use super::Source;
+use crate::ffi::{self, Connection, Prepared, Query};
+use crate::schema::{Name, join};
+
+pub const SHADOW_TABLES: &[&str] = &["chunks", "queue", "state"];
+
+/// The rowid and the value of the row `gaps`, which says that the source's implicit rowids are not
+/// 1, 2, 3…. Whatever renumbers those renumbers this row too.
+const GAPS_ROWID: i64 = 1 << 40;
+
+pub struct Storage {
+    db: Connection,
+    name: Name,
+    key_columns: usize,
+    read_chunk: Prepared,
+    write_chunk: Prepared,
+    delete_chunks: Prepared,
+    read_queue: Prepared,
+    enqueue: Prepared,
+    dequeue: Prepared,
+    clear_queue: Prepared,
+    read_manifest: Prepared,
+    write_state: Prepared,
+    read_alarm: Prepared,
+    note_gaps: Prepared,
+    count_changes: Prepared,
+}
+
+impl Storage {
+    pub fn new(db: Connection, name: &Name, key_columns: usize) -> Self {
+        let [chunks, queue, state] = ["chunks", "queue", "state"].map(|t| name.part(t).sql());
+        let key = key_names(key_columns);
+        let key_values = join(0..key_columns, ", ", |_| "?".to_owned());
+        let or_update = "ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+        Self {
+            db,
+            name: name.clone(),
+            key_columns,
+            read_chunk: db.prepared(format!("SELECT bytes FROM {chunks} WHERE id = ?")),
+            // Upkeep that fails cannot roll back, and leaves chunks that no manifest names.
+            write_chunk: db.prepared(format!("REPLACE INTO {chunks} VALUES (?, ?)")),
+            delete_chunks: db.prepared(format!("DELETE FROM {chunks} WHERE id >= ? AND id < ?")),
+            read_queue: db.prepared(format!(
+                "SELECT id, token, bytes, {key} FROM {queue} WHERE id > ? ORDER BY id"
+            )),
+            enqueue: db
+                .prepared(format!("INSERT INTO {queue} ({key}, bytes) VALUES ({key_values}, ?)")),
+            dequeue: db.prepared(format!("DELETE FROM {queue} WHERE id = ?")),
+            clear_queue: db.prepared(format!("DELETE FROM {queue}")),
+            read_manifest: db
+                .prepared(format!("SELECT value FROM {state} WHERE +name = 'manifest'")),
+            write_state: db.prepared(format!("INSERT INTO {state} VALUES (?, ?) {or_update}")),
+            read_alarm: db.prepared(format!(
+                "SELECT name, value FROM {state} \
+                 WHERE +name = 'detached' OR name = 'gaps' AND rowid <> value"
+            )),
+            note_gaps: db.prepared(format!(
+                "INSERT OR IGNORE INTO {state} (rowid, name, value) \
+                 VALUES ({GAPS_ROWID}, 'gaps', {GAPS_ROWID})"
+            )),
+            count_changes: db.prepared(format!(
+                "WITH RECURSIVE n(i) AS (SELECT ? UNION ALL SELECT i - 1 FROM n WHERE i > 1) \
+                 INSERT INTO {state} SELECT 'changes', i FROM n WHERE i > 0 {or_update}"
+            )),
+        }
+    }
+
+    /// Creates the tables that are missing. A replayed schema may list them before the index.
+    pub fn create(&self) -> Result<()> {
+        let queue = format!(
+            "id INTEGER PRIMARY KEY, token INTEGER DEFAULT (random()), bytes INTEGER, {}",
+            key_names(self.key_columns)
+        );
+        let columns =
+            ["id INTEGER PRIMARY KEY, bytes BLOB", &queue, "name TEXT PRIMARY KEY, value"];
+        SHADOW_TABLES.iter().zip(columns).try_for_each(|(suffix, columns)| {
+            let table = self.name.part(suffix).sql();
+            self.db.execute(&format!("CREATE TABLE IF NOT EXISTS {table}({columns})"))
+        })
+    }
+
+    /// Takes the database's write lock, waiting as the busy handler allows.
+    pub fn lock(&self) -> Result<()> {
+        // If the table is missing, creating it again will take the lock.
+        ffi::only_fatal(self.delete_chunks(0..0))
+    }
+
+    pub fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool> {
+        let Some(row) = self.read_chunk.first(&[id.into()])? else { return Ok(false) };
+        append_bytes(&row, into).map(|()| true)
+    }
+
+    pub fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()> {
+        self.write_chunk.run(&[id.into(), Value::Bytes(bytes.into())])
+    }
+
+    pub fn delete_chunks(&self, ids: Range<i64>) -> Result<()> {
+        self.delete_chunks.run(&[ids.start.into(), ids.end.into()])
+    }
+
+    /// An entry's id is its rowid, which a rollback frees, followed by its token.
+    pub fn entries(&self, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>> {
+        let mut row = self.read_queue.query(&[after.map_or(i64::MIN, rowid_of).into()])?;
+        let mut entries = Vec::new();
+        while entries.len() < limit && row.step()? {
+            let id =
+                EntryId::from(row.integer(0) as u64) << 64 | EntryId::from(row.integer(1) as u64);
+            let bytes = row.integer(2).clamp(0, u32::MAX.into()) as u32;
+            let key = read_key(&row, 3..3 + self.key_columns)?;
+            entries.push(Entry { id, change: Change::Key { key, bytes } });
+        }
+        Ok(entries)
+    }
+
+    pub fn enqueue(&self, mut key: Vec<Value<'_>>, bytes: i64) -> Result<()> {
+        key.push(bytes.into());
+        self.enqueue.run(&key)
+    }
+
+    pub fn manifest(&self) -> Result<Option<Vec<u8>>> {
+        let Some(row) = self.read_manifest.first(&[])? else { return Ok(None) };
+        let mut manifest = Vec::new();
+        append_bytes(&row, &mut manifest).map(|()| Some(manifest))
+    }
+
+    pub fn publish(&self, manifest: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
+        self.write_state.run(&["manifest".into(), Value::Bytes(manifest.into())])?;
+        if drained {
+            return self.clear_queue.run(&[]);
+        }
+        consumed.iter().try_for_each(|&id| self.dequeue.run(&[rowid_of(id).into()]))
+    }
+
+    /// Fails if a write has gone unrecorded, or the source's rowids have been renumbered.
+    pub fn check_alarm(&self) -> Result<()> {
+        match self.read_alarm.first(&[])? {
+            None => Ok(()),
+            Some(row) if row.text(0) == "detached" => Err(Error::Detached(row.text(1))),
+            Some(_) => Err(Error::Detached("a dump and restore renumbered its rowids".into())),
+        }
+    }
+
+    /// Records that a write went unrecorded, which putting the schema back does not undo.
+    pub fn raise_alarm(&self, cause: &Error) -> Result<()> {
+        let reason = match cause {
+            Error::Detached(what) | Error::Damaged(what) => what.clone(),
+            other => other.to_string(),
+        };
+        let reason = format!("a write went unrecorded: {reason}");
+        // Without its state table the index cannot answer anyway.
+        ffi::only_fatal(self.write_state.run(&["detached".into(), reason.into()]))
+    }
+
+    pub fn note_gaps(&self) -> Result<()> {
+        self.note_gaps.run(&[])
+    }
+
+    /// Starts afresh for an index that is about to be filled from `source`.
+    pub fn clear_alarm(&self, source: &Source) -> Result<()> {
+        let state = self.name.part("state").sql();
+        self.db.execute(&format!("DELETE FROM {state} WHERE name IN ('detached', 'gaps')"))?;
+        if source.has_gaps()? { self.note_gaps() } else { Ok(()) }
+    }
+
+    /// Makes `changes()` answer `count`. Only a statement that changes so many rows can.
+    pub fn set_changes(&self, count: i64) -> Result<()> {
+        self.count_changes.run(&[count.into()])
+    }
+}
+
+/// The key that these columns of a row hold.
+pub fn read_key(row: &Query, columns: Range<usize>) -> Result<Key> {
+    if columns.len() == 1 {
+        return Ok(Key::new(&[row.value(columns.start)?]));
+    }
+    Ok(Key::new(&columns.map(|column| row.value(column)).collect::<Result<Vec<_>>>()?))
+}
+
+/// Columns with no type keep each value as it is.
+fn key_names(count: usize) -> String {
+    join(1..=count, ", ", |number| format!("key{number}"))
+}
+
+fn rowid_of(entry: EntryId) -> i64 {
+    (entry >> 64) as i64
+}
+
+/// Anything but a blob is damage, which the core's checksum will find.
+fn append_bytes(row: &Query, into: &mut Vec<u8>) -> Result<()> {
+    if let Value::Bytes(bytes) | Value::Text(bytes) = row.value(0)? {
+        into.extend_from_slice(&bytes);
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! The names of schema objects, as users write them and as SQL needs them.
+
+use std::fmt;
+
+use inlay_core::definition::{quote_name, split_name};
+use inlay_core::{Error, Result};
+
+use crate::ffi::Connection;
+
+/// An object in one of the connection's databases. It displays as users would write it.
+#[derive(Debug, Clone)]
+pub struct Name {
+    pub schema: String,
+    pub object: String,
+}
+
+impl Name {
+    /// The places where the user's `text` may be, in the order in which SQLite would look.
+    pub fn candidates(db: Connection, text: &str) -> Result<Vec<Self>> {
+        let within = |schema, object: &String| Self { schema, object: object.clone() };
+        match split_name(text).as_deref() {
+            Some([(object, _)]) => Ok(db.schemas().map(|schema| within(schema, object)).collect()),
+            Some([(schema, _), (object, _)]) => {
+                let known = db.schemas().find(|known| known.eq_ignore_ascii_case(schema));
+                let schema = known.ok_or_else(|| Error::unknown("schema", schema, db.schemas()))?;
+                Ok(vec![within(schema, object)])
+            }
+            _ => Err(Error::Invalid(format!(
+                "\"{text}\" is not a name; write name or schema.name, with double quotes around \
+                 a part that has a dot"
+            ))),
+        }
+    }
+
+    /// Another object in the same database.
+    pub fn sibling(&self, object: &str) -> Self {
+        Self { schema: self.schema.clone(), object: object.to_owned() }
+    }
+
+    /// An object that belongs to this one.
+    pub fn part(&self, suffix: &str) -> Self {
+        self.sibling(&format!("{}_{suffix}", self.object))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.object.eq_ignore_ascii_case(&other.object)
+            && self.schema.eq_ignore_ascii_case(&other.schema)
+    }
+
+    pub fn sql(&self) -> String {
+        format!("{}.{}", quote_name(&self.schema), quote_name(&self.object))
+    }
+
+    /// The statement `PRAGMA schema.pragma(object)`.
+    pub fn pragma(&self, pragma: &str) -> String {
+        format!("PRAGMA {}.{pragma}({})", quote_name(&self.schema), quote_name(&self.object))
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let written = |part: &str| match split_name(part).as_deref() {
+            Some([(read, false)]) if read == part => part.to_owned(),
+            _ => quote_name(part),
+        };
+        if self.schema != "main" {
+            write!(out, "{}.", written(&self.schema))?;
+        }
+        out.write_str(&written(&self.object))
+    }
+}
+
+/// A row of `sqlite_schema`.
+#[derive(Debug)]
+pub struct Object {
+    pub kind: String,
+    pub name: String,
+    pub table: String,
+    pub sql: String,
+}
+
+impl Object {
+    pub fn is(&self, kind: &str, name: &str) -> bool {
+        self.kind == kind && self.name.eq_ignore_ascii_case(name)
+    }
+
+    pub fn is_virtual_table(&self) -> bool {
+        self.sql.starts_with("CREATE VIRTUAL TABLE")
+    }
+}
+
+/// A database's objects, oldest first. Reading them also renews the connection's own copy.
+pub fn objects(db: Connection, schema: &str) -> Result<Vec<Object>> {
+    let schema = quote_name(schema);
+    let sql =
+        format!("SELECT type, name, tbl_name, sql FROM {schema}.sqlite_master ORDER BY rowid");
+    db.rows(&sql, |row| Object {
+        kind: row.text(0),
+        name: row.text(1),
+        table: row.text(2),
+        sql: row.text(3),
+    })
+}

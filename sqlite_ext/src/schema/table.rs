@@ -1,0 +1,243 @@
+//! An ordinary table's columns and unique constraints.
+
+use inlay_core::Result;
+use inlay_core::definition::{self, ColumnType, NameCase, quote_name};
+
+use super::{Name, Object, join, tokens};
+use crate::ffi::Connection;
+
+#[derive(Debug)]
+pub struct Table {
+    pub name: Name,
+    /// Ends with the rowid, if the table has one and a name for it is free.
+    pub columns: Vec<Column>,
+    /// The primary key is first, or else the rowid.
+    pub uniques: Vec<Unique>,
+    /// Whether a constraint says `ON CONFLICT REPLACE`.
+    pub replaces: bool,
+    pub autoincrements: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Column {
+    pub name: String,
+    pub declared_type: String,
+    pub collation: String,
+    /// The rowid, or the `INTEGER PRIMARY KEY` that stands for it.
+    pub is_rowid: bool,
+    pub is_generated: bool,
+    /// What `REPLACE` stores instead of a NULL.
+    pub default_for_null: Option<String>,
+}
+
+/// Terms on which no two rows may agree.
+#[derive(Debug, Clone)]
+pub struct Unique {
+    pub terms: Vec<Term>,
+    /// The `WHERE` of a partial index.
+    pub condition: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Term {
+    pub sql: String,
+    /// `None` for an expression.
+    pub column: Option<String>,
+    pub collation: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Affinity {
+    Integer,
+    Text,
+    Blob,
+    Real,
+    Numeric,
+}
+
+impl Affinity {
+    /// SQLite's rules, in their order.
+    pub fn of(declared_type: &str) -> Self {
+        let declared_type = declared_type.to_ascii_uppercase();
+        let has = |parts: &[&str]| parts.iter().any(|part| declared_type.contains(part));
+        match () {
+            () if has(&["INT"]) => Self::Integer,
+            () if has(&["CHAR", "CLOB", "TEXT"]) => Self::Text,
+            () if has(&["BLOB"]) || declared_type.is_empty() => Self::Blob,
+            () if has(&["REAL", "FLOA", "DOUB"]) => Self::Real,
+            () => Self::Numeric,
+        }
+    }
+}
+
+impl Table {
+    /// Reads the table `name`, if `objects` (those of its database) has it.
+    pub fn read(db: Connection, name: &Name, objects: &[Object]) -> Result<Option<Self>> {
+        let is_it =
+            |object: &&Object| object.is("table", &name.object) && !object.is_virtual_table();
+        let Some(object) = objects.iter().find(is_it) else { return Ok(None) };
+        let name = name.sibling(&object.name);
+        let ddl = tokens::split(&object.sql);
+        let has_option = |word| tokens::first_list(&ddl).1.iter().any(|token| token.is(word));
+        let (columns, primary_key) = read_columns(db, &name, has_option("STRICT"))?;
+        let (uniques, has_key_index) = read_uniques(db, &name, objects)?;
+        let replaces = tokens::has_words(&object.sql, &["CONFLICT", "REPLACE"]);
+        let autoincrements = tokens::has_words(&object.sql, &["AUTOINCREMENT"]);
+        let mut table = Self { name, columns, uniques, replaces, autoincrements };
+        if !has_option("WITHOUT") {
+            table.add_rowid(primary_key, has_key_index);
+        }
+        Ok(Some(table))
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The columns that `sql` may read.
+    pub fn columns_in(&self, sql: &str) -> Vec<&Column> {
+        let tokens = tokens::split(sql);
+        let is_named = |column: &&Column| tokens.iter().any(|token| token.names(&column.name));
+        self.columns.iter().filter(is_named).collect()
+    }
+
+    /// The columns that decide whether two rows conflict.
+    pub fn unique_columns(&self) -> Vec<String> {
+        let sql = join(&self.uniques, " ", |unique| join(&unique.terms, " ", |t| t.sql.clone()));
+        let mut columns = self.columns_in(&sql);
+        // Before an update, a generated column is computed from only those that triggers read.
+        if columns.iter().any(|column| column.is_generated) {
+            columns = self.columns.iter().collect();
+        }
+        columns.into_iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// Whether rows are numbered by a rowid that no column holds, so that a dump forgets it.
+    pub fn has_implicit_rowid(&self) -> bool {
+        let mut rowids = self.columns.iter().filter(|column| column.is_rowid);
+        rowids.next().is_some_and(|first| first.declared_type.is_empty())
+    }
+
+    /// The constraint that makes exactly these columns unique.
+    pub fn unique_on(&self, columns: &[String]) -> Option<&Unique> {
+        self.uniques.iter().find(|unique| {
+            unique.key().is_some_and(|key| {
+                key.len() == columns.len() && key.iter().all(|name| columns.contains(name))
+            })
+        })
+    }
+
+    pub fn describe(&self) -> definition::Table {
+        let describe = |column: &Column| definition::Column {
+            name: column.name.clone(),
+            column_type: match Affinity::of(&column.declared_type) {
+                _ if column.is_rowid => ColumnType::Integer,
+                Affinity::Integer => ColumnType::Integer,
+                Affinity::Text => ColumnType::Text,
+                Affinity::Blob if !column.declared_type.is_empty() => ColumnType::Bytes,
+                Affinity::Blob | Affinity::Numeric => ColumnType::Any,
+                Affinity::Real => ColumnType::Other,
+            },
+        };
+        definition::Table {
+            name: self.name.to_string(),
+            columns: self.columns.iter().map(describe).collect(),
+            unique_keys: self.uniques.iter().filter_map(Unique::key).collect(),
+            has_default_key: self.columns.iter().any(|column| column.is_rowid)
+                || self.uniques.first().is_some_and(|first| first.key().is_some()),
+            name_case: NameCase::Ignored,
+        }
+    }
+
+    /// A primary key with no index of its own is the rowid.
+    fn add_rowid(&mut self, primary_key: Option<usize>, has_key_index: bool) {
+        let mut rowids = Vec::new();
+        if let Some(alias) = primary_key.filter(|_| !has_key_index) {
+            self.columns[alias].is_rowid = true;
+            rowids.push(self.columns[alias].name.clone());
+        }
+        if let Some(free) = ["rowid", "_rowid_", "oid"].iter().find(|n| self.column(n).is_none()) {
+            let (name, collation) = (free.to_string(), "BINARY".to_owned());
+            rowids.push(name.clone());
+            self.columns.push(Column { name, collation, is_rowid: true, ..Column::default() });
+        }
+        let at = usize::from(has_key_index);
+        let unique = |name: String| Unique {
+            terms: vec![Term {
+                sql: quote_name(&name),
+                column: Some(name),
+                collation: "BINARY".into(),
+            }],
+            condition: None,
+        };
+        self.uniques.splice(at..at, rowids.into_iter().map(unique));
+    }
+}
+
+impl Unique {
+    /// Its columns, if they identify every row.
+    fn key(&self) -> Option<Vec<String>> {
+        let columns = self.terms.iter().map(|term| term.column.clone());
+        self.condition.is_none().then(|| columns.collect())?
+    }
+}
+
+/// The columns, and the position of the one that starts the primary key.
+fn read_columns(
+    db: Connection,
+    table: &Name,
+    strict: bool,
+) -> Result<(Vec<Column>, Option<usize>)> {
+    let mut primary_key = None;
+    let mut columns = db.rows(&table.pragma("table_xinfo"), |row| {
+        if row.integer(5) == 1 {
+            primary_key = Some(row.integer(0) as usize);
+        }
+        // In a strict table `ANY` has no affinity, which is how no type acts elsewhere.
+        let has_affinity = |declared: &String| !(strict && declared.eq_ignore_ascii_case("ANY"));
+        Column {
+            name: row.text(1),
+            declared_type: Some(row.text(2)).filter(has_affinity).unwrap_or_default(),
+            is_generated: row.integer(6) != 0,
+            default_for_null: Some(row.text(4))
+                .filter(|sql| row.integer(3) != 0 && !sql.is_empty()),
+            ..Column::default()
+        }
+    })?;
+    for column in &mut columns {
+        column.collation = db.collation(&table.schema, &table.object, &column.name)?;
+    }
+    Ok((columns, primary_key))
+}
+
+/// The unique indexes, and whether the first is the primary key's.
+fn read_uniques(db: Connection, table: &Name, objects: &[Object]) -> Result<(Vec<Unique>, bool)> {
+    let mut indexes = db.rows(&table.pragma("index_list"), |row| {
+        (row.text(3) != "pk", row.text(1), row.integer(2) != 0)
+    })?;
+    indexes.retain(|(_, _, is_unique)| *is_unique);
+    indexes.sort();
+    let has_key_index = indexes.first().is_some_and(|(is_secondary, ..)| !is_secondary);
+    let uniques = indexes.iter().map(|(_, name, _)| {
+        let ddl = objects.iter().find(|object| object.is("index", name));
+        read_unique(db, &table.sibling(name), ddl.map_or("", |object| &object.sql))
+    });
+    Ok((uniques.collect::<Result<_>>()?, has_key_index))
+}
+
+fn read_unique(db: Connection, index: &Name, sql: &str) -> Result<Unique> {
+    let ddl = tokens::split(sql);
+    let (items, rest) = tokens::first_list(&ddl);
+    let expression = |position: usize| match items.get(position).copied().unwrap_or_default() {
+        [item @ .., order] if order.is("ASC") || order.is("DESC") => tokens::span(sql, item),
+        item => tokens::span(sql, item),
+    };
+    let terms = db.rows(&index.pragma("index_xinfo"), |row| {
+        let column = (row.integer(1) >= 0).then(|| row.text(2));
+        let in_parentheses = || format!("({})", expression(row.integer(0) as usize));
+        let sql = column.as_deref().map_or_else(in_parentheses, quote_name);
+        (row.integer(5) != 0).then(|| Term { sql, column, collation: row.text(4) })
+    })?;
+    let condition = rest.get(1..).map(|condition| format!("({})", tokens::span(sql, condition)));
+    Ok(Unique { terms: terms.into_iter().flatten().collect(), condition })
+}

@@ -1,0 +1,96 @@
+//! What Inlay keeps for one connection.
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+use inlay_core::{Cache, Error, Result};
+
+use crate::ffi::Connection;
+use crate::index::{Declaration, Handle, Pin};
+use crate::schema::{self, Name};
+
+pub struct Session {
+    pub db: Connection,
+    /// One for all indexes: through it the core knows which chunks open cursors still need.
+    pub cache: Rc<Cache>,
+    /// Virtual tables own the handles, because SQLite lets go of those before it closes.
+    handles: RefCell<Vec<Weak<Handle>>>,
+}
+
+impl Session {
+    pub fn new(db: Connection) -> Self {
+        Self { db, cache: Rc::default(), handles: RefCell::default() }
+    }
+
+    /// Makes the handle for a virtual table that SQLite is connecting.
+    pub fn connect(&self, name: Name, declaration: Declaration) -> Rc<Handle> {
+        let handle = Rc::new(Handle::new(self.db, name, declaration, self.cache.clone()));
+        let mut handles = self.handles.borrow_mut();
+        handles.retain(|handle| handle.strong_count() > 0);
+        handles.push(Rc::downgrade(&handle));
+        handle
+    }
+
+    /// The index that the user's `text` names, in a read transaction.
+    pub fn find(&self, text: &str) -> Result<(Rc<Handle>, Pin)> {
+        for name in Name::candidates(self.db, text)? {
+            if self.db.knows_table(&name.schema, &name.object)
+                && let Some(found) = self.connected(&name)?
+            {
+                return Ok(found);
+            }
+        }
+        let (name, declaration) = self.find_declared(text)?;
+        declaration?;
+        self.connect_now(&name)
+    }
+
+    /// Like [`Session::find`], but by reading the schema, so that a broken index is found too.
+    pub fn find_declared(&self, text: &str) -> Result<(Name, Result<Declaration>)> {
+        for name in Name::candidates(self.db, text)? {
+            let mut declared = self.declared_in(&name.schema)?.into_iter();
+            if let Some(found) = declared.find(|(other, _)| other.is(&name)) {
+                return Ok(found);
+            }
+        }
+        Err(Error::no_index(text, self.index_names()?))
+    }
+
+    /// Makes SQLite connect an index that exists.
+    pub fn connect_now(&self, name: &Name) -> Result<(Rc<Handle>, Pin)> {
+        self.db.query(&format!("SELECT 1 FROM {}", name.sql()))?;
+        self.connected(name)?.ok_or_else(|| Error::no_index(&name.to_string(), [""; 0]))
+    }
+
+    pub fn index_names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for schema in self.db.schemas() {
+            for (name, _) in self.declared_in(&schema)? {
+                let is_hidden = schema == "main" && self.db.knows_table("temp", &name.object);
+                names.push(if is_hidden { format!("main.{name}") } else { name.to_string() });
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    fn declared_in(&self, schema: &str) -> Result<Vec<(Name, Result<Declaration>)>> {
+        let declared = schema::objects(self.db, schema)?.into_iter().filter_map(|object| {
+            let declaration = Declaration::of(&object)?;
+            Some((Name { schema: schema.to_owned(), object: object.name }, declaration))
+        });
+        Ok(declared.collect())
+    }
+
+    /// A handle outlives its index while a statement that was prepared earlier holds it.
+    fn connected(&self, name: &Name) -> Result<Option<(Rc<Handle>, Pin)>> {
+        let is_named = |handle: &Rc<Handle>| handle.name.is(name);
+        let newest = self.handles.borrow().iter().filter_map(Weak::upgrade).rfind(is_named);
+        let Some(handle) = newest else { return Ok(None) };
+        match handle.pin() {
+            Ok(pin) => Ok(Some((handle, pin))),
+            Err(Error::NoIndex { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Runs a search, and yields its rows.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
+
+use inlay_core::{Cursor, Hit, Key, Result, SearchRequest, Value};
+
+use super::Live;
+use super::layout::Column;
+use super::planner::{BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY};
+use crate::ffi::{Argument, Reply, TableCursor};
+use crate::index::{Attachment, IndexHost};
+use crate::schema::Affinity;
+
+pub struct SearchCursor {
+    live: Result<Rc<Live>>,
+    search: Option<Search>,
+}
+
+struct Search {
+    live: Rc<Live>,
+    attachment: Rc<Attachment>,
+    query: Value<'static>,
+    options: Value<'static>,
+    hits: Cursor,
+    hit: Option<Hit>,
+}
+
+impl SearchCursor {
+    pub(super) fn new(live: Result<Rc<Live>>) -> Self {
+        Self { live, search: None }
+    }
+
+    fn hit(&self) -> Option<(&Search, &Hit)> {
+        self.search.as_ref().and_then(|search| Some((search, search.hit.as_ref()?)))
+    }
+}
+
+impl TableCursor for SearchCursor {
+    fn start(&mut self, flags: u32, mut arguments: &[Argument]) -> Result<()> {
+        self.search = None;
+        let live = self.live.clone()?;
+        // Tools that list or copy every table read this one without a query.
+        if flags & QUERY == 0 {
+            return Ok(());
+        }
+        let mut take = |flag: u32, count: usize| {
+            arguments.split_off(..if flags & flag == 0 { 0 } else { count }).unwrap_or_default()
+        };
+        let (query, options) = (only(take(QUERY, 1))?, only(take(OPTIONS, 1))?);
+        let key = take(KEY, live.layout.key_columns);
+        let expected_rows = match (only(take(LIMIT, 1))?, only(take(OFFSET, 1))?) {
+            (Value::Integer(limit @ 0..), Value::Integer(offset @ 0..)) => {
+                limit.checked_add(offset)
+            }
+            (Value::Integer(limit), _) => Some(limit),
+            _ => None,
+        };
+        let (attachment, stamp) = live.handle.current()?;
+        let (query_text, options_text) = (query.to_text(), options.to_text());
+        let request = SearchRequest {
+            query: query_text.as_deref(),
+            options: options_text.as_deref(),
+            expected_rows: expected_rows.and_then(|rows| rows.try_into().ok()),
+            by_score: flags & BY_SCORE != 0,
+            only_key: only_key(&live, &attachment, key, flags & COLLATED != 0)?,
+        };
+        let hits = IndexHost::searching(&live.handle, attachment.clone(), stamp).search(request)?;
+        let (query, options) = (query.into_owned(), options.into_owned());
+        self.search = Some(Search { live, attachment, query, options, hits, hit: None });
+        self.advance()
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        if let Some(search) = &mut self.search {
+            search.hit = search.hits.next().transpose()?;
+        }
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.hit().is_none()
+    }
+
+    fn column(&self, column: usize, reply: &Reply) -> Result<()> {
+        let Some((search, hit)) = self.hit() else { return Ok(()) };
+        match search.live.layout.column(column) {
+            Column::Key(part) => match hit.key.as_integer() {
+                Some(integer) => reply.set(&integer.into()),
+                None => reply.set(hit.key.parts()?.get(part).unwrap_or(&Value::Null)),
+            },
+            Column::Field(field) => {
+                if let Some(row) = search.attachment.source()?.field(field, &hit.key)? {
+                    reply.set(&row.value(0)?);
+                }
+            }
+            Column::Score => reply.set(&hit.score.into()),
+            Column::Query => reply.set(&search.query),
+            Column::Options => reply.set(&search.options),
+        }
+        Ok(())
+    }
+
+    /// SQLite tells rows apart by this when it joins the sides of an `OR`, or an outer join.
+    fn rowid(&self) -> i64 {
+        let hash = |key: &Key| BuildHasherDefault::<DefaultHasher>::new().hash_one(key) as i64;
+        self.hit().map_or(0, |(_, hit)| hit.key.as_integer().unwrap_or_else(|| hash(&hit.key)))
+    }
+}
+
+fn only(arguments: &[Argument]) -> Result<Value<'_>> {
+    arguments.first().map_or(Ok(Value::Null), Argument::get)
+}
+
+/// The only key that can equal `arguments`, if that is sure. SQLite compares the row itself.
+fn only_key(
+    live: &Live,
+    attachment: &Attachment,
+    arguments: &[Argument],
+    is_collated: bool,
+) -> Result<Option<Key>> {
+    if arguments.is_empty() {
+        return Ok(None);
+    }
+    let source = attachment.source()?;
+    let columns = live.handle.declaration.key();
+    let values = arguments.iter().map(Argument::get).collect::<Result<Vec<_>>>()?;
+    if let (true, &[Value::Integer(rowid)]) = (columns[0].is_rowid, &values[..]) {
+        return Ok(Some(Key::from_integer(rowid)));
+    }
+    // A number from a numeric column makes SQLite read text keys as numbers: '1' and '01' equal 1.
+    let may_convert_key = columns.iter().zip(&values).any(|(column, value)| {
+        matches!(value, Value::Integer(_) | Value::Real(_))
+            && matches!(Affinity::of(&column.declared_type), Affinity::Text | Affinity::Blob)
+            && !column.is_rowid
+    });
+    if may_convert_key || (is_collated && !source.has_key_collations) {
+        return Ok(None);
+    }
+    // With no such row the search still runs, so that a wrong option or a detached index is reported.
+    Ok(Some(source.find_key(&values)?.unwrap_or_else(|| Key::new(&values))))
+}

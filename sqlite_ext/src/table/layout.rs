@@ -1,0 +1,89 @@
+//! The search table's columns: the key, the shown fields, and then its own.
+
+use inlay_core::Result;
+use inlay_core::definition::quote_name;
+
+use crate::ffi::Connection;
+use crate::index::Declaration;
+use crate::schema::Affinity;
+
+pub const OWN_COLUMNS: [&str; 3] = ["_score REAL", "_query HIDDEN", "_options HIDDEN"];
+
+pub struct Layout {
+    pub key_columns: usize,
+    /// The position of each shown field in the definition.
+    shown: Vec<usize>,
+    /// Whether SQL orders keys as the core does, by their bytes.
+    pub is_key_bytewise: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Column {
+    Key(usize),
+    /// A field, by its position in the definition.
+    Field(usize),
+    Score,
+    Query,
+    Options,
+}
+
+impl Layout {
+    pub fn new(db: Connection, declaration: &Declaration) -> Result<Self> {
+        let definition = &declaration.definition;
+        let position = |shown| definition.fields.iter().position(|field| field == shown);
+        // Unlike `PRAGMA encoding`, this takes no lock.
+        let width = db.rows("SELECT length(CAST('a' AS BLOB))", |row| row.integer(0))?;
+        // Any other column may mix integers and reals, which SQL interleaves and the core does not.
+        let is_key_bytewise = declaration.key().iter().all(|column| {
+            let is_text = Affinity::of(&column.declared_type) == Affinity::Text;
+            column.is_rowid || (is_text && column.collation == "BINARY" && width == [1])
+        });
+        let shown = definition.shown_fields().into_iter().filter_map(position).collect();
+        Ok(Self { key_columns: declaration.key().len(), shown, is_key_bytewise })
+    }
+
+    /// The columns as DDL. With the source's types and collations, `WHERE` means the same on both.
+    pub fn declare(&self, declaration: &Declaration, with_collations: bool) -> Vec<String> {
+        let declare = |position: usize| {
+            let column = &declaration.columns[position];
+            let mut ddl = quote_name(&column.name);
+            if column.is_rowid {
+                ddl += " INTEGER";
+            } else if !column.declared_type.is_empty() {
+                ddl = format!("{ddl} {}", quote_name(&column.declared_type));
+            }
+            if with_collations {
+                ddl = format!("{ddl} COLLATE {}", quote_name(&column.collation));
+            }
+            ddl
+        };
+        let shown = self.shown.iter().map(|&field| {
+            let field = &declaration.definition.fields[field];
+            let column = declaration.position(&field.name).filter(|_| field.expression.is_none());
+            column.map_or_else(|| quote_name(&field.name), declare)
+        });
+        (0..self.key_columns).map(declare).chain(shown).chain(OWN_COLUMNS.map(Into::into)).collect()
+    }
+
+    pub fn score(&self) -> usize {
+        self.key_columns + self.shown.len()
+    }
+
+    pub fn query(&self) -> usize {
+        self.score() + 1
+    }
+
+    pub fn options(&self) -> usize {
+        self.score() + 2
+    }
+
+    pub fn column(&self, number: usize) -> Column {
+        match number {
+            _ if number < self.key_columns => Column::Key(number),
+            _ if number < self.score() => Column::Field(self.shown[number - self.key_columns]),
+            _ if number == self.score() => Column::Score,
+            _ if number == self.query() => Column::Query,
+            _ => Column::Options,
+        }
+    }
+}

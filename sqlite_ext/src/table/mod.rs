@@ -1,0 +1,118 @@
+//! An index as a virtual table. Reading it searches; its triggers write their events to it.
+
+mod cursor;
+mod layout;
+mod planner;
+
+use std::rc::Rc;
+
+use inlay_core::definition::quote_name;
+use inlay_core::{Error, Result};
+
+use self::cursor::SearchCursor;
+use self::layout::Layout;
+use crate::ffi::{Argument, Conflict, Connection, Plan, VirtualTable};
+use crate::index::{self, Declaration, Handle, Message, Recorder, Storage};
+use crate::schema::Name;
+use crate::session::Session;
+
+pub struct IndexTable {
+    db: Connection,
+    name: Name,
+    /// An index whose definition cannot be read must still take writes, and be dropped.
+    live: Result<Rc<Live>>,
+}
+
+struct Live {
+    handle: Rc<Handle>,
+    layout: Layout,
+    recorder: Recorder,
+}
+
+impl VirtualTable for IndexTable {
+    type Context = Rc<Session>;
+    type Cursor = SearchCursor;
+
+    const SHADOW_TABLES: &'static [&'static str] = index::SHADOW_TABLES;
+
+    fn connect(
+        session: &Rc<Session>,
+        arguments: &[String],
+        declare: &dyn Fn(&[String]) -> Result<()>,
+    ) -> Result<Self> {
+        let [_, schema, object, arguments @ ..] = arguments else {
+            unreachable!("SQLite names the module, the schema and the table")
+        };
+        let (db, name) = (session.db, Name { schema: schema.clone(), object: object.clone() });
+        let live = match Declaration::from_arguments(arguments) {
+            Ok(declaration) => {
+                let layout = Layout::new(db, &declaration)?;
+                // A connection that lacks one of the collations can still write to the source.
+                declare(&layout.declare(&declaration, true))
+                    .or_else(|_| declare(&layout.declare(&declaration, false)))?;
+                let handle = session.connect(name.clone(), declaration);
+                Ok(Rc::new(Live { recorder: Recorder::new(handle.clone()), handle, layout }))
+            }
+            Err(error) => {
+                let columns = Declaration::columns_in(arguments).unwrap_or_default();
+                let columns = columns.iter().map(|column| quote_name(&column.name));
+                declare(&columns.chain(layout::OWN_COLUMNS.map(String::from)).collect::<Vec<_>>())?;
+                Err(error)
+            }
+        };
+        Ok(Self { db, name, live })
+    }
+
+    fn plan(&self, plan: &mut Plan<'_>) -> Option<()> {
+        self.live.as_ref().map_or(Some(()), |live| planner::choose(live, plan))
+    }
+
+    fn open(&self) -> SearchCursor {
+        SearchCursor::new(self.live.clone())
+    }
+
+    /// Makes no trigger: a dump of the schema has statements of its own for those.
+    fn create(&self) -> Result<()> {
+        self.live.clone()?.handle.storage.create()
+    }
+
+    fn destroy(&self) -> Result<()> {
+        index::drop_parts(self.db, &self.name)
+    }
+
+    fn rename(&self) -> Result<()> {
+        Err(Error::Invalid(format!(
+            "index \"{}\" cannot be renamed; call inlay_drop, and inlay_create with the new name",
+            self.name
+        )))
+    }
+
+    fn write(&self, row: Option<&[Argument]>, conflict: Conflict) -> Result<()> {
+        let is_from_trigger = match (&self.live, row) {
+            (Ok(live), Some(row @ [.., position, event, value])) => {
+                let key = &row[..live.handle.declaration.key().len()];
+                live.recorder.receive(&Message { event, value, position, key }, conflict)?
+            }
+            (Err(error), Some(_)) => {
+                return Storage::new(self.db, &self.name, 0).raise_alarm(error);
+            }
+            _ => false,
+        };
+        is_from_trigger.then_some(()).ok_or_else(|| {
+            Error::Invalid(format!(
+                "index \"{}\" cannot be written; write to the table that it covers",
+                self.name
+            ))
+        })
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.live.as_ref().map_or(Ok(()), |live| live.recorder.commit())
+    }
+
+    fn end_transaction(&self) {
+        if let Ok(live) = &self.live {
+            live.recorder.end_transaction();
+        }
+    }
+}

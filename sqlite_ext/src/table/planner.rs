@@ -1,0 +1,83 @@
+//! Tells SQLite's planner what a search can do.
+//!
+//! A plan's number is a set of the flags below. The first five are also its arguments, in order.
+
+use super::Live;
+use crate::ffi::{Constraint, Operator, Plan};
+
+pub const QUERY: u32 = 1;
+pub const OPTIONS: u32 = 1 << 1;
+/// A value for each key column.
+pub const KEY: u32 = 1 << 2;
+pub const LIMIT: u32 = 1 << 3;
+pub const OFFSET: u32 = 1 << 4;
+/// Rows must come by descending score, then by key.
+pub const BY_SCORE: u32 = 1 << 5;
+/// The key is compared under its columns' collations, and not only by bytes.
+pub const COLLATED: u32 = 1 << 6;
+
+/// Searching is lazy, so a scan is priced for its first rows. That puts it outermost in a join,
+/// where it keeps its order and `LIMIT` stops it, unless the other side is down to a row or two.
+const SCAN_COST: f64 = 200.0;
+const SCAN_ROWS: i64 = 10;
+/// Looking one key up sets the whole query up again, so it saves little.
+const KEY_COST: f64 = 150.0;
+
+pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
+    let layout = &live.layout;
+    if !plan.take_parameter(layout.query())? {
+        plan.choose(0, Plan::LAST_RESORT, 1);
+        return Some(());
+    }
+    let mut flags = QUERY;
+    if plan.take_parameter(layout.options())? {
+        flags |= OPTIONS;
+    }
+    if let Some(key) = key_constraints(live, plan) {
+        for (constraint, is_collated) in key {
+            plan.pass(constraint);
+            flags |= KEY | if is_collated { COLLATED } else { 0 };
+        }
+    }
+    let order = plan.order();
+    if is_natural_order(live, &order) {
+        plan.consume_order();
+        flags |= BY_SCORE;
+    }
+    if order.is_empty() || flags & BY_SCORE != 0 {
+        for (operator, flag) in [(Operator::Limit, LIMIT), (Operator::Offset, OFFSET)] {
+            if let Some(constraint) = plan.constraints(operator).into_iter().find(|c| c.is_usable) {
+                plan.pass(constraint);
+                flags |= flag;
+            }
+        }
+    }
+    match flags & KEY {
+        0 => plan.choose(flags, SCAN_COST, SCAN_ROWS),
+        _ => plan.choose(flags, KEY_COST, 1),
+    }
+    Some(())
+}
+
+/// A constraint on each key column that at most one row meets, and whether it is collated.
+fn key_constraints(live: &Live, plan: &mut Plan<'_>) -> Option<Vec<(Constraint, bool)>> {
+    let columns = live.handle.declaration.key().iter().enumerate();
+    let constraints = columns.map(|(number, column)| {
+        let equal = plan.constraints(Operator::Equals(number)).into_iter();
+        equal.filter(|constraint| constraint.is_usable).find_map(|constraint| {
+            let collation = plan.collation(constraint).to_ascii_uppercase();
+            let is_collated = collation != "BINARY" && !column.is_rowid;
+            (!is_collated || collation == column.collation).then_some((constraint, is_collated))
+        })
+    });
+    constraints.collect()
+}
+
+/// `_score DESC`, and perhaps the start of the key.
+fn is_natural_order(live: &Live, order: &[(Option<usize>, bool)]) -> bool {
+    let layout = &live.layout;
+    let key_columns = if layout.is_key_bytewise { layout.key_columns } else { 0 };
+    let key = (0..key_columns).map(|column| (Some(column), false));
+    let natural: Vec<_> = std::iter::once((Some(layout.score()), true)).chain(key).collect();
+    !order.is_empty() && natural.starts_with(order)
+}
