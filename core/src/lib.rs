@@ -8,6 +8,7 @@ pub mod host;
 mod index;
 mod key;
 pub mod limits;
+pub mod memory;
 mod options;
 pub mod sql;
 mod value;

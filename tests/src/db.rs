@@ -100,6 +100,17 @@ impl Db {
         if self.host() == Host::Sqlite { sqlite } else { postgres }
     }
 
+    /// A value as SQL text.
+    pub fn literal(&self, value: &Value) -> String {
+        match value {
+            Value::Text(text) => format!("'{}'", text.replace('\'', "''")),
+            Value::Bytes(bytes) => {
+                self.pick(format!("x'{}'", hex::encode(bytes)), format!("'{value}'::bytea"))
+            }
+            other => other.to_string(),
+        }
+    }
+
     /// The SQLite file's path, or the PostgreSQL database's name.
     pub fn name(&self) -> &str {
         match &self.0 {

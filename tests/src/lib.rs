@@ -6,9 +6,12 @@
 //! | `PG_CONFIG` | the PostgreSQL to test; by default the `pg_config` on the path |
 //! | `LD_LIBRARY_PATH` | the SQLite to test; by default the system's |
 //! | `INLAY_KILLS` | the rounds of each crash test |
+//! | `INLAY_SEEDS` | the seeds of the random histories: `17`, or `0..5000` |
 
 mod db;
+pub mod history;
 mod install;
+pub mod oracle;
 mod process;
 mod server;
 mod value;
@@ -29,9 +32,9 @@ pub fn kill_rounds() -> usize {
 /// an empty database.
 #[macro_export]
 macro_rules! on_both_hosts {
-    ($($(#[$attribute:meta])* fn $name:ident($db:ident: &Db) $body:block)*) => {$(
+    ($($(#[$attribute:meta])* fn $name:ident($db:ident: $type:ty) $body:block)*) => {$(
         $(#[$attribute])*
-        fn $name($db: &$crate::Db) $body
+        fn $name($db: $type) $body
 
         mod $name {
             #[test]

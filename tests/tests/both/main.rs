@@ -1,3 +1,4 @@
 //! Cases that hold on SQLite and PostgreSQL alike, through SQL.
 
 mod harness;
+mod histories;

@@ -1,0 +1,424 @@
+//! A database in memory, on which the engine is tested and fuzzed without SQLite or PostgreSQL.
+//! It runs no SQL, so its indexes have no expressions and no `where`.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::{Bound, Range};
+use std::rc::Rc;
+
+use crate::definition::{Column, ColumnType, Definition, NameCase, Table};
+use crate::host::{
+    Access, CHUNK_BYTES, Change, Chunks, Database, Entry, EntryId, Host, Queue, Row, RowVisitor,
+    Scope, Source,
+};
+use crate::sql::{FUNCTIONS, Output};
+use crate::{Cache, Error, Index, Key, OpenIndex, Result, Tuning, Value, Written};
+
+/// A connection. Connections to one database take turns, and see each other's writes at once.
+pub struct Memory {
+    state: Rc<RefCell<Snapshot>>,
+    controls: Rc<Controls>,
+    tuning: Tuning,
+    cache: Rc<Cache>,
+    opened: RefCell<BTreeMap<String, Rc<Index>>>,
+}
+
+/// What a test can switch and count. A rollback leaves these alone.
+#[derive(Default)]
+pub struct Controls {
+    /// Makes [`Host::try_lock`] fail, as if another writer held the lock.
+    pub lock_is_taken: Cell<bool>,
+    /// Makes [`Host::stamp`] promise nothing.
+    pub no_stamps: Cell<bool>,
+    /// Makes [`Host::check_interrupt`] fail after passing this many times.
+    pub interrupt_after: Cell<Option<u64>>,
+    /// Rows that row-level security hides from readers.
+    pub hidden: RefCell<Vec<Key>>,
+    pub chunks_read: Cell<u64>,
+    pub bytes_written: Cell<u64>,
+    pub batches_handed_over: Cell<u64>,
+    /// The source of entry ids and stamps.
+    clock: Cell<u128>,
+}
+
+/// The whole database at one moment. Cloning is cheap: a map is copied when it is next written.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    tables: BTreeMap<String, (Rc<Table>, Rc<Rows>)>,
+    indexes: BTreeMap<String, (Rc<Definition>, Storage)>,
+    stamp: u128,
+    /// Later queue entries are the open transaction's own.
+    last_commit: EntryId,
+}
+
+/// The values of the columns that follow the key.
+type Rows = BTreeMap<Key, Rc<[Value<'static>]>>;
+
+/// All that the engine has stored for one index.
+#[derive(Clone, Default)]
+pub struct Storage {
+    pub manifest: Option<Vec<u8>>,
+    pub chunks: Rc<BTreeMap<i64, Rc<[u8]>>>,
+    pub queue: Rc<BTreeMap<EntryId, Change>>,
+    written: Written,
+}
+
+impl Memory {
+    pub fn new(tuning: Tuning) -> Self {
+        let (state, controls, cache, opened) = Default::default();
+        Self { state, controls, tuning, cache, opened }
+    }
+
+    /// Another connection, which has cached nothing.
+    pub fn connect(&self) -> Self {
+        Self {
+            state: self.state.clone(),
+            controls: self.controls.clone(),
+            ..Self::new(self.tuning)
+        }
+    }
+
+    pub fn controls(&self) -> &Controls {
+        &self.controls
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// Creates a table of key columns followed by text columns.
+    pub fn create_table(&self, name: &str, key: &[(&str, ColumnType)], text: &[&str]) {
+        let columns = key.iter().copied().chain(text.iter().map(|&name| (name, ColumnType::Text)));
+        let table = Table {
+            name: name.to_owned(),
+            columns: columns
+                .map(|(name, column_type)| Column { name: name.to_owned(), column_type })
+                .collect(),
+            unique_keys: vec![key.iter().map(|(name, _)| (*name).to_owned()).collect()],
+            has_default_key: true,
+            name_case: NameCase::Ignored,
+        };
+        self.state.borrow_mut().tables.insert(name.to_owned(), (table.into(), Rc::default()));
+    }
+
+    pub fn read(&self, table: &str, key: &Key) -> Option<Vec<Value<'static>>> {
+        self.state.borrow().tables[table].1.get(key).map(|values| values.to_vec())
+    }
+
+    /// Inserts, replaces or (with `None`) deletes a row, and queues its key as a trigger would.
+    pub fn write(&self, table: &str, key: &Key, values: Option<Vec<Value<'static>>>) {
+        let texts = values.iter().flatten().filter_map(Value::to_text);
+        let bytes = texts.map(|text| text.len() as u32).sum();
+        self.write_without_trigger(table, key, values);
+        let indexes = &mut self.state.borrow_mut().indexes;
+        for (_, storage) in indexes.values_mut().filter(|(index, _)| index.source == table) {
+            storage.push(&self.controls, Change::Key { key: key.clone(), bytes });
+            storage.written.rows += 1;
+            storage.written.bytes += u64::from(bytes);
+        }
+    }
+
+    pub fn write_without_trigger(
+        &self,
+        table: &str,
+        key: &Key,
+        values: Option<Vec<Value<'static>>>,
+    ) {
+        let mut state = self.state.borrow_mut();
+        state.stamp = self.controls.tick();
+        let rows = Rc::make_mut(&mut state.tables.get_mut(table).expect("the table exists").1);
+        match values {
+            Some(values) => rows.insert(key.clone(), values.into()),
+            None => rows.remove(key),
+        };
+    }
+
+    /// Runs the upkeep that the writes since the last commit owe.
+    pub fn commit(&self) -> Result<()> {
+        for name in self.index_names()? {
+            let written = self.edit(&name, |storage| std::mem::take(&mut storage.written));
+            if written.rows > 0 {
+                self.atomically(|| {
+                    self.open_on(&name, self.state.clone(), false)?.upkeep(written)
+                })?;
+            }
+        }
+        self.state.borrow_mut().last_commit = self.controls.tick();
+        Ok(())
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.state.borrow().clone()
+    }
+
+    pub fn roll_back(&self, to: &Snapshot) {
+        *self.state.borrow_mut() = to.clone();
+    }
+
+    /// Calls a SQL function. A single value comes back as one row.
+    pub fn call(&self, name: &str, arguments: &[Value<'_>]) -> Result<Vec<Vec<Value<'static>>>> {
+        let unknown = || Error::unknown("function", name, FUNCTIONS.iter().map(|f| f.name));
+        let function = FUNCTIONS.iter().find(|f| f.name == name).ok_or_else(unknown)?;
+        self.atomically(|| match function.call(self, arguments)? {
+            Output::Value(value) => Ok(vec![vec![value]]),
+            Output::Rows(rows) => rows.collect(),
+        })
+    }
+
+    /// Looks at an index's storage, or damages it.
+    pub fn edit<T>(&self, index: &str, edit: impl FnOnce(&mut Storage) -> T) -> T {
+        self.state.borrow_mut().edit(index, &self.controls, edit)
+    }
+
+    fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let before = self.snapshot();
+        work().inspect_err(|_| self.roll_back(&before))
+    }
+
+    fn open_on(&self, name: &str, state: Rc<RefCell<Snapshot>>, locked: bool) -> Result<OpenIndex> {
+        let found = state.borrow().indexes.get(name).map(|(definition, _)| definition.clone());
+        let definition =
+            found.ok_or_else(|| Error::no_index(name, state.borrow().indexes.keys()))?;
+        let mut opened = self.opened.borrow_mut();
+        if opened.get(name).is_none_or(|index| *index.definition() != *definition) {
+            let index = Index::new((*definition).clone(), self.cache.clone(), self.tuning);
+            opened.insert(name.to_owned(), index);
+        }
+        let (controls, locked) = (self.controls.clone(), locked.into());
+        let host = MemoryHost { name: name.to_owned(), definition, state, controls, locked };
+        Ok(OpenIndex::new(opened[name].clone(), Rc::new(host)))
+    }
+}
+
+impl Database for Memory {
+    fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
+        match access {
+            Access::Read => self.open_on(name, Rc::new(self.snapshot().into()), false),
+            Access::Maintain | Access::Rebuild => self.open_on(name, self.state.clone(), true),
+        }
+    }
+
+    fn index_names(&self) -> Result<Vec<String>> {
+        Ok(self.state.borrow().indexes.keys().cloned().collect())
+    }
+
+    fn describe(&self, source: &str) -> Result<Table> {
+        let tables = &self.state.borrow().tables;
+        let found = tables.get(source).map(|(table, _)| (**table).clone());
+        found.ok_or_else(|| Error::unknown("table", source, tables.keys()))
+    }
+
+    fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex> {
+        if definition.condition.is_some()
+            || definition.fields.iter().any(|f| f.expression.is_some())
+        {
+            return Err(Error::Invalid("a database in memory runs no SQL".to_owned()));
+        }
+        if self.state.borrow().indexes.contains_key(name) {
+            return Err(Error::Invalid(format!("index \"{name}\" already exists")));
+        }
+        let index = (definition.clone().into(), Storage::default());
+        self.state.borrow_mut().indexes.insert(name.to_owned(), index);
+        self.state.borrow_mut().stamp = self.controls.tick();
+        self.open(name, Access::Rebuild)
+    }
+
+    fn drop_index(&self, name: &str) -> Result<()> {
+        let indexes = &mut self.state.borrow_mut().indexes;
+        indexes.remove(name).map(drop).ok_or_else(|| Error::no_index(name, indexes.keys()))
+    }
+}
+
+impl Controls {
+    fn tick(&self) -> u128 {
+        self.clock.update(|now| now + 1);
+        self.clock.get()
+    }
+}
+
+impl Snapshot {
+    fn edit<T>(
+        &mut self,
+        index: &str,
+        controls: &Controls,
+        edit: impl FnOnce(&mut Storage) -> T,
+    ) -> T {
+        self.stamp = controls.tick();
+        edit(&mut self.indexes.get_mut(index).expect("the index exists").1)
+    }
+}
+
+impl Storage {
+    fn push(&mut self, controls: &Controls, change: Change) {
+        Rc::make_mut(&mut self.queue).insert(controls.tick(), change);
+    }
+
+    fn consume(&mut self, entries: &[EntryId]) {
+        for id in entries {
+            Rc::make_mut(&mut self.queue).remove(id);
+        }
+    }
+}
+
+/// Asserts the engine's side of the contract in [`crate::host`].
+struct MemoryHost {
+    name: String,
+    definition: Rc<Definition>,
+    state: Rc<RefCell<Snapshot>>,
+    controls: Rc<Controls>,
+    locked: Cell<bool>,
+}
+
+impl MemoryHost {
+    fn read<T>(&self, read: impl FnOnce(&Storage) -> T) -> T {
+        read(&self.state.borrow().indexes[&self.name].1)
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut Storage)) -> Result<()> {
+        self.state.borrow_mut().edit(&self.name, &self.controls, edit);
+        Ok(())
+    }
+
+    fn rows(&self) -> Rc<Rows> {
+        self.state.borrow().tables[&self.definition.source].1.clone()
+    }
+
+    fn visit<'a>(
+        &self,
+        mut rows: impl Iterator<Item = (&'a Key, &'a Rc<[Value<'static>]>)>,
+        visit: RowVisitor<'_>,
+    ) -> Result<()> {
+        let table = self.state.borrow().tables[&self.definition.source].0.clone();
+        let position = |name: &str| table.columns.iter().position(|column| column.name == name);
+        rows.try_for_each(|(key, values)| {
+            let row = [&key.parts()?[..], values].concat();
+            let columns = self.definition.fields.iter().filter_map(|field| position(&field.name));
+            let fields: Vec<_> = columns.map(|column| Ok(row[column].clone())).collect();
+            visit(Row { key: key.clone(), fields: &fields })
+        })
+    }
+}
+
+impl Host for MemoryHost {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn source_name(&self) -> String {
+        self.definition.source.clone()
+    }
+
+    fn check_attached(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn stamp(&self) -> Option<u128> {
+        (!self.controls.no_stamps.get()).then(|| self.state.borrow().stamp)
+    }
+
+    fn manifest(&self) -> Result<Option<Vec<u8>>> {
+        Ok(self.read(|storage| storage.manifest.clone()))
+    }
+
+    fn publish(&self, manifest: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
+        assert!(self.locked.get(), "published without the lock");
+        self.controls.bytes_written.update(|bytes| bytes + manifest.len() as u64);
+        self.edit(|storage| {
+            storage.manifest = Some(manifest.to_vec());
+            storage.consume(consumed);
+            assert!(!drained || storage.queue.is_empty(), "the queue is not drained");
+        })
+    }
+
+    fn try_lock(&self) -> Result<bool> {
+        self.locked.update(|locked| locked || !self.controls.lock_is_taken.get());
+        Ok(self.locked.get())
+    }
+
+    fn check_interrupt(&self) -> Result<()> {
+        let countdown = &self.controls.interrupt_after;
+        if let Some(left) = countdown.get() {
+            countdown.set(Some(left.checked_sub(1).ok_or(Error::Interrupted)?));
+        }
+        Ok(())
+    }
+}
+
+impl Chunks for MemoryHost {
+    fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool> {
+        self.controls.chunks_read.update(|chunks| chunks + 1);
+        let chunk = self.read(|storage| storage.chunks.get(&id).cloned());
+        Ok(chunk.map(|bytes| into.extend_from_slice(&bytes)).is_some())
+    }
+
+    fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()> {
+        assert!(id >= 0 && bytes.len() <= CHUNK_BYTES, "chunk {id} of {} bytes", bytes.len());
+        self.controls.bytes_written.update(|written| written + bytes.len() as u64);
+        self.edit(|storage| {
+            let replaced = Rc::make_mut(&mut storage.chunks).insert(id, bytes.into());
+            assert!(replaced.is_none(), "chunk {id} was in use");
+        })
+    }
+
+    fn delete_chunks(&self, ids: Range<i64>) -> Result<()> {
+        self.edit(|storage| Rc::make_mut(&mut storage.chunks).retain(|id, _| !ids.contains(id)))
+    }
+}
+
+impl Queue for MemoryHost {
+    fn entries(&self, scope: Scope, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>> {
+        let last_commit = self.state.borrow().last_commit;
+        let in_scope = |(id, change): &(&EntryId, &Change)| match scope {
+            Scope::All => true,
+            Scope::Batches => matches!(change, Change::Batch(_)),
+            Scope::Own => matches!(change, Change::Key { .. }) && **id > last_commit,
+        };
+        let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        Ok(self.read(|storage| {
+            let entries = storage.queue.range(range).filter(in_scope).take(limit);
+            entries.map(|(&id, change)| Entry { id, change: change.clone() }).collect()
+        }))
+    }
+
+    fn enqueue(&self, keys: &[Key]) -> Result<()> {
+        self.edit(|storage| {
+            for key in keys {
+                storage.push(&self.controls, Change::Key { key: key.clone(), bytes: 0 });
+            }
+        })
+    }
+
+    fn hand_over(&self, batch: &[u8], consumed: &[EntryId]) -> Result<()> {
+        assert!(batch.len() < 200, "a batch of {} bytes", batch.len());
+        self.controls.batches_handed_over.update(|batches| batches + 1);
+        self.edit(|storage| {
+            storage.consume(consumed);
+            storage.push(&self.controls, Change::Batch(batch.to_vec()));
+        })
+    }
+}
+
+impl Source for MemoryHost {
+    fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
+        // Backwards, lest the engine come to rely on key order.
+        self.visit(self.rows().iter().rev(), visit)
+    }
+
+    fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
+        let rows = self.rows();
+        self.visit(keys.iter().rev().filter_map(|key| rows.get_key_value(key)), visit)
+    }
+
+    fn hides_rows(&self) -> bool {
+        !self.controls.hidden.borrow().is_empty()
+    }
+
+    fn visible_keys(&self, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
+        let hidden = self.controls.hidden.borrow();
+        self.rows().keys().filter(|key| !hidden.contains(key)).cloned().try_for_each(visit)
+    }
+
+    fn is_settled(&self) -> bool {
+        true
+    }
+}
