@@ -1,8 +1,8 @@
 //! The fast path: finds plain ASCII words 64 bytes at a time, and stops at anything else.
 
+use wide::i8x16;
+
 const BLOCK: usize = 64;
-/// A block with the two bytes before it and the one after.
-type Window = [u8; BLOCK + 3];
 
 /// Visits the words from `at`, which is not inside one, for as long as they are plain. Returns
 /// where the general path must go on, which is not inside a word either.
@@ -13,8 +13,8 @@ pub(super) fn plain_words(
     mut visit: impl FnMut(usize, usize),
 ) -> usize {
     while at < text.len() {
-        let (word, special) = match at.checked_sub(2).and_then(|from| text[from..].first_chunk()) {
-            Some(window) => classify(window),
+        let (word, special) = match text[at..].first_chunk() {
+            Some(block) => classify(block),
             None => classify(&padded(&text[at..])),
         };
         let mut starts = word & !(word << 1);
@@ -35,40 +35,39 @@ pub(super) fn plain_words(
     at.min(text.len())
 }
 
-fn padded(rest: &[u8]) -> Window {
-    let mut window = [b' '; BLOCK + 3];
-    let length = rest.len().min(BLOCK + 1);
-    window[2..2 + length].copy_from_slice(&rest[..length]);
-    window
+fn padded(rest: &[u8]) -> [u8; BLOCK] {
+    let mut block = [b' '; BLOCK];
+    block[..rest.len()].copy_from_slice(rest);
+    block
 }
 
 /// A bit for each letter or digit, and a bit for each byte that may give the word that holds or
-/// precedes it more than the plain token. Free of branches, so that the compiler vectorises it.
-fn classify(window: &Window) -> (u64, u64) {
-    let lower = |byte: u8| byte.wrapping_sub(b'a') < 26;
-    let upper = |byte: u8| byte.wrapping_sub(b'A') < 26;
-    let letter = |byte: u8| lower(byte | 0x20);
-    let digit = |byte: u8| byte.wrapping_sub(b'0') < 10;
-    let (mut word, mut special) = ([0; BLOCK], [0; BLOCK]);
-    for i in 0..BLOCK {
-        let (earlier, before, byte, after) =
-            (window[i], window[i + 1], window[i + 2], window[i + 3]);
-        let changes_case =
-            (lower(before) & upper(byte)) | (upper(earlier) & upper(before) & lower(byte));
-        let mixes = (letter(before) & digit(byte)) | (digit(before) & letter(byte));
-        let may_attach = (letter(before) | digit(before))
-            & ((byte == b'\'') | (byte == b'`') | (byte == b'#') | (byte == b'+'));
-        let in_number =
-            digit(before) & ((byte == b'.') | (byte == b',')) & (digit(after) | (after >= 0x80));
-        word[i] = u8::from(letter(byte) | digit(byte));
-        special[i] = u8::from((byte >= 0x80) | changes_case | mixes | may_attach | in_number);
-    }
-    (to_bits(&word), to_bits(&special))
+/// precedes it more than the plain token.
+#[inline(always)]
+fn classify(block: &[u8; BLOCK]) -> (u64, u64) {
+    let lanes: [i8x16; 4] = bytemuck::cast(*block);
+    let splat = |byte: u8| i8x16::splat(byte.cast_signed());
+    let within = |first: u8, last: u8| {
+        bits(lanes.map(|lane| lane.simd_gt(splat(first - 1)) & splat(last + 1).simd_gt(lane)))
+    };
+    let either = |lane: i8x16, [a, b]: [u8; 2]| lane.simd_eq(splat(a)) | lane.simd_eq(splat(b));
+    let (lower, upper, digit) = (within(b'a', b'z'), within(b'A', b'Z'), within(b'0', b'9'));
+    let not_ascii = bits(lanes);
+    let attaching = bits(lanes.map(|lane| either(lane, *b"'`") | either(lane, *b"#+")));
+    let point = bits(lanes.map(|lane| either(lane, *b".,")));
+
+    let letter = lower | upper;
+    let word = letter | digit;
+    let changes_case = (lower << 1 & upper) | (upper << 2 & upper << 1 & lower);
+    let mixes = (letter << 1 & digit) | (digit << 1 & letter);
+    // What follows the block may be a digit too.
+    let before_digit = (digit | not_ascii) >> 1 | 1 << (BLOCK - 1);
+    let in_number = digit << 1 & point & before_digit;
+    (word, not_ascii | changes_case | mixes | (word << 1 & attaching) | in_number)
 }
 
-/// Packs bytes that are 0 or 1. The product gathers eight of them in its top byte.
-fn to_bits(flags: &[u8; BLOCK]) -> u64 {
-    flags.as_chunks().0.iter().rev().fold(0, |bits, &eight| {
-        bits << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
-    })
+/// The top bit of each byte.
+#[inline(always)]
+fn bits(lanes: [i8x16; 4]) -> u64 {
+    lanes.iter().rev().fold(0, |bits, lane| bits << 16 | u64::from(lane.to_bitmask()))
 }

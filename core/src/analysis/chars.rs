@@ -68,7 +68,10 @@ impl Class {
             DecimalNumber | OtherNumber => Self::Digit,
             NonspacingMark | SpacingMark | EnclosingMark | Format => Self::Extension,
             // The pictographs before this block, such as © and ™, are used as punctuation.
-            _ if c >= '\u{2300}' && CodePointSetData::new::<ExtendedPictographic>().contains(c) => {
+            OtherSymbol | MathSymbol | Unassigned
+                if c >= '\u{2300}'
+                    && CodePointSetData::new::<ExtendedPictographic>().contains(c) =>
+            {
                 Self::Emoji
             }
             _ => Self::Separator,
@@ -147,9 +150,9 @@ fn is_apostrophe(c: char) -> bool {
         || matches!(c, '\u{5f3}' | '\u{374}')
 }
 
-/// The Arabic stretching line and the blank Hangul letters: letters only by category.
+/// Letters only by category: blank Hangul, and the Arabic stretching line, bare or with vowels.
 fn is_filler(c: char) -> bool {
-    matches!(c, '\u{640}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}')
+    matches!(u32::from(c), 0x115f | 0x1160 | 0x3164 | 0xffa0 | 0x640 | 0xfc5e..=0xfc63 | 0xfcf2..=0xfcf4 | 0xfe70..=0xfe7f)
 }
 
 /// Whether a character changes at most how its neighbours are drawn.

@@ -10,6 +10,9 @@ mod language;
 mod parts;
 mod query;
 mod scan;
+mod stem;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Write;
 
@@ -81,7 +84,7 @@ impl Analyzer {
             return;
         }
         fold::spell_into(token, &mut word.spelling);
-        self.language.term_into(&word.folded, &mut word.term);
+        stem::term_into(self.language, &word.folded, &mut word.term);
         for form in [&mut word.spelling, &mut word.term] {
             if form.is_empty() || form.len() > limits::WORD_BYTES {
                 form.clone_from(&word.folded);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::chars::{Class, Cluster};
-use super::language::CLITICS;
+use super::stem::CLITICS;
 use crate::limits;
 
 /// A word that switches between letters and digits more often is a hash: its parts mean nothing.
