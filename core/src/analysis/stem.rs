@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use rust_stemmers::Algorithm;
+use snowball_stemmers_rs::{Algorithm as Newer, Stemmer as NewerStemmer};
 
 use super::Language;
 use super::fold::fold;
@@ -103,10 +104,9 @@ pub(super) fn accented_endings(language: Language) -> &'static [(String, &'stati
 fn snowball(language: Language, word: &str) -> Cow<'_, str> {
     let algorithm = match language {
         Language::None => return word.into(),
-        Language::Ukrainian => {
-            let algorithm = snowball_stemmers_rs::Algorithm::Ukrainian;
-            return snowball_stemmers_rs::Stemmer::create(algorithm).stem(word);
-        }
+        Language::Ukrainian => return NewerStemmer::create(Newer::Ukrainian).stem(word),
+        // The Greek of `rust_stemmers` panics on words such as `ίσαισε`.
+        Language::Greek => return NewerStemmer::create(Newer::Greek).stem(word),
         Language::English => Algorithm::English,
         Language::Arabic => Algorithm::Arabic,
         Language::Danish => Algorithm::Danish,
@@ -114,7 +114,6 @@ fn snowball(language: Language, word: &str) -> Cow<'_, str> {
         Language::Finnish => Algorithm::Finnish,
         Language::French => Algorithm::French,
         Language::German => Algorithm::German,
-        Language::Greek => Algorithm::Greek,
         Language::Hungarian => Algorithm::Hungarian,
         Language::Italian => Algorithm::Italian,
         Language::Norwegian => Algorithm::Norwegian,

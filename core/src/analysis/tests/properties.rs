@@ -127,7 +127,8 @@ fn every_character_gives_sound_words() {
 #[test]
 fn no_stemmer_panics_or_gives_an_empty_term() {
     for &language in Language::ALL {
-        for text in random_words(language, 10_000) {
+        for text in random_words(language, 10_000).chain(["ίσαισε ισαισαμε".to_owned()])
+        {
             let words = indexed(Analyzer::new(language), &text);
             words.iter().for_each(|(_, word)| assert_sound(word, &text));
         }
