@@ -5,19 +5,47 @@ CARGO_TARGET_DIR ?= target
 export PG_CONFIG
 
 built = $(CARGO_TARGET_DIR)/$(PROFILE:dev=debug)
-postgres_feature = pg$(shell $(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
-postgres_cargo = CPATH="$(CURDIR)/scripts/include$(CPATH:%=:%)" PGRX_PG_CONFIG_PATH="$$(command -v $(PG_CONFIG))" cargo
+postgres_feature = pg$$($(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+postgres_cargo = CPATH="$(CURDIR)/scripts/include$(CPATH:%=:%)" \
+	PGRX_PG_CONFIG_PATH="$$(command -v $(PG_CONFIG))" cargo
 postgres_package = -p inlay-postgres --no-default-features --features $(postgres_feature)
+# Only the copying runs as root, and only where it must.
+as_owner = $$([ -n "$(DESTDIR)" ] || [ -w "$$($(PG_CONFIG) --pkglibdir)" ] || echo sudo)
 
-.PHONY: sqlite postgres install-postgres
+.PHONY: sqlite postgres install-postgres demo test bench lint
 
 sqlite:
+	@scripts/require.sh sqlite
 	cargo build --profile $(PROFILE) -p inlay-sqlite
-	install -D $(built)/libinlay_sqlite.so $(DIST)/inlay.so
+	install -D $(built)/libinlay_sqlite.so "$(DIST)/inlay.so"
 
 postgres:
+	@scripts/require.sh postgres
 	$(postgres_cargo) build --profile $(PROFILE) $(postgres_package)
 
 install-postgres: postgres
-	install -D $(built)/libinlay_postgres.so "$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/inlay.so"
-	install -D -m 644 -t "$(DESTDIR)$$($(PG_CONFIG) --sharedir)/extension" sql/inlay.control sql/inlay--*.sql
+	$(as_owner) install -D $(built)/libinlay_postgres.so "$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/inlay.so"
+	$(as_owner) install -D -m 644 -t "$(DESTDIR)$$($(PG_CONFIG) --sharedir)/extension" sql/inlay.control sql/inlay--*.sql
+
+demo: sqlite
+	@scripts/require.sh demo
+	@sqlite3 -bail -cmd ".load '$(DIST)/inlay'" :memory: < examples/demo.sql
+
+# ARGS goes to `cargo test`: make test ARGS="--test both search"
+test:
+	@scripts/require.sh demo postgres test
+	cargo build -p inlay-sqlite
+	$(postgres_cargo) build $(postgres_package)
+	cargo test --no-fail-fast -p inlay-core -p inlay-tests $(ARGS)
+
+# make bench ARGS="--help"
+bench:
+	@scripts/require.sh postgres test bench
+	cargo run --release -p inlay-bench -- $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+lint:
+	@scripts/require.sh postgres test lint
+	cargo fmt --all --check
+	cargo clippy --workspace --exclude inlay-postgres --all-targets -- -D warnings
+	$(postgres_cargo) clippy $(postgres_package) -- -D warnings
+	shellcheck .ci/run scripts/*.sh

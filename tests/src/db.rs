@@ -228,6 +228,8 @@ impl fmt::Display for DbError {
     }
 }
 
+impl std::error::Error for DbError {}
+
 impl From<rusqlite::Error> for DbError {
     fn from(error: rusqlite::Error) -> Self {
         let code = error.sqlite_error().map(|error| error.extended_code.to_string());

@@ -1,0 +1,146 @@
+//! The engines, behind one interface. Each has a table `docs (id, title, body)`.
+
+mod sql;
+mod tantivy;
+
+use std::fmt;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use self::sql::SqlStore;
+use self::tantivy::TantivyStore;
+use crate::corpus::{Passage, Query};
+use crate::workshop::Workshop;
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize,
+)]
+pub enum Engine {
+    /// Inlay on SQLite
+    Sqlite,
+    /// Inlay on PostgreSQL
+    Postgres,
+    Tantivy,
+    Fts5,
+    Gin,
+}
+
+/// A row's id and score.
+pub type Hit = (i64, f64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ask {
+    Top(usize),
+    /// Answered as one hit, whose id is the count.
+    Count,
+}
+
+/// A query that is ready to be timed.
+pub type Prepared<'a> = Box<dyn FnMut() -> Result<Vec<Hit>> + 'a>;
+
+/// One engine's database.
+pub enum Store {
+    Sql(Box<SqlStore>),
+    Tantivy(Box<TantivyStore>),
+}
+
+impl Engine {
+    pub fn is_inlay(self) -> bool {
+        matches!(self, Self::Sqlite | Self::Postgres)
+    }
+
+    pub fn is_sql(self) -> bool {
+        self != Self::Tantivy
+    }
+
+    pub fn on_postgres(self) -> bool {
+        matches!(self, Self::Postgres | Self::Gin)
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Sqlite => "Inlay/SQLite",
+            Self::Postgres => "Inlay/PostgreSQL",
+            Self::Tantivy => "Tantivy",
+            Self::Fts5 => "FTS5",
+            Self::Gin => "GIN",
+        })
+    }
+}
+
+impl From<SqlStore> for Store {
+    fn from(store: SqlStore) -> Self {
+        Self::Sql(store.into())
+    }
+}
+
+impl Store {
+    pub fn load(shop: &Workshop, engine: Engine, name: &str, passages: &[Passage]) -> Result<Self> {
+        Ok(match engine {
+            Engine::Tantivy => Self::Tantivy(TantivyStore::create(shop.path(name))?.into()),
+            _ => SqlStore::load(shop, engine, name, passages)?.into(),
+        })
+    }
+
+    pub fn open(shop: &Workshop, engine: Engine, name: &str) -> Result<Self> {
+        Ok(match engine {
+            Engine::Tantivy => Self::Tantivy(TantivyStore::open(shop.path(name))?.into()),
+            _ => SqlStore::open(shop, engine, name).into(),
+        })
+    }
+
+    /// Builds the index. Tantivy has no table, so it is given the passages again.
+    pub fn index(&mut self, passages: &[Passage], title_weight: f64) -> Result<()> {
+        match self {
+            Self::Sql(store) => store.index(title_weight),
+            Self::Tantivy(store) => store.index(passages),
+        }
+    }
+
+    /// Does now the host's housekeeping, which would otherwise run during a later timing.
+    pub fn settle(&self) {
+        if let Self::Sql(store) = self {
+            store.settle();
+        }
+    }
+
+    pub fn prepare(&self, query: &Query, ask: Ask) -> Result<Prepared<'_>> {
+        match self {
+            Self::Sql(store) => store.prepare(query, ask),
+            Self::Tantivy(store) => store.prepare(query, ask),
+        }
+    }
+
+    /// The ids of the best rows. Tantivy is timed without fetching them.
+    pub fn best_ids(&self, query: &Query, limit: usize) -> Result<Vec<i64>> {
+        let ids = self.prepare(query, Ask::Top(limit))?()?.into_iter().map(|hit| hit.0);
+        match self {
+            Self::Sql(_) => Ok(ids.collect()),
+            Self::Tantivy(store) => ids.map(|document| store.id(document)).collect(),
+        }
+    }
+
+    /// All that is stored, the table included.
+    pub fn bytes(&self) -> Result<u64> {
+        match self {
+            Self::Sql(store) => Ok(store.bytes()),
+            Self::Tantivy(store) => store.bytes(),
+        }
+    }
+
+    /// The process that does the work.
+    pub fn pid(&self) -> u32 {
+        match self {
+            Self::Sql(store) => store.pid(),
+            Self::Tantivy(_) => std::process::id(),
+        }
+    }
+
+    pub fn into_sql(self) -> SqlStore {
+        let Self::Sql(store) = self else { panic!("Tantivy has no SQL") };
+        *store
+    }
+}

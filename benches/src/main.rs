@@ -1,0 +1,100 @@
+//! Times Inlay through SQL on both hosts beside its peers, and checks the answers that it times.
+
+mod corpus;
+mod engines;
+mod exact;
+mod memory;
+mod report;
+mod suites;
+mod workshop;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use corpus::QueryKind;
+use engines::Engine;
+use report::Run;
+use suites::Suite;
+use workshop::Workshop;
+
+/// Times Inlay beside FTS5, GIN and Tantivy. Prints Markdown; progress goes to standard error.
+#[derive(Debug, Parser)]
+pub struct Options {
+    /// The suites to run [default: all]
+    #[arg(long, value_delimiter = ',')]
+    suite: Vec<Suite>,
+    /// The engines to time [default: all]
+    #[arg(long, value_delimiter = ',')]
+    engine: Vec<Engine>,
+    /// The kinds of query to time [default: all]
+    #[arg(long, value_delimiter = ',')]
+    kind: Vec<QueryKind>,
+    /// Passages to index
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1000..))]
+    rows: u32,
+    /// Queries of each kind
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
+    queries: u32,
+    /// Chooses the queries: tune on one seed, report on another
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Seconds that one engine may spend on one row of a table; a slow one gets fewer queries
+    #[arg(long, default_value_t = 2.0)]
+    budget: f64,
+    /// Seconds of each soak
+    #[arg(long, default_value_t = 600)]
+    soak_seconds: u64,
+    /// The weight of titles. Tantivy has one field, its fastest set-up
+    #[arg(long, default_value_t = 3.0)]
+    title_weight: f64,
+    /// The folder of outside data: relevance/NAME/{docs.jsonl,queries.jsonl,qrels.tsv}.gz
+    #[arg(long)]
+    data: Option<PathBuf>,
+    /// The output of build_corpus.py [default: built into the work folder]
+    #[arg(long)]
+    corpus: Option<PathBuf>,
+    /// Where databases are kept between runs (up to 10 GB)
+    #[arg(long, default_value = "/var/tmp/inlay-bench")]
+    work: PathBuf,
+    /// Builds Inlay's kept databases anew, as after a change to how they are written
+    #[arg(long)]
+    rebuild: bool,
+    /// Saves the run as JSON
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Compares two saved runs, and times nothing
+    #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"])]
+    compare: Vec<PathBuf>,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if let [before, after] = &options.compare[..] {
+        print!("{}", report::compare(&Run::load(before)?, &Run::load(after)?));
+        return Ok(());
+    }
+    let workshop = Workshop::open(&options)?;
+    let mut run = Run { about: workshop.describe()?, tables: Vec::new() };
+    println!("{}\n", run.about);
+    for suite in chosen(&options.suite) {
+        for table in suite.run(&workshop)? {
+            println!("{table}");
+            run.tables.push(table);
+        }
+        // After each suite, so that a failure an hour in loses nothing.
+        options.save.as_deref().map(|path| run.save(path)).transpose()?;
+    }
+    Ok(())
+}
+
+/// What the user named, in the usual order; or everything.
+fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {
+    T::value_variants().iter().filter(|v| named.is_empty() || named.contains(v)).cloned().collect()
+}
+
+/// A value as the command line spells it.
+fn spelling(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}

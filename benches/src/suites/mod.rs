@@ -1,0 +1,68 @@
+//! What is measured. A suite fills tables, and states its targets beside its figures.
+
+mod build;
+mod cancel;
+mod relevance;
+mod search;
+mod soak;
+mod write;
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use crate::engines::Ask;
+use crate::report::Table;
+use crate::workshop::Workshop;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Suite {
+    /// Time, extra memory and size; always builds anew
+    Build,
+    /// Five kinds of query, the best 10 rows
+    Top10,
+    /// The same, the best 100 rows
+    Top100,
+    /// The same, counting matches
+    Count,
+    /// The best 10 after a tenth of the rows changed in small commits
+    Churn,
+    /// One-row inserts, updates and deletes
+    Write,
+    /// Commits a second at 1, 2 and 8 PostgreSQL clients
+    Throughput,
+    /// nDCG@10; needs --data
+    Relevance,
+    /// How soon a build and a long search answer a cancel
+    Cancel,
+    /// Searches beside continuous writes, with and without an old open transaction
+    Soak,
+}
+
+impl Suite {
+    pub fn run(self, shop: &Workshop) -> Result<Vec<Table>> {
+        eprintln!("suite {}", crate::spelling(&self));
+        let table = match self {
+            Self::Build => build::run(shop),
+            Self::Top10 => search::run(shop, Ask::Top(10)),
+            Self::Top100 => search::run(shop, Ask::Top(100)),
+            Self::Count => search::run(shop, Ask::Count),
+            Self::Churn => search::after_churn(shop),
+            Self::Write => write::latency(shop),
+            Self::Throughput => write::throughput(shop),
+            Self::Relevance => relevance::run(shop),
+            Self::Cancel => cancel::run(shop),
+            Self::Soak => {
+                return [false, true].map(|old| soak::run(shop, old)).into_iter().collect();
+            }
+        };
+        Ok(vec![table?])
+    }
+}
+
+/// A result, and the microseconds that it took.
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let start = Instant::now();
+    let result = work()?;
+    Ok((result, start.elapsed().as_secs_f64() * 1e6))
+}

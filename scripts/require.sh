@@ -1,0 +1,56 @@
+#!/bin/sh
+# Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
+# Usage: require.sh [sqlite] [demo] [postgres] [test] [bench] [lint]
+set -eu
+
+missing=
+has() { command -v "$1" >/dev/null; }
+need() { missing="$missing $*"; }
+
+has_libclang() {
+    [ -n "${LIBCLANG_PATH:-}" ] || [ "$(uname)" != Linux ] ||
+        find /usr/lib*/ -maxdepth 3 -name 'libclang*.so*' ! -name '*-cpp*' 2>/dev/null | grep -q .
+}
+
+# Whether the folder that pg_config gives for an option holds a file.
+postgres_has() {
+    [ -e "$("${PG_CONFIG:-pg_config}" "$1" 2>/dev/null)/$2" ]
+}
+
+need_postgres() {
+    if [ "${PG_CONFIG:-pg_config}" != pg_config ] && ! has "$PG_CONFIG"; then
+        echo "PG_CONFIG is $PG_CONFIG, which is not a program" >&2
+        exit 1
+    fi
+    version=$("${PG_CONFIG:-pg_config}" --version 2>/dev/null | sed -E 's/^[^0-9]*([0-9]+).*/\1/')
+    has clang || need clang
+    postgres_has --includedir-server postgres.h || need "postgresql-server-dev-${version:-all}"
+    postgres_has --bindir initdb || need "postgresql${version:+-$version}"
+}
+
+has cargo || { echo "Rust is missing: see https://rustup.rs" >&2 && exit 1; }
+has cc || need gcc libc6-dev
+has_libclang || need libclang-dev
+for job; do
+    case $job in
+    sqlite) ;;
+    demo) has sqlite3 || need sqlite3 ;;
+    postgres) need_postgres ;;
+    test) pkg-config --exists sqlite3 2>/dev/null || need pkg-config libsqlite3-dev ;;
+    bench) has python3 || need python3 ;;
+    lint) has shellcheck || need shellcheck ;;
+    *) echo "unknown job: $job" >&2 && exit 2 ;;
+    esac
+done
+[ -n "$missing" ] || exit 0
+
+sudo=sudo
+[ "$(id -u)" != 0 ] || sudo=
+if ! has apt-get || { [ -n "$sudo" ] && ! sudo -n true 2>/dev/null; }; then
+    echo "Some tools are missing. On Debian or Ubuntu: sudo apt-get install$missing" >&2
+    exit 1
+fi
+echo "Installing$missing" >&2
+$sudo apt-get update -qq
+# shellcheck disable=SC2086 # A list of words.
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing
