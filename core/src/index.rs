@@ -1,20 +1,18 @@
 //! An index as a host adapter holds and calls it.
 
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
+use crate::analysis::Analyzer;
 use crate::definition::Definition;
 use crate::host::Host;
-use crate::{Error, Key, Result};
-
-/// A bounded cache of chunks, shared by all the indexes of a connection or thread.
-#[derive(Debug, Default)]
-pub struct Cache {}
-
-impl Cache {
-    pub const DEFAULT_BYTES: usize = 64 << 20;
-
-    pub fn set_capacity(&self, _bytes: usize) {}
-}
+use crate::layout::Layout;
+use crate::options::Options;
+use crate::query::{Query, SearchOptions};
+use crate::search::{Cursor, Hit, RowId, Search};
+use crate::store::{Cache, ReadGuard};
+use crate::view::{Locator, View, ViewCache};
+use crate::{Key, Result, upkeep};
 
 /// When upkeep flushes and how much it merges. Tests shrink these; hosts take the default.
 #[derive(Debug, Clone, Copy)]
@@ -23,13 +21,13 @@ pub struct Tuning {
     pub flush_rows: usize,
     /// A segment is cut when its builder holds this many bytes.
     pub builder_bytes: usize,
-    /// The least work in one step of merging, in postings.
+    /// The least work in one step of merging, roughly in bytes merged.
     pub merge_step: u64,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { flush_rows: 32, builder_bytes: 352 << 20, merge_step: 100_000 }
+        Self { flush_rows: 32, builder_bytes: 400 << 20, merge_step: 100_000 }
     }
 }
 
@@ -37,24 +35,39 @@ impl Default for Tuning {
 /// definition may have changed; a rollback never makes it stale.
 pub struct Index {
     definition: Definition,
+    pub(crate) layout: Layout,
+    pub(crate) analyzer: Analyzer,
+    pub(crate) cache: Rc<Cache>,
+    pub(crate) tuning: Tuning,
+    pub(crate) views: ViewCache,
+    last_search: RefCell<Option<Rc<RowScores>>>,
 }
 
 impl Index {
-    pub fn new(definition: Definition, _cache: Rc<Cache>, _tuning: Tuning) -> Rc<Self> {
-        Rc::new(Self { definition })
+    pub fn new(definition: Definition, cache: Rc<Cache>, tuning: Tuning) -> Rc<Self> {
+        let (layout, analyzer) = (Layout::new(&definition), Analyzer::new(definition.language));
+        let (views, last_search) = Default::default();
+        Rc::new(Self { definition, layout, analyzer, cache, tuning, views, last_search })
     }
 
     pub fn definition(&self) -> &Definition {
         &self.definition
+    }
+
+    pub(crate) fn forget_last_search(&self) {
+        self.last_search.take();
     }
 }
 
 /// An index in one consistent state. Clones share what has been read, so a host that keeps one
 /// for a statement pays once for a function called on every row.
 #[derive(Clone)]
-pub struct OpenIndex {
-    pub(crate) index: Rc<Index>,
-    pub(crate) host: Rc<dyn Host>,
+pub struct OpenIndex(Rc<Open>);
+
+struct Open {
+    index: Rc<Index>,
+    host: Rc<dyn Host>,
+    view: OnceCell<(Rc<View>, ReadGuard)>,
 }
 
 /// What a transaction's triggers queued.
@@ -76,35 +89,123 @@ pub struct SearchRequest<'a> {
     pub only_key: Option<Key>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Hit {
-    pub key: Key,
-    pub score: f64,
-}
-
-/// Yields a search's rows, best first, doing only the work that they need.
-pub struct Cursor {}
-
-impl Iterator for Cursor {
-    type Item = Result<Hit>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        None
-    }
-}
-
 impl OpenIndex {
     pub fn new(index: Rc<Index>, host: Rc<dyn Host>) -> Self {
-        Self { index, host }
+        Self(Rc::new(Open { index, host, view: OnceCell::new() }))
     }
 
-    pub fn search(&self, _request: SearchRequest<'_>) -> Result<Cursor> {
-        Err(Error::Invalid(format!("{}: search is not built yet", self.host.name())))
+    pub fn search(&self, request: SearchRequest<'_>) -> Result<Cursor> {
+        if let Some(key) = request.only_key {
+            let score = self.score(request.query, request.options, &key)?;
+            return Ok(Cursor::of_hits(score.map(|score| Hit { key, score })));
+        }
+        let search = self.prepare(request.query, Options::parse(request.options)?)?;
+        Ok(Cursor::new(self.clone(), Rc::new(search), request.expected_rows))
     }
 
     /// The upkeep that a transaction owes just before it commits: a flush if the queue is long
     /// enough, and a share of merging in proportion to `written`.
-    pub fn upkeep(&self, _written: Written) -> Result<()> {
-        Err(Error::Invalid(format!("{}: upkeep is not built yet", self.index.definition.source)))
+    pub fn upkeep(&self, written: Written) -> Result<()> {
+        upkeep::at_commit(self.index(), self.host(), written)
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.0.index
+    }
+
+    pub(crate) fn host(&self) -> &dyn Host {
+        &*self.0.host
+    }
+
+    /// The rows that the caller may see.
+    pub(crate) fn view(&self) -> Result<&Rc<View>> {
+        if let Some((view, _)) = self.0.view.get() {
+            return Ok(view);
+        }
+        let (index, host) = (self.index(), self.host());
+        host.check_attached()?;
+        let mut view = index.views.view(index, host)?;
+        if host.hides_rows() {
+            view = Rc::new(view.restricted(host)?);
+        }
+        Ok(&self.0.view.get_or_init(|| (view, ReadGuard::new(&index.cache))).0)
+    }
+
+    /// Readies a search, given that `options` holds nothing but search options.
+    pub(crate) fn prepare(&self, query: Option<&str>, mut options: Options) -> Result<Search> {
+        let index = self.index();
+        let search_options = SearchOptions::take(index, &mut options)?;
+        options.finish()?;
+        let query = Query::parse(index, query.unwrap_or_default(), &search_options)?;
+        Search::new(&index.layout, self.host(), self.view()?.clone(), query, &search_options)
+    }
+
+    pub(crate) fn locate(&self, key: &Key) -> Result<Option<RowId>> {
+        let found = Locator::new(&self.view()?.segments, self.host()).find(key)?;
+        Ok(found.map(|(segment, row)| RowId { segment, row }))
+    }
+
+    /// One row's score, if it matches.
+    pub(crate) fn score(
+        &self,
+        query: Option<&str>,
+        options: Option<&str>,
+        key: &Key,
+    ) -> Result<Option<f64>> {
+        let scores = self.prepare_for_rows(query, options)?;
+        self.locate(key)?.map_or(Ok(None), |id| scores.of(self.host(), id))
+    }
+
+    /// Like [`OpenIndex::prepare`], but keeps the search for the next call.
+    pub(crate) fn prepare_for_rows(
+        &self,
+        query: Option<&str>,
+        options: Option<&str>,
+    ) -> Result<Rc<RowScores>> {
+        let view = self.view()?;
+        let is_same = |last: &Rc<RowScores>| {
+            Rc::ptr_eq(&last.search.view, view)
+                && last.query.as_deref() == query
+                && last.options.as_deref() == options
+        };
+        let scores = match self.index().last_search.take().filter(is_same) {
+            Some(last) => last,
+            None => Rc::new(RowScores {
+                search: self.prepare(query, Options::parse(options)?)?,
+                query: query.map(str::to_owned),
+                options: options.map(str::to_owned),
+                asked: Cell::new(0),
+                all: OnceCell::new(),
+            }),
+        };
+        self.index().last_search.replace(Some(scores.clone()));
+        Ok(scores)
+    }
+}
+
+/// A search that is asked about one row after another, as by a function in a `WHERE`.
+pub(crate) struct RowScores {
+    query: Option<String>,
+    options: Option<String>,
+    pub search: Search,
+    asked: Cell<u64>,
+    /// Every match in order of row, once that is the cheaper way.
+    all: OnceCell<Vec<(RowId, f64)>>,
+}
+
+impl RowScores {
+    fn of(&self, host: &dyn Host, id: RowId) -> Result<Option<f64>> {
+        if self.all.get().is_none()
+            && self.asked.replace(self.asked.get() + 1) >= self.search.cost_of_all()
+        {
+            let mut all = self.search.top(host, usize::MAX)?;
+            all.sort_unstable_by_key(|(id, _)| *id);
+            self.all.get_or_init(|| all);
+        }
+        if let Some(all) = self.all.get() {
+            return Ok(all.binary_search_by_key(&id, |(id, _)| *id).ok().map(|at| all[at].1));
+        }
+        let (matches, shares) = self.search.examine(host, id)?;
+        Ok(matches.then(|| shares.iter().fold(0.0, |sum, share| sum + share.1)))
     }
 }

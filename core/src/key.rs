@@ -1,18 +1,19 @@
 //! A row's key, encoded so that comparing bytes compares keys.
 //!
-//! Each part is a tag and a body. Integers and reals are 8 big-endian bytes, flipped to sort.
+//! Each part is a tag and a body. An integer is 8 big-endian bytes, flipped to sort. A real, which
+//! only SQLite lets into a key, is its floor as an integer, then `FE` and its own 8 bytes.
 //! Text and bytes end in `00`, and write a zero byte as `00 FF`.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Value, limits};
 
 const NULL: u8 = 1;
 const INTEGER: u8 = 2;
-const REAL: u8 = 3;
-const TEXT: u8 = 4;
-const BYTES: u8 = 5;
+const TEXT: u8 = 3;
+const BYTES: u8 = 4;
+const REAL: u8 = 0xFE;
 const ESCAPED_ZERO: u8 = 0xFF;
 const SIGN: u64 = 1 << 63;
 
@@ -69,6 +70,28 @@ impl Key {
         Ok(if parts.len() == 1 { parts.remove(0) } else { parts.into() })
     }
 
+    /// The key as a function takes it: as [`Key::to_json`], but a lone string has no quotes.
+    pub(crate) fn to_text(&self) -> Result<Option<String>> {
+        Ok(match self.to_json()? {
+            serde_json::Value::Null => None,
+            serde_json::Value::String(text) => Some(text),
+            other => Some(other.to_string()),
+        })
+    }
+
+    /// Why a row with this key cannot be indexed.
+    pub(crate) fn problem(&self) -> Option<String> {
+        if self.0.len() > limits::KEY_BYTES {
+            let (bytes, limit) = (self.0.len(), limits::KEY_BYTES);
+            return Some(format!(
+                "the key's {bytes} bytes are over the limit of {limit}; shorten it"
+            ));
+        }
+        let may_hold_null = self.as_integer().is_none() && self.0.contains(&NULL);
+        (may_hold_null && self.parts().is_ok_and(|parts| parts.contains(&Value::Null)))
+            .then(|| "the key is NULL; give the row a key".to_owned())
+    }
+
     fn push(&mut self, part: &Value<'_>) {
         match part {
             Value::Null => self.0.push(NULL),
@@ -76,6 +99,7 @@ impl Key {
             Value::Integer(value) => self.push_number(INTEGER, *value as u64 ^ SIGN),
             Value::Real(value) => {
                 let bits = value.to_bits();
+                self.push(&Value::Integer(value.floor() as i64));
                 self.push_number(REAL, if bits & SIGN == 0 { bits ^ SIGN } else { !bits });
             }
             Value::Text(bytes) => self.push_string(TEXT, bytes),
@@ -106,8 +130,10 @@ impl Key {
 fn take_part(rest: &mut &[u8]) -> Option<Value<'static>> {
     Some(match *rest.split_off_first()? {
         NULL => Value::Null,
-        INTEGER => Value::Integer((take_number(rest)? ^ SIGN) as i64),
-        REAL => {
+        INTEGER => {
+            let floor = (take_number(rest)? ^ SIGN) as i64;
+            let Some(real) = rest.strip_prefix(&[REAL]) else { return Some(Value::Integer(floor)) };
+            *rest = real;
             let bits = take_number(rest)?;
             Value::Real(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN }))
         }
@@ -141,11 +167,11 @@ mod tests {
     fn keys_sort_as_their_parts_and_come_back_whole() {
         let ascending: Vec<Vec<Value>> = vec![
             vec![i64::MIN.into()],
+            vec![(-2.5).into()],
             vec![(-1i64).into()],
             vec![0i64.into(), "b".into()],
+            vec![0.5.into(), "a".into()],
             vec![i64::MAX.into()],
-            vec![(-2.5).into()],
-            vec![0.5.into()],
             vec!["".into(), 9i64.into()],
             vec!["a".into(), "z".into()],
             vec!["a\0".into(), "a".into()],

@@ -2,20 +2,38 @@
 //! [`host::Host`], registers [`sql::FUNCTIONS`], and converts values.
 
 pub mod analysis;
+mod build;
 pub mod definition;
+mod effort;
 mod error;
 pub mod host;
 mod index;
 mod key;
+mod layout;
 pub mod limits;
+mod manifest;
 pub mod memory;
+mod merge;
 mod options;
+mod passage;
+mod query;
+mod rows;
+mod search;
+mod segment;
+mod simd;
 pub mod sql;
+mod store;
+mod upkeep;
 mod value;
+mod verify;
+mod view;
 
 pub use error::{Error, Result};
-pub use index::{Cache, Cursor, Hit, Index, OpenIndex, SearchRequest, Tuning, Written};
+pub use index::{Index, OpenIndex, SearchRequest, Tuning, Written};
 pub use key::Key;
+pub use manifest::FORMAT_VERSION;
+pub use search::{Cursor, Hit};
+pub use store::Cache;
 pub use value::Value;
 
 /// The version of this release, as `inlay_version()` reports it.

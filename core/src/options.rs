@@ -65,6 +65,15 @@ impl Options {
         })
     }
 
+    pub fn take_flag(&mut self, name: &'static str) -> Result<bool> {
+        Ok(self.take(name, "true or false")?.unwrap_or(false))
+    }
+
+    /// The option `limit`.
+    pub fn take_limit(&mut self, default: usize) -> Result<usize> {
+        Ok(self.take("limit", "a whole number, 0 or more")?.unwrap_or(default))
+    }
+
     pub fn finish(self) -> Result<()> {
         match self.given.keys().next() {
             Some(name) => Err(Error::unknown("option", name, self.known)),

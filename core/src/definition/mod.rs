@@ -48,8 +48,7 @@ pub enum FieldKind {
 }
 
 impl Definition {
-    pub(crate) fn new(table: &Table, fields: &str, options: Option<&str>) -> Result<Self> {
-        let mut options = Options::parse(options)?;
+    pub(crate) fn new(table: &Table, fields: &str, mut options: Options) -> Result<Self> {
         let key = options.take::<OneOrMany<String>>("key", "a column or a list of columns")?;
         let language = options.take::<String>("language", "the name of a language")?;
         let (k1, b) = take_bm25_parameters(&mut options)?;
@@ -92,6 +91,23 @@ impl Definition {
         shown
     }
 
+    /// The text fields' names and weights, in order.
+    pub(crate) fn text_fields(&self) -> impl Iterator<Item = (&str, f64)> + Clone {
+        self.fields.iter().filter_map(|field| match field.kind {
+            FieldKind::Text { weight } => Some((field.name.as_str(), weight)),
+            FieldKind::Value => None,
+        })
+    }
+
+    /// The number of the text field called `name`, in any case if none is called exactly that.
+    pub(crate) fn text_field(&self, name: &str) -> Option<u8> {
+        position_of(self.text_fields().map(|field| field.0), name).map(|field| field as u8)
+    }
+
+    pub(crate) fn weights(&self) -> Vec<f64> {
+        self.text_fields().map(|(_, weight)| weight).collect()
+    }
+
     /// The `fields` argument that would create these fields.
     pub(crate) fn fields_text(&self) -> String {
         self.fields.iter().map(fields::spell).collect::<Vec<_>>().join(", ")
@@ -114,6 +130,11 @@ impl Field {
     pub fn sql(&self) -> String {
         self.expression.clone().unwrap_or_else(|| quote_name(&self.name))
     }
+}
+
+fn position_of<'a>(mut names: impl Iterator<Item = &'a str> + Clone, name: &str) -> Option<usize> {
+    let exact = names.clone().position(|other| other == name);
+    exact.or_else(|| names.position(|other| other.to_lowercase() == name.to_lowercase()))
 }
 
 /// The options `k1` and `b`, which an index and a query share.

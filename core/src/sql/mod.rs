@@ -1,5 +1,13 @@
 //! Every SQL function, described once. A host registers [`FUNCTIONS`] and converts values.
 
+mod arguments;
+mod catalogue;
+mod define;
+mod inspect;
+mod score;
+
+use self::arguments::Arguments;
+pub use self::catalogue::FUNCTIONS;
 use crate::host::Database;
 use crate::{Result, Value};
 
@@ -11,13 +19,13 @@ pub struct Function {
     pub parameters: &'static [Parameter],
     pub returns: Returns,
     pub effect: Effect,
-    body: fn(&dyn Database, &[Value<'_>]) -> Result<Output>,
+    body: fn(&Arguments<'_>) -> Result<Output>,
 }
 
 impl Function {
     /// Runs the function. Optional arguments may be left out or NULL, and no function is strict.
     pub fn call(&self, database: &dyn Database, arguments: &[Value<'_>]) -> Result<Output> {
-        (self.body)(database, arguments)
+        (self.body)(&Arguments { database, parameters: self.parameters, values: arguments })
     }
 }
 
@@ -69,11 +77,14 @@ pub enum Output {
     Rows(Rows),
 }
 
-pub static FUNCTIONS: &[Function] = &[Function {
-    name: "inlay_version",
-    about: "The version of Inlay",
-    parameters: &[],
-    returns: Returns::Value(Type::Text),
-    effect: Effect::Pure,
-    body: |_, _| Ok(Output::Value(crate::VERSION.into())),
-}];
+impl Output {
+    fn rows(rows: impl IntoIterator<Item = Vec<Value<'static>>, IntoIter: 'static>) -> Self {
+        Self::Rows(Box::new(rows.into_iter().map(Ok)))
+    }
+}
+
+impl<T: Into<Value<'static>>> From<T> for Output {
+    fn from(value: T) -> Self {
+        Self::Value(value.into())
+    }
+}

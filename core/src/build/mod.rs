@@ -1,0 +1,306 @@
+//! Turns source rows, in any order, into a segment.
+
+mod occurrences;
+mod term_writer;
+mod vocabulary;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use self::occurrences::{Occurrence, Occurrences};
+pub(crate) use self::term_writer::TermWriter;
+use self::vocabulary::{Target, Vocabulary};
+use crate::definition::FieldKind;
+use crate::effort::Effort;
+use crate::host::{Chunks, Row};
+use crate::index::Index;
+use crate::segment::keys::KeyWriter;
+use crate::segment::terms::failure;
+use crate::segment::words::WordWriter;
+use crate::segment::{
+    FIRST_FIELD_COLUMN, Files, HASH_BITS, HASH_COLUMN, LENGTH_COLUMN, MAX_STORED_LENGTH, Parts,
+    SegmentMeta,
+};
+use crate::store::FileWriter;
+use crate::store::column::{self, width_of};
+use crate::{Error, Key, Result, Value, limits};
+
+/// Enough of an error to act on.
+const MESSAGE_BYTES: usize = 400;
+
+pub(crate) struct Builder<'a> {
+    index: &'a Index,
+    vocabulary: Vocabulary,
+    occurrences: Occurrences,
+    keys: Vec<Key>,
+    long_key_bytes: usize,
+    /// As [`Parts::columns`], in order of arrival.
+    columns: Vec<Vec<u32>>,
+    has_failures: bool,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(index: &'a Index) -> Self {
+        let fields = index.layout.units.len();
+        Self {
+            index,
+            vocabulary: Vocabulary::default(),
+            occurrences: Occurrences::new(fields),
+            keys: Vec::new(),
+            long_key_bytes: 0,
+            columns: vec![Vec::new(); FIRST_FIELD_COLUMN + fields],
+            has_failures: false,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    /// Roughly the memory in use.
+    pub fn bytes(&self) -> usize {
+        let per_row = size_of::<Key>() + 4 * self.columns.len() + 16;
+        self.vocabulary.bytes()
+            + self.occurrences.bytes()
+            + self.keys.len() * per_row
+            + self.long_key_bytes
+    }
+
+    pub fn add(&mut self, row: &Row<'_>, effort: &Effort<'_>) -> Result<()> {
+        let number = self.keys.len() as u32;
+        self.columns.iter_mut().for_each(|column| column.push(0));
+        self.columns[HASH_COLUMN][number as usize] = content_hash(row);
+        self.long_key_bytes += row.key.as_bytes().len().saturating_sub(16);
+        self.keys.push(row.key.clone());
+        if let Some(problem) = row.key.problem() {
+            self.mark(number, failure::UNKEYED);
+            self.fail(number, &problem);
+            return Ok(());
+        }
+        let (mut text_field, mut length) = (0, 0);
+        for (field, value) in self.index.definition().fields.iter().zip(row.fields) {
+            let text = match value.as_ref().map(Value::to_text) {
+                Ok(Some(text)) if text.len() > limits::FIELD_BYTES => Err(format!(
+                    "its {} bytes are over the limit of {}; shorten or split it",
+                    text.len(),
+                    limits::FIELD_BYTES
+                )),
+                Ok(text) => Ok(text),
+                Err(error) => Err(error.clone()),
+            };
+            let text = text.unwrap_or_else(|error| {
+                self.fail(number, &format!("field \"{}\": {error}", field.name));
+                None
+            });
+            if let FieldKind::Text { .. } = field.kind {
+                let words =
+                    self.add_text(number, text_field as u8, &text.unwrap_or_default(), effort)?;
+                self.columns[FIRST_FIELD_COLUMN + text_field][number as usize] = words;
+                length += u64::from(words) * u64::from(self.index.layout.units[text_field]);
+                text_field += 1;
+            }
+        }
+        self.columns[LENGTH_COLUMN][number as usize] = length.min(MAX_STORED_LENGTH.into()) as u32;
+        effort.spend(50)
+    }
+
+    /// Returns the text's length in words.
+    fn add_text(&mut self, row: u32, field: u8, text: &str, effort: &Effort<'_>) -> Result<u32> {
+        let (analyzer, mut length) = (&self.index.analyzer, 0);
+        analyzer.tokenize(text, |token| {
+            let target = self.vocabulary.target(analyzer, text, token.start, token.end);
+            self.occurrences.push(target, row, field, token.ordinal);
+            length = token.ordinal + 1;
+        });
+        effort.spend(text.len()).map(|()| length)
+    }
+
+    fn fail(&mut self, row: u32, message: &str) {
+        let message = &message[..message.floor_char_boundary(MESSAGE_BYTES)];
+        self.mark(row, &[failure::MESSAGE, message.as_bytes()].concat());
+    }
+
+    fn mark(&mut self, row: u32, term: &[u8]) {
+        let term = self.vocabulary.bare_term(term);
+        self.occurrences.push(Target { term, form: 0 }, row, 0, 0);
+        self.has_failures = true;
+    }
+
+    pub fn finish(mut self, chunks: &dyn Chunks, effort: &Effort<'_>) -> Result<SegmentMeta> {
+        self.vocabulary.forget_tokens();
+        let mut files = Files::new()?;
+        let order = self.key_order()?;
+        let sum = |lengths: &Vec<u32>| lengths.iter().map(|&length| u64::from(length)).sum();
+        let mut parts = Parts {
+            rows: order.len() as u32,
+            total_lengths: self.columns[FIRST_FIELD_COLUMN..].iter().map(sum).collect(),
+            has_failures: self.has_failures,
+            ..Parts::default()
+        };
+        parts.keys = self.write_keys(&mut files.main, &order);
+        for (index, values) in self.columns.iter().enumerate() {
+            let values: Vec<u64> =
+                order.iter().map(|&arrival| values[arrival as usize].into()).collect();
+            let width = if index == HASH_COLUMN {
+                HASH_BITS
+            } else {
+                width_of(values.iter().fold(0, |all, value| all | value))
+            };
+            parts.columns.push(column::append(&mut files.main, width, &values));
+            files.spill(chunks)?;
+            effort.spend(values.len())?;
+        }
+        let mut row_of = vec![0; order.len()];
+        (0..).zip(&order).for_each(|(row, &arrival)| row_of[arrival as usize] = row);
+        let renumbered = (!order.is_sorted()).then_some(&row_of[..]);
+        self.write_dictionaries(&mut files, &mut parts, renumbered, chunks, effort)?;
+        Ok(SegmentMeta { files: files.finish(chunks)?, parts })
+    }
+
+    /// For each row of the segment, when it arrived.
+    fn key_order(&self) -> Result<Vec<u32>> {
+        let mut order: Vec<u32> = (0..self.keys.len() as u32).collect();
+        let key = |arrival: u32| &self.keys[arrival as usize];
+        order.sort_unstable_by_key(|&arrival| key(arrival));
+        match order.windows(2).find(|pair| key(pair[0]) == key(pair[1])) {
+            Some(pair) => Err(Error::Invalid(format!(
+                "two rows have the key {}; choose a key that is unique",
+                key(pair[0]).to_json()?
+            ))),
+            None => Ok(order),
+        }
+    }
+
+    fn write_keys(&mut self, file: &mut FileWriter, order: &[u32]) -> crate::segment::keys::Keys {
+        let keys = std::mem::take(&mut self.keys);
+        let integers = keys.iter().try_fold((i64::MAX, i64::MIN), |(least, most), key| {
+            key.as_integer().map(|key| (least.min(key), most.max(key)))
+        });
+        let mut writer = KeyWriter::new(file, integers, order.len() as u32);
+        order.iter().for_each(|&arrival| writer.push(file, &keys[arrival as usize]));
+        writer.finish(file)
+    }
+
+    fn write_dictionaries(
+        &self,
+        files: &mut Files<FileWriter>,
+        parts: &mut Parts,
+        renumbered: Option<&[u32]>,
+        chunks: &dyn Chunks,
+        effort: &Effort<'_>,
+    ) -> Result<()> {
+        let vocabulary = &self.vocabulary;
+        let (first_forms, form_words) = vocabulary.words_by_term();
+        let mut writer =
+            TermWriter::new(&self.index.layout.units, &parts.total_lengths, parts.rows);
+        let mut tally = WordTally::new(writer.field_count(), vocabulary.words.len());
+        let mut reordered = Vec::new();
+        for term in vocabulary.terms.sorted() {
+            let forms = &form_words[first_forms[term as usize] as usize..]
+                [..vocabulary.form_counts[term as usize] as usize];
+            tally.start_term(forms.len());
+            let mut last_row = None;
+            let mut write = |row: u32, occurrence: Occurrence| {
+                if last_row.replace(row) != Some(row) {
+                    writer.start_row(
+                        files,
+                        row,
+                        self.columns[LENGTH_COLUMN][occurrence.row as usize],
+                    );
+                }
+                writer.push_place(occurrence.field, occurrence.place);
+                tally.count(occurrence);
+            };
+            let mut written = 0;
+            match renumbered {
+                None => self
+                    .occurrences
+                    .of(term)
+                    .inspect(|_| written += 1)
+                    .for_each(|found| write(found.row, found)),
+                Some(row_of) => {
+                    reordered.extend(
+                        self.occurrences.of(term).map(|found| (row_of[found.row as usize], found)),
+                    );
+                    reordered.sort_by_key(|(row, _)| *row);
+                    written = 3 * reordered.len();
+                    reordered.drain(..).for_each(|(row, found)| write(row, found));
+                }
+            }
+            writer.finish_term(
+                files,
+                vocabulary.terms.get(term),
+                forms.iter().map(|&word| vocabulary.words.get(word)),
+            );
+            tally.finish_term(forms);
+            files.spill(chunks)?;
+            effort.spend(30 + 2 * written)?;
+        }
+        parts.terms = writer.finish(files);
+
+        let mut writer = WordWriter::default();
+        for word in vocabulary.words.sorted() {
+            let term = vocabulary.terms.get(vocabulary.targets[word as usize].term);
+            writer.push(&mut files.main, vocabulary.words.get(word), term, tally.counts_of(word));
+            files.spill(chunks)?;
+            effort.spend(15)?;
+        }
+        parts.words = writer.finish(&mut files.main);
+        Ok(())
+    }
+}
+
+/// Counts the rows that hold each word in each field, a term at a time.
+struct WordTally {
+    fields: usize,
+    /// By form and field of the current term: the last row counted, and the count.
+    current: Vec<(u32, u32)>,
+    counts: Vec<(u8, u32)>,
+    /// By word: its range of `counts`.
+    ranges: Vec<(u32, u32)>,
+}
+
+impl WordTally {
+    fn new(fields: usize, words: usize) -> Self {
+        Self { fields, current: Vec::new(), counts: Vec::new(), ranges: vec![(0, 0); words] }
+    }
+
+    fn start_term(&mut self, forms: usize) {
+        self.current.clear();
+        self.current.resize(forms.max(1) * self.fields, (u32::MAX, 0));
+    }
+
+    #[inline]
+    fn count(&mut self, found: Occurrence) {
+        let (last_row, rows) =
+            &mut self.current[found.place.form as usize * self.fields + usize::from(found.field)];
+        *rows += u32::from(std::mem::replace(last_row, found.row) != found.row);
+    }
+
+    fn finish_term(&mut self, forms: &[u32]) {
+        for (&word, fields) in forms.iter().zip(self.current.chunks(self.fields)) {
+            let start = self.counts.len() as u32;
+            self.counts.extend(
+                (0..=u8::MAX)
+                    .zip(fields)
+                    .map(|(field, tally)| (field, tally.1))
+                    .filter(|count| count.1 > 0),
+            );
+            self.ranges[word as usize] = (start, self.counts.len() as u32);
+        }
+    }
+
+    fn counts_of(&self, word: u32) -> &[(u8, u32)] {
+        let (start, end) = self.ranges[word as usize];
+        &self.counts[start as usize..end as usize]
+    }
+}
+
+/// A short hash of a row's indexed content, by which a change behind the triggers' back is found.
+pub(crate) fn content_hash(row: &Row<'_>) -> u32 {
+    let hash =
+        row.fields.iter().fold(0u64, |seed, value| match value.as_ref().map(Value::to_text) {
+            Ok(Some(text)) => xxh3_64_with_seed(text.as_bytes(), seed),
+            Ok(None) | Err(_) => xxh3_64_with_seed(&[value.is_ok().into()], !seed),
+        });
+    (hash >> (64 - HASH_BITS)) as u32
+}

@@ -1,0 +1,145 @@
+//! Every term's occurrences while a segment is built, at about three bytes each.
+//!
+//! Each term appends to a chain of slices of one arena. An occurrence is up to three varints: the
+//! gap in rows with the low bits of its *variant* (its form and field), the position, and the rest
+//! of the variant if it has more. A zero byte and an address lead to the next slice.
+
+use super::vocabulary::Target;
+use crate::segment::Place;
+use crate::store::varint;
+
+const FIRST_SLICE: u32 = 16;
+const LARGEST_SLICE: u32 = 2048;
+const LINK_BYTES: u32 = 5;
+const ESCAPE: u64 = 3;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Occurrence {
+    pub row: u32,
+    pub field: u8,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Chain {
+    start: u32,
+    end: u32,
+    last_row: u32,
+    room: u16,
+    slice: u16,
+}
+
+pub(super) struct Occurrences {
+    arena: Vec<u8>,
+    chains: Vec<Chain>,
+    field_bits: u32,
+    record: Vec<u8>,
+}
+
+impl Occurrences {
+    pub fn new(fields: usize) -> Self {
+        let field_bits = fields.next_power_of_two().trailing_zeros();
+        Self { arena: Vec::new(), chains: Vec::new(), field_bits, record: Vec::new() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.arena.len() + size_of_val(&self.chains[..])
+    }
+
+    #[inline]
+    pub fn push(&mut self, target: Target, row: u32, field: u8, position: u32) {
+        if self.chains.len() <= target.term as usize {
+            self.chains.resize(target.term as usize + 1, Chain::default());
+        }
+        let chain = &mut self.chains[target.term as usize];
+        let variant = u64::from(target.form) << self.field_bits | u64::from(field);
+        let head = (u64::from(row - chain.last_row) + 1) << 2 | variant.min(ESCAPE);
+        chain.last_row = row;
+        if head >= 1 << 28 || position >= 1 << 21 || variant >= 1 << 7 {
+            return self.push_wide(target.term, head, position, variant);
+        }
+        let (mut record, mut length) = short_varint(head as u32);
+        let (packed, more) = short_varint(position);
+        record |= packed << (8 * length);
+        length += more;
+        record |= (variant * u64::from(variant >= ESCAPE)) << (8 * length);
+        length += u32::from(variant >= ESCAPE);
+        let at = chain.reserve(&mut self.arena, length);
+        self.arena[at..at + 8].copy_from_slice(&record.to_le_bytes());
+    }
+
+    #[cold]
+    fn push_wide(&mut self, term: u32, head: u64, position: u32, variant: u64) {
+        self.record.clear();
+        varint::put(&mut self.record, head);
+        varint::put(&mut self.record, position.into());
+        if variant >= ESCAPE {
+            varint::put(&mut self.record, variant);
+        }
+        let at = self.chains[term as usize].reserve(&mut self.arena, self.record.len() as u32);
+        self.arena[at..][..self.record.len()].copy_from_slice(&self.record);
+    }
+
+    /// A term's occurrences, in the order pushed.
+    pub fn of(&self, term: u32) -> impl Iterator<Item = Occurrence> {
+        let chain = self.chains[term as usize];
+        let (mut rest, mut row) = (&self.arena[chain.start as usize..], 0);
+        let left_at_end = self.arena.len() - chain.end as usize;
+        std::iter::from_fn(move || {
+            if rest.len() == left_at_end {
+                return None;
+            }
+            if let [0, link @ ..] = rest {
+                rest = &self.arena[u32::from_le_bytes(*link.first_chunk()?) as usize..];
+            }
+            let (head, position) = (varint::take(&mut rest)?, varint::take(&mut rest)? as u32);
+            let variant =
+                if head & ESCAPE == ESCAPE { varint::take(&mut rest)? } else { head & ESCAPE };
+            row += (head >> 2) as u32 - 1;
+            let field = (variant & !(u64::MAX << self.field_bits)) as u8;
+            Some(Occurrence {
+                row,
+                field,
+                place: Place { position, form: (variant >> self.field_bits) as u32 },
+            })
+        })
+    }
+}
+
+impl Chain {
+    /// Takes `length` bytes, behind which there is room for a link, and for a whole word to be stored.
+    #[inline]
+    fn reserve(&mut self, arena: &mut Vec<u8>, length: u32) -> usize {
+        if u32::from(self.room) < (length + LINK_BYTES).max(8) {
+            self.grow(arena, length);
+        }
+        self.room -= length as u16;
+        self.end += length;
+        (self.end - length) as usize
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, arena: &mut Vec<u8>, length: u32) {
+        let size = (u32::from(self.slice) * 3 / 2)
+            .clamp(FIRST_SLICE, LARGEST_SLICE)
+            .max(length + LINK_BYTES);
+        let next = arena.len() as u32;
+        arena.resize((next + size) as usize, 0);
+        match self.slice {
+            0 => self.start = next,
+            _ => arena[self.end as usize + 1..][..4].copy_from_slice(&next.to_le_bytes()),
+        }
+        (self.end, self.room, self.slice) = (next, size as u16, size as u16);
+    }
+}
+
+/// The varint of a value under 2^28, and its length, without a branch.
+#[inline]
+fn short_varint(value: u32) -> (u64, u32) {
+    let length = ((value | 1).ilog2() * 37 >> 8) + 1;
+    let spread = value & 0x7F
+        | (value << 1) & 0x7F00
+        | (value << 2) & 0x7F_0000
+        | (value << 3) & 0x7F00_0000;
+    (u64::from(spread | 0x0080_8080 >> (32 - 8 * length)), length)
+}

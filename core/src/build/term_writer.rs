@@ -1,0 +1,269 @@
+//! Writes terms and their postings, in the layouts that `segment` reads. Building and merging both
+//! end here.
+
+use serde::{Deserialize, Serialize};
+
+use crate::segment::terms::{Location, Term};
+use crate::segment::{BlockSummary, Files, Place};
+use crate::simd::BLOCK;
+use crate::store::column::{self, pack, width_of};
+use crate::store::tree::{Tree, TreeWriter};
+use crate::store::{CHUNK_DATA, FileWriter, varint};
+
+const FLAG: u8 = 0x80;
+/// A lone block this small goes in the dictionary, which saves its address and a read.
+const INLINE_BYTES: usize = 32;
+/// A block with under one row in this many carries their lengths: it would otherwise be scored
+/// from lengths scattered over many chunks.
+const SPARSE: usize = 16;
+const HEADER_BYTES: usize = 32;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct TermWriter {
+    units: Vec<u32>,
+    typical_length: f32,
+    dictionary: TreeWriter,
+    term_rows: u32,
+    blocks: Vec<BlockSummary>,
+    /// The postings not yet in a block.
+    rows: Vec<u32>,
+    lengths: Vec<u32>,
+    fields: Vec<FieldPostings>,
+    /// The fields that hold any of them.
+    used: Vec<u8>,
+    #[serde(skip)]
+    scratch: Scratch,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct FieldPostings {
+    counts: Vec<u32>,
+    places: Vec<Place>,
+}
+
+#[derive(Debug, Default)]
+struct Scratch {
+    block: Vec<u8>,
+    places: Vec<u64>,
+    forms: Vec<u8>,
+    entry: Vec<u8>,
+}
+
+impl TermWriter {
+    pub fn new(units: &[u32], total_lengths: &[u64], rows: u32) -> Self {
+        let total: f32 =
+            units.iter().zip(total_lengths).map(|(&unit, &sum)| unit as f32 * sum as f32).sum();
+        // Failures are postings of field 0, even in an index without text.
+        let units = if units.is_empty() { vec![1] } else { units.to_vec() };
+        let fields =
+            vec![FieldPostings { counts: vec![0; BLOCK], places: Vec::new() }; units.len()];
+        Self { units, typical_length: total / rows.max(1) as f32, fields, ..Self::default() }
+    }
+
+    pub fn field_count(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// Starts the posting of a row above all before it. At least one place must follow.
+    #[inline]
+    pub fn start_row(&mut self, files: &mut Files<FileWriter>, row: u32, length: u32) {
+        if self.rows.len() == BLOCK {
+            self.write_blocks(files);
+        }
+        self.rows.push(row);
+        self.lengths.push(length);
+        self.term_rows += 1;
+    }
+
+    #[inline]
+    pub fn push_place(&mut self, field: u8, place: Place) {
+        let postings = &mut self.fields[usize::from(field)];
+        if postings.places.is_empty() {
+            self.used.push(field);
+        }
+        postings.counts[self.rows.len() - 1] += 1;
+        postings.places.push(place);
+    }
+
+    /// Ends a term, which must sort above all before it. One without rows leaves no trace.
+    pub fn finish_term<'f>(
+        &mut self,
+        files: &mut Files<FileWriter>,
+        term: &[u8],
+        forms: impl ExactSizeIterator<Item = &'f [u8]>,
+    ) {
+        if self.term_rows == 0 {
+            return;
+        }
+        self.used.sort_unstable();
+        let location = if self.blocks.is_empty() && self.fitting_rows() == self.rows.len() {
+            self.encode_block(&mut files.positions, self.rows.len());
+            self.drop_front(self.rows.len());
+            match &self.scratch.block[..] {
+                block if block.len() <= INLINE_BYTES => Location::Inline(block),
+                block => Location::Block(files.postings.append_whole(block)),
+            }
+        } else {
+            self.write_blocks(files);
+            let address = files.postings.append(&BlockSummary::encode(&self.blocks));
+            Location::Directory {
+                blocks: self.blocks.len() as u32,
+                first_address: self.blocks[0].address,
+                address,
+            }
+        };
+        let (listed, entry) = (&mut self.scratch.forms, &mut self.scratch.entry);
+        listed.clear();
+        entry.clear();
+        let is_lone = forms.len() == 1;
+        forms
+            .filter(|form| !(is_lone && *form == term))
+            .for_each(|form| varint::put_relative(listed, term, form));
+        Term::put(entry, std::mem::take(&mut self.term_rows), listed, location);
+        self.dictionary.push(&mut files.main, term, entry, &[]);
+        self.blocks.clear();
+    }
+
+    pub fn finish(&mut self, files: &mut Files<FileWriter>) -> Tree {
+        self.dictionary.finish(&mut files.main)
+    }
+
+    fn write_blocks(&mut self, files: &mut Files<FileWriter>) {
+        self.used.sort_unstable();
+        while !self.rows.is_empty() {
+            let count = self.fitting_rows();
+            self.encode_block(&mut files.positions, count);
+            let address = files.postings.append_whole(&self.scratch.block);
+            let mut weighted = [0u32; BLOCK];
+            for &field in &self.used {
+                let (unit, postings) =
+                    (self.units[usize::from(field)], &self.fields[usize::from(field)]);
+                for (sum, count) in weighted.iter_mut().zip(&postings.counts) {
+                    *sum += unit * count.min(&255);
+                }
+            }
+            let rows = weighted.into_iter().zip(self.lengths[..count].iter().copied());
+            self.blocks.push(BlockSummary::new(
+                self.rows[count - 1],
+                address,
+                rows,
+                self.typical_length,
+            ));
+            self.drop_front(count);
+        }
+    }
+
+    /// How many of the waiting rows surely fit a chunk: all, unless very many fields hold the term.
+    fn fitting_rows(&self) -> usize {
+        if self.used.len() <= 4 {
+            return self.rows.len();
+        }
+        let widths = self.used.iter().map(|&field| {
+            usize::from(width_of(
+                self.fields[usize::from(field)].counts.iter().copied().max().unwrap_or(0).into(),
+            ))
+        });
+        let room = CHUNK_DATA - HEADER_BYTES - 3 * self.used.len();
+        self.rows.len().min(room * 8 / (64 + widths.sum::<usize>()))
+    }
+
+    /// Encodes the first `count` rows into the scratch block, and writes their places.
+    fn encode_block(&mut self, positions: &mut FileWriter, count: usize) {
+        let (rows, lengths) = (&self.rows[..count], &self.lengths[..count]);
+        let fields = || self.used.iter().map(|&field| (field, &self.fields[usize::from(field)]));
+        let span = (rows[count - 1] - rows[0]) as usize + 1;
+        let gaps = || rows.windows(2).map(|pair| pair[1] - pair[0] - 1);
+        let gap_width = width_of(gaps().fold(0, |all, gap| all | gap).into());
+        // A bitmap is probed without being decoded, which is worth a few bytes.
+        let is_bitmap = count > 1 && span <= 8 * count && gap_width > 0;
+        let carries_lengths = span > SPARSE * count || count == 1;
+
+        let block = &mut self.scratch.block;
+        block.clear();
+        block.push((count - 1) as u8 | if carries_lengths { FLAG } else { 0 });
+        varint::put(block, rows[0].into());
+        if count > 1 {
+            block.push(if is_bitmap { FLAG | (span.div_ceil(8) - 1) as u8 } else { gap_width });
+        }
+        block.push(self.used.len() as u8);
+        let count_frame = |postings: &FieldPostings| {
+            let (least, most) = extremes(&postings.counts[..count]);
+            (least.min(1), width_of((most - least.min(1)).into()))
+        };
+        let frames: smallvec::SmallVec<[(u32, u8); 8]> =
+            fields().map(|(_, postings)| count_frame(postings)).collect();
+        for (&field, &(least, width)) in self.used.iter().zip(&frames) {
+            block.extend([field, width | (least as u8) << 7]);
+        }
+        let (shortest, longest) = extremes(lengths);
+        let length_width = width_of((longest - shortest).into());
+        if carries_lengths {
+            varint::put(block, shortest.into());
+            block.push(length_width);
+        }
+
+        let places = || fields().map(|(_, postings)| &postings.places[..postings.places_of(count)]);
+        let (mut all_positions, mut all_forms) = (0, 0);
+        for place in places().flatten() {
+            all_positions |= place.position;
+            all_forms |= place.form;
+        }
+        let form_bits = width_of(all_forms.into());
+        let packed = &mut self.scratch.places;
+        packed.clear();
+        for places in places() {
+            packed.extend(
+                places
+                    .iter()
+                    .map(|place| u64::from(place.position) << form_bits | u64::from(place.form)),
+            );
+        }
+        let column = column::append(positions, width_of(all_positions.into()) + form_bits, packed);
+        varint::put(block, if column.width == 0 { 0 } else { column.address });
+        block.extend([column.width, form_bits]);
+
+        if is_bitmap {
+            let start = block.len();
+            block.resize(start + span.div_ceil(8), 0);
+            for bit in rows.iter().map(|row| (row - rows[0]) as usize) {
+                block[start + bit / 8] |= 1 << (bit % 8);
+            }
+        } else {
+            pack(block, gap_width, std::iter::once(0).chain(gaps().map(u64::from)));
+        }
+        for ((_, postings), &(least, width)) in fields().zip(&frames) {
+            pack(
+                block,
+                width,
+                postings.counts[..count].iter().map(|count| u64::from(count - least)),
+            );
+        }
+        if carries_lengths {
+            pack(block, length_width, lengths.iter().map(|length| u64::from(length - shortest)));
+        }
+    }
+
+    fn drop_front(&mut self, count: usize) {
+        let waiting = self.rows.len();
+        self.rows.drain(..count);
+        self.lengths.drain(..count);
+        self.used.retain(|&field| {
+            let postings = &mut self.fields[usize::from(field)];
+            postings.places.drain(..postings.places_of(count));
+            postings.counts.copy_within(count..waiting, 0);
+            postings.counts[waiting - count..waiting].fill(0);
+            !postings.places.is_empty()
+        });
+    }
+}
+
+impl FieldPostings {
+    /// How many places the first `rows` rows have.
+    fn places_of(&self, rows: usize) -> usize {
+        self.counts[..rows].iter().sum::<u32>() as usize
+    }
+}
+
+fn extremes(values: &[u32]) -> (u32, u32) {
+    values.iter().fold((u32::MAX, 0), |(least, most), &value| (least.min(value), most.max(value)))
+}

@@ -1,0 +1,51 @@
+//! What a definition fixes about the stored bytes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::Language;
+use crate::definition::{Definition, FieldKind};
+
+/// The largest whole number that stands for a weight.
+const MAX_UNIT: f64 = 100.0;
+
+/// Text fields are numbered from 0 in the order of the definition, and so are value fields.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub language: Language,
+    /// Each text field's weight as a small whole number. Stored lengths and bounds use these.
+    pub units: Vec<u32>,
+    pub value_fields: usize,
+}
+
+impl Layout {
+    pub fn new(definition: &Definition) -> Self {
+        let weights = definition.weights();
+        let heaviest = weights.iter().copied().fold(0.0, f64::max);
+        let scale = whole_scale(&weights).unwrap_or(16.0 / heaviest);
+        Self {
+            language: definition.language,
+            units: weights.iter().map(|weight| (weight * scale).round().max(1.0) as u32).collect(),
+            value_fields: definition.fields.iter().filter(|f| f.kind == FieldKind::Value).count(),
+        }
+    }
+
+    /// The factor that turns `weights` into the units, if one does.
+    pub fn scale_of(&self, weights: &[f64]) -> Option<f64> {
+        let scale = f64::from(*self.units.first()?) / weights.first()?;
+        let agrees = |(weight, &unit): (&f64, &u32)| is_near(weight * scale, unit.into());
+        weights.iter().zip(&self.units).all(agrees).then_some(scale)
+    }
+}
+
+/// The least factor that makes every weight a small whole number.
+fn whole_scale(weights: &[f64]) -> Option<f64> {
+    let lightest = weights.iter().copied().reduce(f64::min)?;
+    let is_unit = |scaled: f64| scaled.round() <= MAX_UNIT && is_near(scaled, scaled.round());
+    (1..=MAX_UNIT as u32)
+        .map(|unit| f64::from(unit) / lightest)
+        .find(|scale| weights.iter().all(|weight| is_unit(weight * scale)))
+}
+
+fn is_near(a: f64, b: f64) -> bool {
+    (a - b).abs() < 1e-9
+}

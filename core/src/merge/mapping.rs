@@ -1,0 +1,48 @@
+//! How a merge renumbers what its inputs hold, in scratch files: memory does not grow with the
+//! inputs, and a later step finds it again.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::host::Chunks;
+use crate::store::column::{Column, ColumnReader, ColumnWriter};
+use crate::store::{Cache, File, FileReader, FileWriter};
+
+/// A column with a file to itself, so that several can grow side by side.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct ScratchColumn {
+    file: FileWriter,
+    column: ColumnWriter,
+}
+
+impl ScratchColumn {
+    pub fn new(max: u64) -> Result<Self> {
+        let file = FileWriter::new()?;
+        Ok(Self { column: ColumnWriter::new(&file, max), file })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.column.len
+    }
+
+    pub fn push(&mut self, scratch: &dyn Chunks, value: u64) -> Result<()> {
+        self.column.push(&mut self.file, value);
+        self.file.spill(scratch)
+    }
+
+    pub fn finish(&mut self, scratch: &dyn Chunks) -> Result<()> {
+        self.file.finish(scratch).map(drop)
+    }
+
+    pub fn file(&self) -> File {
+        self.file.stored()
+    }
+
+    pub fn reader<'a>(&self, scratch: &'a dyn Chunks, cache: &'a Cache) -> ColumnReader<'a> {
+        let column: Column = self.column.column();
+        ColumnReader::new(FileReader { file: self.file(), chunks: scratch, cache }, column)
+    }
+}
+
+/// In a mapping from old numbers to new ones plus one: the merge left this out.
+pub(super) const DROPPED: u64 = 0;

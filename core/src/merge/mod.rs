@@ -1,0 +1,180 @@
+//! Merges segments into one, leaving out deleted rows. A merge can stop after any small piece of
+//! work, be stored, and go on in another transaction.
+
+mod mapping;
+mod rows;
+mod terms;
+mod words;
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use self::mapping::{DROPPED, ScratchColumn};
+use crate::build::TermWriter;
+use crate::effort::Effort;
+use crate::host::Chunks;
+use crate::layout::Layout;
+use crate::manifest::StoredSegment;
+use crate::segment::keys::KeyWriter;
+use crate::segment::words::WordWriter;
+use crate::segment::{Deletions, Files, Parts, Removed, SegmentMeta, SegmentReader};
+use crate::store::column::{ColumnReader, ColumnWriter};
+use crate::store::{Cache, File, FileWriter};
+use crate::{Error, Result};
+
+/// What a step of merging works with.
+pub(crate) struct Step<'a> {
+    pub layout: &'a Layout,
+    pub inputs: Vec<SegmentReader<'a>>,
+    pub output: &'a dyn Chunks,
+    /// Where the mappings go: the output's storage, unless the merge ends in this step.
+    pub scratch: &'a dyn Chunks,
+    pub cache: &'a Cache,
+    pub effort: &'a Effort<'a>,
+    /// The step ends once this much effort is spent.
+    pub deadline: u64,
+}
+
+impl Step<'_> {
+    fn is_over(&self) -> bool {
+        self.effort.spent() >= self.deadline
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Merge {
+    output: Output,
+    stage: Stage,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Output {
+    files: Files<FileWriter>,
+    parts: Parts,
+    /// For each input, the rows that were deleted when the merge began.
+    dropped: Vec<Deletions>,
+    /// For each input, each row's new number plus one, or [`DROPPED`].
+    new_rows: Vec<ScratchColumn>,
+    /// For each new row, its input times 2^32 plus its old number.
+    origins: ScratchColumn,
+}
+
+/// Each stage's function returns true when it is done, and false when the step is over.
+#[derive(Debug, Serialize, Deserialize)]
+enum Stage {
+    Keys(KeyWriter),
+    Column(ColumnWriter),
+    Terms(Box<terms::Progress>),
+    Words(WordWriter, Vec<u32>),
+    Done,
+}
+
+impl Merge {
+    /// `deleted` is each input's deletions, loaded.
+    pub fn start(
+        step: &Step<'_>,
+        inputs: &[&StoredSegment],
+        deleted: &[Rc<Removed>],
+    ) -> Result<Self> {
+        let rows = inputs.iter().map(|input| u64::from(input.live_rows())).sum::<u64>();
+        let rows = u32::try_from(rows).ok().filter(|&rows| rows < 1 << 31).ok_or_else(|| {
+            Error::Limit(
+                "a segment holds at most two billion rows; leave the index in parts".into(),
+            )
+        })?;
+        let mut total_lengths = vec![0u64; step.layout.units.len()];
+        let mut dropped = Vec::new();
+        for ((input, segment), deleted) in inputs.iter().zip(&step.inputs).zip(deleted) {
+            total_lengths
+                .iter_mut()
+                .zip(input.live_lengths())
+                .for_each(|(sum, more)| *sum = sum.saturating_add(more));
+            // A copy, since the input's own files change as more rows are deleted.
+            dropped.push(Deletions::copy(deleted, step.scratch)?);
+            step.effort.spend(segment.rows().min(deleted.len()) as usize)?;
+        }
+        let files = Files::new()?;
+        let stage = Stage::Keys(KeyWriter::new(&files.main, rows::integer_range(step), rows));
+        let output = Output {
+            files,
+            parts: Parts { rows, total_lengths, ..Parts::default() },
+            dropped,
+            new_rows: inputs
+                .iter()
+                .map(|_| ScratchColumn::new(rows.into()))
+                .collect::<Result<_>>()?,
+            origins: ScratchColumn::new((inputs.len() as u64) << 32)?,
+        };
+        Ok(Self { output, stage })
+    }
+
+    /// Works until the step is over, or returns the finished segment.
+    pub fn advance(&mut self, step: &Step<'_>) -> Result<Option<SegmentMeta>> {
+        let output = &mut self.output;
+        if [output.dropped.len(), output.new_rows.len()] != [step.inputs.len(); 2] {
+            return Err(Error::damaged("a merge has lost an input"));
+        }
+        loop {
+            let is_done = match &mut self.stage {
+                Stage::Keys(writer) => rows::merge_keys(step, output, writer)?,
+                Stage::Column(writer) => rows::merge_column(step, output, writer)?,
+                Stage::Terms(progress) => terms::merge(step, output, progress)?,
+                Stage::Words(writer, ordinals) => words::merge(step, output, writer, ordinals)?,
+                Stage::Done => {
+                    let files = output.files.finish(step.output)?;
+                    return Ok(Some(SegmentMeta { files, parts: output.parts.clone() }));
+                }
+            };
+            if !is_done {
+                return Ok(None);
+            }
+            let parts = &output.parts;
+            self.stage = match self.stage {
+                Stage::Keys(_) | Stage::Column(_) => match rows::next_column(step, output) {
+                    Some(writer) => Stage::Column(writer),
+                    None => {
+                        let writer =
+                            TermWriter::new(&step.layout.units, &parts.total_lengths, parts.rows);
+                        Stage::Terms(Box::new(terms::Progress::new(writer, step.inputs.len())))
+                    }
+                },
+                Stage::Terms(_) => Stage::Words(WordWriter::default(), vec![0; step.inputs.len()]),
+                Stage::Words(..) | Stage::Done => Stage::Done,
+            };
+        }
+    }
+
+    /// The new numbers of those of an input's `rows` that the merge has kept.
+    pub fn renumber(&self, step: &Step<'_>, input: usize, rows: &[u32]) -> Result<Vec<u32>> {
+        let mut new_rows = self.output.new_rows(step, input);
+        let mut kept = Vec::new();
+        for &row in rows {
+            kept.extend(new_rows.get(row.into())?.checked_sub(DROPPED + 1).map(|row| row as u32));
+        }
+        Ok(kept)
+    }
+
+    pub fn output_files(&self) -> [File; 3] {
+        self.output.files.stored()
+    }
+
+    pub fn scratch_files(&self) -> Vec<File> {
+        let Output { dropped, new_rows, origins, .. } = &self.output;
+        let columns = new_rows.iter().chain([origins]).map(ScratchColumn::file);
+        dropped.iter().flat_map(Deletions::files).chain(columns).collect()
+    }
+}
+
+impl Output {
+    fn new_rows<'a>(&self, step: &Step<'a>, input: usize) -> ColumnReader<'a> {
+        self.new_rows[input].reader(step.scratch, step.cache)
+    }
+
+    fn load_dropped(&self, step: &Step<'_>) -> Result<Vec<Rc<Removed>>> {
+        let load = |(dropped, input): (&Deletions, &SegmentReader<'_>)| {
+            dropped.load(step.scratch, input.rows(), None)
+        };
+        self.dropped.iter().zip(&step.inputs).map(load).collect()
+    }
+}

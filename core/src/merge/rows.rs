@@ -1,0 +1,94 @@
+//! The first stages of a merge: puts the rows in key order, then copies their columns.
+
+use super::mapping::DROPPED;
+use super::{Output, Step};
+use crate::segment::keys::{KeyReader, KeyWriter, Keys};
+use crate::store::column::ColumnWriter;
+use crate::{Error, Key, Result};
+
+/// Bounds on the inputs' keys, if all are integers.
+pub(super) fn integer_range(step: &Step<'_>) -> Option<(i64, i64)> {
+    step.inputs.iter().try_fold((i64::MAX, i64::MIN), |(least, most), input| {
+        match input.meta.parts.keys {
+            Keys::Integers { first, last, .. } => Some((least.min(first), most.max(last))),
+            Keys::Any(_) => None,
+        }
+    })
+}
+
+pub(super) fn merge_keys(
+    step: &Step<'_>,
+    output: &mut Output,
+    writer: &mut KeyWriter,
+) -> Result<bool> {
+    let dropped = output.load_dropped(step)?;
+    let mut readers: Vec<_> = step.inputs.iter().map(KeyReader::new).collect();
+    // Passes over dropped rows, and gives the key of the input's next one.
+    let mut next_key = |output: &mut Output, input: usize| -> Result<Option<Key>> {
+        let new_rows = &mut output.new_rows[input];
+        while dropped[input].contains(new_rows.len() as u32) {
+            new_rows.push(step.scratch, DROPPED)?;
+        }
+        let row = new_rows.len() as u32;
+        (row < step.inputs[input].rows()).then(|| readers[input].key(row)).transpose()
+    };
+    let mut heads =
+        (0..step.inputs.len()).map(|input| next_key(output, input)).collect::<Result<Vec<_>>>()?;
+    while let Some((key, input)) =
+        heads.iter().zip(0..).filter_map(|(key, input)| Some((key.as_ref()?, input))).min()
+    {
+        writer.push(&mut output.files.main, key);
+        output.origins.push(step.scratch, (input as u64) << 32 | output.new_rows[input].len())?;
+        output.new_rows[input].push(step.scratch, output.origins.len())?;
+        heads[input] = next_key(output, input)?;
+        output.files.main.spill(step.output)?;
+        step.effort.spend(8)?;
+        if step.is_over() {
+            return Ok(false);
+        }
+    }
+    if output.origins.len() != u64::from(output.parts.rows) {
+        return Err(Error::damaged("the rows of a merge do not add up"));
+    }
+    output.parts.keys = writer.finish(&mut output.files.main);
+    output
+        .new_rows
+        .iter_mut()
+        .chain([&mut output.origins])
+        .try_for_each(|column| column.finish(step.scratch))?;
+    Ok(true)
+}
+
+/// Starts the next column that the output lacks.
+pub(super) fn next_column(step: &Step<'_>, output: &Output) -> Option<ColumnWriter> {
+    let columns = step
+        .inputs
+        .iter()
+        .filter_map(|input| input.meta.parts.columns.get(output.parts.columns.len()));
+    let width = columns.map(|column| column.width.min(32)).max()?;
+    Some(ColumnWriter::new(&output.files.main, (1 << width) - 1))
+}
+
+pub(super) fn merge_column(
+    step: &Step<'_>,
+    output: &mut Output,
+    writer: &mut ColumnWriter,
+) -> Result<bool> {
+    let mut origins = output.origins.reader(step.scratch, step.cache);
+    let mut columns: Vec<_> =
+        step.inputs.iter().map(|input| input.row_column(output.parts.columns.len())).collect();
+    while writer.len < output.origins.len() {
+        let origin = origins.get(writer.len)?;
+        writer.push(
+            &mut output.files.main,
+            columns[(origin >> 32) as usize].get(origin & u64::from(u32::MAX))?,
+        );
+        output.files.main.spill(step.output)?;
+        step.effort.spend(1)?;
+        if step.is_over() {
+            return Ok(false);
+        }
+    }
+    output.parts.columns.push(writer.column());
+    Ok(true)
+}

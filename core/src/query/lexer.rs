@@ -1,0 +1,165 @@
+//! Cuts a query's text into operators and the pieces between them.
+
+use crate::definition::Definition;
+
+/// Straight quotes, and those that keyboards and word processors put in their place.
+const QUOTES: [char; 8] = ['"', '“', '”', '„', '‟', '«', '»', '＂'];
+const OPENING: [char; 2] = ['(', '（'];
+const CLOSING: [char; 2] = [')', '）'];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Lexeme<'a> {
+    Item(Modifiers, Item<'a>),
+    Open(Modifiers),
+    Close,
+    And,
+    Or,
+    Not,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Modifiers {
+    pub sign: Option<Sign>,
+    pub field: Option<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Sign {
+    Required,
+    Excluded,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Item<'a> {
+    Every,
+    Words(&'a str, Suffix),
+    Phrase(&'a str, Suffix),
+}
+
+/// `*`, `~` or `~N` behind words or a phrase.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Suffix {
+    None,
+    Prefix,
+    Tilde(Option<u32>),
+}
+
+pub(super) fn lex<'a>(text: &'a str, definition: &Definition) -> Vec<Lexeme<'a>> {
+    let mut lexemes = Vec::new();
+    let mut rest = text.trim_start();
+    // Once one search for a closing quote has failed, all later ones would.
+    let mut may_close = true;
+    while !rest.is_empty() {
+        let modifiers =
+            Modifiers { sign: take_sign(&mut rest), field: take_field(&mut rest, definition) };
+        let quoted =
+            rest.strip_prefix(QUOTES).filter(|_| may_close).map(|inside| inside.split_once(QUOTES));
+        may_close &= quoted != Some(None);
+        lexemes.push(if let Some(after) = rest.strip_prefix(OPENING) {
+            rest = after;
+            Lexeme::Open(modifiers)
+        } else if let Some(after) = rest.strip_prefix(CLOSING) {
+            rest = after;
+            Lexeme::Close
+        } else if let Some((phrase, after)) = quoted.flatten() {
+            rest = after;
+            let (before, suffix) = split_suffix(take_run(&mut { after }));
+            if before.is_empty() {
+                take_run(&mut rest);
+            }
+            Lexeme::Item(
+                modifiers,
+                Item::Phrase(phrase, if before.is_empty() { suffix } else { Suffix::None }),
+            )
+        } else {
+            match (take_run(&mut rest), modifiers == Modifiers::default()) {
+                ("AND", true) => Lexeme::And,
+                ("OR", true) => Lexeme::Or,
+                ("NOT", true) => Lexeme::Not,
+                ("*", _) => Lexeme::Item(modifiers, Item::Every),
+                (run, _) => {
+                    let (words, suffix) = split_suffix(run);
+                    Lexeme::Item(modifiers, Item::Words(words, suffix))
+                }
+            }
+        });
+        rest = rest.trim_start();
+    }
+    mend(&mut lexemes);
+    lexemes
+}
+
+/// A sign counts alone and directly before something: `--force` and `a - b` have none.
+fn take_sign(rest: &mut &str) -> Option<Sign> {
+    let sign_of = |c| match c {
+        '+' | '＋' => Some(Sign::Required),
+        '-' | '−' | '－' | '‐' | '‑' => Some(Sign::Excluded),
+        _ => None,
+    };
+    let mut chars = rest.chars();
+    let sign = sign_of(chars.next()?)?;
+    chars.clone().next().filter(|&next| !next.is_whitespace() && sign_of(next).is_none())?;
+    *rest = chars.as_str();
+    Some(sign)
+}
+
+fn take_field(rest: &mut &str, definition: &Definition) -> Option<u8> {
+    let end = rest.find(|c: char| c == ':' || ends_run(c))?;
+    let after = rest[end..].strip_prefix(':').filter(|after| !after.starts_with(':'))?.trim_start();
+    let field = definition.text_field(&rest[..end]).filter(|_| !after.is_empty())?;
+    *rest = after;
+    Some(field)
+}
+
+fn ends_run(c: char) -> bool {
+    c.is_whitespace() || OPENING.contains(&c) || CLOSING.contains(&c)
+}
+
+fn take_run<'a>(rest: &mut &'a str) -> &'a str {
+    let run;
+    (run, *rest) = rest.split_at(rest.find(ends_run).unwrap_or(rest.len()));
+    run
+}
+
+fn split_suffix(run: &str) -> (&str, Suffix) {
+    // A comma or question mark behind the suffix belongs to the sentence.
+    let bare = run.trim_end_matches([',', '.', ';', '?', '!']);
+    if bare.ends_with(['*', '＊']) {
+        return (bare.trim_end_matches(['*', '＊']), Suffix::Prefix);
+    }
+    match bare.rsplit_once(['~', '～']) {
+        Some((before, "")) => (before, Suffix::Tilde(None)),
+        Some((before, digits)) if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
+            (before, Suffix::Tilde(Some(digits.parse().unwrap_or(u32::MAX))))
+        }
+        _ => (run, Suffix::None),
+    }
+}
+
+/// Drops parentheses that have no partner, and turns operators that lack an operand into words.
+fn mend(lexemes: &mut Vec<Lexeme<'_>>) {
+    let (mut open, mut is_unpaired) = (Vec::new(), vec![false; lexemes.len()]);
+    for (at, lexeme) in lexemes.iter().enumerate() {
+        match lexeme {
+            Lexeme::Open(_) => open.push(at),
+            Lexeme::Close => is_unpaired[at] = open.pop().is_none(),
+            _ => {}
+        }
+    }
+    open.into_iter().for_each(|at| is_unpaired[at] = true);
+    let mut unpaired = is_unpaired.into_iter();
+    lexemes.retain(|_| unpaired.next() != Some(true));
+
+    for at in (0..lexemes.len()).rev() {
+        let has_right =
+            matches!(lexemes.get(at + 1), Some(Lexeme::Item(..) | Lexeme::Open(_) | Lexeme::Not));
+        let has_left = at > 0 && matches!(lexemes[at - 1], Lexeme::Item(..) | Lexeme::Close);
+        let word = match lexemes[at] {
+            Lexeme::And if !(has_left && has_right) => "AND",
+            Lexeme::Or if !(has_left && has_right) => "OR",
+            Lexeme::Not if !has_right => "NOT",
+            _ => continue,
+        };
+        lexemes[at] = Lexeme::Item(Modifiers::default(), Item::Words(word, Suffix::None));
+    }
+}

@@ -1,0 +1,97 @@
+//! A set of a segment's rows.
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct RowSet {
+    words: Vec<u64>,
+}
+
+impl RowSet {
+    /// An empty set with room for rows below `rows`. Others are never members.
+    pub fn new(rows: u32) -> Self {
+        Self { words: vec![0; rows.div_ceil(64) as usize] }
+    }
+
+    pub fn full(rows: u32) -> Self {
+        let mut words = vec![u64::MAX; (rows / 64) as usize];
+        words.extend((!rows.is_multiple_of(64)).then(|| (1 << (rows % 64)) - 1));
+        Self { words }
+    }
+
+    #[inline]
+    pub fn contains(&self, row: u32) -> bool {
+        self.words.get(row as usize / 64).is_some_and(|word| word >> (row % 64) & 1 == 1)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, row: u32) {
+        if let Some(word) = self.words.get_mut(row as usize / 64) {
+            *word |= 1 << (row % 64);
+        }
+    }
+
+    #[inline]
+    pub fn insert_all(&mut self, rows: &[u32]) {
+        rows.iter().for_each(|&row| self.insert(row));
+    }
+
+    /// Inserts `first` plus the index of each bit set in `bitmap`.
+    pub fn insert_bitmap(&mut self, first: u32, bitmap: &[u8]) {
+        let mut carried = 0u128;
+        let mut words = self.words.iter_mut().skip(first as usize / 64);
+        for (part, word) in bitmap.chunks(8).zip(&mut words) {
+            let mut bytes = [0; 8];
+            bytes[..part.len()].copy_from_slice(part);
+            carried = carried >> 64 | u128::from(u64::from_le_bytes(bytes)) << (first % 64);
+            *word |= carried as u64;
+        }
+        if let Some(word) = words.next() {
+            *word |= (carried >> 64) as u64;
+        }
+    }
+
+    pub fn remove_all(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+    }
+
+    pub fn len(&self) -> u64 {
+        self.count_common(self)
+    }
+
+    pub fn count_common(&self, other: &Self) -> u64 {
+        count_common(&self.words, &other.words)
+    }
+
+    /// What [`RowSet::rank`] needs.
+    pub fn ranks(&self) -> Vec<u32> {
+        let before = |total: &mut u32, word: &u64| {
+            Some(std::mem::replace(total, *total + word.count_ones()))
+        };
+        self.words.iter().scan(0, before).collect()
+    }
+
+    /// The number of members below `row`.
+    #[inline]
+    pub fn rank(&self, ranks: &[u32], row: u32) -> usize {
+        let word = row as usize / 64;
+        (ranks[word] + (self.words[word] & !(u64::MAX << (row % 64))).count_ones()) as usize
+    }
+
+    /// The rows in ascending order.
+    pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
+        let (mut words, mut bits, mut base) = ((0u32..).zip(&self.words), 0u64, 0);
+        std::iter::from_fn(move || {
+            while bits == 0 {
+                let (index, word) = words.next()?;
+                (bits, base) = (*word, index * 64);
+            }
+            let row = base + bits.trailing_zeros();
+            bits &= bits - 1;
+            Some(row)
+        })
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
+fn count_common(words: &[u64], others: &[u64]) -> u64 {
+    words.iter().zip(others).map(|(word, other)| u64::from((word & other).count_ones())).sum()
+}

@@ -1,0 +1,78 @@
+//! Yields a search's rows best first, with no cap: when the rows ranked so far run out, it ranks
+//! ten times as many, so the work stays in proportion to what is taken.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::{RowId, Search};
+use crate::{Key, OpenIndex, Result};
+
+const FIRST_ROWS: usize = 10;
+const GROWTH: usize = 10;
+/// Keys are read this many at a time.
+const KEYS_AT_ONCE: usize = 64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hit {
+    pub key: Key,
+    pub score: f64,
+}
+
+pub struct Cursor {
+    ready: VecDeque<Hit>,
+    more: Option<More>,
+}
+
+struct More {
+    index: OpenIndex,
+    search: Rc<Search>,
+    ranked: Vec<(RowId, f64)>,
+    taken: usize,
+    /// How many to rank next; `None` once every match is ranked.
+    wanted: Option<usize>,
+}
+
+impl Cursor {
+    pub(crate) fn new(index: OpenIndex, search: Rc<Search>, expected_rows: Option<usize>) -> Self {
+        let wanted = Some(expected_rows.unwrap_or(FIRST_ROWS).max(1));
+        Self {
+            ready: VecDeque::new(),
+            more: Some(More { index, search, ranked: Vec::new(), taken: 0, wanted }),
+        }
+    }
+
+    pub(crate) fn of_hits(hits: impl IntoIterator<Item = Hit>) -> Self {
+        Self { ready: hits.into_iter().collect(), more: None }
+    }
+}
+
+impl More {
+    fn refill(&mut self, ready: &mut VecDeque<Hit>) -> Result<()> {
+        let host = self.index.host();
+        if let Some(wanted) = self.wanted.filter(|_| self.taken == self.ranked.len()) {
+            self.ranked = self.search.top(host, wanted)?;
+            self.wanted = (self.ranked.len() == wanted)
+                .then(|| wanted.saturating_mul(GROWTH).max(FIRST_ROWS));
+        }
+        let mut keys = self.search.keys(host);
+        for &(id, score) in self.ranked.iter().skip(self.taken).take(KEYS_AT_ONCE) {
+            ready.push_back(Hit { key: keys.of(id)?, score });
+        }
+        self.taken += ready.len();
+        Ok(())
+    }
+}
+
+impl Iterator for Cursor {
+    type Item = Result<Hit>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ready.is_empty()
+            && let Err(error) = self.more.as_mut()?.refill(&mut self.ready)
+        {
+            *self = Self::of_hits([]);
+            return Some(Err(error));
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}

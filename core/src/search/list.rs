@@ -1,0 +1,323 @@
+//! The rows that hold one scored pattern in a segment, in blocks with a bound on their scores.
+
+use super::found::{Found, Many};
+use super::matcher::Scope;
+use super::scorer::{Scorer, TermScorer, add_weighted};
+use crate::Result;
+use crate::segment::{FIRST_FIELD_COLUMN, LENGTH_COLUMN, PAIRS, Postings, SegmentReader, seek};
+use crate::simd::{self, BLOCK, Lanes, MISSING};
+use crate::store::column::ColumnReader;
+
+/// From this many probes into a block, unpacking all its counts is the quicker way to them.
+const PROBES_WORTH_UNPACKING: usize = 12;
+
+/// Rows on their way to a score, in ascending order.
+#[derive(Default)]
+pub(super) struct Candidates {
+    pub rows: Vec<u32>,
+    pub norms: Vec<f32>,
+    pub scores: Vec<f64>,
+}
+
+impl Candidates {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.rows.truncate(len);
+        self.norms.truncate(len);
+        self.scores.truncate(len);
+    }
+
+    /// Of the rows from `start` on, keeps those that have reached `floor`.
+    #[inline]
+    pub fn keep_at_least(&mut self, start: usize, floor: f64) {
+        let kept = simd::keep_at_least(
+            floor,
+            &mut self.rows[start..],
+            &mut self.norms[start..],
+            &mut self.scores[start..],
+        );
+        self.truncate(start + kept);
+    }
+
+    /// Marks the rows from `start` on whose `tf` is 0 as below any floor.
+    #[inline]
+    pub fn reject_absent(&mut self, start: usize, tfs: &[f32]) {
+        for (score, &tf) in self.scores[start..].iter_mut().zip(tfs) {
+            *score = if tf > 0.0 { *score } else { f64::NAN };
+        }
+    }
+}
+
+/// Gives rows their norms.
+pub(super) struct Norms<'a> {
+    scorer: &'a Scorer,
+    /// The length in units alone if that serves, else each field's length.
+    columns: Vec<ColumnReader<'a>>,
+    is_stored: bool,
+    lengths: Lanes<u32>,
+}
+
+impl<'a> Norms<'a> {
+    pub fn new(scorer: &'a Scorer, segment: &SegmentReader<'a>) -> Self {
+        let may_saturate = segment.meta.parts.columns[LENGTH_COLUMN].width >= 31;
+        let is_stored = scorer.is_in_units && !may_saturate;
+        let columns = match is_stored {
+            true => LENGTH_COLUMN..LENGTH_COLUMN + 1,
+            false => FIRST_FIELD_COLUMN..FIRST_FIELD_COLUMN + scorer.weights.len(),
+        };
+        let columns = columns.map(|column| segment.row_column(column)).collect();
+        Self { scorer, columns, is_stored, lengths: [0; BLOCK + 8] }
+    }
+
+    pub fn append(&mut self, rows: &[u32], norms: &mut Vec<f32>) -> Result<()> {
+        for rows in rows.chunks(BLOCK) {
+            if self.is_stored {
+                self.columns[0].gather(rows, &mut self.lengths)?;
+                self.append_lengths(rows.len(), norms);
+                continue;
+            }
+            let mut sums = [0.0; BLOCK];
+            for (column, weight) in self.columns.iter_mut().zip(&self.scorer.weights) {
+                column.gather(rows, &mut self.lengths)?;
+                sums.iter_mut()
+                    .zip(&self.lengths[..rows.len()])
+                    .for_each(|(sum, &length)| *sum += weight * f64::from(length));
+            }
+            norms.extend(sums[..rows.len()].iter().map(|&sum| self.scorer.norm(sum)));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn append_lengths(&self, count: usize, norms: &mut Vec<f32>) {
+        let start = norms.len();
+        norms.resize(start + count, 0.0);
+        self.scorer.norms(&self.lengths[..count], &mut norms[start..]);
+    }
+}
+
+pub(super) struct List<'a> {
+    source: Source<'a>,
+    pub term: &'a TermScorer,
+    /// Its place among the query's summands.
+    pub summand: usize,
+    pub is_required: bool,
+    pub rows: u32,
+    /// No row of a block scores more. Empty until [`List::find_bounds`].
+    pub bounds: Vec<f64>,
+    pub highest: f64,
+    /// The block last asked about in [`List::bound_within`].
+    hint: usize,
+}
+
+enum Source<'a> {
+    Stored(Box<Postings<'a>>),
+    /// The sums over several terms, worked out for this query.
+    Summed {
+        rows: Vec<u32>,
+        tfs: Vec<f32>,
+        last_rows: Vec<u32>,
+    },
+}
+
+impl<'a> List<'a> {
+    pub fn open(
+        scope: Scope<'a>,
+        found: &Found,
+        term: &'a TermScorer,
+        summand: usize,
+    ) -> Result<Option<Self>> {
+        let (source, rows) = match found {
+            Found::Nowhere => return Ok(None),
+            Found::Term(_, stored) => {
+                (Source::Stored(Postings::open(&scope.segment, stored)?), stored.rows)
+            }
+            Found::Many(many) => {
+                let (rows, tfs) = sum_counts(scope, many, term)?;
+                let (count, last_rows) =
+                    (rows.len(), rows.chunks(BLOCK).map(|block| block[block.len() - 1]).collect());
+                (Source::Summed { rows, tfs, last_rows }, count as u32)
+            }
+        };
+        let highest = term.at_ratio(0.0);
+        Ok((rows > 0).then_some(Self {
+            source,
+            term,
+            summand,
+            is_required: false,
+            rows,
+            bounds: Vec::new(),
+            highest,
+            hint: 0,
+        }))
+    }
+
+    pub fn find_bounds(&mut self, scorer: &Scorer) {
+        let mut ratios = vec![0.0; self.last_rows().len()];
+        match &self.source {
+            _ if self.term.is_constant() => {}
+            Source::Stored(postings) => {
+                for (pair, (counts, lengths)) in
+                    (0..PAIRS).filter_map(|pair| Some((pair, postings.pairs(pair)?)))
+                {
+                    if pair == 0 {
+                        ratios.fill(f32::INFINITY);
+                    }
+                    scorer.lower_ratios(counts, lengths, &mut ratios);
+                }
+            }
+            Source::Summed { tfs, .. } => {
+                for (ratio, tfs) in ratios.iter_mut().zip(tfs.chunks(BLOCK)) {
+                    *ratio = scorer.least_ratio(tfs.iter().copied().fold(0.0, f32::max), 0);
+                }
+            }
+        }
+        self.bounds = self.term.bounds(&ratios);
+        self.highest = highest(&self.bounds);
+    }
+
+    pub fn last_rows(&self) -> &[u32] {
+        match &self.source {
+            Source::Stored(postings) => postings.last_rows(),
+            Source::Summed { last_rows, .. } => last_rows,
+        }
+    }
+
+    /// No row of this block is below this one.
+    pub fn block_start(&self, block: usize) -> u32 {
+        block.checked_sub(1).map_or(0, |before| self.last_rows()[before].saturating_add(1))
+    }
+
+    /// The blocks that could hold rows from `first` to `last`.
+    #[inline]
+    pub fn blocks_within(&mut self, first: u32, last: u32) -> std::ops::Range<usize> {
+        let start = seek(self.last_rows(), self.hint, first);
+        self.hint = seek(self.last_rows(), start, last).max(start);
+        start..self.last_rows().len().min(self.hint + 1)
+    }
+
+    /// The most that a row from `first` to `last` can score; `None` if none holds the pattern.
+    #[inline]
+    pub fn bound_within(&mut self, first: u32, last: u32) -> Option<f64> {
+        let blocks = self.blocks_within(first, last);
+        (!blocks.is_empty()).then(|| highest(&self.bounds[blocks]))
+    }
+
+    /// Appends a block's rows with their scores for this pattern, keeping those that reach `floor`.
+    #[inline]
+    pub fn score_block(
+        &mut self,
+        index: usize,
+        floor: f64,
+        norms: &mut Norms<'_>,
+        out: &mut Candidates,
+    ) -> Result<()> {
+        let start = out.len();
+        let mut sums = [0.0; BLOCK];
+        let tfs = match &mut self.source {
+            Source::Stored(postings) => {
+                let block = postings.block(index)?;
+                let mut counts = [0; BLOCK + 8];
+                for column in 0..block.columns() {
+                    block.counts(column, &mut counts);
+                    add_weighted(
+                        self.term.weight(block.field(column)),
+                        &counts[..block.len()],
+                        &mut sums,
+                    );
+                }
+                out.rows.extend_from_slice(block.rows()?);
+                if norms.is_stored && block.lengths(&mut norms.lengths) {
+                    norms.append_lengths(block.len(), &mut out.norms);
+                }
+                &sums[..block.len()]
+            }
+            Source::Summed { rows, tfs, .. } => {
+                let range = index * BLOCK..rows.len().min((index + 1) * BLOCK);
+                out.rows.extend_from_slice(&rows[range.clone()]);
+                &tfs[range]
+            }
+        };
+        norms.append(&out.rows[out.norms.len()..], &mut out.norms)?;
+        out.scores.resize(out.rows.len(), 0.0);
+        self.term.add_scores(tfs, &out.norms[start..], &mut out.scores[start..]);
+        if self.term.leaves_fields_out() {
+            out.reject_absent(start, tfs);
+        } else if floor <= 0.0 {
+            return Ok(());
+        }
+        out.keep_at_least(start, floor);
+        Ok(())
+    }
+
+    /// Sets `tfs` to each row's `tf`, 0 where it lacks the pattern.
+    #[inline]
+    pub fn probe(&mut self, ascending: &[u32], tfs: &mut Vec<f32>) -> Result<()> {
+        tfs.clear();
+        tfs.resize(ascending.len(), 0.0);
+        match &mut self.source {
+            Source::Stored(postings) => {
+                let mut counts = [0; BLOCK + 8];
+                postings.probe(ascending, |block, start, slots| {
+                    for column in 0..block.columns() {
+                        let (weight, tfs) =
+                            (self.term.weight(block.field(column)), &mut tfs[start..]);
+                        if slots.len() >= PROBES_WORTH_UNPACKING {
+                            block.counts(column, &mut counts);
+                            add_counts(weight, slots, tfs, |slot| counts[slot.min(BLOCK)]);
+                        } else {
+                            add_counts(weight, slots, tfs, block.count_reader(column));
+                        }
+                    }
+                    Ok(())
+                })
+            }
+            Source::Summed { rows, tfs: sums, .. } => {
+                let mut at = 0;
+                for (&row, tf) in ascending.iter().zip(tfs) {
+                    at = seek(rows, at, row);
+                    *tf = if rows.get(at) == Some(&row) { sums[at] } else { 0.0 };
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_counts(weight: f32, slots: &[u32], tfs: &mut [f32], count: impl Fn(usize) -> u32) {
+    for (&slot, tf) in slots.iter().zip(tfs) {
+        *tf += weight
+            * std::hint::select_unpredictable(slot == MISSING, 0, count(slot as usize)) as i32
+                as f32;
+    }
+}
+
+/// Bounds are not negative, so their bits order as they do, which vectorises.
+#[inline]
+fn highest(bounds: &[f64]) -> f64 {
+    f64::from_bits(bounds.iter().map(|bound| bound.to_bits()).max().unwrap_or(0))
+}
+
+/// The rows that hold any of `many`, and their `tf` over all of it.
+fn sum_counts(scope: Scope<'_>, many: &Many, term: &TermScorer) -> Result<(Vec<u32>, Vec<f32>)> {
+    let (ranks, mut rows) = (many.rows.ranks(), many.rows.iter().collect::<Vec<_>>());
+    // In double precision these sums are exact, so the order of the terms cannot show.
+    let mut sums = vec![0.0f64; rows.len()];
+    many.for_each_count(&scope.segment, scope.effort, |row, field, count| {
+        if let Some(sum) = sums.get_mut(many.rows.rank(&ranks, row)) {
+            *sum += f64::from(term.weight(field)) * f64::from(count);
+        }
+    })?;
+    let mut tfs: Vec<f32> = sums.into_iter().map(|sum| sum as f32).collect();
+    if term.leaves_fields_out() {
+        let mut each = tfs.iter();
+        rows.retain(|_| each.next() != Some(&0.0));
+        tfs.retain(|&tf| tf != 0.0);
+    }
+    Ok((rows, tfs))
+}

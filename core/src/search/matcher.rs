@@ -1,0 +1,324 @@
+//! Decides which rows of a segment match a node of a query, deleted or not.
+
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use super::found::{Found, Many, for_each_postings};
+use super::phrase::{PhraseMatcher, Places};
+use crate::Result;
+use crate::effort::Effort;
+use crate::query::{Fields, Node, Phrase};
+use crate::rows::RowSet;
+use crate::segment::{Postings, SegmentReader};
+use crate::simd::{BLOCK, MISSING};
+
+/// Rows are handed on about this many at a time.
+const BATCH: usize = 512;
+
+/// A segment, and what a search has found in it.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub segment: SegmentReader<'a>,
+    /// By pattern.
+    pub found: &'a [Found],
+    pub effort: &'a Effort<'a>,
+}
+
+pub(crate) type BatchVisitor<'v> = &'v mut dyn FnMut(&mut Vec<u32>) -> Result<ControlFlow<()>>;
+
+pub(crate) struct Matcher<'a> {
+    scope: Scope<'a>,
+    kind: Kind<'a>,
+    /// At most this many rows match.
+    pub most: u32,
+}
+
+enum Kind<'a> {
+    Term(Box<Postings<'a>>, Fields),
+    Many(Rc<Many>),
+    Set(RowSet),
+    /// Checks only the order of the words: it stands beside matchers for each of them.
+    Phrase(Box<PhraseMatcher<'a>>),
+    /// Most selective first.
+    All(Vec<Matcher<'a>>),
+    Any(Vec<Matcher<'a>>),
+    Not(Box<Matcher<'a>>),
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(scope: Scope<'a>, node: &Node) -> Result<Self> {
+        let each = |nodes: &[Node]| {
+            nodes.iter().map(|node| Self::new(scope, node)).collect::<Result<Vec<_>>>()
+        };
+        let (kind, most) = match node {
+            Node::Holds(pattern, fields) => match &scope.found[*pattern] {
+                Found::Nowhere => (Kind::Any(Vec::new()), 0),
+                Found::Term(_, term) => {
+                    (Kind::Term(Postings::open(&scope.segment, term)?, *fields), term.rows)
+                }
+                Found::Many(many) if *fields == Fields::ALL => {
+                    (Kind::Many(many.clone()), many.rows.len() as u32)
+                }
+                Found::Many(many) => {
+                    return Ok(Self::of_set(
+                        scope,
+                        many.rows_in(&scope.segment, *fields, scope.effort)?,
+                    ));
+                }
+            },
+            Node::Phrase(phrase) => {
+                let words: Vec<Node> =
+                    phrase.parts.iter().map(|part| Node::Holds(part.1, Fields::ALL)).collect();
+                let mut children = each(&words)?;
+                if children.iter().all(|child| child.most > 0) {
+                    children.push(Self::order_of(scope, phrase)?);
+                }
+                return Ok(Self::all(scope, children));
+            }
+            Node::All(children) => return Ok(Self::all(scope, each(children)?)),
+            Node::Any(children) => {
+                let mut children = each(children)?;
+                children.retain(|child| child.most > 0);
+                children.sort_by_key(|child| std::cmp::Reverse(child.most));
+                let most = children.iter().fold(0u32, |sum, child| sum.saturating_add(child.most));
+                (Kind::Any(children), most.min(scope.segment.rows()))
+            }
+            Node::Not(child) => {
+                (Kind::Not(Box::new(Self::new(scope, child)?)), scope.segment.rows())
+            }
+        };
+        Ok(Self { scope, kind, most })
+    }
+
+    pub fn of_set(scope: Scope<'a>, set: RowSet) -> Self {
+        Self { scope, most: set.len() as u32, kind: Kind::Set(set) }
+    }
+
+    pub fn all(scope: Scope<'a>, children: Vec<Self>) -> Self {
+        let flatten =
+            |child: Self| if let Kind::All(inner) = child.kind { inner } else { vec![child] };
+        let mut children: Vec<Self> = children.into_iter().flat_map(flatten).collect();
+        children.sort_by_key(|child| (matches!(child.kind, Kind::Phrase(_)), child.most));
+        let most = children.first().map_or(scope.segment.rows(), |child| child.most);
+        Self { scope, kind: Kind::All(children), most }
+    }
+
+    /// Checks the order of a phrase's words in rows that are known to hold them all.
+    pub fn order_of(scope: Scope<'a>, phrase: &Phrase) -> Result<Self> {
+        let plain =
+            phrase.parts.iter().filter(|part| matches!(scope.found[part.1], Found::Term(..)));
+        let plain = Node::All(plain.map(|part| Node::Holds(part.1, Fields::ALL)).collect());
+        let mut within = None;
+        let mut places = |&(ordinal, pattern): &(u32, usize)| {
+            let places = match &scope.found[pattern] {
+                Found::Nowhere => Places::Listed(Vec::new()),
+                Found::Term(_, term) => Places::Stored(Postings::open(&scope.segment, term)?),
+                Found::Many(many) => {
+                    let within = match &mut within {
+                        Some(rows) => rows,
+                        none => none.insert(Self::new(scope, &plain)?.collect()?),
+                    };
+                    Places::Listed(list_places(scope, many, within)?)
+                }
+            };
+            Ok((ordinal, places))
+        };
+        let parts = phrase.parts.iter().map(&mut places).collect::<Result<_>>()?;
+        let kind = Kind::Phrase(Box::new(PhraseMatcher::new(parts, phrase.slop, phrase.fields)));
+        Ok(Self { scope, kind, most: scope.segment.rows() })
+    }
+
+    pub fn matches_all(&self) -> bool {
+        matches!(&self.kind, Kind::All(children) if children.is_empty())
+    }
+
+    /// Keeps the rows that match. They must ascend.
+    pub fn retain(&mut self, rows: &mut Vec<u32>) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        self.scope.effort.spend(10 + 2 * rows.len())?;
+        match &mut self.kind {
+            Kind::Term(postings, fields) => retain_holders(postings, *fields, rows)?,
+            Kind::Many(many) => rows.retain(|&row| many.rows.contains(row)),
+            Kind::Set(set) => rows.retain(|&row| set.contains(row)),
+            Kind::Phrase(phrase) => phrase.retain(rows)?,
+            Kind::All(children) => children.iter_mut().try_for_each(|child| child.retain(rows))?,
+            Kind::Any(children) => {
+                let mut unmatched = rows.clone();
+                children.iter_mut().try_for_each(|child| child.remove(&mut unmatched))?;
+                subtract(rows, &unmatched);
+            }
+            Kind::Not(child) => child.remove(rows)?,
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, rows: &mut Vec<u32>) -> Result<()> {
+        let mut matched = rows.clone();
+        self.retain(&mut matched)?;
+        subtract(rows, &matched);
+        Ok(())
+    }
+
+    pub fn collect(&mut self) -> Result<RowSet> {
+        let rows = self.scope.segment.rows();
+        match &mut self.kind {
+            Kind::Many(many) => return Ok(many.rows.clone()),
+            Kind::Set(set) => return Ok(set.clone()),
+            Kind::All(children) if children.is_empty() => return Ok(RowSet::full(rows)),
+            Kind::Not(child) => {
+                let mut set = RowSet::full(rows);
+                set.remove_all(&child.collect()?);
+                return Ok(set);
+            }
+            _ => {}
+        }
+        let mut set = RowSet::new(rows);
+        self.insert_into(&mut set)?;
+        Ok(set)
+    }
+
+    fn insert_into(&mut self, set: &mut RowSet) -> Result<()> {
+        match &mut self.kind {
+            Kind::Term(postings, Fields::ALL) => {
+                self.scope.effort.spend(postings.rows as usize / 4)?;
+                postings.insert_into(set)
+            }
+            Kind::Any(children) => children.iter_mut().try_for_each(|child| child.insert_into(set)),
+            _ => self.for_each_batch(&mut |rows| {
+                set.insert_all(rows);
+                Ok(ControlFlow::Continue(()))
+            }),
+        }
+    }
+
+    /// Whether [`Matcher::for_each_batch`] starts by collecting every match.
+    pub fn collects(&self) -> bool {
+        matches!(self.kind, Kind::Any(_) | Kind::Not(_) | Kind::Many(_) | Kind::Set(_))
+    }
+
+    /// Visits the matching rows in ascending order, until `visit` breaks.
+    pub fn for_each_batch(&mut self, visit: BatchVisitor<'_>) -> Result<()> {
+        let (effort, rows) = (self.scope.effort, self.scope.segment.rows());
+        match &mut self.kind {
+            Kind::Term(postings, fields) => {
+                let mut batch = Vec::with_capacity(BATCH + BLOCK);
+                for index in 0..postings.blocks() {
+                    append_holders(postings, index, *fields, &mut batch)?;
+                    if batch.len() >= BATCH || index + 1 == postings.blocks() {
+                        effort.spend(BATCH)?;
+                        if visit(&mut batch)?.is_break() {
+                            break;
+                        }
+                        batch.clear();
+                    }
+                }
+                Ok(())
+            }
+            Kind::All(children) => match children.split_first_mut() {
+                Some((first, others)) if !matches!(first.kind, Kind::Phrase(_) | Kind::Not(_)) => {
+                    first.for_each_batch(&mut |rows| {
+                        others.iter_mut().try_for_each(|other| other.retain(rows))?;
+                        visit(rows)
+                    })
+                }
+                _ => in_batches(0..rows, effort, &mut |rows| {
+                    children.iter_mut().try_for_each(|child| child.retain(rows))?;
+                    visit(rows)
+                }),
+            },
+            Kind::Phrase(phrase) => in_batches(0..rows, effort, &mut |rows| {
+                phrase.retain(rows).and_then(|()| visit(rows))
+            }),
+            _ => in_batches(self.collect()?.iter(), effort, visit),
+        }
+    }
+}
+
+fn in_batches(
+    mut rows: impl Iterator<Item = u32>,
+    effort: &Effort<'_>,
+    visit: BatchVisitor<'_>,
+) -> Result<()> {
+    let mut batch = Vec::with_capacity(BATCH);
+    loop {
+        batch.clear();
+        batch.extend(rows.by_ref().take(BATCH));
+        effort.spend(BATCH)?;
+        if batch.is_empty() || visit(&mut batch)?.is_break() {
+            return Ok(());
+        }
+    }
+}
+
+/// Takes `part`, which is some of `rows` in order, out of them.
+fn subtract(rows: &mut Vec<u32>, part: &[u32]) {
+    let mut next = 0;
+    rows.retain(|row| {
+        let is_in_part = part.get(next) == Some(row);
+        next += usize::from(is_in_part);
+        !is_in_part
+    });
+}
+
+fn retain_holders(postings: &mut Postings<'_>, fields: Fields, rows: &mut Vec<u32>) -> Result<()> {
+    let (mut held, mut kept) = (vec![0; rows.len() + 1], 0);
+    postings.probe(rows, |block, start, slots| {
+        let is_anywhere = block.fields().all(|field| fields.contains(field));
+        let is_in_fields = |slot: u32| {
+            (0..block.columns()).any(|column| {
+                fields.contains(block.field(column))
+                    && block.count_reader(column)(slot as usize) > 0
+            })
+        };
+        for (&slot, &row) in slots.iter().zip(&rows[start..]) {
+            held[kept] = row;
+            kept += usize::from((slot != MISSING) & (is_anywhere || is_in_fields(slot)));
+        }
+        Ok(())
+    })?;
+    held.truncate(kept);
+    *rows = held;
+    Ok(())
+}
+
+fn append_holders(
+    postings: &mut Postings<'_>,
+    index: usize,
+    fields: Fields,
+    rows: &mut Vec<u32>,
+) -> Result<()> {
+    let block = postings.block(index)?;
+    if block.fields().all(|field| fields.contains(field)) {
+        rows.extend_from_slice(block.rows()?);
+        return Ok(());
+    }
+    let (mut counts, mut any) = ([0; BLOCK + 8], [0; BLOCK]);
+    for column in (0..block.columns()).filter(|&column| fields.contains(block.field(column))) {
+        block.counts(column, &mut counts);
+        any.iter_mut().zip(counts).for_each(|(any, count)| *any |= count);
+    }
+    rows.extend(block.rows()?.iter().zip(any).filter(|(_, any)| *any > 0).map(|(row, _)| *row));
+    Ok(())
+}
+
+/// The places of `many` in the rows `within`, in order.
+fn list_places(scope: Scope<'_>, many: &Many, within: &RowSet) -> Result<Vec<(u32, u8, u32)>> {
+    let mut places = Vec::new();
+    for_each_postings(&scope.segment, many.members.iter(), scope.effort, |member, postings| {
+        postings.for_each_in(within, |block, slot| {
+            let row = block.rows()?[slot];
+            (0..block.columns()).try_for_each(|column| {
+                let field = block.field(column);
+                block.places(column, slot, |place| {
+                    if member.forms.as_ref().is_none_or(|forms| forms.contains(&place.form)) {
+                        places.push((row, field, place.position));
+                    }
+                })
+            })
+        })
+    })?;
+    places.sort_unstable();
+    Ok(places)
+}

@@ -1,0 +1,308 @@
+//! Runs a query over a view: its best rows, its number of matches, or one row's score.
+
+mod cursor;
+mod found;
+mod list;
+mod matcher;
+mod phrase;
+mod plan;
+mod rank;
+mod scorer;
+mod top;
+pub(crate) mod typos;
+
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+pub use self::cursor::{Cursor, Hit};
+use self::found::Found;
+use self::list::{List, Norms};
+use self::matcher::{Matcher, Scope};
+use self::plan::Plan;
+use self::rank::Ranker;
+pub(crate) use self::scorer::{Scorer, TermScorer};
+use self::top::Top;
+use crate::Result;
+use crate::effort::Effort;
+use crate::host::Host;
+use crate::layout::Layout;
+use crate::query::{Fields, Node, Pattern, PatternId, Query, SearchOptions};
+use crate::segment::keys::KeyReader;
+use crate::segment::terms::failure;
+use crate::view::View;
+
+/// The matcher supplies the candidates when it passes under one in this many of the rarest term's.
+const SELECTIVE: u32 = 4;
+
+/// A query, with the statistics of the rows that it runs over.
+pub(crate) struct Search {
+    pub view: Rc<View>,
+    pub query: Query,
+    pub scorer: Scorer,
+    /// The query's scored patterns in order, then their exact words.
+    pub summands: Vec<Summand>,
+    plan: Plan,
+    /// By segment, then by pattern.
+    found: Vec<Vec<Found>>,
+}
+
+pub(crate) struct Summand {
+    pub pattern: PatternId,
+    /// Its place in [`Query::scored`].
+    pub scored: usize,
+    pub df: u64,
+    pub scorer: TermScorer,
+}
+
+/// A row of a view.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct RowId {
+    pub segment: usize,
+    pub row: u32,
+}
+
+impl Search {
+    pub fn new(
+        layout: &Layout,
+        host: &dyn Host,
+        view: Rc<View>,
+        mut query: Query,
+        options: &SearchOptions,
+    ) -> Result<Self> {
+        if view.unkeyed_rows > 0 {
+            let unkeyed =
+                query.intern(Pattern::Term(String::from_utf8_lossy(failure::UNKEYED).into_owned()));
+            query.require(Node::Holds(unkeyed, Fields::ALL).not());
+        }
+        let effort = Effort::new(host);
+        let mut scorer = Scorer::new(layout, &view, options);
+        let mut found = Vec::with_capacity(view.segments.len());
+        let mut dfs = vec![0; query.scored.len()];
+        for segment in &view.segments {
+            let reader = segment.reader(host);
+            let find = |pattern| {
+                effort
+                    .spend(100)
+                    .and_then(|()| Found::new(pattern, &reader, scorer.is_in_units, &effort))
+            };
+            let here = found.push_mut(query.patterns.iter().map(find).collect::<Result<Vec<_>>>()?);
+            for (df, scored) in dfs.iter_mut().zip(&query.scored) {
+                *df += here[scored.pattern].live_rows(segment, host)?;
+                effort.spend(if segment.is_whole() { 0 } else { 2000 })?;
+            }
+        }
+
+        let idfs: Vec<f64> = dfs.iter().map(|&df| scorer.idf(df)).collect();
+        scorer.set_grid(idfs.iter().copied());
+        let (mut summands, mut exact_words) = (Vec::new(), Vec::new());
+        for (at, scored) in query.scored.iter().enumerate() {
+            // The word as typed earns half of the ceiling, which no other expansion can make up.
+            let term = scorer.term(
+                idfs[at],
+                if scored.exact.is_some() { 0.5 } else { 1.0 },
+                scored.fields,
+            );
+            let summand = |pattern, scorer| Summand { pattern, scored: at, df: dfs[at], scorer };
+            exact_words.extend(scored.exact.map(|exact| summand(exact, term.clone().constant())));
+            summands.push(summand(scored.pattern, term));
+        }
+        summands.append(&mut exact_words);
+        Ok(Self { plan: Plan::new(&query), view, query, scorer, summands, found })
+    }
+
+    /// The best `wanted` rows, in order.
+    pub fn top(&self, host: &dyn Host, wanted: usize) -> Result<Vec<(RowId, f64)>> {
+        let effort = Effort::new(host);
+        let mut best: Vec<(RowId, f64)> = Vec::new();
+        for segment in 0..self.view.segments.len() {
+            let floor = best.get(wanted - 1).map_or(0.0, |last| last.1);
+            let Some(top) =
+                self.rank(self.scope(host, &effort, segment), segment, Top::new(wanted, floor))?
+            else {
+                continue;
+            };
+            let more = top.into_sorted().map(|(row, score)| (RowId { segment, row }, score));
+            best = self.interleave(host, best, more, wanted)?;
+        }
+        Ok(best)
+    }
+
+    fn rank(&self, scope: Scope<'_>, segment: usize, top: Top) -> Result<Option<Top>> {
+        let is_present =
+            |summand: &Summand| !matches!(scope.found[summand.pattern], Found::Nowhere);
+        let ceiling: f64 = self
+            .summands
+            .iter()
+            .filter(|summand| is_present(summand))
+            .map(|summand| summand.scorer.at_ratio(0.0))
+            .sum();
+        let lacks_required = self
+            .summands
+            .iter()
+            .zip(&self.plan.required)
+            .any(|(summand, &is_required)| is_required && !is_present(summand));
+        if lacks_required || ceiling < top.floor(0) {
+            return Ok(None);
+        }
+        let mut lists = self.lists(scope)?;
+        let required = |is_required: &&bool| **is_required;
+        if lists.iter().map(|list| &list.is_required).filter(required).count()
+            < self.plan.required.iter().filter(required).count()
+            || (lists.is_empty() && self.plan.is_scored)
+        {
+            return Ok(None);
+        }
+        lists.iter_mut().for_each(|list| list.find_bounds(&self.scorer));
+        lists.sort_by_key(|list| list.rows);
+        let mut ranker = self.ranker(scope, segment, top);
+        if self.plan.is_scored {
+            let rest = self.plan.rest(scope)?;
+            let rarest_required = lists.iter().find(|list| list.is_required).map(|list| list.rows);
+            let holders = rarest_required
+                .unwrap_or_else(|| lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum)));
+            if rest.most.saturating_mul(SELECTIVE) >= holders.min(scope.segment.rows()) {
+                ranker.rest = rest;
+                ranker.rank_holders(&mut lists)?;
+                return Ok(Some(ranker.top));
+            }
+        }
+        ranker.rank_matches(&mut lists, &mut Matcher::new(scope, &self.query.root)?)?;
+        Ok(Some(ranker.top))
+    }
+
+    /// Merges two ranked lists. Keys are read only to break ties between segments.
+    fn interleave(
+        &self,
+        host: &dyn Host,
+        earlier: Vec<(RowId, f64)>,
+        more: impl Iterator<Item = (RowId, f64)>,
+        wanted: usize,
+    ) -> Result<Vec<(RowId, f64)>> {
+        let mut more = more.peekable();
+        if earlier.is_empty() || more.peek().is_none() {
+            return Ok(if earlier.is_empty() { more.collect() } else { earlier });
+        }
+        let (mut merged, mut keys) = (Vec::with_capacity(earlier.len() + 16), self.keys(host));
+        for old in earlier {
+            while let Some(&new) = more.peek().filter(|new| new.1 >= old.1 && merged.len() < wanted)
+            {
+                if new.1 == old.1 && keys.of(new.0)? > keys.of(old.0)? {
+                    break;
+                }
+                merged.extend(more.next());
+            }
+            merged.push(old);
+        }
+        merged.extend(more);
+        merged.truncate(wanted);
+        Ok(merged)
+    }
+
+    pub fn count(&self, host: &dyn Host) -> Result<u64> {
+        if let (Node::Holds(pattern, Fields::ALL), [only, ..]) =
+            (&self.query.root, &self.summands[..])
+            && only.pattern == *pattern
+        {
+            return Ok(only.df);
+        }
+        let (effort, mut count) = (Effort::new(host), 0);
+        for (index, segment) in self.view.segments.iter().enumerate() {
+            let mut matcher = Matcher::new(self.scope(host, &effort, index), &self.query.root)?;
+            if matcher.matches_all() {
+                count += u64::from(segment.live_rows());
+            } else if matcher.collects() {
+                count += segment.count_live(&matcher.collect()?);
+            } else {
+                matcher.for_each_batch(&mut |rows| {
+                    count += rows.iter().filter(|&&row| segment.is_live(row)).count() as u64;
+                    Ok(ControlFlow::Continue(()))
+                })?;
+            }
+        }
+        Ok(count)
+    }
+
+    /// Whether a row matches, and its `tf` and score for each summand.
+    pub fn examine(&self, host: &dyn Host, id: RowId) -> Result<(bool, Vec<(f32, f64)>)> {
+        let effort = Effort::new(host);
+        let scope = self.scope(host, &effort, id.segment);
+        let (mut rows, mut norm, mut tf) = (vec![id.row], Vec::new(), Vec::new());
+        Norms::new(&self.scorer, &scope.segment).append(&rows, &mut norm)?;
+        let mut shares = vec![(0.0, 0.0); self.summands.len()];
+        for mut list in self.lists(scope)? {
+            list.probe(&rows, &mut tf)?;
+            shares[list.summand] = (tf[0], list.term.at_ratio(norm[0] / tf[0]));
+        }
+        Matcher::new(scope, &self.query.root)?.retain(&mut rows)?;
+        Ok((!rows.is_empty(), shares))
+    }
+
+    /// Roughly what ranking every match costs, in calls of [`Search::examine`].
+    pub fn cost_of_all(&self) -> u64 {
+        let is_summed = self.found.iter().flatten().any(|found| matches!(found, Found::Many(_)));
+        if is_summed {
+            2
+        } else {
+            16 + self.summands.iter().map(|summand| summand.df).sum::<u64>() / 100
+        }
+    }
+
+    pub fn keys<'a>(&'a self, host: &'a dyn Host) -> Keys<'a> {
+        Keys { view: &self.view, host, readers: self.view.segments.iter().map(|_| None).collect() }
+    }
+
+    fn scope<'a>(
+        &'a self,
+        host: &'a dyn Host,
+        effort: &'a Effort<'a>,
+        segment: usize,
+    ) -> Scope<'a> {
+        Scope {
+            segment: self.view.segments[segment].reader(host),
+            found: &self.found[segment],
+            effort,
+        }
+    }
+
+    fn lists<'a>(&'a self, scope: Scope<'a>) -> Result<Vec<List<'a>>> {
+        let mut lists = Vec::with_capacity(self.summands.len());
+        for (at, summand) in self.summands.iter().enumerate() {
+            if let Some(list) =
+                List::open(scope, &scope.found[summand.pattern], &summand.scorer, at)?
+            {
+                lists.push_mut(list).is_required = self.plan.required.get(at) == Some(&true);
+            }
+        }
+        Ok(lists)
+    }
+
+    fn ranker<'a>(&'a self, scope: Scope<'a>, segment: usize, top: Top) -> Ranker<'a> {
+        let (candidates, tfs, survivors) = Default::default();
+        let (norms, rest) =
+            (Norms::new(&self.scorer, &scope.segment), Matcher::all(scope, Vec::new()));
+        Ranker {
+            segment: &self.view.segments[segment],
+            effort: scope.effort,
+            norms,
+            rest,
+            top,
+            candidates,
+            tfs,
+            survivors,
+        }
+    }
+}
+
+/// Reads the keys of a view's rows.
+pub(crate) struct Keys<'a> {
+    view: &'a View,
+    host: &'a dyn Host,
+    readers: Vec<Option<KeyReader<'a>>>,
+}
+
+impl Keys<'_> {
+    pub fn of(&mut self, id: RowId) -> Result<crate::Key> {
+        let open = || KeyReader::new(&self.view.segments[id.segment].reader(self.host));
+        self.readers[id.segment].get_or_insert_with(open).key(id.row)
+    }
+}

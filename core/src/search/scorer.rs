@@ -1,0 +1,214 @@
+//! BM25, in arithmetic that gives the same bits however rows are stored and visited.
+//!
+//! A term scores `ceiling / (1 + norm / tf)` in single precision, where `norm` is linear in the
+//! row's length. Every step is monotone, so the same steps on a bound give a true bound. Term
+//! scores are rounded to a grid on which their sum is exact in any order.
+
+use multiversion::multiversion;
+
+use crate::layout::Layout;
+use crate::query::{Fields, SearchOptions};
+use crate::view::View;
+
+/// Stands for a weight of zero, so that a row still shows that it holds the term.
+const TINY_WEIGHT: f32 = 1e-35;
+/// A weight that takes a term straight to its ceiling.
+const HUGE_WEIGHT: f32 = 1e30;
+/// Keeps `0 / 0` away when `k1` or the length is zero.
+const TINY_NORM: f64 = 1e-12;
+/// Covers rounding when bounds in units are converted to other weights.
+const SLACK: f32 = 1e-4;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Scorer {
+    /// Each text field's weight, times `scale`.
+    pub weights: Vec<f64>,
+    pub scale: f64,
+    /// Whether `weights` are the layout's units, so that stored lengths are the rows' lengths.
+    pub is_in_units: bool,
+    k1: f64,
+    rows: u64,
+    norm: Line,
+    /// Norms and counts that are sure to score no lower, from those in units.
+    least_norm: Line,
+    most_per_unit: f32,
+    /// Adding this and taking it away rounds to the grid.
+    rounder: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Line {
+    base: f32,
+    per_word: f32,
+}
+
+impl Line {
+    #[inline(always)]
+    fn at(self, length: f32) -> f32 {
+        self.base + self.per_word * length
+    }
+}
+
+/// How one pattern scores.
+#[derive(Debug, Clone)]
+pub(crate) struct TermScorer {
+    ceiling: f32,
+    rounder: f64,
+    /// By text field; 0 for one that the query leaves out.
+    weights: Vec<f32>,
+    is_constant: bool,
+}
+
+impl Scorer {
+    pub fn new(layout: &Layout, view: &View, options: &SearchOptions) -> Self {
+        let units = layout.units.iter().map(|&unit| f64::from(unit));
+        let scale = layout.scale_of(&options.weights);
+        let weights: Vec<f64> =
+            if scale.is_some() { units.clone().collect() } else { options.weights.clone() };
+        let total: f64 =
+            weights.iter().zip(&view.lengths).map(|(weight, &sum)| weight * sum as f64).sum();
+        let (k1, b, factor) = (options.k1, options.b, scale.unwrap_or(1.0));
+        let norm = Line {
+            base: (factor * k1 * (1.0 - b)).max(TINY_NORM) as f32,
+            per_word: if total > 0.0 {
+                (factor * k1 * b * view.rows as f64 / total) as f32
+            } else {
+                0.0
+            },
+        };
+        let ratios =
+            || weights.iter().zip(units.clone()).map(|(weight, unit)| (weight / unit) as f32);
+        let slack = if scale.is_some() { 0.0 } else { SLACK };
+        let least_ratio = ratios().reduce(f32::min).unwrap_or(1.0) * (1.0 - slack);
+        Self {
+            least_norm: Line { per_word: norm.per_word * least_ratio, ..norm },
+            most_per_unit: ratios().fold(TINY_WEIGHT, f32::max) * (1.0 + slack),
+            weights,
+            scale: factor,
+            is_in_units: scale.is_some(),
+            k1,
+            rows: view.rows,
+            norm,
+            rounder: 0.0,
+        }
+    }
+
+    pub fn idf(&self, df: u64) -> f64 {
+        libm::log1p((self.rows.saturating_sub(df) as f64 + 0.5) / (df as f64 + 0.5))
+    }
+
+    /// Fixes the grid for terms with these idfs: as fine as a sum of them allows.
+    pub fn set_grid(&mut self, idfs: impl Iterator<Item = f64>) {
+        let (count, highest) =
+            idfs.fold((1.0, 0.0), |(count, highest), idf| (count + 1.0, f64::max(highest, idf)));
+        self.rounder = libm::ldexp(3.0, libm::frexp(count * highest * (self.k1 + 1.0)).1 + 1);
+    }
+
+    /// Scores `share` of BM25 for a pattern in `fields`.
+    pub fn term(&self, idf: f64, share: f64, fields: Fields) -> TermScorer {
+        let weight = |(field, &weight): (u8, &f64)| {
+            if fields.contains(field) { (weight as f32).max(TINY_WEIGHT) } else { 0.0 }
+        };
+        TermScorer {
+            ceiling: (share * idf * (self.k1 + 1.0)) as f32,
+            rounder: self.rounder,
+            weights: (0..=u8::MAX).zip(&self.weights).map(weight).collect(),
+            is_constant: false,
+        }
+    }
+
+    #[inline]
+    pub fn norm(&self, length: f64) -> f32 {
+        self.norm.at(length as f32)
+    }
+
+    /// The norms of rows with these stored lengths.
+    #[inline]
+    pub fn norms(&self, lengths: &[u32], norms: &mut [f32]) {
+        fill_norms(self.norm, lengths, norms);
+    }
+
+    /// Lowers each of `ratios` to the least `norm / tf` that a block's pair allows.
+    pub fn lower_ratios(&self, counts: &[u8], lengths: &[[u8; 2]], ratios: &mut [f32]) {
+        lower_ratios(self.least_norm, self.most_per_unit, counts, lengths, ratios);
+    }
+
+    /// The least `norm / tf` of a row with this count and at least this stored length.
+    pub fn least_ratio(&self, tf: f32, length: u32) -> f32 {
+        self.least_norm.at(length as f32) / tf
+    }
+}
+
+impl TermScorer {
+    /// Scores the ceiling for any row that holds the pattern.
+    pub fn constant(mut self) -> Self {
+        self.weights
+            .iter_mut()
+            .filter(|weight| **weight > TINY_WEIGHT)
+            .for_each(|weight| *weight = HUGE_WEIGHT);
+        Self { is_constant: true, ..self }
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.is_constant
+    }
+
+    #[inline]
+    pub fn weight(&self, field: u8) -> f32 {
+        self.weights.get(usize::from(field)).copied().unwrap_or(0.0)
+    }
+
+    pub fn leaves_fields_out(&self) -> bool {
+        self.weights.contains(&0.0)
+    }
+
+    /// The score at a ratio of `norm / tf`. No score is above that at 0.
+    #[inline(always)]
+    pub fn at_ratio(&self, ratio: f32) -> f64 {
+        f64::from(self.ceiling / (1.0 + ratio)) + self.rounder - self.rounder
+    }
+
+    /// Adds each row's score for this term to `scores`. A `tf` of 0 adds nothing.
+    #[inline]
+    pub fn add_scores(&self, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
+        add_scores(self, tfs, norms, scores);
+    }
+
+    pub fn bounds(&self, ratios: &[f32]) -> Vec<f64> {
+        bounds(self, ratios)
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn fill_norms(line: Line, lengths: &[u32], norms: &mut [f32]) {
+    norms.iter_mut().zip(lengths).for_each(|(norm, &length)| *norm = line.at(length as i32 as f32));
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn add_scores(term: &TermScorer, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
+    for ((score, tf), norm) in scores.iter_mut().zip(tfs).zip(norms) {
+        *score += term.at_ratio(norm / tf);
+    }
+}
+
+/// Adds one field's counts, times its weight, to each row's `tf`.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn add_weighted(weight: f32, counts: &[u32], tfs: &mut [f32]) {
+    tfs.iter_mut().zip(counts).for_each(|(tf, &count)| *tf += weight * count as i32 as f32);
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn lower_ratios(norm: Line, per_unit: f32, counts: &[u8], lengths: &[[u8; 2]], ratios: &mut [f32]) {
+    for ((ratio, &count), &length) in ratios.iter_mut().zip(counts).zip(lengths) {
+        let pair = norm.at(u16::from_le_bytes(length).into()) / (f32::from(count) * per_unit);
+        let pair = if count == u8::MAX { 0.0 } else { pair };
+        *ratio = if pair < *ratio { pair } else { *ratio };
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn bounds(term: &TermScorer, ratios: &[f32]) -> Vec<f64> {
+    let mut bounds = vec![0.0; ratios.len()];
+    bounds.iter_mut().zip(ratios).for_each(|(bound, &ratio)| *bound = term.at_ratio(ratio));
+    bounds
+}

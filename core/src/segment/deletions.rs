@@ -1,0 +1,257 @@
+//! The rows of a segment that no longer count.
+//!
+//! Stored deletions are a short list in the manifest, and sorted runs in files whose sizes at
+//! least double, so a deletion costs the same in a segment of any size.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::terms::Term;
+use super::words::{self, FieldCounts};
+use super::{Block, Postings, SegmentReader};
+use crate::host::Chunks;
+use crate::rows::RowSet;
+use crate::store::{File, read_record, write_record};
+use crate::{Error, Result};
+
+const MOST_RECENT: usize = 128;
+const MOST_CACHED_TERMS: usize = 16_384;
+/// Rarer terms are counted faster than they are cached.
+const LEAST_CACHED_ROWS: u32 = 8;
+/// Looking a row up costs about as much as walking this many postings.
+const PROBE_COST: usize = 16;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Deletions {
+    pub rows: u32,
+    /// The sum of each text field's lengths over these rows; empty if there are none.
+    pub lengths: Vec<u64>,
+    /// Each a record of the gaps between its rows. Largest first.
+    runs: Vec<(u32, File)>,
+    recent: Vec<u32>,
+}
+
+impl Deletions {
+    pub fn files(&self) -> impl Iterator<Item = File> {
+        self.runs.iter().map(|run| run.1)
+    }
+
+    /// The rows of `removed`, without their lengths, in files of their own.
+    pub fn copy(removed: &Removed, chunks: &dyn Chunks) -> Result<Self> {
+        let mut copy = Self::default();
+        copy.add_rows(chunks, removed.rows(), &mut Vec::new())?;
+        Ok(copy)
+    }
+
+    /// Adds rows that are not yet deleted. Files that this replaces go to `garbage`.
+    pub fn add(
+        &mut self,
+        segment: &SegmentReader<'_>,
+        rows: &[u32],
+        garbage: &mut Vec<File>,
+    ) -> Result<()> {
+        let lengths = segment.lengths_of(rows)?;
+        self.lengths.resize(lengths.len(), 0);
+        self.lengths
+            .iter_mut()
+            .zip(lengths)
+            .for_each(|(total, more)| *total = total.saturating_add(more));
+        self.add_rows(segment.chunks, rows, garbage)
+    }
+
+    fn add_rows(
+        &mut self,
+        chunks: &dyn Chunks,
+        rows: &[u32],
+        garbage: &mut Vec<File>,
+    ) -> Result<()> {
+        self.rows += rows.len() as u32;
+        self.recent.extend(rows);
+        if self.recent.len() <= MOST_RECENT {
+            return Ok(());
+        }
+        let mut run = std::mem::take(&mut self.recent);
+        while let Some((_, file)) = self.runs.pop_if(|(rows, _)| (*rows as usize) < 2 * run.len()) {
+            run.extend(read_run(chunks, file)?);
+            garbage.push(file);
+        }
+        run.sort();
+        let mut previous = 0;
+        run.iter_mut().for_each(|row| *row -= std::mem::replace(&mut previous, *row));
+        self.runs.push((run.len() as u32, write_record(chunks, &run)?));
+        Ok(())
+    }
+
+    /// The deleted rows in memory. `earlier` is what an earlier state of this segment gave: if
+    /// rows have only been added since, just those are read, and its cached counts stay useful.
+    pub fn load(
+        &self,
+        chunks: &dyn Chunks,
+        segment_rows: u32,
+        earlier: Option<Rc<Removed>>,
+    ) -> Result<Rc<Removed>> {
+        for mut removed in earlier.into_iter().chain(std::iter::once_with(Rc::default)) {
+            if removed.source == *self
+                || self.read_into(chunks, segment_rows, Rc::make_mut(&mut removed))?
+            {
+                return Ok(removed);
+            }
+        }
+        Err(Error::damaged("the deleted rows do not add up"))
+    }
+
+    /// Whether `removed` ends up as exactly these rows: it holds them all, so its size tells.
+    fn read_into(
+        &self,
+        chunks: &dyn Chunks,
+        segment_rows: u32,
+        removed: &mut Removed,
+    ) -> Result<bool> {
+        let known = std::mem::replace(&mut removed.source, self.clone()).runs;
+        for &(_, file) in self.runs.iter().filter(|run| !known.contains(run)) {
+            read_run(chunks, file)?.into_iter().for_each(|row| removed.insert(segment_rows, row));
+        }
+        self.recent.iter().for_each(|&row| removed.insert(segment_rows, row));
+        Ok(removed.len() == self.rows)
+    }
+}
+
+fn read_run(chunks: &dyn Chunks, file: File) -> Result<Vec<u32>> {
+    let mut rows: Vec<u32> = read_record(chunks, file)?;
+    let mut total = 0u32;
+    for row in &mut rows {
+        total = total.wrapping_add(*row);
+        *row = total;
+    }
+    Ok(rows)
+}
+
+/// A growing set of rows, which remembers how many of them hold each term.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Removed {
+    set: RowSet,
+    /// The rows in the order added, so that a cached count need only look at the newest.
+    log: Vec<u32>,
+    source: Deletions,
+    terms: Counted<u32>,
+    words: Counted<Vec<FieldCounts>>,
+}
+
+/// By term: how much of the log has been counted, and the count.
+type Counted<T> = RefCell<HashMap<Box<[u8]>, (usize, T)>>;
+
+impl Removed {
+    pub fn len(&self) -> u32 {
+        self.log.len() as u32
+    }
+
+    pub fn rows(&self) -> &[u32] {
+        &self.log
+    }
+
+    pub fn set(&self) -> &RowSet {
+        &self.set
+    }
+
+    #[inline]
+    pub fn contains(&self, row: u32) -> bool {
+        self.set.contains(row)
+    }
+
+    pub fn insert(&mut self, segment_rows: u32, row: u32) {
+        if self.log.is_empty() {
+            self.set = RowSet::new(segment_rows);
+        }
+        if row < segment_rows && !self.contains(row) {
+            self.set.insert(row);
+            self.log.push(row);
+        }
+    }
+
+    /// How many of these rows hold the term `text`.
+    pub fn holding_term(
+        &self,
+        segment: &SegmentReader<'_>,
+        text: &[u8],
+        term: &Term,
+    ) -> Result<u32> {
+        self.counted(
+            &self.terms,
+            segment,
+            (text, term),
+            |count| *count,
+            |count, _, _| {
+                *count += 1;
+                Ok(())
+            },
+        )
+    }
+
+    /// How many of these rows hold `word`, a form of the term `text`, in each field.
+    pub fn holding_word(
+        &self,
+        segment: &SegmentReader<'_>,
+        text: &[u8],
+        word: &[u8],
+    ) -> Result<FieldCounts> {
+        if self.log.is_empty() {
+            return Ok(FieldCounts::new());
+        }
+        let found =
+            segment.term(text)?.and_then(|term| Some((term.form_of(text, word)? as usize, term)));
+        let (form, term) = found.ok_or_else(|| Error::damaged("a word has no term"))?;
+        let (mut seen, listed) = (Vec::new(), term.forms(text).count());
+        let of_form = |forms: &Vec<FieldCounts>| forms.get(form).cloned().unwrap_or_default();
+        self.counted(&self.words, segment, (text, &term), of_form, |forms, block, slot| {
+            forms.resize(listed, FieldCounts::new());
+            for column in 0..block.columns() {
+                block.places(column, slot, |place| seen.push(place.form as usize))?;
+                seen.sort_unstable();
+                seen.dedup();
+                for form in seen.drain(..).filter(|&form| form < listed) {
+                    words::add_count(&mut forms[form], block.field(column), 1);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Brings a term's cached count up to date, calling `add` for each row not yet in it.
+    fn counted<T: Default, R>(
+        &self,
+        cache: &Counted<T>,
+        segment: &SegmentReader<'_>,
+        (text, term): (&[u8], &Term),
+        read: impl Fn(&T) -> R,
+        mut add: impl FnMut(&mut T, &mut Block<'_>, usize) -> Result<()>,
+    ) -> Result<R> {
+        if self.log.is_empty() {
+            return Ok(read(&T::default()));
+        }
+        if let Some((_, count)) =
+            cache.borrow().get(text).filter(|(seen, _)| *seen == self.log.len())
+        {
+            return Ok(read(count));
+        }
+        let (seen, mut count) = cache.borrow_mut().remove(text).unwrap_or_default();
+        let mut postings = Postings::open(segment, term)?;
+        if (self.log.len() - seen) * PROBE_COST < term.rows as usize {
+            postings.for_each_of(&self.log[seen..], |block, slot| add(&mut count, block, slot))?;
+        } else {
+            count = T::default();
+            postings.for_each_in(&self.set, |block, slot| add(&mut count, block, slot))?;
+        }
+        let result = read(&count);
+        if term.rows >= LEAST_CACHED_ROWS {
+            let mut cache = cache.borrow_mut();
+            if cache.len() >= MOST_CACHED_TERMS {
+                cache.clear();
+            }
+            cache.insert(text.into(), (self.log.len(), count));
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,102 @@
+//! The directory of a term with several blocks, in little-endian columns:
+//!
+//! ```text
+//! u32 × blocks      last row
+//! u32 × blocks      address, from that of the first block
+//! u16 × blocks × 4  length of each pair; 65535 or more is 65535
+//! u8  × blocks × 4  count of each pair; 255 stands for any count from there up
+//! ```
+//!
+//! Counts and lengths are in units. For every row of a block, one of its four pairs has a count
+//! no lower and a length no higher, so the pairs bound its scores at any average length.
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::Bytes;
+
+pub(crate) const PAIRS: usize = 4;
+pub(super) const BYTES_PER_BLOCK: usize = 8 + 3 * PAIRS;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct BlockSummary {
+    last_row: u32,
+    pub address: u64,
+    pairs: [(u8, u16); PAIRS],
+}
+
+impl BlockSummary {
+    /// `rows` gives each row's count and length. `typical_length` only tunes how tight pairs are.
+    pub fn new(
+        last_row: u32,
+        address: u64,
+        rows: impl Iterator<Item = (u32, u32)>,
+        typical_length: f32,
+    ) -> Self {
+        let mut shortest = [u32::MAX; 256];
+        let mut highest = 0;
+        for (count, length) in rows {
+            let count = count.min(255) as usize;
+            shortest[count] = shortest[count].min(length.min(u16::MAX.into()));
+            highest = highest.max(count);
+        }
+        let mut front = smallvec::SmallVec::<[(u8, u16); 16]>::new();
+        for count in (0..=highest).rev() {
+            if shortest[count] < front.last().map_or(u32::MAX, |pair| pair.1.into()) {
+                front.push((count as u8, shortest[count] as u16));
+            }
+        }
+        // Two neighbours become one pair that covers both: choose those whose cover scores least.
+        while front.len() > PAIRS {
+            let weakness = |at: usize| {
+                (typical_length / 3.0 + f32::from(front[at + 1].1)) / f32::from(front[at].0)
+            };
+            let at = (0..front.len() - 1)
+                .max_by(|&a, &b| weakness(a).total_cmp(&weakness(b)))
+                .unwrap_or(0);
+            front[at].1 = front.remove(at + 1).1;
+        }
+        Self { last_row, address, pairs: std::array::from_fn(|at| front[at.min(front.len() - 1)]) }
+    }
+
+    pub fn encode(blocks: &[Self]) -> Vec<u8> {
+        let mut out = Vec::with_capacity(blocks.len() * BYTES_PER_BLOCK);
+        out.extend(blocks.iter().flat_map(|block| block.last_row.to_le_bytes()));
+        out.extend(
+            blocks
+                .iter()
+                .flat_map(|block| ((block.address - blocks[0].address) as u32).to_le_bytes()),
+        );
+        for pair in 0..PAIRS {
+            out.extend(blocks.iter().flat_map(|block| block.pairs[pair].1.to_le_bytes()));
+        }
+        for pair in 0..PAIRS {
+            out.extend(blocks.iter().map(|block| block.pairs[pair].0));
+        }
+        out
+    }
+}
+
+pub(super) struct Directory {
+    pub bytes: Bytes,
+    pub blocks: usize,
+    pub first_address: u64,
+}
+
+impl Directory {
+    pub fn last_rows(&self) -> impl Iterator<Item = u32> {
+        self.bytes.as_chunks().0[..self.blocks].iter().map(|row| u32::from_le_bytes(*row))
+    }
+
+    #[inline]
+    pub fn address(&self, block: usize) -> u64 {
+        let offset = u32::from_le_bytes(self.bytes.as_chunks().0[self.blocks + block]);
+        self.first_address.wrapping_add(offset.into())
+    }
+
+    /// One pair of every block: the counts, and the lengths.
+    pub fn pairs(&self, pair: usize) -> (&[u8], &[[u8; 2]]) {
+        let (lengths, counts) = self.bytes[8 * self.blocks..].split_at(2 * PAIRS * self.blocks);
+        let range = pair * self.blocks..(pair + 1) * self.blocks;
+        (&counts[range.clone()], &lengths.as_chunks().0[range])
+    }
+}

@@ -1,0 +1,189 @@
+//! An immutable index of some rows, numbered from 0 in key order. `docs/format.md` has the whole
+//! picture; each file here starts with the bytes that it reads.
+
+mod block;
+mod deletions;
+mod directory;
+pub(crate) mod keys;
+mod postings;
+pub(crate) mod terms;
+pub(crate) mod words;
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use block::{Block, Place};
+pub(crate) use deletions::{Deletions, Removed};
+pub(crate) use directory::{BlockSummary, PAIRS};
+pub(crate) use postings::{Postings, seek};
+
+use crate::host::Chunks;
+use crate::store::column::{Column, ColumnReader};
+use crate::store::tree::{Tree, TreeReader};
+use crate::store::{Cache, File, FileReader, FileWriter, MemoryChunks};
+use crate::{Error, Result};
+
+/// Stored lengths stop here, which keeps them within the signed lanes of SIMD conversions.
+pub(crate) const MAX_STORED_LENGTH: u32 = i32::MAX as u32;
+pub(crate) const HASH_BITS: u8 = 24;
+
+/// Indexes into [`Parts::columns`].
+pub(crate) const HASH_COLUMN: usize = 0;
+pub(crate) const LENGTH_COLUMN: usize = 1;
+pub(crate) const FIRST_FIELD_COLUMN: usize = 2;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SegmentMeta {
+    pub files: Files<File>,
+    pub parts: Parts,
+}
+
+/// Where each structure lies in the main file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Parts {
+    pub rows: u32,
+    pub keys: keys::Keys,
+    /// A value per row: the hash of its content, its length in units, each text field's length.
+    pub columns: Vec<Column>,
+    /// The sum of each text field's lengths.
+    pub total_lengths: Vec<u64>,
+    pub terms: Tree,
+    pub words: Tree,
+    /// Whether any term is one of [`terms::failure`].
+    pub has_failures: bool,
+}
+
+/// Blocks and positions have files of their own, so that a term's lie together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Files<T> {
+    pub main: T,
+    pub postings: T,
+    pub positions: T,
+}
+
+impl Files<File> {
+    pub fn all(&self) -> [File; 3] {
+        [self.main, self.postings, self.positions]
+    }
+}
+
+impl Files<FileWriter> {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            main: FileWriter::new()?,
+            postings: FileWriter::new()?,
+            positions: FileWriter::new()?,
+        })
+    }
+
+    pub fn stored(&self) -> [File; 3] {
+        [&self.main, &self.postings, &self.positions].map(FileWriter::stored)
+    }
+
+    #[inline]
+    pub fn spill(&mut self, chunks: &dyn Chunks) -> Result<()> {
+        self.main.spill(chunks)?;
+        self.postings.spill(chunks)?;
+        self.positions.spill(chunks)
+    }
+
+    pub fn finish(&mut self, chunks: &dyn Chunks) -> Result<Files<File>> {
+        Ok(Files {
+            main: self.main.finish(chunks)?,
+            postings: self.postings.finish(chunks)?,
+            positions: self.positions.finish(chunks)?,
+        })
+    }
+}
+
+impl SegmentMeta {
+    pub fn id(&self) -> u64 {
+        self.files.main.id
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.all().iter().map(File::stored_bytes).sum()
+    }
+
+    /// Refuses metadata that does not fit the index, so that readers can index into it.
+    pub fn check(&self, layout: &crate::layout::Layout) -> Result<()> {
+        let fields = layout.units.len();
+        // Every row has a hash, which bounds what a damaged count could make us allocate.
+        let fits = self.parts.total_lengths.len() == fields
+            && self.parts.columns.len() == FIRST_FIELD_COLUMN + fields
+            && u64::from(self.parts.rows) <= self.files.main.bytes;
+        if fits { Ok(()) } else { Err(Error::damaged("a segment does not fit the definition")) }
+    }
+}
+
+/// A segment as one connection holds it.
+pub(crate) struct Segment {
+    pub meta: SegmentMeta,
+    /// Its chunks, if it belongs to the overlay.
+    pub memory: Option<MemoryChunks>,
+    cache: Rc<Cache>,
+}
+
+impl Segment {
+    pub fn new(meta: SegmentMeta, memory: Option<MemoryChunks>, cache: &Rc<Cache>) -> Rc<Self> {
+        Rc::new(Self { meta, memory, cache: cache.clone() })
+    }
+
+    pub fn reader<'a>(&'a self, host: &'a dyn Chunks) -> SegmentReader<'a> {
+        let chunks = self.memory.as_ref().map_or(host, |memory| memory);
+        SegmentReader { meta: &self.meta, chunks, cache: &self.cache }
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        self.meta.files.all().into_iter().for_each(|file| self.cache.forget(file));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SegmentReader<'a> {
+    pub meta: &'a SegmentMeta,
+    pub chunks: &'a dyn Chunks,
+    pub cache: &'a Cache,
+}
+
+impl<'a> SegmentReader<'a> {
+    pub fn rows(&self) -> u32 {
+        self.meta.parts.rows
+    }
+
+    pub fn file(&self, file: File) -> FileReader<'a> {
+        FileReader { file, chunks: self.chunks, cache: self.cache }
+    }
+
+    pub fn tree(&self, tree: Tree) -> TreeReader<'a> {
+        TreeReader { file: self.file(self.meta.files.main), tree }
+    }
+
+    pub fn column(&self, column: Column) -> ColumnReader<'a> {
+        ColumnReader::new(self.file(self.meta.files.main), column)
+    }
+
+    pub fn row_column(&self, index: usize) -> ColumnReader<'a> {
+        self.column(self.meta.parts.columns[index])
+    }
+
+    pub fn terms(&self) -> TreeReader<'a> {
+        self.tree(self.meta.parts.terms)
+    }
+
+    pub fn words(&self) -> TreeReader<'a> {
+        self.tree(self.meta.parts.words)
+    }
+
+    /// The sum of each text field's lengths over `rows`.
+    pub fn lengths_of(&self, rows: &[u32]) -> Result<Vec<u64>> {
+        let sum = |field| {
+            let mut lengths = self.row_column(FIRST_FIELD_COLUMN + field);
+            rows.iter().try_fold(0u64, |sum, &row| Ok(sum.saturating_add(lengths.get(row.into())?)))
+        };
+        (0..self.meta.parts.total_lengths.len()).map(sum).collect()
+    }
+}

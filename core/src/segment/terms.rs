@@ -1,0 +1,118 @@
+//! An entry of the term dictionary.
+//!
+//! ```text
+//! varint  rows that hold the term × 8, plus 4 if it lists forms, plus where its postings are:
+//!           0  in one block, at the end of this entry
+//!           1  in one block, at a varint address
+//!           2  in several: varints for their number, the first one's address, and the directory's
+//! varint  if it lists forms: their bytes, then each relative to the term
+//! ```
+//!
+//! A form is the key of a word in the [word dictionary](super::words). A term that lists none is
+//! its own only form.
+
+use crate::store::{Bytes, varint};
+use crate::{Error, Result};
+
+const HAS_FORMS: u64 = 4;
+
+/// Terms that no text gives, since words hold no control characters. They mark the rows that could
+/// not be indexed in full, so that failures follow their rows through merges and deletions.
+pub(crate) mod failure {
+    /// The term of a row whose key is unusable. Such a row counts for nothing else.
+    pub const UNKEYED: &[u8] = b"\x00";
+    /// The start of a term whose rest is an error message.
+    pub const MESSAGE: &[u8] = b"\x01";
+    /// All other terms sort from here on.
+    pub const END: &[u8] = b"\x02";
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Location<Inline> {
+    Inline(Inline),
+    Block(u64),
+    Directory { blocks: u32, first_address: u64, address: u64 },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Term {
+    /// Deleted rows included.
+    pub rows: u32,
+    pub(super) payload: Bytes,
+    forms: std::ops::Range<usize>,
+    pub(super) location: Location<usize>,
+}
+
+impl Term {
+    pub fn parse(payload: Bytes) -> Result<Self> {
+        Self::take(payload).ok_or_else(|| Error::damaged("a malformed term"))
+    }
+
+    fn take(payload: Bytes) -> Option<Self> {
+        let rest = &mut &payload[..];
+        let head = varint::take(rest)?;
+        let form_bytes = if head & HAS_FORMS == 0 { 0 } else { varint::take_u32(rest)? as usize };
+        let start = payload.len() - rest.len();
+        rest.split_off(..form_bytes)?;
+        let location = match head % HAS_FORMS {
+            0 => Location::Inline(start + form_bytes),
+            1 => Location::Block(varint::take(rest)?),
+            _ => Location::Directory {
+                blocks: varint::take_u32(rest).filter(|&blocks| blocks > 0)?,
+                first_address: varint::take(rest)?,
+                address: varint::take(rest)?,
+            },
+        };
+        Some(Self {
+            rows: (head / 8).try_into().ok()?,
+            payload,
+            forms: start..start + form_bytes,
+            location,
+        })
+    }
+
+    /// Visits the forms in order, each as the part shared with the term and the rest.
+    pub fn forms<'t>(&'t self, term: &'t [u8]) -> impl Iterator<Item = [&'t [u8]; 2]> {
+        let mut rest = &self.payload[self.forms.clone()];
+        let own = rest.is_empty().then_some([term, &[]]);
+        own.into_iter().chain(std::iter::from_fn(move || {
+            let (shared, own) = varint::take_relative(&mut rest)?;
+            Some([term.get(..shared)?, own])
+        }))
+    }
+
+    /// The number of the form that is this word.
+    pub fn form_of(&self, term: &[u8], word: &[u8]) -> Option<u32> {
+        let is_word = |[shared, own]: [&[u8]; 2]| word.strip_prefix(shared) == Some(own);
+        self.forms(term).position(is_word).map(|form| form as u32)
+    }
+
+    /// Writes an entry. `forms` are already relative to the term.
+    pub fn put(out: &mut Vec<u8>, rows: u32, forms: &[u8], location: Location<&[u8]>) {
+        let kind = match location {
+            Location::Inline(_) => 0,
+            Location::Block(_) => 1,
+            Location::Directory { .. } => 2,
+        };
+        varint::put(out, u64::from(rows) * 8 + if forms.is_empty() { 0 } else { HAS_FORMS } + kind);
+        if !forms.is_empty() {
+            varint::put(out, forms.len() as u64);
+            out.extend_from_slice(forms);
+        }
+        match location {
+            Location::Inline(block) => out.extend_from_slice(block),
+            Location::Block(address) => varint::put(out, address),
+            Location::Directory { blocks, first_address, address } => {
+                [blocks.into(), first_address, address]
+                    .into_iter()
+                    .for_each(|n| varint::put(out, n));
+            }
+        }
+    }
+}
+
+impl super::SegmentReader<'_> {
+    pub fn term(&self, term: &[u8]) -> Result<Option<Term>> {
+        self.terms().get(term)?.map(Term::parse).transpose()
+    }
+}

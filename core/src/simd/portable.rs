@@ -1,0 +1,90 @@
+//! The kernels in plain Rust: what other processors run, and what the AVX2 ones must equal.
+
+use super::{BLOCK, Lanes, MISSING};
+use crate::store::column::get_packed;
+
+pub fn unpack(padded: &[u8], width: u8, base: u32, count: usize, out: &mut Lanes<u32>) {
+    for (index, value) in out[..count].iter_mut().enumerate() {
+        *value = (get_packed(padded, width, index) as u32).wrapping_add(base);
+    }
+}
+
+pub fn unpack_totals(
+    padded: &[u8],
+    width: u8,
+    least: u32,
+    start: u32,
+    count: usize,
+    out: &mut Lanes<u32>,
+) {
+    unpack(padded, width, least, count, out);
+    let mut total = start;
+    for value in &mut out[..count] {
+        total = total.wrapping_add(*value);
+        *value = total;
+    }
+}
+
+pub fn expand_bitmap(bitmap: &[u8], first: u32, out: &mut Lanes<u32>) {
+    let mut slots = out[..BLOCK].iter_mut();
+    for (index, &(mut byte)) in (0u32..).zip(bitmap) {
+        while byte != 0 {
+            let Some(slot) = slots.next() else { return };
+            *slot = first.wrapping_add(index * 8 + byte.trailing_zeros());
+            byte &= byte - 1;
+        }
+    }
+}
+
+#[inline]
+pub fn gather(padded: &[u8], width: u8, first: u32, indexes: &[u32], out: &mut [u32]) {
+    for (index, value) in indexes.iter().zip(out) {
+        *value = get_packed(padded, width, index.wrapping_sub(first) as usize) as u32;
+    }
+}
+
+pub fn find_in_rows(rows: &Lanes<u32>, wanted: &[u32], slots: &mut [u32]) {
+    for (row, slot) in wanted.iter().zip(slots) {
+        *slot = rows[..BLOCK].binary_search(row).map_or(MISSING, |slot| slot as u32);
+    }
+}
+
+#[inline(always)]
+pub fn find_in_bitmap(padded: &[u8], bytes: usize, first: u32, wanted: &[u32], slots: &mut [u32]) {
+    const WORDS: usize = BLOCK / 8;
+    let (mut words, mut before, mut total) = ([0u64; WORDS], [0u32; WORDS], 0);
+    for (index, word) in
+        padded.as_chunks::<8>().0.iter().take(bytes.div_ceil(8).min(WORDS)).enumerate()
+    {
+        (words[index], before[index]) = (u64::from_le_bytes(*word), total);
+        total += words[index].count_ones();
+    }
+    for (row, slot) in wanted.iter().zip(slots) {
+        let bit = row.wrapping_sub(first) as usize;
+        let up_to_bit = words[bit / 64 % WORDS] << (63 - bit % 64);
+        let is_set = (bit < bytes * 8) & (up_to_bit >> 63 == 1);
+        let rank = (before[bit / 64 % WORDS] + up_to_bit.count_ones()).wrapping_sub(1);
+        *slot = std::hint::select_unpredictable(is_set, rank.min(MISSING), MISSING);
+    }
+}
+
+pub fn keep_at_least(floor: f64, rows: &mut [u32], norms: &mut [f32], scores: &mut [f64]) -> usize {
+    keep_from(0, 0, floor, rows, norms, scores)
+}
+
+/// Goes on from entry `start`, with `kept` entries at the front already.
+#[inline]
+pub fn keep_from(
+    start: usize,
+    mut kept: usize,
+    floor: f64,
+    rows: &mut [u32],
+    norms: &mut [f32],
+    scores: &mut [f64],
+) -> usize {
+    for at in start..rows.len() {
+        (rows[kept], norms[kept], scores[kept]) = (rows[at], norms[at], scores[at]);
+        kept += usize::from(scores[kept] >= floor);
+    }
+    kept
+}

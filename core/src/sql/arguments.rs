@@ -1,0 +1,106 @@
+//! A function's arguments, by name.
+
+use std::borrow::Cow;
+
+use super::Parameter;
+use crate::definition::{ColumnType, KeyColumn};
+use crate::host::{Access, Database};
+use crate::options::{Options, excerpt};
+use crate::{Error, Key, OpenIndex, Result, Value};
+
+pub(super) struct Arguments<'a> {
+    pub database: &'a dyn Database,
+    pub parameters: &'static [Parameter],
+    pub values: &'a [Value<'a>],
+}
+
+impl Arguments<'_> {
+    fn value(&self, name: &str) -> &Value<'_> {
+        let at = self.parameters.iter().position(|parameter| parameter.name == name);
+        at.and_then(|at| self.values.get(at)).unwrap_or(&Value::Null)
+    }
+
+    pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.value(name).to_text()
+    }
+
+    pub fn required(&self, name: &str) -> Result<Cow<'_, str>> {
+        self.text(name).ok_or_else(|| {
+            Error::Invalid(format!("the argument \"{name}\" is NULL; give it a value"))
+        })
+    }
+
+    pub fn options(&self) -> Result<Options> {
+        Options::parse(self.text("options").as_deref())
+    }
+
+    pub fn open(&self, access: Access) -> Result<OpenIndex> {
+        self.database.open(&self.required("index")?, access)
+    }
+
+    /// The argument `key`; `None` if it is NULL.
+    pub fn key(&self, index: &OpenIndex) -> Result<Option<Key>> {
+        let (columns, value) = (&index.index().definition().key[..], self.value("key"));
+        let Some(text) = value.to_text() else { return Ok(None) };
+        match columns {
+            [column] => Ok(Some(Key::new(&[key_part(column, value.clone())?]))),
+            _ => {
+                key_from_json(columns, &serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
+                    .map(Some)
+            }
+        }
+    }
+}
+
+/// A key as users write it in options: see [`Key::to_json`].
+pub(crate) fn key_from_json(columns: &[KeyColumn], json: &serde_json::Value) -> Result<Key> {
+    let parts = json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice);
+    if parts.len() != columns.len() {
+        let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
+        return Err(Error::Invalid(format!(
+            "a key of this index is a JSON array of its columns [{}], not {}",
+            names.join(", "),
+            excerpt(&json.to_string())
+        )));
+    }
+    let part = |(column, json): (&KeyColumn, &serde_json::Value)| {
+        let value = match json {
+            serde_json::Value::Null => return Ok(Value::Null),
+            serde_json::Value::String(text) => text.clone().into(),
+            number => number
+                .as_i64()
+                .map(Value::Integer)
+                .or(number.as_f64().map(Value::Real))
+                .unwrap_or_else(|| number.to_string().into()),
+        };
+        key_part(column, value)
+    };
+    Ok(Key::new(&columns.iter().zip(parts).map(part).collect::<Result<Vec<_>>>()?))
+}
+
+/// Converts what a user passed to the column's type, as a comparison in SQL would.
+fn key_part<'v>(column: &KeyColumn, value: Value<'v>) -> Result<Value<'v>> {
+    let text = value.to_text().unwrap_or_default().into_owned();
+    let mismatch = |expected: &str| {
+        Error::Invalid(format!(
+            "the key column \"{}\" takes {expected}, not \"{}\"",
+            column.name,
+            excerpt(&text)
+        ))
+    };
+    Ok(match (column.column_type, &value) {
+        // SQLite lets a column hold other types than it declares, so those stay as they are.
+        (ColumnType::Integer, _) => text.trim().parse().map_or(value, Value::Integer),
+        (ColumnType::Text, Value::Integer(_) | Value::Real(_) | Value::Decimal(_)) => text.into(),
+        (ColumnType::Uuid, _) => {
+            uuid::Uuid::try_parse(text.trim()).map_err(|_| mismatch("a UUID"))?.to_string().into()
+        }
+        (ColumnType::Bytes, Value::Text(_)) => match text.strip_prefix("\\x") {
+            Some(digits) => Value::Bytes(
+                hex::decode(digits).map_err(|_| mismatch("\\x and hexadecimal digits"))?.into(),
+            ),
+            None => Value::Bytes(text.into_bytes().into()),
+        },
+        _ => value,
+    })
+}

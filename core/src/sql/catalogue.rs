@@ -1,0 +1,154 @@
+//! The list of SQL functions.
+
+use super::Type::{Integer, Json, Real, Text};
+use super::{Accepts, Effect, Function, Parameter, Returns, define, inspect, score};
+
+const fn text(name: &'static str) -> Parameter {
+    Parameter { name, accepts: Accepts::Text, optional: false }
+}
+
+const INDEX: Parameter = text("index");
+const QUERY: Parameter = text("query");
+const TEXT: Parameter = text("text");
+const KEY: Parameter = Parameter { name: "key", accepts: Accepts::Key, optional: false };
+const OPTIONS: Parameter = Parameter { name: "options", accepts: Accepts::Json, optional: true };
+
+pub static FUNCTIONS: &[Function] = &[
+    Function {
+        name: "inlay_create",
+        about: "Indexes a table, and returns the number of rows indexed",
+        parameters: &[INDEX, text("source"), text("fields"), OPTIONS],
+        returns: Returns::Value(Integer),
+        effect: Effect::Writes,
+        body: define::create,
+    },
+    Function {
+        name: "inlay_drop",
+        about: "Removes an index; returns 1, or 0 if there was none and if_exists is set",
+        parameters: &[INDEX, OPTIONS],
+        returns: Returns::Value(Integer),
+        effect: Effect::Writes,
+        body: define::drop,
+    },
+    Function {
+        name: "inlay_count",
+        about: "The number of rows that match a query",
+        parameters: &[INDEX, QUERY, OPTIONS],
+        returns: Returns::Value(Integer),
+        effect: Effect::Reads,
+        body: score::count,
+    },
+    Function {
+        name: "inlay_score",
+        about: "One row's score for a query, or NULL if it does not match",
+        parameters: &[INDEX, QUERY, KEY, OPTIONS],
+        returns: Returns::Value(Real),
+        effect: Effect::Reads,
+        body: score::score,
+    },
+    Function {
+        name: "inlay_bm25",
+        about: "The score of any text against an index's statistics",
+        parameters: &[INDEX, QUERY, TEXT, OPTIONS],
+        returns: Returns::Value(Real),
+        effect: Effect::Reads,
+        body: score::bm25,
+    },
+    Function {
+        name: "inlay_explain",
+        about: "Each term's share of one row's score",
+        parameters: &[INDEX, QUERY, KEY, OPTIONS],
+        returns: Returns::Value(Json),
+        effect: Effect::Reads,
+        body: score::explain,
+    },
+    Function {
+        name: "inlay_tokens",
+        about: "The terms that an index makes of a text",
+        parameters: &[INDEX, TEXT],
+        returns: Returns::Rows(&[
+            ("term", Text),
+            ("ordinal", Integer),
+            ("start_byte", Integer),
+            ("end_byte", Integer),
+        ]),
+        effect: Effect::Reads,
+        body: inspect::tokens,
+    },
+    Function {
+        name: "inlay_terms",
+        about: "An index's terms, and how many rows hold each",
+        parameters: &[INDEX],
+        returns: Returns::Rows(&[("term", Text), ("count", Integer)]),
+        effect: Effect::Reads,
+        body: inspect::terms,
+    },
+    Function {
+        name: "inlay_status",
+        about: "The definition and state of one index, or of all",
+        parameters: &[Parameter { optional: true, ..INDEX }],
+        returns: Returns::Rows(&[
+            ("name", Text),
+            ("source", Text),
+            ("fields", Text),
+            ("options", Json),
+            ("documents", Integer),
+            ("pending", Integer),
+            ("failed", Integer),
+            ("segments", Integer),
+            ("bytes", Integer),
+            ("progress", Real),
+            ("problem", Text),
+        ]),
+        effect: Effect::Reads,
+        body: inspect::status,
+    },
+    Function {
+        name: "inlay_failures",
+        about: "The rows that could not be indexed in full",
+        parameters: &[INDEX],
+        returns: Returns::Rows(&[("key", Text), ("error", Text), ("attempts", Integer)]),
+        effect: Effect::Reads,
+        body: inspect::failures,
+    },
+    Function {
+        name: "inlay_verify",
+        about: "What is wrong with an index; no rows if it is sound",
+        parameters: &[INDEX, OPTIONS],
+        returns: Returns::Rows(&[("problem", Text), ("detail", Text)]),
+        effect: Effect::Reads,
+        body: inspect::verify,
+    },
+    Function {
+        name: "inlay_repair",
+        about: "Mends what inlay_verify finds, and returns the number of problems",
+        parameters: &[INDEX],
+        returns: Returns::Value(Integer),
+        effect: Effect::Writes,
+        body: define::repair,
+    },
+    Function {
+        name: "inlay_reindex",
+        about: "Indexes all rows again, or some, and returns their number",
+        parameters: &[INDEX, OPTIONS],
+        returns: Returns::Value(Integer),
+        effect: Effect::Writes,
+        body: define::reindex,
+    },
+    Function {
+        name: "inlay_optimize",
+        about: "Merges an index to one segment, and returns its number of rows",
+        parameters: &[INDEX],
+        returns: Returns::Value(Integer),
+        effect: Effect::Writes,
+        body: define::optimize,
+    },
+    Function {
+        name: "inlay_version",
+        about: "The version of Inlay",
+        parameters: &[],
+        returns: Returns::Value(Text),
+        effect: Effect::Pure,
+        body: |_| Ok(crate::VERSION.into()),
+    },
+];

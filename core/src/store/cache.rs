@@ -1,0 +1,113 @@
+//! The bounded cache of checked chunks.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+
+use super::File;
+
+/// A cache of chunks, shared by all the indexes of a connection.
+#[derive(Debug)]
+pub struct Cache {
+    slots: RefCell<HashMap<(u64, u32), Slot>>,
+    bytes: Cell<usize>,
+    capacity: Cell<usize>,
+    /// Advances on each miss, which is all the resolution that eviction needs.
+    clock: Cell<u64>,
+    readers: Cell<usize>,
+}
+
+#[derive(Debug)]
+struct Slot {
+    chunk: Rc<[u8]>,
+    last_used: u64,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self::with_capacity(Self::DEFAULT_BYTES)
+    }
+}
+
+impl Cache {
+    pub const DEFAULT_BYTES: usize = 64 << 20;
+
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self {
+            slots: RefCell::default(),
+            bytes: Cell::new(0),
+            capacity: Cell::new(bytes),
+            clock: Cell::new(0),
+            readers: Cell::new(0),
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity.get()
+    }
+
+    pub fn set_capacity(&self, bytes: usize) {
+        self.capacity.set(bytes);
+        self.shrink();
+    }
+
+    #[inline]
+    pub(super) fn get(&self, file: u64, number: u32) -> Option<Rc<[u8]>> {
+        let mut slots = self.slots.borrow_mut();
+        let slot = slots.get_mut(&(file, number))?;
+        slot.last_used = self.clock.get();
+        Some(slot.chunk.clone())
+    }
+
+    pub(super) fn insert(&self, file: u64, number: u32, chunk: Rc<[u8]>) {
+        self.bytes.update(|bytes| bytes + chunk.len());
+        let slot = Slot { chunk, last_used: self.clock.replace(self.clock.get() + 1) };
+        let replaced = self.slots.borrow_mut().insert((file, number), slot);
+        self.release(replaced);
+        self.shrink();
+    }
+
+    /// Frees the chunks of a file that will not be read again.
+    pub(crate) fn forget(&self, file: File) {
+        let mut slots = self.slots.borrow_mut();
+        (0..file.chunks()).for_each(|number| self.release(slots.remove(&(file.id, number))));
+    }
+
+    /// Whether a search on this connection may still read files that the index has replaced.
+    pub(crate) fn has_readers(&self) -> bool {
+        self.readers.get() > 0
+    }
+
+    fn release(&self, slot: Option<Slot>) {
+        self.bytes.update(|bytes| bytes - slot.map_or(0, |slot| slot.chunk.len()));
+    }
+
+    /// Evicts an eighth at a time, least recently used first, to spread the cost of choosing.
+    fn shrink(&self) {
+        while self.bytes.get() > self.capacity.get() {
+            let mut slots = self.slots.borrow_mut();
+            let mut ages: Vec<_> = slots.iter().map(|(key, slot)| (slot.last_used, *key)).collect();
+            let last = ages.len() / 8;
+            ages.select_nth_unstable(last);
+            ages[..=last].iter().for_each(|(_, key)| self.release(slots.remove(key)));
+        }
+    }
+}
+
+/// Keeps this connection's upkeep from deleting files: SQLite does not isolate a connection's
+/// open cursors from its own commits.
+pub(crate) struct ReadGuard(Rc<Cache>);
+
+impl ReadGuard {
+    pub fn new(cache: &Rc<Cache>) -> Self {
+        cache.readers.update(|readers| readers + 1);
+        Self(cache.clone())
+    }
+}
+
+impl Drop for ReadGuard {
+    fn drop(&mut self) {
+        self.0.readers.update(|readers| readers - 1);
+    }
+}

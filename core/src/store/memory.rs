@@ -1,0 +1,27 @@
+//! Chunks that never reach the database: the overlay's segments, and a short merge's scratch.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::Result;
+use crate::host::Chunks;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct MemoryChunks(RefCell<BTreeMap<i64, Box<[u8]>>>);
+
+impl Chunks for MemoryChunks {
+    fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool> {
+        Ok(self.0.borrow().get(&id).map(|chunk| into.extend_from_slice(chunk)).is_some())
+    }
+
+    fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()> {
+        self.0.borrow_mut().insert(id, bytes.into());
+        Ok(())
+    }
+
+    fn delete_chunks(&self, ids: Range<i64>) -> Result<()> {
+        self.0.borrow_mut().extract_if(ids, |_, _| true).for_each(drop);
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! Immutable files of checksummed chunks, and the general structures laid out in them.
+//!
+//! A file is a run of bytes cut into chunks of [`CHUNK_DATA`]. Chunk `n` is stored under the id
+//! `(file id >> 25 << 24) + n`, followed by its XXH3 hash seeded with `file id + n`. File ids are
+//! random, so a cached chunk cannot go stale, even after a rollback.
+
+mod cache;
+pub(crate) mod column;
+mod memory;
+mod ranked;
+pub(crate) mod tree;
+pub(crate) mod varint;
+mod writer;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub use cache::Cache;
+pub(crate) use cache::ReadGuard;
+pub(crate) use memory::MemoryChunks;
+pub(crate) use writer::FileWriter;
+
+use crate::host::{CHUNK_BYTES, Chunks};
+use crate::{Error, Result};
+
+const CHECKSUM_BYTES: usize = 8;
+pub(crate) const CHUNK_DATA: usize = CHUNK_BYTES - CHECKSUM_BYTES;
+const CHUNK_NUMBER_BITS: u32 = 24;
+/// Zeros behind every run of bytes in memory, so that decoders can load whole words.
+pub(crate) const PADDING: usize = 64;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct File {
+    pub id: u64,
+    pub bytes: u64,
+}
+
+impl File {
+    pub fn chunks(&self) -> u32 {
+        self.bytes.div_ceil(CHUNK_DATA as u64) as u32
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.bytes + u64::from(self.chunks()) * CHECKSUM_BYTES as u64
+    }
+
+    pub fn chunk_ids(&self) -> Range<i64> {
+        self.chunk_id(0)..self.chunk_id(self.chunks())
+    }
+
+    fn chunk_id(&self, number: u32) -> i64 {
+        (self.id >> (CHUNK_NUMBER_BITS + 1) << CHUNK_NUMBER_BITS | u64::from(number)) as i64
+    }
+
+    fn checksum(&self, number: u32, data: &[u8]) -> [u8; CHECKSUM_BYTES] {
+        xxh3_64_with_seed(data, self.id.wrapping_add(number.into())).to_le_bytes()
+    }
+}
+
+/// A run of bytes that shares the memory of its chunk.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Bytes {
+    padded: Rc<[u8]>,
+    start: usize,
+    end: usize,
+}
+
+impl Bytes {
+    /// The part at `range` of these bytes, if they hold it.
+    pub fn slice(&self, range: Range<usize>) -> Option<Self> {
+        self.get(range.clone())?;
+        let (start, end) = (self.start + range.start, self.start + range.end);
+        Some(Self { padded: self.padded.clone(), start, end })
+    }
+
+    /// These bytes and at least [`PADDING`] more.
+    #[inline]
+    pub fn padded(&self) -> &[u8] {
+        &self.padded[self.start..]
+    }
+
+    fn pad(mut bytes: Vec<u8>) -> Self {
+        let end = bytes.len();
+        bytes.resize(end + PADDING, 0);
+        Self { padded: bytes.into(), start: 0, end }
+    }
+}
+
+impl std::ops::Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.padded[self.start..self.end]
+    }
+}
+
+/// Reads one file through a cache.
+#[derive(Clone, Copy)]
+pub(crate) struct FileReader<'a> {
+    pub file: File,
+    pub chunks: &'a dyn Chunks,
+    pub cache: &'a Cache,
+}
+
+impl FileReader<'_> {
+    /// The bytes from `address` to the end of its chunk.
+    #[inline]
+    pub fn at(&self, address: u64) -> Result<Bytes> {
+        let (number, start) = (address / CHUNK_DATA as u64, (address % CHUNK_DATA as u64) as usize);
+        if address >= self.file.bytes {
+            return Err(Error::damaged("an address is past the end of its file"));
+        }
+        let padded = match self.cache.get(self.file.id, number as u32) {
+            Some(padded) => padded,
+            None => self.load(number as u32)?,
+        };
+        let end = padded.len() - PADDING;
+        Ok(Bytes { padded, start: start.min(end), end })
+    }
+
+    /// The `length` bytes at `address`, copied if they cross a chunk.
+    pub fn span(&self, address: u64, length: usize) -> Result<Bytes> {
+        let mut first = self.at(address)?;
+        if length <= first.len() {
+            first.end = first.start + length;
+            return Ok(first);
+        }
+        let mut bytes = Vec::with_capacity(length.min(self.file.bytes as usize) + PADDING);
+        while bytes.len() < length {
+            let part = self.at(address + bytes.len() as u64)?;
+            bytes.extend_from_slice(&part[..part.len().min(length - bytes.len())]);
+        }
+        Ok(Bytes::pad(bytes))
+    }
+
+    #[cold]
+    fn load(&self, number: u32) -> Result<Rc<[u8]>> {
+        let mut data = Vec::with_capacity(CHUNK_BYTES + PADDING);
+        read_chunk(self.chunks, self.file, number, &mut data)?;
+        let padded = Bytes::pad(data).padded;
+        self.cache.insert(self.file.id, number, padded.clone());
+        Ok(padded)
+    }
+}
+
+/// Appends the data of one chunk to `into`, straight from the host, and checks it.
+pub(crate) fn read_chunk(
+    chunks: &dyn Chunks,
+    file: File,
+    number: u32,
+    into: &mut Vec<u8>,
+) -> Result<()> {
+    let (id, start) = (file.chunk_id(number), into.len());
+    if !chunks.read_chunk(id, into)? {
+        return Err(Error::Damaged(format!("chunk {id} is missing")));
+    }
+    let expected = (file.bytes - u64::from(number) * CHUNK_DATA as u64).min(CHUNK_DATA as u64);
+    match into[start..].split_last_chunk() {
+        Some((data, sum))
+            if data.len() as u64 == expected && *sum == file.checksum(number, data) =>
+        {
+            into.truncate(into.len() - CHECKSUM_BYTES);
+            Ok(())
+        }
+        _ => Err(Error::Damaged(format!("chunk {id} fails its checksum"))),
+    }
+}
+
+/// Stores metadata as a file of its own.
+pub(crate) fn write_record(chunks: &dyn Chunks, record: &impl Serialize) -> Result<File> {
+    let mut writer = FileWriter::new()?;
+    writer.append(&encode(record)?);
+    writer.finish(chunks)
+}
+
+pub(crate) fn read_record<T: DeserializeOwned>(chunks: &dyn Chunks, file: File) -> Result<T> {
+    let mut bytes = Vec::new();
+    (0..file.chunks()).try_for_each(|number| read_chunk(chunks, file, number, &mut bytes))?;
+    decode(&bytes)
+}
+
+pub(crate) fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
+    bincode::serde::encode_to_vec(record, bincode::config::standard())
+        .map_err(|error| Error::Damaged(format!("metadata cannot be written: {error}")))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    bincode::serde::borrow_decode_from_slice(bytes, bincode::config::standard())
+        .map(|(record, _)| record)
+        .map_err(|error| Error::Damaged(format!("metadata cannot be read: {error}")))
+}

@@ -1,0 +1,433 @@
+//! A sorted map from bytes to bytes, written once from left to right. Entries are also numbered
+//! from 0 by their *ordinal*.
+//!
+//! A node is up to 32 entries: the key relative to the one before, a varint length, the payload.
+//! In an inner node the key is a child's first, and the payload is varints for the child's
+//! address, length and number of entries, then its best [`Rank`] in each lane.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use super::ranked::{BestFirst, Rank};
+use super::{Bytes, FileReader, FileWriter, varint};
+use crate::{Error, Result};
+
+const NODE_ENTRIES: u32 = 32;
+const NODE_BYTES: usize = 1024;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tree {
+    pub(super) root: Child,
+    /// Levels of inner nodes.
+    pub(super) height: u8,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Child {
+    pub address: u64,
+    pub length: u32,
+    pub entries: u32,
+}
+
+impl Child {
+    #[inline]
+    pub fn take(payload: &mut &[u8]) -> Option<Self> {
+        let address = varint::take(payload)?;
+        Some(Self {
+            address,
+            length: varint::take_u32(payload)?,
+            entries: varint::take_u32(payload)?,
+        })
+    }
+
+    pub fn read(&self, file: &FileReader<'_>) -> Result<Bytes> {
+        file.span(self.address, self.length as usize)
+    }
+}
+
+impl Tree {
+    pub fn len(&self) -> u32 {
+        self.root.entries
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct TreeWriter {
+    /// The unfinished node of each level, leaves first.
+    levels: Vec<OpenNode>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct OpenNode {
+    bytes: Vec<u8>,
+    first_key: Vec<u8>,
+    last_key: Vec<u8>,
+    slots: u32,
+    entries: u32,
+    best: Vec<Rank>,
+}
+
+impl TreeWriter {
+    /// Adds an entry whose key is above all before it.
+    pub fn push(&mut self, file: &mut FileWriter, key: &[u8], payload: &[u8], ranks: &[Rank]) {
+        self.push_at(0, file, (key, payload), 1, ranks);
+    }
+
+    pub fn finish(&mut self, file: &mut FileWriter) -> Tree {
+        let mut level = 0;
+        while level + 1 < self.levels.len() {
+            self.close(level, file);
+            level += 1;
+        }
+        let root = std::mem::take(&mut self.levels).pop().map(|root| root.write(file));
+        Tree { root: root.unwrap_or_default(), height: level as u8 }
+    }
+
+    fn push_at(
+        &mut self,
+        level: usize,
+        file: &mut FileWriter,
+        (key, payload): (&[u8], &[u8]),
+        entries: u32,
+        ranks: &[Rank],
+    ) {
+        match self.levels.get(level) {
+            None => self.levels.push(OpenNode::default()),
+            Some(node) if node.is_full() => self.close(level, file),
+            Some(_) => {}
+        }
+        let node = &mut self.levels[level];
+        if node.slots == 0 {
+            key.clone_into(&mut node.first_key);
+        }
+        varint::put_relative(&mut node.bytes, &node.last_key, key);
+        varint::put(&mut node.bytes, payload.len() as u64);
+        node.bytes.extend_from_slice(payload);
+        key.clone_into(&mut node.last_key);
+        node.slots += 1;
+        node.entries += entries;
+        ranks.iter().for_each(|rank| rank.raise(&mut node.best));
+    }
+
+    fn close(&mut self, level: usize, file: &mut FileWriter) {
+        let next = OpenNode { bytes: Vec::with_capacity(NODE_BYTES), ..OpenNode::default() };
+        let node = std::mem::replace(&mut self.levels[level], next);
+        let child = node.write(file);
+        let mut payload = Vec::with_capacity(32);
+        for number in [child.address, child.length.into(), child.entries.into()] {
+            varint::put(&mut payload, number);
+        }
+        node.best.iter().for_each(|rank| rank.put(&mut payload));
+        self.push_at(level + 1, file, (&node.first_key, &payload), node.entries, &node.best);
+    }
+}
+
+impl OpenNode {
+    fn is_full(&self) -> bool {
+        self.slots == NODE_ENTRIES || (self.slots >= 2 && self.bytes.len() >= NODE_BYTES)
+    }
+
+    fn write(&self, file: &mut FileWriter) -> Child {
+        let address = file.append_whole(&self.bytes);
+        Child { address, length: self.bytes.len() as u32, entries: self.entries }
+    }
+}
+
+/// Takes an entry: how much of the previous key it shares, the rest of its key, and its payload.
+#[inline]
+pub(super) fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(usize, &'a [u8], &'a [u8])> {
+    let (shared, own) = varint::take_relative(rest)?;
+    let length = varint::take_u32(rest)? as usize;
+    Some((shared, own, rest.split_off(..length)?))
+}
+
+#[cold]
+pub(super) fn malformed() -> Error {
+    Error::damaged("a malformed dictionary")
+}
+
+/// The last entry of a node whose key is at most the one sought.
+struct Floor {
+    slot: u32,
+    payload: Range<usize>,
+    is_exact: bool,
+}
+
+/// The outer `None` is a malformed node. No key is rebuilt: an entry that shares more with its
+/// predecessor than that shared with `key` is below `key` as well.
+fn floor(node: &[u8], key: &[u8]) -> Option<Option<Floor>> {
+    let (mut rest, mut matched, mut found) = (node, 0, None);
+    for slot in 0.. {
+        if rest.is_empty() {
+            break;
+        }
+        let (shared, own, payload) = take_entry(&mut rest)?;
+        let order = match matched.cmp(&shared) {
+            Ordering::Equal => {
+                let common = varint::shared_prefix(own, &key[shared..]);
+                matched += common;
+                own.get(common).cmp(&key.get(matched))
+            }
+            other => other,
+        };
+        if order.is_gt() {
+            break;
+        }
+        let end = node.len() - rest.len();
+        found = Some(Floor { slot, payload: end - payload.len()..end, is_exact: order.is_eq() });
+        if order.is_eq() {
+            break;
+        }
+    }
+    Some(found)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct TreeReader<'a> {
+    pub file: FileReader<'a>,
+    pub tree: Tree,
+}
+
+impl<'a> TreeReader<'a> {
+    /// The payload under `key`.
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        let found = self.descend(key, |_, _| Some(()))?;
+        Ok(found.filter(|(_, at)| at.is_exact).and_then(|(leaf, at)| leaf.slice(at.payload)))
+    }
+
+    /// The ordinal of `key`, or else the ordinal that it would have.
+    pub fn search(&self, key: &[u8]) -> Result<Result<u32, u32>> {
+        let mut before = 0u32;
+        let found = self.descend(key, |mut node, slot| {
+            for _ in 0..slot {
+                before = before.checked_add(Child::take(&mut take_entry(&mut node)?.2)?.entries)?;
+            }
+            Some(())
+        })?;
+        match found.map(|(_, at)| (before.saturating_add(at.slot), at.is_exact)) {
+            None => Ok(Err(0)),
+            Some((ordinal, _)) if ordinal >= self.tree.len() => Err(malformed()),
+            Some((ordinal, true)) => Ok(Ok(ordinal)),
+            Some((ordinal, false)) => Ok(Err(ordinal + 1)),
+        }
+    }
+
+    /// The number of entries below `key`.
+    pub fn lower_bound(&self, key: &[u8]) -> Result<u32> {
+        Ok(self.search(key)?.unwrap_or_else(|ordinal| ordinal))
+    }
+
+    /// The ordinals of the keys that start with `prefix`.
+    pub fn prefix_range(&self, prefix: &[u8]) -> Result<Range<u32>> {
+        let end = match prefix.iter().rposition(|&byte| byte != 0xFF) {
+            Some(last) => self.lower_bound(&[&prefix[..last], &[prefix[last] + 1]].concat())?,
+            None => self.tree.len(),
+        };
+        Ok(self.lower_bound(prefix)?..end)
+    }
+
+    /// A cursor whose first [`TreeCursor::advance`] moves to `ordinal`.
+    pub fn cursor(&self, ordinal: u32) -> TreeCursor<'a> {
+        TreeCursor {
+            reader: *self,
+            leaf: Bytes::default(),
+            payload: 0..0,
+            key: Vec::new(),
+            next: ordinal,
+        }
+    }
+
+    /// A cursor on the entry at `ordinal`.
+    pub fn entry(&self, ordinal: u32) -> Result<TreeCursor<'a>> {
+        let mut cursor = self.cursor(ordinal);
+        if cursor.advance()? { Ok(cursor) } else { Err(malformed()) }
+    }
+
+    /// Finds the floor of `key`, showing `passing` each inner node and the slot taken.
+    fn descend(
+        &self,
+        key: &[u8],
+        mut passing: impl FnMut(&[u8], u32) -> Option<()>,
+    ) -> Result<Option<(Bytes, Floor)>> {
+        let mut child = self.tree.root;
+        for level in (0..=self.tree.height).rev().filter(|_| self.tree.len() > 0) {
+            let node = child.read(&self.file)?;
+            let Some(at) = floor(&node, key).ok_or_else(malformed)? else { break };
+            if level == 0 {
+                return Ok(Some((node, at)));
+            }
+            passing(&node, at.slot).ok_or_else(malformed)?;
+            child = Child::take(&mut &node[at.payload]).ok_or_else(malformed)?;
+        }
+        Ok(None)
+    }
+
+    /// The leaf that holds `ordinal`, and how many of its entries come before that one.
+    fn leaf_of(&self, mut ordinal: u32) -> Result<(Bytes, u32)> {
+        let mut child = self.tree.root;
+        for _ in 0..self.tree.height {
+            let node = child.read(&self.file)?;
+            let mut rest = &node[..];
+            loop {
+                let entry = take_entry(&mut rest);
+                child =
+                    entry.and_then(|mut entry| Child::take(&mut entry.2)).ok_or_else(malformed)?;
+                match ordinal.checked_sub(child.entries) {
+                    Some(later) => ordinal = later,
+                    None => break,
+                }
+            }
+        }
+        Ok((child.read(&self.file)?, ordinal))
+    }
+}
+
+pub(crate) struct TreeCursor<'a> {
+    reader: TreeReader<'a>,
+    leaf: Bytes,
+    payload: Range<usize>,
+    key: Vec<u8>,
+    next: u32,
+}
+
+impl TreeCursor<'_> {
+    /// Moves to the next entry, if there is one.
+    pub fn advance(&mut self) -> Result<bool> {
+        if self.next >= self.reader.tree.len() {
+            return Ok(false);
+        }
+        let mut skipped = 0;
+        if self.payload.end == self.leaf.len() {
+            (self.leaf, skipped) = self.reader.leaf_of(self.next)?;
+            self.payload = 0..0;
+        }
+        let mut rest = &self.leaf[self.payload.end..];
+        for _ in 0..=skipped {
+            let (shared, own, payload) = take_entry(&mut rest).ok_or_else(malformed)?;
+            self.key.truncate(shared);
+            self.key.extend_from_slice(own);
+            let end = self.leaf.len() - rest.len();
+            self.payload = end - payload.len()..end;
+        }
+        self.next += 1;
+        Ok(true)
+    }
+
+    /// Moves on to the first entry whose key is at least `key`, if there is one.
+    pub fn seek(&mut self, key: &[u8]) -> Result<bool> {
+        while !self.leaf.is_empty() && self.payload.end < self.leaf.len() && self.key() < key {
+            if !self.advance()? {
+                return Ok(false);
+            }
+        }
+        if !self.leaf.is_empty() && self.key() >= key {
+            return Ok(true);
+        }
+        *self = self.reader.cursor(self.reader.lower_bound(key)?.max(self.next));
+        self.advance()
+    }
+
+    pub fn ordinal(&self) -> u32 {
+        self.next - 1
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.key
+    }
+
+    pub fn payload(&self) -> &[u8] {
+        &self.leaf[self.payload.clone()]
+    }
+
+    pub fn shared_payload(&self) -> Bytes {
+        self.leaf.slice(self.payload.clone()).unwrap_or_default()
+    }
+}
+
+/// Walks several trees at once in key order.
+pub(crate) struct Union<'a> {
+    pub cursors: Vec<TreeCursor<'a>>,
+    /// The cursors that are on the current key, in order.
+    pub current: Vec<usize>,
+    unfinished: Vec<usize>,
+}
+
+impl<'a> Union<'a> {
+    pub fn new(cursors: Vec<TreeCursor<'a>>) -> Self {
+        let all: Vec<usize> = (0..cursors.len()).collect();
+        Self { cursors, current: all.clone(), unfinished: all }
+    }
+
+    /// Moves to the next key, if there is one.
+    pub fn advance(&mut self) -> Result<bool> {
+        for input in self.current.drain(..) {
+            if !self.cursors[input].advance()? {
+                self.unfinished.retain(|&other| other != input);
+            }
+        }
+        for &input in &self.unfinished {
+            let least = self.current.first().map(|&least| self.cursors[least].key());
+            match least.map_or(Ordering::Equal, |least| self.cursors[input].key().cmp(least)) {
+                Ordering::Greater => continue,
+                Ordering::Less => self.current.clear(),
+                Ordering::Equal => {}
+            }
+            self.current.push(input);
+        }
+        Ok(!self.current.is_empty())
+    }
+
+    pub fn key(&self) -> &[u8] {
+        self.cursors[self.current[0]].key()
+    }
+
+    /// For each tree, the ordinal at which a new walk would meet the current key again.
+    pub fn resume_at(&self) -> Vec<u32> {
+        let at = |(input, cursor): (usize, &TreeCursor<'_>)| {
+            cursor.next - u32::from(self.unfinished.contains(&input))
+        };
+        self.cursors.iter().enumerate().map(at).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::store::{Cache, MemoryChunks};
+
+    #[test]
+    fn a_tree_answers_as_a_sorted_list_does() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for (size, longest) in [(0, 5), (1, 5), (32, 9), (33, 9), (3000, 20), (40, 9000)] {
+            let mut key =
+                || (0..random.usize(..longest)).map(|_| [0, 1, 255][random.usize(..3)]).collect();
+            let keys: BTreeSet<Vec<u8>> = (0..size).map(|_| key()).collect();
+            let keys: Vec<Vec<u8>> = keys.into_iter().collect();
+            let (chunks, cache) = (MemoryChunks::default(), Cache::default());
+            let (mut file, mut writer) = (FileWriter::new().unwrap(), TreeWriter::default());
+            keys.iter().for_each(|key| writer.push(&mut file, key, &key[key.len() / 2..], &[]));
+            let tree = writer.finish(&mut file);
+            let file =
+                FileReader { file: file.finish(&chunks).unwrap(), chunks: &chunks, cache: &cache };
+            let reader = TreeReader { file, tree };
+            for probe in keys.iter().cloned().chain((0..300).map(|_| key())) {
+                let expected = keys.binary_search(&probe).map(|i| i as u32).map_err(|i| i as u32);
+                assert_eq!(reader.search(&probe).unwrap(), expected);
+                let payload = reader.get(&probe).unwrap().map(|payload| payload.to_vec());
+                assert_eq!(payload, expected.ok().map(|_| probe[probe.len() / 2..].to_vec()));
+                let with_prefix = keys.iter().filter(|key| key.starts_with(&probe)).count();
+                assert_eq!(reader.prefix_range(&probe).unwrap().len(), with_prefix);
+            }
+            let mut cursor = reader.cursor(keys.len() as u32 / 3);
+            for key in &keys[keys.len() / 3..] {
+                assert!(cursor.advance().unwrap());
+                assert_eq!(cursor.key(), key);
+            }
+            assert!(!cursor.advance().unwrap());
+        }
+    }
+}

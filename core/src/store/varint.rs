@@ -1,0 +1,54 @@
+//! LEB128 integers, and the other small pieces of hand-packed records.
+
+#[inline]
+pub(crate) fn put(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+#[inline]
+pub(crate) fn take(rest: &mut &[u8]) -> Option<u64> {
+    let (mut value, mut shift) = (0, 0);
+    loop {
+        let byte = *rest.split_off_first()?;
+        value |= u64::from(byte & 0x7F).checked_shl(shift)?;
+        if byte < 0x80 {
+            return Some(value);
+        }
+        shift += 7;
+    }
+}
+
+#[inline]
+pub(crate) fn take_u32(rest: &mut &[u8]) -> Option<u32> {
+    take(rest)?.try_into().ok()
+}
+
+pub(crate) fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+/// Writes `text` as a change to `base`: a byte with the lengths of the shared start and of the
+/// rest (15 says that a varint follows), then the rest.
+pub(crate) fn put_relative(out: &mut Vec<u8>, base: &[u8], text: &[u8]) {
+    let shared = shared_prefix(base, text);
+    let lengths = [shared, text.len() - shared];
+    out.push((lengths[0].min(15) << 4 | lengths[1].min(15)) as u8);
+    for length in lengths.into_iter().filter(|&length| length >= 15) {
+        put(out, length as u64);
+    }
+    out.extend_from_slice(&text[shared..]);
+}
+
+/// The length of the shared start, and the rest, as [`put_relative`] wrote them.
+#[inline]
+pub(crate) fn take_relative<'a>(rest: &mut &'a [u8]) -> Option<(usize, &'a [u8])> {
+    let byte = *rest.split_off_first()?;
+    let mut length =
+        |small: u8| Some(if small < 15 { small.into() } else { take_u32(rest)? as usize });
+    let (shared, own) = (length(byte >> 4)?, length(byte & 15)?);
+    Some((shared, rest.split_off(..own)?))
+}

@@ -1,0 +1,133 @@
+//! Everything that changes a stored index: flushing the queue, merging, and deleting old files.
+
+mod edit;
+mod merging;
+mod policy;
+
+use self::edit::Edit;
+use crate::Result;
+use crate::host::{Change, Entry, Host, Scope};
+use crate::index::{Index, Written};
+use crate::manifest::{Manifest, StoredSegment};
+use crate::store;
+use crate::view::{Batch, Sink, batches_in, build_rows, distinct_keys};
+
+/// A commit flushes once the queued rows hold this much text, however few they are.
+const FLUSH_BYTES: u64 = 64 << 10;
+/// How much of a backlog left by others one commit takes on.
+const BACKLOG_ROWS: u64 = 256;
+const BACKLOG_BYTES: u64 = 512 << 10;
+/// Entries read at a time, which bounds a flush's memory.
+const PAGE_ENTRIES: u64 = 1 << 20;
+/// A flush merges this many times what it wrote, which outruns what merging it will ever cost.
+const MERGE_RATIO: u64 = 16;
+
+/// The upkeep that a transaction owes as it commits.
+pub(crate) fn at_commit(index: &Index, host: &dyn Host, written: Written) -> Result<()> {
+    let is_large = written.rows >= index.tuning.flush_rows as u64 || written.bytes >= FLUSH_BYTES;
+    if !is_large && !is_flush_due(index, host)? {
+        return Ok(());
+    }
+    host.check_attached()?;
+    if !host.try_lock()? {
+        return if is_large { hand_over(index, host) } else { Ok(()) };
+    }
+    // An update may queue two keys.
+    drain(
+        index,
+        host,
+        Written { rows: 2 * written.rows + BACKLOG_ROWS, bytes: 2 * written.bytes + BACKLOG_BYTES },
+    )
+}
+
+/// Flushes up to `quota` of the queue, and merges in proportion.
+fn drain(index: &Index, host: &dyn Host, quota: Written) -> Result<()> {
+    let (mut rows_left, mut bytes_left, mut after) = (quota.rows, quota.bytes, None);
+    loop {
+        let limit = rows_left.min(PAGE_ENTRIES) as usize;
+        let mut entries = host.entries(Scope::All, after, limit)?;
+        let mut is_drained = entries.len() < limit;
+        let affordable = entries.iter().take_while(|entry| {
+            let is_affordable = bytes_left > 0;
+            bytes_left = bytes_left.saturating_sub(bytes_of(entry));
+            is_affordable
+        });
+        let affordable = affordable.count();
+        is_drained &= affordable == entries.len();
+        entries.truncate(affordable);
+        (rows_left, after) =
+            (rows_left - entries.len() as u64, entries.last().map(|entry| entry.id));
+
+        let mut edit = Edit::begin(index, host)?;
+        let flushed_bytes = edit.flush(entries)?;
+        let effort = index.tuning.merge_step + MERGE_RATIO * flushed_bytes;
+        merging::advance(&mut edit, effort)?;
+        edit.publish(is_drained, effort)?;
+        if is_drained || rows_left == 0 || bytes_left == 0 {
+            return Ok(());
+        }
+    }
+}
+
+fn is_flush_due(index: &Index, host: &dyn Host) -> Result<bool> {
+    let entries = host.entries(Scope::All, None, index.tuning.flush_rows)?;
+    Ok(entries.len() >= index.tuning.flush_rows
+        || entries.iter().map(bytes_of).sum::<u64>() >= FLUSH_BYTES)
+}
+
+fn bytes_of(entry: &Entry) -> u64 {
+    match entry.change {
+        Change::Key { bytes, .. } => bytes.into(),
+        Change::Batch(_) => FLUSH_BYTES,
+    }
+}
+
+/// Indexes this transaction's own rows without the lock, so that readers need not.
+fn hand_over(index: &Index, host: &dyn Host) -> Result<()> {
+    let batches = batches_in(&host.entries(Scope::Batches, None, usize::MAX)?)?;
+    let mut after = None;
+    for turn in batches.last().map_or(0, |(turn, _)| turn + 1).. {
+        let entries = host.entries(Scope::Own, after, PAGE_ENTRIES as usize)?;
+        let Some(last) = entries.last() else { break };
+        after = Some(last.id);
+        let keys = distinct_keys(&entries);
+        let segments = build_rows(index, host, Some(&keys), Sink::Stored)?;
+        let segments = segments.iter().map(|segment| segment.meta.clone()).collect();
+        let record = store::write_record(host, &Batch { keys, segments })?;
+        let consumed: Vec<_> = entries.iter().map(|entry| entry.id).collect();
+        host.hand_over(&store::encode(&(turn, record))?, &consumed)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn flush_all(index: &Index, host: &dyn Host) -> Result<()> {
+    drain(index, host, Written { rows: u64::MAX, bytes: u64::MAX })
+}
+
+/// Flushes the whole queue and merges everything into one segment.
+pub(crate) fn optimize(index: &Index, host: &dyn Host) -> Result<()> {
+    flush_all(index, host)?;
+    let mut edit = Edit::begin(index, host)?;
+    merging::merge_all(&mut edit)?;
+    edit.publish(true, u64::MAX)
+}
+
+/// Replaces whatever is stored, sound or not, by an index of the source as it is.
+pub(crate) fn rebuild(index: &Index, host: &dyn Host) -> Result<()> {
+    index.views.clear();
+    let mut manifest = Manifest::new(index.layout.clone());
+    let readable = host.manifest()?.and_then(|bytes| Manifest::decode(&bytes, &index.layout).ok());
+    match readable.filter(|_| index.cache.has_readers()) {
+        Some(old) => {
+            manifest.discard(old.files());
+            manifest.garbage.extend(old.garbage);
+        }
+        None => host.delete_chunks(0..i64::MAX)?,
+    }
+    let segments = build_rows(index, host, None, Sink::Stored)?;
+    manifest.segments =
+        segments.iter().map(|segment| StoredSegment::new(segment.meta.clone())).collect();
+    let consumed: Vec<_> =
+        host.entries(Scope::All, None, usize::MAX)?.iter().map(|entry| entry.id).collect();
+    host.publish(&manifest.encode()?, &consumed, true)
+}

@@ -1,0 +1,154 @@
+//! Checks an index against itself and against its source, trusting no cache.
+
+use std::rc::Rc;
+
+use crate::build::content_hash;
+use crate::effort::Effort;
+use crate::host::{Host, Scope};
+use crate::index::Index;
+use crate::manifest::StoredSegment;
+use crate::rows::RowSet;
+use crate::segment::HASH_COLUMN;
+use crate::segment::keys::KeyReader;
+use crate::store::{self, Cache};
+use crate::view::{Batch, Locator, SegmentView, batches_in};
+use crate::{Error, Key, Result};
+
+/// A kind of problem, and its detail.
+type Problem = (&'static str, String);
+
+/// Up to `limit` problems; none if the index is sound.
+pub(crate) fn problems(index: &Index, host: &dyn Host, limit: usize) -> Result<Vec<Problem>> {
+    let fresh = Index::new(
+        index.definition().clone(),
+        Rc::new(Cache::with_capacity(index.cache.capacity())),
+        index.tuning,
+    );
+    let mut check = Check { index: &fresh, host, problems: Vec::new(), limit };
+    // Each stage relies on those before it.
+    for stage in [Check::triggers, Check::chunks, Check::counters, Check::rows] {
+        let outcome = stage(&mut check);
+        check.note(outcome)?;
+        if !check.problems.is_empty() {
+            break;
+        }
+    }
+    Ok(check.problems)
+}
+
+struct Check<'a> {
+    index: &'a Index,
+    host: &'a dyn Host,
+    problems: Vec<Problem>,
+    limit: usize,
+}
+
+impl Check<'_> {
+    fn report(&mut self, problem: &'static str, detail: String) {
+        if self.problems.len() < self.limit {
+            self.problems.push((problem, detail));
+        }
+    }
+
+    /// Records an error that is a finding, and passes on any other.
+    fn note(&mut self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(Error::Damaged(detail)) => self.report("damaged", detail),
+            Err(Error::Detached(detail)) => self.report("detached", detail),
+            Err(error @ Error::Version { .. }) => self.report("version", error.to_string()),
+            other => return other,
+        }
+        Ok(())
+    }
+
+    fn triggers(&mut self) -> Result<()> {
+        self.host.check_attached()
+    }
+
+    fn chunks(&mut self) -> Result<()> {
+        let mut files: Vec<_> =
+            self.index.views.stored(self.index, self.host)?.manifest.files().collect();
+        for (_, record) in batches_in(&self.host.entries(Scope::Batches, None, usize::MAX)?)? {
+            let batch = Batch::read(self.index, self.host, record)?;
+            files.extend(batch.segments.iter().flat_map(|segment| segment.files.all()));
+        }
+        let (effort, mut data) = (Effort::new(self.host), Vec::new());
+        for file in files {
+            for number in 0..file.chunks() {
+                data.clear();
+                self.note(store::read_chunk(self.host, file, number, &mut data))?;
+                effort.spend(500)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn counters(&mut self) -> Result<()> {
+        let stored = self.index.views.stored(self.index, self.host)?;
+        for (segment, view) in stored.manifest.segments.iter().zip(&stored.segments) {
+            if !lengths_add_up(segment, view, self.host)? {
+                self.report(
+                    "damaged",
+                    format!("the lengths in segment {:016x} do not add up", segment.meta.id()),
+                );
+            }
+            self.host.check_interrupt()?;
+        }
+        Ok(())
+    }
+
+    fn rows(&mut self) -> Result<()> {
+        let host = self.host;
+        let view = self.index.views.view(self.index, host)?;
+        let readers: Vec<_> = view.segments.iter().map(|segment| segment.reader(host)).collect();
+        let mut hashes: Vec<_> =
+            readers.iter().map(|reader| reader.row_column(HASH_COLUMN)).collect();
+        let mut seen: Vec<RowSet> =
+            readers.iter().map(|reader| RowSet::new(reader.rows())).collect();
+        let (mut locator, effort) = (Locator::new(&view.segments, host), Effort::new(host));
+        host.scan(&mut |row| {
+            match locator.find(&row.key)? {
+                None => self.report_row(
+                    "missing row",
+                    &row.key,
+                    "is in the table, but not in the index",
+                )?,
+                Some((segment, number)) => {
+                    seen[segment].insert(number);
+                    if hashes[segment].get(number.into())? != u64::from(content_hash(&row))
+                        && row.key.problem().is_none()
+                    {
+                        self.report_row(
+                            "changed row",
+                            &row.key,
+                            "has changed since it was indexed",
+                        )?;
+                    }
+                }
+            }
+            effort.spend(100)
+        })?;
+        for ((segment, reader), seen) in view.segments.iter().zip(&readers).zip(&seen) {
+            let mut keys = KeyReader::new(reader);
+            for row in (0..reader.rows()).filter(|&row| segment.is_live(row) && !seen.contains(row))
+            {
+                self.report_row(
+                    "extra row",
+                    &keys.key(row)?,
+                    "is in the index, but not in the table",
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn report_row(&mut self, problem: &'static str, key: &Key, what: &str) -> Result<()> {
+        self.report(problem, format!("the row with key {} {what}", key.to_json()?));
+        Ok(())
+    }
+}
+
+fn lengths_add_up(stored: &StoredSegment, view: &SegmentView, host: &dyn Host) -> Result<bool> {
+    let live: Vec<u32> = (0..stored.meta.parts.rows).filter(|&row| view.is_live(row)).collect();
+    Ok(view.reader(host).lengths_of(&live)? == stored.live_lengths())
+}

@@ -1,0 +1,170 @@
+//! What a statement sees of an index: stored segments, less deleted rows, with the queue laid over.
+
+mod changes;
+mod overlay;
+mod state;
+
+use std::rc::Rc;
+
+pub(crate) use changes::{Batch, Sink, batches_in, build_rows, distinct_keys};
+pub(crate) use state::ViewCache;
+
+use crate::host::Host;
+use crate::rows::RowSet;
+use crate::segment::keys::KeyReader;
+use crate::segment::terms::{Term, failure};
+use crate::segment::{Removed, Segment, SegmentReader};
+use crate::{Key, Result};
+
+#[derive(Clone)]
+pub(crate) struct SegmentView {
+    pub segment: Rc<Segment>,
+    /// Rows that the manifest lists as deleted.
+    pub deleted: Rc<Removed>,
+    /// Other rows that this view leaves out: changed since, or not the reader's to see.
+    pub hidden: Rc<Removed>,
+    /// The sum of each text field's lengths over the rest.
+    pub lengths: Rc<[u64]>,
+}
+
+impl SegmentView {
+    /// A segment with no row removed.
+    pub fn whole(segment: Rc<Segment>) -> Self {
+        let lengths = segment.meta.parts.total_lengths[..].into();
+        Self { segment, deleted: Rc::default(), hidden: Rc::default(), lengths }
+    }
+
+    pub fn reader<'a>(&'a self, host: &'a dyn Host) -> SegmentReader<'a> {
+        self.segment.reader(host)
+    }
+
+    pub fn live_rows(&self) -> u32 {
+        self.segment.meta.parts.rows - self.deleted.len() - self.hidden.len()
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.deleted.len() + self.hidden.len() == 0
+    }
+
+    #[inline]
+    pub fn is_live(&self, row: u32) -> bool {
+        !self.deleted.contains(row) && !self.hidden.contains(row)
+    }
+
+    pub fn count_live(&self, rows: &RowSet) -> u64 {
+        rows.len() - rows.count_common(self.deleted.set()) - rows.count_common(self.hidden.set())
+    }
+
+    /// How many live rows hold the term `text`.
+    pub fn holding(&self, host: &dyn Host, text: &[u8], term: &Term) -> Result<u32> {
+        let segment = self.reader(host);
+        let gone = self.deleted.holding_term(&segment, text, term)?
+            + self.hidden.holding_term(&segment, text, term)?;
+        Ok(term.rows.saturating_sub(gone))
+    }
+
+    /// Leaves out rows that are live.
+    pub fn hide(&mut self, host: &dyn Host, rows: &[u32]) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let gone = self.reader(host).lengths_of(rows)?;
+        self.lengths =
+            self.lengths.iter().zip(gone).map(|(all, gone)| all.saturating_sub(gone)).collect();
+        let hidden = Rc::make_mut(&mut self.hidden);
+        rows.iter().for_each(|&row| hidden.insert(self.segment.meta.parts.rows, row));
+        Ok(())
+    }
+}
+
+/// Leaves the rows with these keys out of every segment.
+pub(crate) fn hide_keys(segments: &mut [SegmentView], host: &dyn Host, keys: &[Key]) -> Result<()> {
+    for segment in segments {
+        let (mut reader, mut rows) = (KeyReader::new(&segment.reader(host)), Vec::new());
+        for batch in keys.chunks(4096) {
+            for key in batch {
+                rows.extend(reader.find(key)?.filter(|&row| segment.is_live(row)));
+            }
+            if batch.len() == 4096 {
+                host.check_interrupt()?;
+            }
+        }
+        segment.hide(host, &rows)?;
+    }
+    Ok(())
+}
+
+/// Finds live rows by key.
+pub(crate) struct Locator<'a>(Vec<(&'a SegmentView, KeyReader<'a>)>);
+
+impl<'a> Locator<'a> {
+    pub fn new(segments: &'a [SegmentView], host: &'a dyn Host) -> Self {
+        Self(
+            segments
+                .iter()
+                .map(|segment| (segment, KeyReader::new(&segment.reader(host))))
+                .collect(),
+        )
+    }
+
+    /// The index of the segment, and the row.
+    pub fn find(&mut self, key: &Key) -> Result<Option<(usize, u32)>> {
+        for (index, (segment, keys)) in self.0.iter_mut().enumerate() {
+            if let Some(row) = keys.find(key)?.filter(|&row| segment.is_live(row)) {
+                return Ok(Some((index, row)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(crate) struct View {
+    /// Largest first, so that a search's threshold rises early. Each key is live in at most one.
+    pub segments: Vec<SegmentView>,
+    /// `N` in the formula.
+    pub rows: u64,
+    /// Rows that stand only for a failure, and are not among `rows`.
+    pub unkeyed_rows: u64,
+    /// The sum of each text field's lengths.
+    pub lengths: Vec<u64>,
+}
+
+impl View {
+    fn new(mut segments: Vec<SegmentView>, host: &dyn Host, fields: usize) -> Result<Self> {
+        segments.retain(|segment| segment.live_rows() > 0);
+        segments.sort_by_key(|segment| std::cmp::Reverse(segment.live_rows()));
+        let (mut rows, mut unkeyed_rows, mut lengths) = (0, 0, vec![0u64; fields]);
+        for segment in &segments {
+            rows += u64::from(segment.live_rows());
+            lengths
+                .iter_mut()
+                .zip(&*segment.lengths)
+                .for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+            if segment.segment.meta.parts.has_failures
+                && let Some(term) = segment.reader(host).term(failure::UNKEYED)?
+            {
+                unkeyed_rows += u64::from(segment.holding(host, failure::UNKEYED, &term)?);
+            }
+        }
+        Ok(Self { segments, rows: rows.saturating_sub(unkeyed_rows), unkeyed_rows, lengths })
+    }
+
+    /// This view as a reader under row-level security sees it.
+    pub fn restricted(&self, host: &dyn Host) -> Result<Self> {
+        let rows_of = |segment: &SegmentView| segment.segment.meta.parts.rows;
+        let mut visible: Vec<_> = self.segments.iter().map(|s| RowSet::new(rows_of(s))).collect();
+        let mut locator = Locator::new(&self.segments, host);
+        host.visible_keys(&mut |key| {
+            locator.find(&key)?.into_iter().for_each(|(segment, row)| visible[segment].insert(row));
+            Ok(())
+        })?;
+        let mut segments = self.segments.clone();
+        for (segment, visible) in segments.iter_mut().zip(visible) {
+            let is_unseen = |&row: &u32| !visible.contains(row) && segment.is_live(row);
+            let unseen: Vec<u32> = (0..rows_of(segment)).filter(is_unseen).collect();
+            segment.hide(host, &unseen)?;
+            host.check_interrupt()?;
+        }
+        Self::new(segments, host, self.lengths.len())
+    }
+}

@@ -1,0 +1,128 @@
+//! Keeps a connection's view of an index current, reading only what has changed.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use hashbrown::HashSet;
+
+use super::overlay::Overlay;
+use super::{Batch, SegmentView, View, batches_in, distinct_keys};
+use crate::host::{Host, Scope};
+use crate::index::Index;
+use crate::manifest::{Manifest, StoredSegment};
+use crate::segment::Segment;
+use crate::{Error, Key, Result};
+
+/// The manifest, and its segments opened.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    bytes: Option<Vec<u8>>,
+    pub manifest: Rc<Manifest>,
+    pub segments: Vec<SegmentView>,
+}
+
+#[derive(Default)]
+pub(crate) struct ViewCache(RefCell<State>);
+
+/// Taken out of its cell while it is updated, so that an error or an unwinding host leaves none
+/// of it half done.
+#[derive(Default)]
+struct State {
+    stored: Option<Stored>,
+    overlay: Overlay,
+    view: Option<(Rc<View>, Option<u128>)>,
+}
+
+impl ViewCache {
+    /// The index as `host` sees it, before row-level security.
+    pub fn view(&self, index: &Index, host: &dyn Host) -> Result<Rc<View>> {
+        let stamp = host.stamp();
+        if let Some((view, known)) = &self.0.borrow().view
+            && stamp.is_some()
+            && *known == stamp
+        {
+            return Ok(view.clone());
+        }
+        let mut state = self.0.take();
+        let stored = state.refresh(index, host)?;
+        let (mut overlay, view) = (std::mem::take(&mut state.overlay), state.view.take());
+        // What is stored stays cached even if the overlay fails.
+        self.0.replace(state);
+        let entries = host.entries(Scope::All, None, usize::MAX)?;
+        let earlier = (!host.is_settled()).then(|| (overlay.clone(), view.clone()));
+        let changed = overlay.update(index, host, &stored.segments, entries)?;
+        let view = match view.filter(|_| !changed) {
+            Some((view, _)) => view,
+            None => {
+                Rc::new(View::new(overlay.segments().to_vec(), host, index.layout.units.len())?)
+            }
+        };
+        let state = &mut *self.0.borrow_mut();
+        (state.overlay, state.view) = match earlier.filter(|_| changed) {
+            Some(earlier) => earlier,
+            None => (overlay, Some((view.clone(), stamp))),
+        };
+        Ok(view)
+    }
+
+    pub fn stored(&self, index: &Index, host: &dyn Host) -> Result<Stored> {
+        let mut state = self.0.take();
+        let stored = state.refresh(index, host)?;
+        self.0.replace(state);
+        Ok(stored)
+    }
+
+    pub fn clear(&self) {
+        self.0.take();
+    }
+}
+
+impl State {
+    fn refresh(&mut self, index: &Index, host: &dyn Host) -> Result<Stored> {
+        let bytes = host.manifest()?;
+        if bytes.is_none() {
+            check_all_queued(index, host)?;
+        }
+        if let Some(stored) = self.stored.as_ref().filter(|stored| stored.bytes == bytes) {
+            return Ok(stored.clone());
+        }
+        let manifest = match &bytes {
+            Some(bytes) => Manifest::decode(bytes, &index.layout)?,
+            None => Manifest::new(index.layout.clone()),
+        };
+        // With no other holder, the sets of deleted rows grow in place.
+        index.forget_last_search();
+        let mut earlier =
+            std::mem::take(self).stored.map(|stored| stored.segments).unwrap_or_default();
+        let mut open = |stored: &StoredSegment| {
+            let at = earlier.iter().position(|view| view.segment.meta.id() == stored.meta.id());
+            let (segment, deleted) = match at.map(|at| earlier.swap_remove(at)) {
+                Some(view) => (view.segment, Some(view.deleted)),
+                None => (Segment::new(stored.meta.clone(), None, &index.cache), None),
+            };
+            let deleted = stored.deletions.load(host, stored.meta.parts.rows, deleted)?;
+            Ok(SegmentView {
+                segment,
+                deleted,
+                hidden: Rc::default(),
+                lengths: stored.live_lengths().into(),
+            })
+        };
+        let segments = manifest.segments.iter().map(&mut open).collect::<Result<_>>()?;
+        Ok(self.stored.insert(Stored { bytes, manifest: Rc::new(manifest), segments }).clone())
+    }
+}
+
+/// Storage without a manifest is right only if every row came through the triggers since, as
+/// after a restore of the schema alone.
+fn check_all_queued(index: &Index, host: &dyn Host) -> Result<()> {
+    let entries = host.entries(Scope::All, None, usize::MAX)?;
+    let mut queued: HashSet<Key> = distinct_keys(&entries).into_iter().collect();
+    for (_, record) in batches_in(&entries)? {
+        queued.extend(Batch::read(index, host, record)?.keys);
+    }
+    host.scan(&mut |row| match queued.contains(&row.key) {
+        true => Ok(()),
+        false => Err(Error::damaged("its table has rows, but it has no manifest")),
+    })
+}
