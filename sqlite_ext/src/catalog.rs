@@ -144,7 +144,7 @@ impl Database for Catalog<'_> {
     }
 
     fn describe(&self, source: &str) -> Result<definition::Table> {
-        self.table(source).map(|table| table.describe())
+        self.table(source).map(|table| table.describe(self.session.db))
     }
 
     fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex> {

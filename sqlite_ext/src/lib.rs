@@ -28,14 +28,9 @@ use inlay_core::Result;
 use crate::ffi::Connection;
 use crate::session::Session;
 
+/// Runs no statement, so a database that is locked or not yet decrypted does not stop it.
 fn register(db: Connection) -> Result<()> {
-    // A second session would delete chunks that the first one's cursors are reading.
-    if db.query("SELECT inlay_version()").is_ok() {
-        return Ok(());
-    }
-    let session = Rc::new(Session::new(db));
+    let Some(session) = Session::begin(db).map(Rc::new) else { return Ok(()) };
     db.create_module::<table::IndexTable>(index::MODULE, session.clone())?;
-    functions::register(&session)?;
-    // Leaves no error on the connection, where `sqlite3_open` would take it for its own.
-    db.query("SELECT inlay_version()").map(drop)
+    functions::register(&session)
 }

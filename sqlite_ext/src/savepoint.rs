@@ -52,8 +52,10 @@ impl Savepoint {
             } else {
                 self.db.execute("ROLLBACK TO inlay").and_then(|()| self.release())
             };
-            if let (Err(_), Some(mut write)) = (undone, self.paused_write.take()) {
-                let _ = write.step();
+            if undone.is_err() {
+                // A progress handler, unlike an interrupt, stops a statement only as it starts.
+                let writes = self.paused_write.take().into_iter().chain(harmless_write(self.db));
+                writes.for_each(|mut write| drop(write.step()));
             }
         }
         result

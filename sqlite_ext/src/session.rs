@@ -1,7 +1,9 @@
 //! What Inlay keeps for one connection.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use inlay_core::{Cache, Error, Result};
 
@@ -17,9 +19,23 @@ pub struct Session {
     handles: RefCell<Vec<Weak<Handle>>>,
 }
 
+/// The ids of the connections that have a session.
+fn connections() -> MutexGuard<'static, BTreeSet<usize>> {
+    static CONNECTIONS: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+    CONNECTIONS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        connections().remove(&self.db.id());
+    }
+}
+
 impl Session {
-    pub fn new(db: Connection) -> Self {
-        Self { db, cache: Rc::default(), handles: RefCell::default() }
+    /// `None` if the connection has one: a second would not know of the first one's cursors.
+    pub fn begin(db: Connection) -> Option<Self> {
+        let is_first = connections().insert(db.id());
+        is_first.then(|| Self { db, cache: Rc::default(), handles: RefCell::default() })
     }
 
     /// Makes the handle for a virtual table that SQLite is connecting.
@@ -65,10 +81,8 @@ impl Session {
     pub fn index_names(&self) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for schema in self.db.schemas() {
-            for (name, _) in self.declared_in(&schema)? {
-                let is_hidden = schema == "main" && self.db.knows_table("temp", &name.object);
-                names.push(if is_hidden { format!("main.{name}") } else { name.to_string() });
-            }
+            let declared = self.declared_in(&schema)?;
+            names.extend(declared.iter().map(|(name, _)| name.unambiguous(self.db)));
         }
         names.sort();
         Ok(names)

@@ -18,6 +18,11 @@ pub enum Transaction {
 }
 
 impl Connection {
+    /// Tells open connections apart.
+    pub fn id(self) -> usize {
+        self.0.addr()
+    }
+
     /// A statement that is compiled at its first use, and kept.
     pub fn prepared(self, sql: impl Into<String>) -> Prepared {
         Prepared::new(self, sql.into())

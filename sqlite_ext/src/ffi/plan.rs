@@ -54,6 +54,11 @@ impl<'a> Plan<'a> {
         known.filter(|constraint| constraint.operator == wanted).collect()
     }
 
+    /// Whether the query may mention this column. The last bit stands for all later ones.
+    pub fn uses(&self, column: usize) -> bool {
+        self.info.colUsed >> column.min(63) & 1 == 1
+    }
+
     /// The collation under which SQLite will compare.
     pub fn collation(&mut self, constraint: Constraint) -> String {
         // SAFETY: `xBestIndex` is running, and the position is one of its constraints'.

@@ -47,7 +47,7 @@ impl Conflicts {
             always_replaces: table.replaces,
             key_columns: key.len(),
             evicted: (table.unique_columns().iter().all(is_announced))
-                .then(|| db.prepared(join(&table.uniques, " UNION ALL ", lookup))),
+                .then(|| db.prepared(join(table.distinct_uniques(), " UNION ALL ", lookup))),
             coming: db.prepared(format!("SELECT {key_columns} FROM (SELECT {values})")),
             next_rowid: rowid.map(|_| {
                 let mut last = format!("ifnull((SELECT max({key_columns}) FROM {source}), 0)");

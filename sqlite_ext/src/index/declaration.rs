@@ -158,7 +158,7 @@ impl Declaration {
         for (what, sql) in expressions(&self.definition) {
             let expression = self.unqualified(sql);
             let judged =
-                db.query(&format!("CREATE TABLE {table}({columns}, _score AS {expression})"));
+                db.query(&format!("CREATE TABLE {table}({columns}, _score AS ({expression} = 1))"));
             let problem = match judged {
                 Err(error) if ffi::is_fatal(&error) => return Err(error),
                 // An application with an authorizer also decides which functions may be called.

@@ -63,11 +63,11 @@ impl IndexHost {
 
 impl Host for IndexHost {
     fn name(&self) -> String {
-        self.handle.name.to_string()
+        self.handle.name.unambiguous(self.handle.db)
     }
 
     fn source_name(&self) -> String {
-        self.attachment.source_name.to_string()
+        self.attachment.source_name.unambiguous(self.handle.db)
     }
 
     fn check_attached(&self) -> Result<()> {

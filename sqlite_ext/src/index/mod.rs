@@ -26,7 +26,10 @@ use crate::schema::Name;
 
 /// The names of all the objects that may make up the index `name`.
 pub fn object_names(name: &Name) -> Vec<Name> {
-    let parts = SHADOW_TABLES.iter().chain(&triggers::SUFFIXES).chain(&[triggers::ROWID_KEEPER]);
+    let parts = SHADOW_TABLES
+        .iter()
+        .chain(&triggers::SUFFIXES)
+        .chain(&[triggers::SEAL, triggers::ROWID_KEEPER]);
     std::iter::once(name.clone()).chain(parts.map(|suffix| name.part(suffix))).collect()
 }
 

@@ -11,10 +11,13 @@ use super::Declaration;
 use crate::ffi::Connection;
 use crate::schema::{Name, Object, Table, join, tokens};
 
-/// In order of creation. The seal does nothing but be last: a trigger that follows it in the
-/// schema has been dropped and made again, and may have missed writes in between.
-pub const SUFFIXES: [&str; 6] =
-    ["after_insert", "after_update", "before_delete", "before_insert", "before_update", "seal"];
+pub const SUFFIXES: [&str; 5] =
+    ["after_insert", "after_update", "before_delete", "before_insert", "before_update"];
+
+/// A trigger that does nothing but come last, an order that dumps and `VACUUM` keep. One that
+/// follows it has been dropped and made again, and may have missed writes in between. It sits on an
+/// empty view of the same name: defensive mode refuses a schema with a trigger on a shadow table.
+pub const SEAL: &str = "seal";
 
 /// An empty index on a source with implicit rowids. `VACUUM` renumbers only tables that have none.
 pub const ROWID_KEEPER: &str = "rowids";
@@ -63,18 +66,23 @@ pub struct Triggers<'a> {
 impl Triggers<'_> {
     pub fn create(&self, db: Connection) -> Result<()> {
         drop_all(db, self.index)?;
-        SUFFIXES.iter().zip(self.bodies()).try_for_each(|(suffix, body)| {
-            db.execute(&format!("CREATE TRIGGER {} {body}", self.index.part(suffix).sql()))
-        })
+        for (suffix, body) in SUFFIXES.iter().zip(self.bodies()) {
+            db.execute(&format!("CREATE TRIGGER {} {body}", self.index.part(suffix).sql()))?;
+        }
+        let seal = self.index.part(SEAL);
+        let (seal, view) = (seal.sql(), quote_name(&seal.object));
+        db.execute(&format!("CREATE VIEW {seal} AS SELECT 1 AS unused WHERE 0"))?;
+        db.execute(&format!(
+            "CREATE TRIGGER {seal} INSTEAD OF DELETE ON {view} BEGIN SELECT 1; END"
+        ))
     }
 
     /// What is wrong with the triggers among `objects`, if anything.
     pub fn problem(&self, objects: &[Object]) -> Option<String> {
         let position = |name: &str| objects.iter().position(|object| object.is("trigger", name));
-        // Without the seal there is no evidence either way: defensive mode cannot restore it.
-        let seal = position(&self.index.part("seal").object).unwrap_or(objects.len());
-        let on_source = SUFFIXES.iter().zip(self.bodies()).filter(|(suffix, _)| **suffix != "seal");
-        on_source.into_iter().find_map(|(suffix, body)| {
+        // Without the seal there is no evidence either way. Some migration tools drop every view.
+        let seal = position(&self.index.part(SEAL).object).unwrap_or(objects.len());
+        SUFFIXES.iter().zip(self.bodies()).find_map(|(suffix, body)| {
             let name = self.index.part(suffix).object;
             let expected = format!("CREATE TRIGGER {} {body}", quote_name(&name));
             let problem = match position(&name) {
@@ -88,9 +96,8 @@ impl Triggers<'_> {
     }
 
     /// The text behind each trigger's name, in the order of [`SUFFIXES`].
-    fn bodies(&self) -> [String; 6] {
+    fn bodies(&self) -> [String; 5] {
         let table = quote_name(&self.table.name.object);
-        let state = quote_name(&self.index.part("state").object);
         let bytes =
             join(self.names, " + ", |name| format!("ifnull(length(new.{}), 0)", quote_name(name)));
         let written = self.send(Event::Written, &bytes, Some("new"));
@@ -116,7 +123,6 @@ impl Triggers<'_> {
             format!("BEFORE DELETE ON {table} BEGIN\n{removed};\nEND"),
             format!("BEFORE INSERT ON {table} BEGIN\n{announce}{inserting};\nEND"),
             format!("BEFORE UPDATE ON {table} BEGIN\n{announce}{updating};\nEND"),
-            format!("BEFORE UPDATE OF name ON {state} BEGIN SELECT 1; END"),
         ]
     }
 
@@ -138,13 +144,16 @@ impl Triggers<'_> {
 
 pub fn drop_all(db: Connection, index: &Name) -> Result<()> {
     let drop = |suffix| db.execute(&format!("DROP TRIGGER IF EXISTS {}", index.part(suffix).sql()));
-    SUFFIXES.into_iter().try_for_each(drop)
+    SUFFIXES.into_iter().try_for_each(drop)?;
+    db.execute(&format!("DROP VIEW IF EXISTS {}", index.part(SEAL).sql()))
 }
 
 /// The table that the index's triggers are on.
 pub fn table_of<'a>(index: &Name, objects: &'a [Object]) -> Option<&'a str> {
-    let mut on_source = SUFFIXES.iter().filter(|suffix| **suffix != "seal");
-    on_source.find_map(|suffix| find(index, suffix, objects)).map(|trigger| trigger.table.as_str())
+    SUFFIXES
+        .iter()
+        .find_map(|suffix| find(index, suffix, objects))
+        .map(|trigger| trigger.table.as_str())
 }
 
 /// What the triggers call the declaration's columns.

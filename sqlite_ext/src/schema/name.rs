@@ -47,6 +47,12 @@ impl Name {
             && self.schema.eq_ignore_ascii_case(&other.schema)
     }
 
+    /// As it displays, but with `main` spelled out if a temporary table has the same name.
+    pub fn unambiguous(&self, db: Connection) -> String {
+        let is_hidden = self.schema == "main" && db.knows_table("temp", &self.object);
+        if is_hidden { format!("main.{self}") } else { self.to_string() }
+    }
+
     pub fn sql(&self) -> String {
         format!("{}.{}", quote_name(&self.schema), quote_name(&self.object))
     }

@@ -101,13 +101,24 @@ impl Table {
         self.columns.iter().filter(is_named).collect()
     }
 
+    /// The constraints that can evict a row, each once.
+    pub fn distinct_uniques(&self) -> impl Iterator<Item = &Unique> {
+        let synonym = self.rowid_synonym();
+        self.uniques
+            .iter()
+            .filter(move |u| synonym.is_none() || u.terms[0].column.as_ref() != synonym)
+    }
+
     /// The columns that decide whether two rows conflict.
     pub fn unique_columns(&self) -> Vec<String> {
-        let sql = join(&self.uniques, " ", |unique| join(&unique.terms, " ", |t| t.sql.clone()));
+        let sql = join(self.distinct_uniques(), " ", |unique| {
+            join(&unique.terms, " ", |t| t.sql.clone())
+        });
         let mut columns = self.columns_in(&sql);
         // Before an update, a generated column is computed from only those that triggers read.
         if columns.iter().any(|column| column.is_generated) {
-            columns = self.columns.iter().collect();
+            columns =
+                self.columns.iter().filter(|c| Some(&c.name) != self.rowid_synonym()).collect();
         }
         columns.into_iter().map(|column| column.name.clone()).collect()
     }
@@ -127,7 +138,7 @@ impl Table {
         })
     }
 
-    pub fn describe(&self) -> definition::Table {
+    pub fn describe(&self, db: Connection) -> definition::Table {
         let describe = |column: &Column| definition::Column {
             name: column.name.clone(),
             column_type: match Affinity::of(&column.declared_type) {
@@ -140,13 +151,18 @@ impl Table {
             },
         };
         definition::Table {
-            name: self.name.to_string(),
+            name: self.name.unambiguous(db),
             columns: self.columns.iter().map(describe).collect(),
             unique_keys: self.uniques.iter().filter_map(Unique::key).collect(),
             has_default_key: self.columns.iter().any(|column| column.is_rowid)
                 || self.uniques.first().is_some_and(|first| first.key().is_some()),
             name_case: NameCase::Ignored,
         }
+    }
+
+    /// `rowid`, where it is only another name for an `INTEGER PRIMARY KEY`.
+    fn rowid_synonym(&self) -> Option<&String> {
+        self.columns.iter().filter(|column| column.is_rowid).nth(1).map(|column| &column.name)
     }
 
     /// A primary key with no index of its own is the rowid.

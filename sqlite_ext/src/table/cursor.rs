@@ -3,11 +3,11 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
-use inlay_core::{Cursor, Hit, Key, Result, SearchRequest, Value};
+use inlay_core::{Cursor, Error, Hit, Key, Result, SearchRequest, Value};
 
 use super::Live;
 use super::layout::Column;
-use super::planner::{BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY};
+use super::planner::{BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_WITHHELD};
 use crate::ffi::{Argument, Reply, TableCursor};
 use crate::index::{Attachment, IndexHost};
 use crate::schema::Affinity;
@@ -40,6 +40,13 @@ impl TableCursor for SearchCursor {
     fn start(&mut self, flags: u32, mut arguments: &[Argument]) -> Result<()> {
         self.search = None;
         let live = self.live.clone()?;
+        if flags & QUERY_WITHHELD != 0 {
+            return Err(Error::Invalid(format!(
+                "SQLite cannot pass the query to \"{}\" here; write it as name('query'), and put \
+                 the search on the left of a LEFT JOIN in place of a RIGHT JOIN",
+                live.handle.name
+            )));
+        }
         // Tools that list or copy every table read this one without a query.
         if flags & QUERY == 0 {
             return Ok(());

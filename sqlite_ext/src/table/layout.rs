@@ -33,13 +33,15 @@ impl Layout {
         let position = |shown| definition.fields.iter().position(|field| field == shown);
         // Unlike `PRAGMA encoding`, this takes no lock.
         let width = db.rows("SELECT length(CAST('a' AS BLOB))", |row| row.integer(0))?;
-        // Any other column may mix integers and reals, which SQL interleaves and the core does not.
-        let is_key_bytewise = declaration.key().iter().all(|column| {
-            let is_text = Affinity::of(&column.declared_type) == Affinity::Text;
-            column.is_rowid || (is_text && column.collation == "BINARY" && width == [1])
+        let key = declaration.key();
+        let is_key_bytewise = key.iter().enumerate().all(|(at, column)| {
+            // With no affinity 1 and 1.0 are both kept, and SQL leaves them to the next column.
+            let may_tie =
+                Affinity::of(&column.declared_type) == Affinity::Blob && at + 1 < key.len();
+            column.is_rowid || (column.collation == "BINARY" && width == [1] && !may_tie)
         });
         let shown = definition.shown_fields().into_iter().filter_map(position).collect();
-        Ok(Self { key_columns: declaration.key().len(), shown, is_key_bytewise })
+        Ok(Self { key_columns: key.len(), shown, is_key_bytewise })
     }
 
     /// The columns as DDL. With the source's types and collations, `WHERE` means the same on both.

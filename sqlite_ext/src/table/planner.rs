@@ -15,6 +15,8 @@ pub const OFFSET: u32 = 1 << 4;
 pub const BY_SCORE: u32 = 1 << 5;
 /// The key is compared under its columns' collations, and not only by bytes.
 pub const COLLATED: u32 = 1 << 6;
+/// The statement has a query that SQLite does not pass, as 3.40 does not under `RIGHT JOIN`.
+pub const QUERY_WITHHELD: u32 = 1 << 7;
 
 /// Searching is lazy, so a scan is priced for its first rows. That puts it outermost in a join,
 /// where it keeps its order and `LIMIT` stops it, unless the other side is down to a row or two.
@@ -26,7 +28,11 @@ const KEY_COST: f64 = 150.0;
 pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
     let layout = &live.layout;
     if !plan.take_parameter(layout.query())? {
-        plan.choose(0, Plan::LAST_RESORT, 1);
+        plan.choose(
+            if plan.uses(layout.query()) { QUERY_WITHHELD } else { 0 },
+            Plan::LAST_RESORT,
+            1,
+        );
         return Some(());
     }
     let mut flags = QUERY;

@@ -1,0 +1,137 @@
+//! A full disk, and interrupts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fastrand::Rng;
+use inlay_tests::oracle::Vocabulary;
+use inlay_tests::rusqlite::functions::{Context, FunctionFlags};
+use inlay_tests::{Db, DbError, params};
+
+use crate::support::*;
+
+fn contents(db: &Db) -> Vec<String> {
+    [schema(db), db.lines("SELECT * FROM docs", &[])].concat()
+}
+
+fn operations() -> [String; 6] {
+    let rows = put(&mut Rng::with_seed(2), 200..500);
+    [
+        rows.clone(),
+        format!("BEGIN; {rows} COMMIT"),
+        "SELECT inlay_create('second', 'docs', 'body')".into(),
+        "BEGIN; SELECT inlay_create('second', 'docs', 'body'); COMMIT".into(),
+        "SELECT inlay_reindex('docs_search')".into(),
+        "SELECT inlay_drop('docs_search')".into(),
+    ]
+}
+
+/// Asserts that an operation that failed left nothing, even if its transaction then commits.
+#[track_caller]
+fn assert_undone(db: &Db, operation: &str, before: &[String]) {
+    if operation.starts_with("BEGIN") && !db.sqlite().is_autocommit() {
+        db.run("ROLLBACK");
+    }
+    assert!(db.sqlite().is_autocommit());
+    assert_eq!(contents(db), before);
+    assert_sound(db);
+}
+
+#[test]
+fn the_disk_fills_at_every_point() {
+    for operation in &operations()[..4] {
+        let db = filled(300);
+        let (before, pages) = (contents(&db), db.one("PRAGMA page_count", &[]).integer());
+        let enough = (pages..).find(|limit| {
+            db.run(&format!("PRAGMA max_page_count = {limit}"));
+            let Err(error) = db.try_run(operation) else { return true };
+            assert!(error.message.contains("full"), "{error}");
+            assert_undone(&db, operation, &before);
+            false
+        });
+        assert!(enough > Some(pages + 3));
+        assert_sound(&db);
+    }
+}
+
+#[test]
+fn a_create_that_fails_keeps_the_rest_of_its_transaction_or_none_of_it() {
+    let db = filled(2000);
+    let (before, pages) = (schema(&db), db.one("PRAGMA page_count", &[]).integer());
+    db.run(&format!("PRAGMA max_page_count = {}; BEGIN; DELETE FROM docs WHERE id = 1", pages + 8));
+    db.fails("SELECT inlay_create('second', 'docs', 'body')", &["full"]);
+    let is_kept = db.try_run("COMMIT").is_ok();
+    assert_eq!(db.rows("SELECT 1 FROM docs WHERE id = 1", &[]).is_empty(), is_kept);
+    assert_eq!(schema(&db), before);
+    assert_sound(&db);
+}
+
+/// Runs `sql`, and cancels it after so many of SQLite's steps: as `sqlite3_interrupt` does, or as
+/// a progress handler does, which then goes on refusing.
+fn cancelled_after(db: &Db, sql: &str, steps: u64, by_interrupt: bool) -> Result<(), DbError> {
+    let (handle, taken) = (db.sqlite().get_interrupt_handle(), Arc::new(AtomicU64::new(0)));
+    let progress = move || {
+        let taken = taken.fetch_add(1, Ordering::Relaxed);
+        if by_interrupt && taken == steps {
+            handle.interrupt();
+        }
+        !by_interrupt && taken >= steps
+    };
+    db.sqlite().progress_handler(1, Some(progress)).unwrap();
+    let result = db.try_run(sql);
+    db.sqlite().progress_handler(0, None::<fn() -> bool>).unwrap();
+    result
+}
+
+#[test]
+fn a_cancel_at_any_point_is_all_or_nothing() {
+    for operation in operations().iter().filter(|sql| !sql.starts_with("BEGIN")) {
+        for by_interrupt in [true, false] {
+            let mut db = filled(300);
+            let before = contents(&db);
+            let (mut steps, mut rng) = (0, Rng::with_seed(3));
+            while let Err(error) = cancelled_after(&db, operation, steps, by_interrupt) {
+                println!("{steps} steps of {}, {by_interrupt}", &operation[..25]);
+                assert!(error.message.contains("interrupt"), "{error}");
+                assert!(db.sqlite().is_autocommit());
+                // A cancel may also reach the user's SELECT after the function has committed.
+                if contents(&db) != before {
+                    assert_eq!(contents(&db).len(), contents(&done(operation)).len());
+                    db = filled(300);
+                }
+                assert_undone(&db, operation, &before);
+                steps += 1 + rng.u64(..=steps / 6 + 8);
+            }
+            assert!(steps > 20);
+        }
+    }
+}
+
+fn done(operation: &str) -> Db {
+    let db = filled(300);
+    db.run(operation);
+    db
+}
+
+#[test]
+fn a_long_search_notices_an_interrupt() {
+    let db = filled(60_000);
+    let handle = db.sqlite().get_interrupt_handle();
+    let interrupt = move |call: &Context<'_>| {
+        handle.interrupt();
+        call.get::<String>(0)
+    };
+    db.sqlite()
+        .create_scalar_function("interrupting", 1, FunctionFlags::empty(), interrupt)
+        .unwrap();
+    let roots = (0..300).map(Vocabulary::root).collect::<Vec<_>>();
+    let phrases: String = roots.iter().map(|root| format!(" -\"bak {root} dak\"")).collect();
+    let query = roots.join(" ") + &phrases;
+    // With every chunk cached, and no loop in its own statement, only the engine can notice.
+    let count = db.one("SELECT inlay_count('docs_search', $1)", params![&query]);
+    let interrupted = "SELECT id FROM docs_search(interrupting($1)) LIMIT 50000";
+    let mut statement = db.sqlite().prepare(interrupted).unwrap();
+    let error = statement.query([&query]).unwrap().next().unwrap_err();
+    assert!(error.to_string().contains("interrupted"), "{error}");
+    assert_eq!(db.one("SELECT inlay_count('docs_search', $1)", params![&query]), count);
+}

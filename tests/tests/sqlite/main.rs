@@ -1,0 +1,14 @@
+//! What is particular to SQLite. The shell `sqlite3` must be the version of the library under test.
+
+mod connections;
+mod damage;
+mod dumps;
+mod faults;
+mod fields;
+mod keys;
+mod names;
+mod plans;
+mod processes;
+mod schema_changes;
+mod support;
+mod writes;
