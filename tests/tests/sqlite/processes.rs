@@ -20,10 +20,11 @@ fn transactions(rng: &mut Rng, count: usize) -> String {
             0 => "SELECT 1 WHERE inlay_optimize('docs_search') = 'quiet';".to_owned(),
             1 => "SELECT 1 WHERE inlay_reindex('docs_search') = 'quiet';".to_owned(),
             2..8 => format!("DELETE FROM docs WHERE id BETWEEN {start} AND {end};"),
-            8..12 => format!("SAVEPOINT s; {} ROLLBACK TO s;", put(rng, start..end)),
+            8..12 => format!("SAVEPOINT s;\n{}ROLLBACK TO s;", put(rng, start..end)),
             _ => put(rng, start..end),
         };
-        script += &format!("BEGIN IMMEDIATE; {change} UPDATE commits SET n = n + 1; COMMIT;\n");
+        // After an error, some shells run the rest of the line.
+        script += &format!("BEGIN IMMEDIATE;\n{change}\nUPDATE commits SET n = n + 1;\nCOMMIT;\n");
         script += "SELECT n FROM commits;\n";
     }
     script
