@@ -96,8 +96,11 @@ impl<'a> Catalog<'a> {
         let (table, names) = handle.locate()?;
         let declaration = handle.declaration.adapted(&table, &names);
         let name = &handle.name;
-        // The columns of a virtual table are fixed, so new types need a new one.
-        let handle = if declaration.columns == handle.declaration.columns {
+        let objects = schema::objects(self.session.db, &name.schema)?;
+        // The DDL of a virtual table is fixed, so a new source or new types need a new one.
+        let is_fit = declaration == *handle.declaration
+            && !index::has_stray_part(name, &table.name, &objects);
+        let handle = if is_fit {
             handle.storage.create()?;
             handle.clone()
         } else {

@@ -162,7 +162,7 @@ impl TableCursor for RowsCursor {
         self.row.is_none()
     }
 
-    fn column(&self, column: usize, reply: &Reply) -> Result<()> {
+    fn column(&mut self, column: usize, reply: &Reply) -> Result<()> {
         let mut values = self.row.iter().flatten().chain(&self.arguments);
         reply.set(values.nth(column).unwrap_or(&Value::Null));
         Ok(())

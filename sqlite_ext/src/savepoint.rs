@@ -27,8 +27,8 @@ impl Savepoint {
         }
         let write = harmless_write(db)?;
         let savepoint = Self { db, is_outermost: db.is_autocommit(), paused_write: None.into() };
-        db.execute("SAVEPOINT inlay")?;
-        match savepoint.pause(write) {
+        // A progress handler can fail a statement that has already done its work.
+        match db.execute("SAVEPOINT inlay_function").and_then(|()| savepoint.pause(write)) {
             Ok(()) => Ok(savepoint),
             Err(error) => savepoint.end(Err(error)),
         }
@@ -50,7 +50,7 @@ impl Savepoint {
             let undone = if self.is_outermost {
                 self.db.execute("ROLLBACK")
             } else {
-                self.db.execute("ROLLBACK TO inlay").and_then(|()| self.release())
+                self.db.execute("ROLLBACK TO inlay_function").and_then(|()| self.release())
             };
             if undone.is_err() {
                 // A progress handler, unlike an interrupt, stops a statement only as it starts.
@@ -68,7 +68,8 @@ impl Savepoint {
     }
 
     fn release(&self) -> Result<()> {
-        let (mut release, write) = (self.db.query("RELEASE inlay")?, harmless_write(self.db)?);
+        let (mut release, write) =
+            (self.db.query("RELEASE inlay_function")?, harmless_write(self.db)?);
         self.paused_write.take();
         let released = release.step();
         drop(release);

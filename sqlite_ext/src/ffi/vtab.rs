@@ -65,7 +65,7 @@ pub trait TableCursor {
     fn start(&mut self, plan: u32, arguments: &[Argument]) -> Result<()>;
     fn advance(&mut self) -> Result<()>;
     fn is_done(&self) -> bool;
-    fn column(&self, column: usize, reply: &Reply) -> Result<()>;
+    fn column(&mut self, column: usize, reply: &Reply) -> Result<()>;
     fn rowid(&self) -> i64;
 }
 

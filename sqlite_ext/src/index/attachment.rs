@@ -111,7 +111,9 @@ fn table_problem(triggers: &Triggers<'_>, objects: &[Object]) -> Option<String> 
     };
     let unkept = || {
         let keeper = index.part(triggers::ROWID_KEEPER).object;
-        let is_kept = objects.iter().any(|object| object.is("index", &keeper));
+        let is_on_table = |object: &Object| object.table.eq_ignore_ascii_case(&table.name.object);
+        let is_kept =
+            objects.iter().any(|object| object.is("index", &keeper) && is_on_table(object));
         (has_implicit_key(declaration, table) && !is_kept)
             .then(|| format!("index \"{keeper}\" is missing"))
     };

@@ -5,6 +5,7 @@ use inlay_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::ffi::{self, Connection};
+use crate::schema::tokens::Token;
 use crate::schema::{self, Name, Object, Table, join, quote_text, tokens};
 
 pub const MODULE: &str = "inlay";
@@ -55,13 +56,18 @@ impl Declaration {
             read.push(named(&field.name)?);
         }
         for (_, sql) in expressions(definition) {
-            // SQLite would take a misspelt name in double quotes for a string.
-            for token in tokens::split(sql).iter().filter(|token| token.text.starts_with('"')) {
-                if !token.names(&table.name.object) {
-                    named(&token.name().unwrap_or_default().into_owned())?;
-                }
+            let Name { schema, object } = &table.name;
+            if let Some((other, _)) =
+                qualifiers(sql).iter().find(|(q, _)| !q.names(object) && !q.names(schema))
+            {
+                return Err(Error::unknown("table", other.text, [object]));
             }
-            read.extend(table.columns_in(sql));
+            let sql = unqualified(sql);
+            // SQLite would take a misspelt name in double quotes for a string.
+            for token in tokens::split(&sql).iter().filter(|token| token.text.starts_with('"')) {
+                named(&token.name().unwrap_or_default().into_owned())?;
+            }
+            read.extend(table.columns_in(&sql));
         }
         let mut columns: Vec<Column> = Vec::new();
         for column in read {
@@ -138,17 +144,6 @@ impl Declaration {
         self.columns.iter().position(|other| other.name == column)
     }
 
-    /// An expression without the table's name before its columns, which a rename would outdate.
-    pub fn unqualified(&self, sql: &str) -> String {
-        let mut sql_left = sql.to_owned();
-        for pair in tokens::split(sql).windows(2).rev() {
-            if pair[0].names(&self.definition.source) && pair[1].is(".") {
-                sql_left.replace_range(pair[0].at..pair[1].end(), " ");
-            }
-        }
-        sql_left
-    }
-
     /// Refuses an expression that could change while its row does not. SQLite judges it as that of
     /// a generated column, in a statement that is compiled and never run. That also keeps a
     /// database file from calling functions that its schema may not call.
@@ -156,9 +151,10 @@ impl Declaration {
         let columns = join(&self.columns, ", ", |column| quote_name(&column.name));
         let table = index.part("expression check").sql();
         for (what, sql) in expressions(&self.definition) {
-            let expression = self.unqualified(sql);
-            let judged =
-                db.query(&format!("CREATE TABLE {table}({columns}, _score AS ({expression} = 1))"));
+            let expression = unqualified(sql);
+            let judged = db.query(&format!(
+                "CREATE TABLE {table}({columns}, \"the expression\" AS ({expression} = 1))"
+            ));
             let problem = match judged {
                 Err(error) if ffi::is_fatal(&error) => return Err(error),
                 // An application with an authorizer also decides which functions may be called.
@@ -176,6 +172,22 @@ impl Declaration {
         }
         Ok(())
     }
+}
+
+/// An expression without the table's name before its columns, which a rename would outdate.
+pub fn unqualified(sql: &str) -> String {
+    let mut rest = sql.to_owned();
+    for (qualifier, dot) in qualifiers(sql).into_iter().rev() {
+        rest.replace_range(qualifier.at..dot.end(), " ");
+    }
+    rest
+}
+
+/// Each name that qualifies another, with its dot. In `AND .5` the dot starts a number.
+fn qualifiers(sql: &str) -> Vec<(Token<'_>, Token<'_>)> {
+    let qualifies =
+        |run: &&[Token<'_>]| run[0].name().is_some() && run[1].is(".") && run[2].name().is_some();
+    tokens::split(sql).windows(3).filter(qualifies).map(|run| (run[0], run[1])).collect()
 }
 
 /// The definition's SQL, each piece with what users call it.

@@ -22,7 +22,7 @@ pub use source::Source;
 pub use storage::{SHADOW_TABLES, Storage};
 
 use crate::ffi::Connection;
-use crate::schema::Name;
+use crate::schema::{Name, Object};
 
 /// The names of all the objects that may make up the index `name`.
 pub fn object_names(name: &Name) -> Vec<Name> {
@@ -31,6 +31,14 @@ pub fn object_names(name: &Name) -> Vec<Name> {
         .chain(&triggers::SUFFIXES)
         .chain(&[triggers::SEAL, triggers::ROWID_KEEPER]);
     std::iter::once(name.clone()).chain(parts.map(|suffix| name.part(suffix))).collect()
+}
+
+/// Whether the index that keeps rowids was left on a table that is no longer the `source`.
+pub fn has_stray_part(name: &Name, source: &Name, objects: &[Object]) -> bool {
+    let keeper = name.part(triggers::ROWID_KEEPER).object;
+    objects
+        .iter()
+        .any(|object| object.is("index", &keeper) && !name.sibling(&object.table).is(source))
 }
 
 /// Drops whichever of them are left, but for the virtual table itself.

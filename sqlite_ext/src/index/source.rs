@@ -10,6 +10,7 @@ use inlay_core::{Key, Result, Value};
 use super::Declaration;
 use super::attachment::has_implicit_key;
 use super::conflicts::Conflicts;
+use super::declaration::unqualified;
 use super::storage::read_key;
 use crate::ffi::{self, Connection, Prepared, Query};
 use crate::schema::{Name, Table, join};
@@ -67,7 +68,9 @@ impl Source {
         let has_key = join(key(), " AND ", |(column, collation)| {
             format!("{} IS ? COLLATE {}", quote_name(&column.name), quote_name(collation))
         });
-        let by_key = |what: &str| db.prepared(format!("SELECT {what} FROM {rows} WHERE {has_key}"));
+        // Many rows may share a key with a NULL in it, and one is enough to report.
+        let by_key =
+            |what: &str| db.prepared(format!("SELECT {what} FROM {rows} WHERE {has_key} LIMIT 1"));
 
         let key_columns = join(declaration.key(), ", ", |column| quote_name(&column.name));
         let mut stored = key_columns.clone();
@@ -76,10 +79,7 @@ impl Source {
             let column = declaration.position(&field.name).and_then(|at| table.column(&names[at]));
             let is_computed = field.expression.is_some() || column.is_some_and(|c| c.is_generated);
             stored = format!("{stored}, {}", if is_computed { "NULL".into() } else { field.sql() });
-            fields.push(Field {
-                select: by_key(&declaration.unqualified(&field.sql())),
-                is_computed,
-            });
+            fields.push(Field { select: by_key(&unqualified(&field.sql())), is_computed });
         }
         let condition = declaration.definition.condition.as_ref();
         Self {
@@ -90,8 +90,7 @@ impl Source {
             scan: db.prepared(format!("SELECT {stored} FROM {rows}")),
             fetch: by_key(&stored),
             find_key: by_key(&key_columns),
-            condition: condition
-                .map(|sql| by_key(&format!("{} IS TRUE", declaration.unqualified(sql)))),
+            condition: condition.map(|sql| by_key(&format!("{} IS TRUE", unqualified(sql)))),
             fields,
             has_gaps: has_implicit_key(&declaration, &table).then(|| {
                 let rowid = &key_columns;
@@ -120,6 +119,16 @@ impl Source {
     /// One field of a row, in column 0. `None` if the row is gone or the field fails.
     pub fn field(&self, field: usize, key: &Key) -> Result<Option<Query>> {
         Ok(self.compute(&self.fields[field].select, key)?.ok().flatten())
+    }
+
+    /// A row's stored fields, each in the column that [`Source::stored_column`] gives.
+    pub fn stored_fields(&self, key: &Key) -> Result<Option<Query>> {
+        let mut row = self.by_key(&self.fetch, key)?;
+        Ok(row.step()?.then_some(row))
+    }
+
+    pub fn stored_column(&self, field: usize) -> Option<usize> {
+        (!self.fields[field].is_computed).then_some(self.declaration.key().len() + field)
     }
 
     pub fn has_implicit_key(&self) -> bool {

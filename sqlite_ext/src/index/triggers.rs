@@ -80,8 +80,10 @@ impl Triggers<'_> {
     /// What is wrong with the triggers among `objects`, if anything.
     pub fn problem(&self, objects: &[Object]) -> Option<String> {
         let position = |name: &str| objects.iter().position(|object| object.is("trigger", name));
-        // Without the seal there is no evidence either way. Some migration tools drop every view.
-        let seal = position(&self.index.part(SEAL).object).unwrap_or(objects.len());
+        let seal = self.index.part(SEAL).object;
+        let Some(seal) = position(&seal) else {
+            return Some(format!("trigger \"{seal}\" is missing"));
+        };
         SUFFIXES.iter().zip(self.bodies()).find_map(|(suffix, body)| {
             let name = self.index.part(suffix).object;
             let expected = format!("CREATE TRIGGER {} {body}", quote_name(&name));

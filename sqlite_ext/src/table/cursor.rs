@@ -7,8 +7,10 @@ use inlay_core::{Cursor, Error, Hit, Key, Result, SearchRequest, Value};
 
 use super::Live;
 use super::layout::Column;
-use super::planner::{BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_WITHHELD};
-use crate::ffi::{Argument, Reply, TableCursor};
+use super::planner::{
+    BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_WITHHELD, WHOLE_ROWS,
+};
+use crate::ffi::{Argument, Query, Reply, TableCursor};
 use crate::index::{Attachment, IndexHost};
 use crate::schema::Affinity;
 
@@ -24,6 +26,24 @@ struct Search {
     options: Value<'static>,
     hits: Cursor,
     hit: Option<Hit>,
+    reads_whole_rows: bool,
+    /// The source's row for `hit`, once one of its fields has been read.
+    row: Option<Query>,
+}
+
+impl Search {
+    /// Leaves the reply NULL if the row has gone since the search began, or the field fails.
+    fn reply_field(&mut self, field: usize, reply: &Reply) -> Result<()> {
+        let (source, Some(hit)) = (self.attachment.source()?, &self.hit) else { return Ok(()) };
+        let send = |row: &Query, column| row.value(column).map(|value| reply.set(&value));
+        let Some(column) = source.stored_column(field).filter(|_| self.reads_whole_rows) else {
+            return source.field(field, &hit.key)?.map_or(Ok(()), |row| send(&row, 0));
+        };
+        if self.row.is_none() {
+            self.row = source.stored_fields(&hit.key)?;
+        }
+        self.row.as_ref().map_or(Ok(()), |row| send(row, column))
+    }
 }
 
 impl SearchCursor {
@@ -31,8 +51,8 @@ impl SearchCursor {
         Self { live, search: None }
     }
 
-    fn hit(&self) -> Option<(&Search, &Hit)> {
-        self.search.as_ref().and_then(|search| Some((search, search.hit.as_ref()?)))
+    fn hit(&self) -> Option<&Hit> {
+        self.search.as_ref()?.hit.as_ref()
     }
 }
 
@@ -74,12 +94,22 @@ impl TableCursor for SearchCursor {
         };
         let hits = IndexHost::searching(&live.handle, attachment.clone(), stamp).search(request)?;
         let (query, options) = (query.into_owned(), options.into_owned());
-        self.search = Some(Search { live, attachment, query, options, hits, hit: None });
+        self.search = Some(Search {
+            live,
+            attachment,
+            query,
+            options,
+            hits,
+            hit: None,
+            reads_whole_rows: flags & WHOLE_ROWS != 0,
+            row: None,
+        });
         self.advance()
     }
 
     fn advance(&mut self) -> Result<()> {
         if let Some(search) = &mut self.search {
+            search.row = None;
             search.hit = search.hits.next().transpose()?;
         }
         Ok(())
@@ -89,18 +119,15 @@ impl TableCursor for SearchCursor {
         self.hit().is_none()
     }
 
-    fn column(&self, column: usize, reply: &Reply) -> Result<()> {
-        let Some((search, hit)) = self.hit() else { return Ok(()) };
+    fn column(&mut self, column: usize, reply: &Reply) -> Result<()> {
+        let Some(search) = &mut self.search else { return Ok(()) };
+        let Some(hit) = &search.hit else { return Ok(()) };
         match search.live.layout.column(column) {
             Column::Key(part) => match hit.key.as_integer() {
                 Some(integer) => reply.set(&integer.into()),
                 None => reply.set(hit.key.parts()?.get(part).unwrap_or(&Value::Null)),
             },
-            Column::Field(field) => {
-                if let Some(row) = search.attachment.source()?.field(field, &hit.key)? {
-                    reply.set(&row.value(0)?);
-                }
-            }
+            Column::Field(field) => search.reply_field(field, reply)?,
             Column::Score => reply.set(&hit.score.into()),
             Column::Query => reply.set(&search.query),
             Column::Options => reply.set(&search.options),
@@ -111,7 +138,7 @@ impl TableCursor for SearchCursor {
     /// SQLite tells rows apart by this when it joins the sides of an `OR`, or an outer join.
     fn rowid(&self) -> i64 {
         let hash = |key: &Key| BuildHasherDefault::<DefaultHasher>::new().hash_one(key) as i64;
-        self.hit().map_or(0, |(_, hit)| hit.key.as_integer().unwrap_or_else(|| hash(&hit.key)))
+        self.hit().map_or(0, |hit| hit.key.as_integer().unwrap_or_else(|| hash(&hit.key)))
     }
 }
 

@@ -17,6 +17,8 @@ pub const BY_SCORE: u32 = 1 << 5;
 pub const COLLATED: u32 = 1 << 6;
 /// The statement has a query that SQLite does not pass, as 3.40 does not under `RIGHT JOIN`.
 pub const QUERY_WITHHELD: u32 = 1 << 7;
+/// The statement reads every field, so one look-up of each row is cheapest.
+pub const WHOLE_ROWS: u32 = 1 << 8;
 
 /// Searching is lazy, so a scan is priced for its first rows. That puts it outermost in a join,
 /// where it keeps its order and `LIMIT` stops it, unless the other side is down to a row or two.
@@ -44,6 +46,9 @@ pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
             plan.pass(constraint);
             flags |= KEY | if is_collated { COLLATED } else { 0 };
         }
+    }
+    if (layout.key_columns..layout.score()).all(|column| plan.uses(column)) {
+        flags |= WHOLE_ROWS;
     }
     let order = plan.order();
     if is_natural_order(live, &order) {

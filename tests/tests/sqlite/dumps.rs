@@ -87,6 +87,16 @@ fn implicit_rowids_survive_a_vacuum() {
 }
 
 #[test]
+fn a_table_that_takes_the_sources_name_keeps_its_rowids_too() {
+    let db = keyless("", "ALTER TABLE docs RENAME TO old; CREATE TABLE docs AS SELECT * FROM old");
+    for name in db.lines("SELECT name FROM sqlite_schema WHERE type = 'trigger'", &[]) {
+        db.run(&format!("DROP TRIGGER {name}"));
+    }
+    db.run("SELECT inlay_repair('docs_search'); DELETE FROM docs WHERE id = 1; VACUUM");
+    assert_exact_by_rowid(&db);
+}
+
+#[test]
 fn implicit_rowids_that_a_dump_renumbers() {
     let delete = "DELETE FROM docs WHERE id = 1";
     for db in [

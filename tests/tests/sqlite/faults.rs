@@ -14,15 +14,13 @@ fn contents(db: &Db) -> Vec<String> {
     [schema(db), db.lines("SELECT * FROM docs", &[])].concat()
 }
 
-fn operations() -> [String; 6] {
+fn operations() -> [String; 4] {
     let rows = put(&mut Rng::with_seed(2), 200..500);
     [
         rows.clone(),
         format!("BEGIN; {rows} COMMIT"),
         "SELECT inlay_create('second', 'docs', 'body')".into(),
         "BEGIN; SELECT inlay_create('second', 'docs', 'body'); COMMIT".into(),
-        "SELECT inlay_reindex('docs_search')".into(),
-        "SELECT inlay_drop('docs_search')".into(),
     ]
 }
 
@@ -39,7 +37,7 @@ fn assert_undone(db: &Db, operation: &str, before: &[String]) {
 
 #[test]
 fn the_disk_fills_at_every_point() {
-    for operation in &operations()[..4] {
+    for operation in &operations() {
         let db = filled(300);
         let (before, pages) = (contents(&db), db.one("PRAGMA page_count", &[]).integer());
         let enough = (pages..).find(|limit| {
@@ -83,34 +81,45 @@ fn cancelled_after(db: &Db, sql: &str, steps: u64, by_interrupt: bool) -> Result
     result
 }
 
-#[test]
-fn a_cancel_at_any_point_is_all_or_nothing() {
-    for operation in operations().iter().filter(|sql| !sql.starts_with("BEGIN")) {
-        for by_interrupt in [true, false] {
-            let mut db = filled(300);
-            let before = contents(&db);
-            let (mut steps, mut rng) = (0, Rng::with_seed(3));
-            while let Err(error) = cancelled_after(&db, operation, steps, by_interrupt) {
-                println!("{steps} steps of {}, {by_interrupt}", &operation[..25]);
-                assert!(error.message.contains("interrupt"), "{error}");
-                assert!(db.sqlite().is_autocommit());
-                // A cancel may also reach the user's SELECT after the function has committed.
-                if contents(&db) != before {
-                    assert_eq!(contents(&db).len(), contents(&done(operation)).len());
-                    db = filled(300);
-                }
-                assert_undone(&db, operation, &before);
-                steps += 1 + rng.u64(..=steps / 6 + 8);
+/// Cancels `operation` after more and more steps, up to `stride` apart, until it succeeds.
+fn assert_all_or_nothing(new_db: impl Fn() -> Db, operation: &str, stride: u64) {
+    let (mut db, finished) = (new_db(), new_db());
+    finished.run(operation);
+    let (before, after) = (contents(&db), contents(&finished));
+    for (by_interrupt, begin) in [(true, ""), (false, ""), (true, "BEGIN"), (false, "BEGIN")] {
+        let (mut steps, mut rng) = (0, Rng::with_seed(3));
+        loop {
+            println!("{steps} steps, by interrupt: {by_interrupt}, {begin}");
+            db.run(begin);
+            let result = cancelled_after(&db, operation, steps, by_interrupt);
+            if !begin.is_empty() && !db.sqlite().is_autocommit() {
+                db.run("COMMIT");
             }
-            assert!(steps > 20);
+            assert!(db.sqlite().is_autocommit());
+            // A cancel may also reach the user's SELECT after the function has finished.
+            if contents(&db) != before {
+                assert_eq!(contents(&db), after);
+                db = new_db();
+            }
+            assert_sound(&db);
+            let Err(error) = result else { break };
+            assert!(error.message.contains("interrupt"), "{error}");
+            steps += rng.u64(1..=stride);
         }
+        assert!(steps > stride);
     }
 }
 
-fn done(operation: &str) -> Db {
-    let db = filled(300);
-    db.run(operation);
-    db
+#[test]
+fn a_cancelled_write_is_all_or_nothing() {
+    assert_all_or_nothing(|| filled(100), &put(&mut Rng::with_seed(2), 80..130), 200);
+}
+
+#[test]
+fn a_cancelled_function_is_all_or_nothing() {
+    assert_all_or_nothing(animals, "SELECT inlay_create('second', 'docs', 'body')", 9);
+    assert_all_or_nothing(animals, "SELECT inlay_reindex('docs_search')", 9);
+    assert_all_or_nothing(animals, "SELECT inlay_drop('docs_search')", 1);
 }
 
 #[test]

@@ -25,6 +25,7 @@ fn an_expression_must_be_valid_and_deterministic() {
         ("nope(body)", "nope"),
         ("bodi", "bodi"),
         ("\"bodi\"", "did you mean \"body\""),
+        ("other.body", "other"),
         ("body +", "syntax error"),
         ("body, id", "row value"),
     ] {
@@ -96,6 +97,15 @@ fn generated_columns_follow_the_columns_behind_them() {
         db.lines("SELECT id, a, b FROM docs_search('owl -fox')", &[]),
         ["1|owl hen|owl hen"]
     );
+}
+
+#[test]
+fn a_column_with_a_reserved_name_is_indexed_under_another() {
+    let db = db_with(
+        "CREATE TABLE docs(id INTEGER PRIMARY KEY, _score); INSERT INTO docs VALUES (1, 'fox');
+         SELECT inlay_create('docs_search', 'docs', '(_score) AS mark', '{\"where\": \"1 AND .5\"}')",
+    );
+    assert_eq!(db.lines("SELECT id, mark FROM docs_search('fox')", &[]), ["1|fox"]);
 }
 
 #[test]

@@ -125,6 +125,17 @@ fn an_index_is_not_renamed() {
 }
 
 #[test]
+fn functions_that_write_can_be_called_for_each_row_of_a_query() {
+    let db = db_with(&format!("{DOCS}; {ANIMALS}"));
+    db.run(
+        "SELECT inlay_create('s' || id, 'docs', 'body') FROM docs; DELETE FROM docs WHERE id = 1",
+    );
+    let rebuilt = "SELECT inlay_reindex(name) + inlay_optimize(name) FROM inlay_status";
+    assert_eq!(db.integers(rebuilt, &[]), [4, 4, 4]);
+    assert_exact_on(&db.connect(), "s3", "id", "docs");
+}
+
+#[test]
 fn two_indexes_share_a_table() {
     let db = animals();
     db.run("SELECT inlay_create('second', 'docs', 'body')");

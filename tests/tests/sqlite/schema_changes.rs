@@ -103,6 +103,21 @@ fn a_rebuilt_table_whose_triggers_are_copied_may_still_have_changed() {
 }
 
 #[test]
+fn a_table_that_is_renamed_reindexed_and_then_rebuilt() {
+    let db = db_with(&format!(
+        "CREATE TABLE old(id INTEGER PRIMARY KEY, body TEXT);
+         SELECT inlay_create('docs_search', 'old', '(main.old.body) AS words');
+         ALTER TABLE old RENAME TO docs; {ANIMALS}; SELECT inlay_reindex('docs_search')"
+    ));
+    assert_needs_repair(&db, &rebuild("id INTEGER PRIMARY KEY, body TEXT"), "is missing");
+}
+
+#[test]
+fn the_seal_cannot_be_lost_unnoticed() {
+    assert_needs_repair(&animals(), "DROP VIEW docs_search_seal", "docs_search_seal");
+}
+
+#[test]
 fn repair_takes_up_new_types_and_collations() {
     let db = animals();
     assert_needs_repair(

@@ -1,5 +1,8 @@
 //! Every way of writing reaches the index, and the writer notices nothing.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use fastrand::Rng;
 use inlay_tests::{Db, params};
 
@@ -65,6 +68,26 @@ fn replace_through_every_kind_of_unique_index() {
         let db = db_with(&format!("{}; {CREATE}; {insert}", with_slugs(columns, index)));
         assert_eq!(found(&db, "red"), [""; 0]);
     }
+}
+
+#[test]
+fn no_write_scans_the_table() {
+    let steps_to_replace = |rows: i64| {
+        let db = db_with(&format!(
+            "CREATE TABLE docs(id TEXT, body, slug, mail, PRIMARY KEY (id COLLATE NOCASE));
+             CREATE UNIQUE INDEX a ON docs(lower(slug)) WHERE body IS NOT NULL;
+             CREATE UNIQUE INDEX b ON docs(mail COLLATE RTRIM); CREATE UNIQUE INDEX c ON docs(slug);
+             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+             INSERT INTO docs SELECT iif(i % 2, i, NULL), 'fox', i, i FROM n; {CREATE}; DROP INDEX c"
+        ));
+        let steps = Arc::new(AtomicU64::new(0));
+        let counter = steps.clone();
+        let count = move || counter.fetch_add(1, Ordering::Relaxed) == u64::MAX;
+        db.sqlite().progress_handler(1, Some(count)).unwrap();
+        db.run("REPLACE INTO docs VALUES ('1', 'owl', 2, 3); SELECT * FROM docs_search('owl')");
+        steps.load(Ordering::Relaxed)
+    };
+    assert!(steps_to_replace(5000) < steps_to_replace(100) + 1000);
 }
 
 #[test]
