@@ -10,7 +10,7 @@ const BETWEEN_CHECKS: u64 = 200_000;
 
 /// A unit is roughly ten nanoseconds, or one byte of a segment merged.
 pub(crate) struct Effort<'a> {
-    host: &'a dyn Host,
+    pub host: &'a dyn Host,
     spent: Cell<u64>,
     next_check: Cell<u64>,
 }

@@ -8,10 +8,10 @@ use crate::definition::Definition;
 use crate::host::Host;
 use crate::layout::Layout;
 use crate::options::Options;
-use crate::query::{Query, SearchOptions};
-use crate::search::{Cursor, Hit, RowId, Search};
+use crate::query::{Condition, Query, SearchOptions};
+use crate::search::{Cursor, Hit, Search};
 use crate::store::{Cache, ReadGuard};
-use crate::view::{Locator, View, ViewCache};
+use crate::view::{RowId, View, ViewCache};
 use crate::{Key, Result, upkeep};
 
 /// When upkeep flushes and how much it merges. Tests shrink these; hosts take the default.
@@ -34,7 +34,7 @@ impl Default for Tuning {
 /// What a connection remembers of an index between statements. A host keeps it until the
 /// definition may have changed; a rollback never makes it stale.
 pub struct Index {
-    definition: Definition,
+    pub(crate) definition: Rc<Definition>,
     pub(crate) layout: Layout,
     pub(crate) analyzer: Analyzer,
     pub(crate) cache: Rc<Cache>,
@@ -47,7 +47,15 @@ impl Index {
     pub fn new(definition: Definition, cache: Rc<Cache>, tuning: Tuning) -> Rc<Self> {
         let (layout, analyzer) = (Layout::new(&definition), Analyzer::new(definition.language));
         let (views, last_search) = Default::default();
-        Rc::new(Self { definition, layout, analyzer, cache, tuning, views, last_search })
+        Rc::new(Self {
+            definition: Rc::new(definition),
+            layout,
+            analyzer,
+            cache,
+            tuning,
+            views,
+            last_search,
+        })
     }
 
     pub fn definition(&self) -> &Definition {
@@ -85,6 +93,7 @@ pub struct SearchRequest<'a> {
     pub expected_rows: Option<usize>,
     /// The host has promised its planner rows by descending score, then ascending key.
     pub by_score: bool,
+    pub conditions: Vec<Condition>,
     /// Yield this row alone, if it matches.
     pub only_key: Option<Key>,
 }
@@ -99,7 +108,14 @@ impl OpenIndex {
             let score = self.score(request.query, request.options, &key)?;
             return Ok(Cursor::of_hits(score.map(|score| Hit { key, score })));
         }
-        let search = self.prepare(request.query, Options::parse(request.options)?)?;
+        let index = self.index();
+        let mut options = SearchOptions::parse(index, Options::parse(request.options)?)?;
+        options.sort.take_if(|_| request.by_score);
+        options.filters.extend(
+            request.conditions.iter().filter_map(|condition| condition.to_node(&index.definition)),
+        );
+        let search = self
+            .start(Query::parse(index, request.query.unwrap_or_default(), &options)?, &options)?;
         Ok(Cursor::new(self.clone(), Rc::new(search), request.expected_rows))
     }
 
@@ -132,17 +148,17 @@ impl OpenIndex {
     }
 
     /// Readies a search, given that `options` holds nothing but search options.
-    pub(crate) fn prepare(&self, query: Option<&str>, mut options: Options) -> Result<Search> {
-        let index = self.index();
-        let search_options = SearchOptions::take(index, &mut options)?;
-        options.finish()?;
-        let query = Query::parse(index, query.unwrap_or_default(), &search_options)?;
-        Search::new(&index.layout, self.host(), self.view()?.clone(), query, &search_options)
+    pub(crate) fn prepare(&self, query: Option<&str>, options: Options) -> Result<Search> {
+        let options = SearchOptions::parse(self.index(), options)?;
+        self.start(Query::parse(self.index(), query.unwrap_or_default(), &options)?, &options)
+    }
+
+    pub(crate) fn start(&self, query: Query, options: &SearchOptions) -> Result<Search> {
+        Search::new(self.index(), self.host(), self.view()?.clone(), query, options)
     }
 
     pub(crate) fn locate(&self, key: &Key) -> Result<Option<RowId>> {
-        let found = Locator::new(&self.view()?.segments, self.host()).find(key)?;
-        Ok(found.map(|(segment, row)| RowId { segment, row }))
+        self.view()?.keys(self.host()).find(key)
     }
 
     /// One row's score, if it matches.

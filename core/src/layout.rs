@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Language;
-use crate::definition::{Definition, FieldKind};
+use crate::definition::Definition;
 
 /// The largest whole number that stands for a weight.
 const MAX_UNIT: f64 = 100.0;
@@ -25,7 +25,7 @@ impl Layout {
         Self {
             language: definition.language,
             units: weights.iter().map(|weight| (weight * scale).round().max(1.0) as u32).collect(),
-            value_fields: definition.fields.iter().filter(|f| f.kind == FieldKind::Value).count(),
+            value_fields: definition.value_fields().count(),
         }
     }
 

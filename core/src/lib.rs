@@ -3,6 +3,7 @@
 
 pub mod analysis;
 mod build;
+mod complete;
 pub mod definition;
 mod effort;
 mod error;
@@ -18,6 +19,7 @@ mod options;
 mod passage;
 mod query;
 mod rows;
+mod scalar;
 mod search;
 mod segment;
 mod simd;
@@ -32,6 +34,7 @@ pub use error::{Error, Result};
 pub use index::{Index, OpenIndex, SearchRequest, Tuning, Written};
 pub use key::Key;
 pub use manifest::FORMAT_VERSION;
+pub use query::{Comparison, Condition};
 pub use search::{Cursor, Hit};
 pub use store::Cache;
 pub use value::Value;

@@ -95,3 +95,13 @@ impl RowSet {
 fn count_common(words: &[u64], others: &[u64]) -> u64 {
     words.iter().zip(others).map(|(word, other)| u64::from((word & other).count_ones())).sum()
 }
+
+/// Keeps the items whose mark is true.
+pub(crate) fn retain_marked<T: Copy>(items: &mut Vec<T>, marks: &[bool]) {
+    let mut kept = 0;
+    for (at, &is_marked) in marks.iter().enumerate() {
+        items[kept] = items[at];
+        kept += usize::from(is_marked);
+    }
+    items.truncate(kept);
+}

@@ -38,6 +38,16 @@ impl Value<'_> {
         })
     }
 
+    /// Roughly its size as text.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Text(bytes) | Self::Bytes(bytes) => bytes.len(),
+            Self::Decimal(digits) => digits.len(),
+            Self::List(items) => items.iter().map(Self::bytes).sum(),
+            Self::Null | Self::Boolean(_) | Self::Integer(_) | Self::Real(_) => 8,
+        }
+    }
+
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,

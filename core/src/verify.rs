@@ -9,9 +9,8 @@ use crate::index::Index;
 use crate::manifest::StoredSegment;
 use crate::rows::RowSet;
 use crate::segment::HASH_COLUMN;
-use crate::segment::keys::KeyReader;
 use crate::store::{self, Cache};
-use crate::view::{Batch, Locator, SegmentView, batches_in};
+use crate::view::{Batch, RowId, SegmentView, batches_in};
 use crate::{Error, Key, Result};
 
 /// A kind of problem, and its detail.
@@ -105,15 +104,15 @@ impl Check<'_> {
             readers.iter().map(|reader| reader.row_column(HASH_COLUMN)).collect();
         let mut seen: Vec<RowSet> =
             readers.iter().map(|reader| RowSet::new(reader.rows())).collect();
-        let (mut locator, effort) = (Locator::new(&view.segments, host), Effort::new(host));
+        let (mut keys, effort) = (view.keys(host), Effort::new(host));
         host.scan(&mut |row| {
-            match locator.find(&row.key)? {
+            match keys.find(&row.key)? {
                 None => self.report_row(
                     "missing row",
                     &row.key,
                     "is in the table, but not in the index",
                 )?,
-                Some((segment, number)) => {
+                Some(RowId { segment, row: number }) => {
                     seen[segment].insert(number);
                     if hashes[segment].get(number.into())? != u64::from(content_hash(&row))
                         && row.key.problem().is_none()
@@ -128,13 +127,13 @@ impl Check<'_> {
             }
             effort.spend(100)
         })?;
-        for ((segment, reader), seen) in view.segments.iter().zip(&readers).zip(&seen) {
-            let mut keys = KeyReader::new(reader);
-            for row in (0..reader.rows()).filter(|&row| segment.is_live(row) && !seen.contains(row))
+        for (segment, (view, seen)) in view.segments.iter().zip(&seen).enumerate() {
+            for row in
+                (0..readers[segment].rows()).filter(|&row| view.is_live(row) && !seen.contains(row))
             {
                 self.report_row(
                     "extra row",
-                    &keys.key(row)?,
+                    &keys.of(RowId { segment, row })?,
                     "is in the index, but not in the table",
                 )?;
             }

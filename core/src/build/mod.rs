@@ -2,13 +2,17 @@
 
 mod occurrences;
 mod term_writer;
+mod values;
 mod vocabulary;
+mod word_tally;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::occurrences::{Occurrence, Occurrences};
 pub(crate) use self::term_writer::TermWriter;
+use self::values::ValuesBuilder;
 use self::vocabulary::{Target, Vocabulary};
+use self::word_tally::WordTally;
 use crate::definition::FieldKind;
 use crate::effort::Effort;
 use crate::host::{Chunks, Row};
@@ -22,6 +26,7 @@ use crate::segment::{
 };
 use crate::store::FileWriter;
 use crate::store::column::{self, width_of};
+use crate::view::{Census, SegmentView};
 use crate::{Error, Key, Result, Value, limits};
 
 /// Enough of an error to act on.
@@ -35,6 +40,7 @@ pub(crate) struct Builder<'a> {
     long_key_bytes: usize,
     /// As [`Parts::columns`], in order of arrival.
     columns: Vec<Vec<u32>>,
+    values: Vec<ValuesBuilder>,
     has_failures: bool,
 }
 
@@ -48,6 +54,7 @@ impl<'a> Builder<'a> {
             keys: Vec::new(),
             long_key_bytes: 0,
             columns: vec![Vec::new(); FIRST_FIELD_COLUMN + fields],
+            values: (0..index.layout.value_fields).map(|_| ValuesBuilder::default()).collect(),
             has_failures: false,
         }
     }
@@ -63,6 +70,7 @@ impl<'a> Builder<'a> {
             + self.occurrences.bytes()
             + self.keys.len() * per_row
             + self.long_key_bytes
+            + self.values.iter().map(ValuesBuilder::bytes).sum::<usize>()
     }
 
     pub fn add(&mut self, row: &Row<'_>, effort: &Effort<'_>) -> Result<()> {
@@ -74,44 +82,46 @@ impl<'a> Builder<'a> {
         if let Some(problem) = row.key.problem() {
             self.mark(number, failure::UNKEYED);
             self.fail(number, &problem);
+            self.values.iter_mut().for_each(|values| values.add(&Value::Null));
             return Ok(());
         }
-        let (mut text_field, mut length) = (0, 0);
+        let (mut text_field, mut value_field, mut length) = (0, 0, 0);
         for (field, value) in self.index.definition().fields.iter().zip(row.fields) {
-            let text = match value.as_ref().map(Value::to_text) {
-                Ok(Some(text)) if text.len() > limits::FIELD_BYTES => Err(format!(
-                    "its {} bytes are over the limit of {}; shorten or split it",
-                    text.len(),
-                    limits::FIELD_BYTES
-                )),
-                Ok(text) => Ok(text),
-                Err(error) => Err(error.clone()),
-            };
-            let text = text.unwrap_or_else(|error| {
+            let value = within_limit(value).unwrap_or_else(|error| {
                 self.fail(number, &format!("field \"{}\": {error}", field.name));
-                None
+                &Value::Null
             });
-            if let FieldKind::Text { .. } = field.kind {
-                let words =
-                    self.add_text(number, text_field as u8, &text.unwrap_or_default(), effort)?;
-                self.columns[FIRST_FIELD_COLUMN + text_field][number as usize] = words;
-                length += u64::from(words) * u64::from(self.index.layout.units[text_field]);
-                text_field += 1;
+            match field.kind {
+                FieldKind::Text { .. } => {
+                    let words = self.add_text(
+                        number,
+                        text_field as u8,
+                        &value.to_text().unwrap_or_default(),
+                    );
+                    self.columns[FIRST_FIELD_COLUMN + text_field][number as usize] = words;
+                    length += u64::from(words) * u64::from(self.index.layout.units[text_field]);
+                    text_field += 1;
+                }
+                FieldKind::Value => {
+                    self.values[value_field].add(value);
+                    value_field += 1;
+                }
             }
+            effort.spend(20 + value.bytes())?;
         }
         self.columns[LENGTH_COLUMN][number as usize] = length.min(MAX_STORED_LENGTH.into()) as u32;
         effort.spend(50)
     }
 
     /// Returns the text's length in words.
-    fn add_text(&mut self, row: u32, field: u8, text: &str, effort: &Effort<'_>) -> Result<u32> {
+    fn add_text(&mut self, row: u32, field: u8, text: &str) -> u32 {
         let (analyzer, mut length) = (&self.index.analyzer, 0);
         analyzer.tokenize(text, |token| {
             let target = self.vocabulary.target(analyzer, text, token.start, token.end);
             self.occurrences.push(target, row, field, token.ordinal);
             length = token.ordinal + 1;
         });
-        effort.spend(text.len()).map(|()| length)
+        length
     }
 
     fn fail(&mut self, row: u32, message: &str) {
@@ -125,7 +135,13 @@ impl<'a> Builder<'a> {
         self.has_failures = true;
     }
 
-    pub fn finish(mut self, chunks: &dyn Chunks, effort: &Effort<'_>) -> Result<SegmentMeta> {
+    /// `others` is the rest of the index, over which values are counted.
+    pub fn finish(
+        mut self,
+        chunks: &dyn Chunks,
+        others: Option<&[SegmentView]>,
+        effort: &Effort<'_>,
+    ) -> Result<SegmentMeta> {
         self.vocabulary.forget_tokens();
         let mut files = Files::new()?;
         let order = self.key_order()?;
@@ -134,6 +150,7 @@ impl<'a> Builder<'a> {
             rows: order.len() as u32,
             total_lengths: self.columns[FIRST_FIELD_COLUMN..].iter().map(sum).collect(),
             has_failures: self.has_failures,
+            is_counted: others.is_some(),
             ..Parts::default()
         };
         parts.keys = self.write_keys(&mut files.main, &order);
@@ -153,6 +170,15 @@ impl<'a> Builder<'a> {
         (0..).zip(&order).for_each(|(row, &arrival)| row_of[arrival as usize] = row);
         let renumbered = (!order.is_sorted()).then_some(&row_of[..]);
         self.write_dictionaries(&mut files, &mut parts, renumbered, chunks, effort)?;
+        for (field, values) in self.values.into_iter().enumerate() {
+            parts.values.push(values.finish(
+                &mut files,
+                &order,
+                Census::new(others.unwrap_or_default(), effort.host, field),
+                chunks,
+                effort,
+            )?);
+        }
         Ok(SegmentMeta { files: files.finish(chunks)?, parts })
     }
 
@@ -249,49 +275,13 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Counts the rows that hold each word in each field, a term at a time.
-struct WordTally {
-    fields: usize,
-    /// By form and field of the current term: the last row counted, and the count.
-    current: Vec<(u32, u32)>,
-    counts: Vec<(u8, u32)>,
-    /// By word: its range of `counts`.
-    ranges: Vec<(u32, u32)>,
-}
-
-impl WordTally {
-    fn new(fields: usize, words: usize) -> Self {
-        Self { fields, current: Vec::new(), counts: Vec::new(), ranges: vec![(0, 0); words] }
-    }
-
-    fn start_term(&mut self, forms: usize) {
-        self.current.clear();
-        self.current.resize(forms.max(1) * self.fields, (u32::MAX, 0));
-    }
-
-    #[inline]
-    fn count(&mut self, found: Occurrence) {
-        let (last_row, rows) =
-            &mut self.current[found.place.form as usize * self.fields + usize::from(found.field)];
-        *rows += u32::from(std::mem::replace(last_row, found.row) != found.row);
-    }
-
-    fn finish_term(&mut self, forms: &[u32]) {
-        for (&word, fields) in forms.iter().zip(self.current.chunks(self.fields)) {
-            let start = self.counts.len() as u32;
-            self.counts.extend(
-                (0..=u8::MAX)
-                    .zip(fields)
-                    .map(|(field, tally)| (field, tally.1))
-                    .filter(|count| count.1 > 0),
-            );
-            self.ranges[word as usize] = (start, self.counts.len() as u32);
+fn within_limit<'v>(field: &'v Result<Value<'v>, String>) -> Result<&'v Value<'v>, String> {
+    let (value, limit) = (field.as_ref().map_err(String::clone)?, limits::FIELD_BYTES);
+    match value.bytes() {
+        bytes if bytes > limit => {
+            Err(format!("its {bytes} bytes are over the limit of {limit}; shorten or split it"))
         }
-    }
-
-    fn counts_of(&self, word: u32) -> &[(u8, u32)] {
-        let (start, end) = self.ranges[word as usize];
-        &self.counts[start as usize..end as usize]
+        _ => Ok(value),
     }
 }
 

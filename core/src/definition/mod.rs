@@ -104,6 +104,25 @@ impl Definition {
         position_of(self.text_fields().map(|field| field.0), name).map(|field| field as u8)
     }
 
+    pub(crate) fn value_fields(&self) -> impl Iterator<Item = &str> + Clone {
+        self.fields
+            .iter()
+            .filter(|field| field.kind == FieldKind::Value)
+            .map(|field| field.name.as_str())
+    }
+
+    /// The number of the value field called `name`, found as by [`Definition::text_field`].
+    pub(crate) fn value_field(&self, name: &str) -> Result<usize> {
+        position_of(self.value_fields(), name).ok_or_else(|| {
+            if self.text_field(name).is_none() && self.value_fields().next().is_some() {
+                return Error::unknown("value field", name, self.value_fields());
+            }
+            Error::Invalid(format!(
+                "\"{name}\" is not a value field; add \"{name} value\" to the index's fields"
+            ))
+        })
+    }
+
     pub(crate) fn weights(&self) -> Vec<f64> {
         self.text_fields().map(|(_, weight)| weight).collect()
     }

@@ -4,6 +4,7 @@
 mod mapping;
 mod rows;
 mod terms;
+mod values;
 mod words;
 
 use std::rc::Rc;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::mapping::{DROPPED, ScratchColumn};
 use crate::build::TermWriter;
 use crate::effort::Effort;
-use crate::host::Chunks;
+use crate::host::{Chunks, Host};
 use crate::layout::Layout;
 use crate::manifest::StoredSegment;
 use crate::segment::keys::KeyWriter;
@@ -21,13 +22,16 @@ use crate::segment::words::WordWriter;
 use crate::segment::{Deletions, Files, Parts, Removed, SegmentMeta, SegmentReader};
 use crate::store::column::{ColumnReader, ColumnWriter};
 use crate::store::{Cache, File, FileWriter};
+use crate::view::SegmentView;
 use crate::{Error, Result};
 
 /// What a step of merging works with.
 pub(crate) struct Step<'a> {
     pub layout: &'a Layout,
     pub inputs: Vec<SegmentReader<'a>>,
-    pub output: &'a dyn Chunks,
+    pub host: &'a dyn Host,
+    /// The whole index, over which values are counted.
+    pub census: &'a [SegmentView],
     /// Where the mappings go: the output's storage, unless the merge ends in this step.
     pub scratch: &'a dyn Chunks,
     pub cache: &'a Cache,
@@ -58,6 +62,8 @@ struct Output {
     new_rows: Vec<ScratchColumn>,
     /// For each new row, its input times 2^32 plus its old number.
     origins: ScratchColumn,
+    /// The scratch files of stages that are over.
+    used_scratch: Vec<File>,
 }
 
 /// Each stage's function returns true when it is done, and false when the step is over.
@@ -67,6 +73,7 @@ enum Stage {
     Column(ColumnWriter),
     Terms(Box<terms::Progress>),
     Words(WordWriter, Vec<u32>),
+    Values(Box<values::Progress>),
     Done,
 }
 
@@ -98,7 +105,8 @@ impl Merge {
         let stage = Stage::Keys(KeyWriter::new(&files.main, rows::integer_range(step), rows));
         let output = Output {
             files,
-            parts: Parts { rows, total_lengths, ..Parts::default() },
+            parts: Parts { rows, total_lengths, is_counted: true, ..Parts::default() },
+            used_scratch: Vec::new(),
             dropped,
             new_rows: inputs
                 .iter()
@@ -121,8 +129,9 @@ impl Merge {
                 Stage::Column(writer) => rows::merge_column(step, output, writer)?,
                 Stage::Terms(progress) => terms::merge(step, output, progress)?,
                 Stage::Words(writer, ordinals) => words::merge(step, output, writer, ordinals)?,
+                Stage::Values(progress) => progress.merge(step, output)?,
                 Stage::Done => {
-                    let files = output.files.finish(step.output)?;
+                    let files = output.files.finish(step.host)?;
                     return Ok(Some(SegmentMeta { files, parts: output.parts.clone() }));
                 }
             };
@@ -140,7 +149,10 @@ impl Merge {
                     }
                 },
                 Stage::Terms(_) => Stage::Words(WordWriter::default(), vec![0; step.inputs.len()]),
-                Stage::Words(..) | Stage::Done => Stage::Done,
+                Stage::Words(..) | Stage::Values(_) | Stage::Done => {
+                    values::Progress::next_field(step, output)?
+                        .map_or(Stage::Done, |progress| Stage::Values(Box::new(progress)))
+                }
             };
         }
     }
@@ -160,9 +172,14 @@ impl Merge {
     }
 
     pub fn scratch_files(&self) -> Vec<File> {
-        let Output { dropped, new_rows, origins, .. } = &self.output;
-        let columns = new_rows.iter().chain([origins]).map(ScratchColumn::file);
-        dropped.iter().flat_map(Deletions::files).chain(columns).collect()
+        let Output { dropped, new_rows, origins, used_scratch, .. } = &self.output;
+        let mut files = used_scratch.clone();
+        files.extend(dropped.iter().flat_map(Deletions::files));
+        files.extend(new_rows.iter().chain([origins]).map(ScratchColumn::file));
+        if let Stage::Values(progress) = &self.stage {
+            files.extend(progress.scratch_files());
+        }
+        files
     }
 }
 

@@ -3,7 +3,7 @@
 use super::mapping::DROPPED;
 use super::{Output, Step};
 use crate::segment::keys::{KeyReader, KeyWriter, Keys};
-use crate::store::column::ColumnWriter;
+use crate::store::column::{ColumnReader, ColumnWriter};
 use crate::{Error, Key, Result};
 
 /// Bounds on the inputs' keys, if all are integers.
@@ -41,7 +41,7 @@ pub(super) fn merge_keys(
         output.origins.push(step.scratch, (input as u64) << 32 | output.new_rows[input].len())?;
         output.new_rows[input].push(step.scratch, output.origins.len())?;
         heads[input] = next_key(output, input)?;
-        output.files.main.spill(step.output)?;
+        output.files.main.spill(step.host)?;
         step.effort.spend(8)?;
         if step.is_over() {
             return Ok(false);
@@ -78,12 +78,9 @@ pub(super) fn merge_column(
     let mut columns: Vec<_> =
         step.inputs.iter().map(|input| input.row_column(output.parts.columns.len())).collect();
     while writer.len < output.origins.len() {
-        let origin = origins.get(writer.len)?;
-        writer.push(
-            &mut output.files.main,
-            columns[(origin >> 32) as usize].get(origin & u64::from(u32::MAX))?,
-        );
-        output.files.main.spill(step.output)?;
+        let (input, row) = origin(&mut origins, writer.len)?;
+        writer.push(&mut output.files.main, columns[input].get(row.into())?);
+        output.files.main.spill(step.host)?;
         step.effort.spend(1)?;
         if step.is_over() {
             return Ok(false);
@@ -91,4 +88,9 @@ pub(super) fn merge_column(
     }
     output.parts.columns.push(writer.column());
     Ok(true)
+}
+
+/// The input that a new row comes from, and its number there.
+pub(super) fn origin(origins: &mut ColumnReader<'_>, row: u64) -> Result<(usize, u32)> {
+    origins.get(row).map(|origin| ((origin >> 32) as usize, origin as u32))
 }

@@ -69,7 +69,7 @@ pub(super) fn merge(step: &Step<'_>, output: &mut Output, progress: &mut Progres
             progress.writer.start_row(&mut output.files, head.0, input.lengths[input.slot]);
             let places = input.copy_places(union.key(), progress)?;
             head.0 = input.advance()?;
-            output.files.spill(step.output)?;
+            output.files.spill(step.host)?;
             step.effort.spend(2 + places)?;
             if step.is_over() {
                 for &number in &union.current {

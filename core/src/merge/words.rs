@@ -37,7 +37,7 @@ pub(super) fn merge(
         if !total.is_empty() {
             writer.push(&mut output.files.main, union.key(), &term, &total);
         }
-        output.files.main.spill(step.output)?;
+        output.files.main.spill(step.host)?;
         step.effort.spend(10 * union.current.len())?;
     }
     output.parts.words = writer.finish(&mut output.files.main);

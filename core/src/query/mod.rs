@@ -1,5 +1,6 @@
 //! A query, from its text to a tree that says which rows match, and the terms that score them.
 
+mod filter;
 mod lexer;
 mod options;
 mod parser;
@@ -7,7 +8,10 @@ mod synonyms;
 
 use hashbrown::HashMap;
 
-pub(crate) use self::options::SearchOptions;
+pub use self::filter::{Comparison, Condition};
+pub(crate) use self::filter::{Span, ValueFilter, parse as parse_filter};
+pub(crate) use self::options::{SearchOptions, Sort};
+pub(crate) use self::parser::allowed_typos;
 use crate::Result;
 use crate::index::Index;
 
@@ -61,6 +65,7 @@ impl Fields {
 pub(crate) enum Node {
     Holds(PatternId, Fields),
     Phrase(Phrase),
+    Values(ValueFilter),
     /// With no children, every row.
     All(Vec<Node>),
     /// With no children, no row.
@@ -112,7 +117,9 @@ impl Query {
 
     /// Fails only past a limit: what does not parse is searched as words.
     pub fn parse(index: &Index, text: &str, options: &SearchOptions) -> Result<Self> {
-        parser::parse(index, text, options)
+        let mut query = parser::parse(index, text, options)?;
+        options.filters.iter().for_each(|filter| query.require(filter.clone()));
+        Ok(query)
     }
 
     pub fn intern(&mut self, pattern: Pattern) -> PatternId {

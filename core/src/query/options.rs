@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::synonyms::Synonyms;
-use crate::definition::take_bm25_parameters;
+use super::{Node, parse_filter};
+use crate::definition::{Definition, take_bm25_parameters};
 use crate::index::Index;
 use crate::options::Options;
 use crate::{Error, Result};
@@ -35,26 +36,52 @@ pub(crate) struct SearchOptions {
     pub weights: Vec<f64>,
     pub k1: f64,
     pub b: f64,
+    pub filters: Vec<Node>,
+    pub sort: Option<Sort>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sort {
+    pub field: usize,
+    pub is_descending: bool,
 }
 
 impl SearchOptions {
-    /// Takes the search options out of `options`, leaving a function's own.
-    pub fn take(index: &Index, options: &mut Options) -> Result<Self> {
+    /// `options` must hold nothing else: a function takes its own first.
+    pub fn parse(index: &Index, mut options: Options) -> Result<Self> {
         let definition = index.definition();
-        let (k1, b) = take_bm25_parameters(options)?;
+        let (k1, b) = take_bm25_parameters(&mut options)?;
         let groups =
             options.take::<Vec<Vec<String>>>("synonyms", "a list of lists of words or phrases")?;
-        Ok(Self {
+        let parsed = Self {
             match_all: options.take("match", "\"any\" or \"all\"")? == Some(Match::All),
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),
             prefix: options.take_flag("prefix")?,
             fuzzy: options.take_flag("fuzzy")?,
             synonyms: Synonyms::new(&index.analyzer, &groups.unwrap_or_default()),
-            weights: take_weights(index, options)?,
+            weights: take_weights(index, &mut options)?,
             k1: k1.unwrap_or(definition.k1),
             b: b.unwrap_or(definition.b),
-        })
+            filters: options
+                .take("filter", "an object")?
+                .iter()
+                .map(|filter| parse_filter(definition, filter))
+                .collect::<Result<_>>()?,
+            sort: options
+                .take::<String>("sort", "a value field's name, or - and one")?
+                .map(|name| parse_sort(definition, name.trim()))
+                .transpose()?,
+        };
+        options.finish().map(|()| parsed)
     }
+}
+
+fn parse_sort(definition: &Definition, name: &str) -> Result<Sort> {
+    let descending = name.strip_prefix('-').filter(|_| definition.value_field(name).is_err());
+    Ok(Sort {
+        field: definition.value_field(descending.unwrap_or(name).trim())?,
+        is_descending: descending.is_some(),
+    })
 }
 
 fn take_weights(index: &Index, options: &mut Options) -> Result<Vec<f64>> {

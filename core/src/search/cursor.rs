@@ -4,7 +4,8 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::{RowId, Search};
+use super::Search;
+use crate::view::RowId;
 use crate::{Key, OpenIndex, Result};
 
 const FIRST_ROWS: usize = 10;
@@ -50,11 +51,11 @@ impl More {
     fn refill(&mut self, ready: &mut VecDeque<Hit>) -> Result<()> {
         let host = self.index.host();
         if let Some(wanted) = self.wanted.filter(|_| self.taken == self.ranked.len()) {
-            self.ranked = self.search.top(host, wanted)?;
+            self.ranked = self.search.first(host, wanted)?;
             self.wanted = (self.ranked.len() == wanted)
                 .then(|| wanted.saturating_mul(GROWTH).max(FIRST_ROWS));
         }
-        let mut keys = self.search.keys(host);
+        let mut keys = self.search.view.keys(host);
         for &(id, score) in self.ranked.iter().skip(self.taken).take(KEYS_AT_ONCE) {
             ready.push_back(Hit { key: keys.of(id)?, score });
         }

@@ -5,12 +5,16 @@ use std::rc::Rc;
 
 use super::found::{Found, Many, for_each_postings};
 use super::phrase::{PhraseMatcher, Places};
+use super::values::ValueMatcher;
 use crate::Result;
+use crate::definition::Definition;
 use crate::effort::Effort;
+use crate::host::Host;
 use crate::query::{Fields, Node, Phrase};
 use crate::rows::RowSet;
 use crate::segment::{Postings, SegmentReader};
 use crate::simd::{BLOCK, MISSING};
+use crate::view::SegmentView;
 
 /// Rows are handed on about this many at a time.
 const BATCH: usize = 512;
@@ -18,6 +22,9 @@ const BATCH: usize = 512;
 /// A segment, and what a search has found in it.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
+    pub definition: &'a Definition,
+    pub host: &'a dyn Host,
+    pub view: &'a SegmentView,
     pub segment: SegmentReader<'a>,
     /// By pattern.
     pub found: &'a [Found],
@@ -37,6 +44,7 @@ enum Kind<'a> {
     Term(Box<Postings<'a>>, Fields),
     Many(Rc<Many>),
     Set(RowSet),
+    Values(Box<ValueMatcher<'a>>),
     /// Checks only the order of the words: it stands beside matchers for each of them.
     Phrase(Box<PhraseMatcher<'a>>),
     /// Most selective first.
@@ -75,6 +83,13 @@ impl<'a> Matcher<'a> {
                 }
                 return Ok(Self::all(scope, children));
             }
+            Node::Values(filter) => match ValueMatcher::new(scope, filter)? {
+                None => return Ok(Self::all(scope, Vec::new())),
+                Some(values) => {
+                    let most = values.most().min(scope.segment.rows().into()) as u32;
+                    (Kind::Values(Box::new(values)), most)
+                }
+            },
             Node::All(children) => return Ok(Self::all(scope, each(children)?)),
             Node::Any(children) => {
                 let mut children = each(children)?;
@@ -142,6 +157,7 @@ impl<'a> Matcher<'a> {
             Kind::Term(postings, fields) => retain_holders(postings, *fields, rows)?,
             Kind::Many(many) => rows.retain(|&row| many.rows.contains(row)),
             Kind::Set(set) => rows.retain(|&row| set.contains(row)),
+            Kind::Values(values) => values.retain(rows)?,
             Kind::Phrase(phrase) => phrase.retain(rows)?,
             Kind::All(children) => children.iter_mut().try_for_each(|child| child.retain(rows))?,
             Kind::Any(children) => {
@@ -185,6 +201,7 @@ impl<'a> Matcher<'a> {
                 self.scope.effort.spend(postings.rows as usize / 4)?;
                 postings.insert_into(set)
             }
+            Kind::Values(values) => values.insert_into(set),
             Kind::Any(children) => children.iter_mut().try_for_each(|child| child.insert_into(set)),
             _ => self.for_each_batch(&mut |rows| {
                 set.insert_all(rows);
@@ -195,7 +212,10 @@ impl<'a> Matcher<'a> {
 
     /// Whether [`Matcher::for_each_batch`] starts by collecting every match.
     pub fn collects(&self) -> bool {
-        matches!(self.kind, Kind::Any(_) | Kind::Not(_) | Kind::Many(_) | Kind::Set(_))
+        matches!(
+            self.kind,
+            Kind::Any(_) | Kind::Not(_) | Kind::Many(_) | Kind::Set(_) | Kind::Values(_)
+        )
     }
 
     /// Visits the matching rows in ascending order, until `visit` breaks.
@@ -231,6 +251,13 @@ impl<'a> Matcher<'a> {
             Kind::Phrase(phrase) => in_batches(0..rows, effort, &mut |rows| {
                 phrase.retain(rows).and_then(|()| visit(rows))
             }),
+            Kind::Values(values) if self.most < rows / 256 => {
+                let mut few = Vec::new();
+                values.for_each_row(|row| few.push(row))?;
+                few.sort();
+                few.dedup();
+                in_batches(few.into_iter(), effort, visit)
+            }
             _ => in_batches(self.collect()?.iter(), effort, visit),
         }
     }

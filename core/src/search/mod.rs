@@ -1,6 +1,7 @@
 //! Runs a query over a view: its best rows, its number of matches, or one row's score.
 
 mod cursor;
+mod facets;
 mod found;
 mod list;
 mod matcher;
@@ -8,13 +9,16 @@ mod phrase;
 mod plan;
 mod rank;
 mod scorer;
+mod sort;
 mod top;
 pub(crate) mod typos;
+mod values;
 
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
 pub use self::cursor::{Cursor, Hit};
+pub(crate) use self::facets::{Tally, commonest};
 use self::found::Found;
 use self::list::{List, Norms};
 use self::matcher::{Matcher, Scope};
@@ -23,24 +27,27 @@ use self::rank::Ranker;
 pub(crate) use self::scorer::{Scorer, TermScorer};
 use self::top::Top;
 use crate::Result;
+use crate::definition::Definition;
 use crate::effort::Effort;
 use crate::host::Host;
-use crate::layout::Layout;
-use crate::query::{Fields, Node, Pattern, PatternId, Query, SearchOptions};
-use crate::segment::keys::KeyReader;
+use crate::index::Index;
+use crate::query::{Fields, Node, Pattern, PatternId, Query, SearchOptions, Sort};
+use crate::rows::RowSet;
 use crate::segment::terms::failure;
-use crate::view::View;
+use crate::view::{RowId, View};
 
 /// The matcher supplies the candidates when it passes under one in this many of the rarest term's.
 const SELECTIVE: u32 = 4;
 
 /// A query, with the statistics of the rows that it runs over.
 pub(crate) struct Search {
+    definition: Rc<Definition>,
     pub view: Rc<View>,
     pub query: Query,
     pub scorer: Scorer,
     /// The query's scored patterns in order, then their exact words.
     pub summands: Vec<Summand>,
+    sort: Option<Sort>,
     plan: Plan,
     /// By segment, then by pattern.
     found: Vec<Vec<Found>>,
@@ -54,16 +61,9 @@ pub(crate) struct Summand {
     pub scorer: TermScorer,
 }
 
-/// A row of a view.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct RowId {
-    pub segment: usize,
-    pub row: u32,
-}
-
 impl Search {
     pub fn new(
-        layout: &Layout,
+        index: &Index,
         host: &dyn Host,
         view: Rc<View>,
         mut query: Query,
@@ -75,7 +75,7 @@ impl Search {
             query.require(Node::Holds(unkeyed, Fields::ALL).not());
         }
         let effort = Effort::new(host);
-        let mut scorer = Scorer::new(layout, &view, options);
+        let mut scorer = Scorer::new(&index.layout, &view, options);
         let mut found = Vec::with_capacity(view.segments.len());
         let mut dfs = vec![0; query.scored.len()];
         for segment in &view.segments {
@@ -107,7 +107,8 @@ impl Search {
             summands.push(summand(scored.pattern, term));
         }
         summands.append(&mut exact_words);
-        Ok(Self { plan: Plan::new(&query), view, query, scorer, summands, found })
+        let (definition, sort) = (index.definition.clone(), options.sort);
+        Ok(Self { definition, sort, plan: Plan::new(&query), view, query, scorer, summands, found })
     }
 
     /// The best `wanted` rows, in order.
@@ -182,7 +183,7 @@ impl Search {
         if earlier.is_empty() || more.peek().is_none() {
             return Ok(if earlier.is_empty() { more.collect() } else { earlier });
         }
-        let (mut merged, mut keys) = (Vec::with_capacity(earlier.len() + 16), self.keys(host));
+        let (mut merged, mut keys) = (Vec::with_capacity(earlier.len() + 16), self.view.keys(host));
         for old in earlier {
             while let Some(&new) = more.peek().filter(|new| new.1 >= old.1 && merged.len() < wanted)
             {
@@ -226,13 +227,8 @@ impl Search {
     pub fn examine(&self, host: &dyn Host, id: RowId) -> Result<(bool, Vec<(f32, f64)>)> {
         let effort = Effort::new(host);
         let scope = self.scope(host, &effort, id.segment);
-        let (mut rows, mut norm, mut tf) = (vec![id.row], Vec::new(), Vec::new());
-        Norms::new(&self.scorer, &scope.segment).append(&rows, &mut norm)?;
-        let mut shares = vec![(0.0, 0.0); self.summands.len()];
-        for mut list in self.lists(scope)? {
-            list.probe(&rows, &mut tf)?;
-            shares[list.summand] = (tf[0], list.term.at_ratio(norm[0] / tf[0]));
-        }
+        let (mut rows, mut shares) = (vec![id.row], vec![(0.0, 0.0); self.summands.len()]);
+        self.for_each_share(scope, &rows, |_, summand, share| shares[summand] = share)?;
         Matcher::new(scope, &self.query.root)?.retain(&mut rows)?;
         Ok((!rows.is_empty(), shares))
     }
@@ -247,8 +243,53 @@ impl Search {
         }
     }
 
-    pub fn keys<'a>(&'a self, host: &'a dyn Host) -> Keys<'a> {
-        Keys { view: &self.view, host, readers: self.view.segments.iter().map(|_| None).collect() }
+    /// A segment's live matches.
+    pub fn matches(&self, host: &dyn Host, effort: &Effort<'_>, segment: usize) -> Result<RowSet> {
+        let scope = self.scope(host, effort, segment);
+        let mut rows = Matcher::new(scope, &self.query.root)?.collect()?;
+        [&scope.view.deleted, &scope.view.hidden]
+            .into_iter()
+            .for_each(|removed| rows.remove_all(removed.set()));
+        Ok(rows)
+    }
+
+    /// The first `wanted` rows in the order asked for, with their scores.
+    pub fn first(&self, host: &dyn Host, wanted: usize) -> Result<Vec<(RowId, f64)>> {
+        self.sort.map_or_else(|| self.top(host, wanted), |sort| self.sorted(host, sort, wanted))
+    }
+
+    fn scores(&self, host: &dyn Host, ids: &[RowId]) -> Result<Vec<f64>> {
+        let (effort, mut scores) = (Effort::new(host), vec![0.0; ids.len()]);
+        let mut order: Vec<usize> = (0..ids.len()).collect();
+        order.sort_unstable_by_key(|&at| ids[at]);
+        for together in order.chunk_by(|&a, &b| ids[a].segment == ids[b].segment) {
+            let rows: Vec<u32> = together.iter().map(|&at| ids[at].row).collect();
+            self.for_each_share(
+                self.scope(host, &effort, ids[together[0]].segment),
+                &rows,
+                |at, _, (_, share)| scores[together[at]] += share,
+            )?;
+        }
+        Ok(scores)
+    }
+
+    /// Visits the index of each row and of each summand that the segment has, with `tf` and score.
+    fn for_each_share(
+        &self,
+        scope: Scope<'_>,
+        ascending: &[u32],
+        mut visit: impl FnMut(usize, usize, (f32, f64)),
+    ) -> Result<()> {
+        let (mut norms, mut tfs) = (Vec::new(), Vec::new());
+        Norms::new(&self.scorer, &scope.segment).append(ascending, &mut norms)?;
+        for mut list in self.lists(scope)? {
+            list.probe(ascending, &mut tfs)?;
+            for (at, (&tf, norm)) in tfs.iter().zip(&norms).enumerate() {
+                visit(at, list.summand, (tf, list.term.at_ratio(norm / tf)));
+            }
+            scope.effort.spend(ascending.len())?;
+        }
+        Ok(())
     }
 
     fn scope<'a>(
@@ -257,8 +298,12 @@ impl Search {
         effort: &'a Effort<'a>,
         segment: usize,
     ) -> Scope<'a> {
+        let view = &self.view.segments[segment];
         Scope {
-            segment: self.view.segments[segment].reader(host),
+            definition: &self.definition,
+            host,
+            view,
+            segment: view.reader(host),
             found: &self.found[segment],
             effort,
         }
@@ -290,19 +335,5 @@ impl Search {
             tfs,
             survivors,
         }
-    }
-}
-
-/// Reads the keys of a view's rows.
-pub(crate) struct Keys<'a> {
-    view: &'a View,
-    host: &'a dyn Host,
-    readers: Vec<Option<KeyReader<'a>>>,
-}
-
-impl Keys<'_> {
-    pub fn of(&mut self, id: RowId) -> Result<crate::Key> {
-        let open = || KeyReader::new(&self.view.segments[id.segment].reader(self.host));
-        self.readers[id.segment].get_or_insert_with(open).key(id.row)
     }
 }

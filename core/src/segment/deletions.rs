@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::terms::Term;
+use super::values::ValuesReader;
 use super::words::{self, FieldCounts};
 use super::{Block, Postings, SegmentReader};
 use crate::host::Chunks;
@@ -138,6 +139,8 @@ pub(crate) struct Removed {
     source: Deletions,
     terms: Counted<u32>,
     words: Counted<Vec<FieldCounts>>,
+    /// By value field: how much of the log has been counted, and the counts by ordinal.
+    values: RefCell<HashMap<usize, (usize, HashMap<u32, u32>)>>,
 }
 
 /// By term: how much of the log has been counted, and the count.
@@ -200,11 +203,10 @@ impl Removed {
         if self.log.is_empty() {
             return Ok(FieldCounts::new());
         }
-        let found =
-            segment.term(text)?.and_then(|term| Some((term.form_of(text, word)? as usize, term)));
-        let (form, term) = found.ok_or_else(|| Error::damaged("a word has no term"))?;
+        let (term, form) = segment.term_of_word(text, word)?;
         let (mut seen, listed) = (Vec::new(), term.forms(text).count());
-        let of_form = |forms: &Vec<FieldCounts>| forms.get(form).cloned().unwrap_or_default();
+        let of_form =
+            |forms: &Vec<FieldCounts>| forms.get(form as usize).cloned().unwrap_or_default();
         self.counted(&self.words, segment, (text, &term), of_form, |forms, block, slot| {
             forms.resize(listed, FieldCounts::new());
             for column in 0..block.columns() {
@@ -217,6 +219,30 @@ impl Removed {
             }
             Ok(())
         })
+    }
+
+    /// How many of these rows hold a value.
+    pub fn holding_value(
+        &self,
+        values: &mut ValuesReader<'_>,
+        field: usize,
+        ordinal: u32,
+    ) -> Result<u32> {
+        if self.log.is_empty() {
+            return Ok(0);
+        }
+        if let Some((_, counts)) =
+            self.values.borrow().get(&field).filter(|(seen, _)| *seen == self.log.len())
+        {
+            return Ok(counts.get(&ordinal).copied().unwrap_or(0));
+        }
+        let (seen, mut counts) = self.values.borrow_mut().remove(&field).unwrap_or_default();
+        let mut ascending = self.log[seen..].to_vec();
+        ascending.sort();
+        values
+            .for_each_ordinal(&ascending, |_, ordinal| *counts.entry(ordinal).or_default() += 1)?;
+        self.values.borrow_mut().insert(field, (self.log.len(), counts));
+        self.holding_value(values, field, ordinal)
     }
 
     /// Brings a term's cached count up to date, calling `add` for each row not yet in it.

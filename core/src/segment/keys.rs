@@ -65,7 +65,7 @@ impl KeyWriter {
 /// Reads keys, fastest in ascending order.
 pub(crate) enum KeyReader<'a> {
     Integers { first: i64, last: i64, rows: u32, skipped: ColumnReader<'a> },
-    Any(TreeReader<'a>, Option<TreeCursor<'a>>),
+    Any(TreeReader<'a>, TreeCursor<'a>),
 }
 
 impl<'a> KeyReader<'a> {
@@ -77,7 +77,7 @@ impl<'a> KeyReader<'a> {
                 rows: segment.rows(),
                 skipped: segment.column(skipped),
             },
-            Keys::Any(tree) => Self::Any(segment.tree(tree), None),
+            Keys::Any(tree) => Self::Any(segment.tree(tree), segment.tree(tree).cursor(0)),
         }
     }
 
@@ -87,13 +87,7 @@ impl<'a> KeyReader<'a> {
                 let distance = skipped.get(row.into())?.wrapping_add(row.into());
                 Ok(Key::from_integer(first.wrapping_add_unsigned(distance)))
             }
-            Self::Any(tree, last) => {
-                let is_near = |last: &TreeCursor<'_>| row.wrapping_sub(last.ordinal()) < 32;
-                let cursor = last.take().filter(is_near).map_or_else(|| tree.entry(row), Ok)?;
-                let cursor = last.insert(cursor);
-                while cursor.ordinal() < row && cursor.advance()? {}
-                Ok(Key::from_bytes(cursor.key()))
-            }
+            Self::Any(_, cursor) => Ok(Key::from_bytes(cursor.move_to(row)?.key())),
         }
     }
 

@@ -7,6 +7,7 @@ mod directory;
 pub(crate) mod keys;
 mod postings;
 pub(crate) mod terms;
+pub(crate) mod values;
 pub(crate) mod words;
 
 use std::rc::Rc;
@@ -50,6 +51,9 @@ pub(crate) struct Parts {
     pub total_lengths: Vec<u64>,
     pub terms: Tree,
     pub words: Tree,
+    pub values: Vec<values::ValuesMeta>,
+    /// Whether the bounds of its [values](values::Start) count the whole index.
+    pub is_counted: bool,
     /// Whether any term is one of [`terms::failure`].
     pub has_failures: bool,
 }
@@ -111,6 +115,12 @@ impl SegmentMeta {
         let fields = layout.units.len();
         // Every row has a hash, which bounds what a damaged count could make us allocate.
         let fits = self.parts.total_lengths.len() == fields
+            && self.parts.values.len() == layout.value_fields
+            && self
+                .parts
+                .values
+                .iter()
+                .all(|values| u64::from(values.dictionary.len()) <= self.files.main.bytes)
             && self.parts.columns.len() == FIRST_FIELD_COLUMN + fields
             && u64::from(self.parts.rows) <= self.files.main.bytes;
         if fits { Ok(()) } else { Err(Error::damaged("a segment does not fit the definition")) }

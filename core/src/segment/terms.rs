@@ -81,12 +81,6 @@ impl Term {
         }))
     }
 
-    /// The number of the form that is this word.
-    pub fn form_of(&self, term: &[u8], word: &[u8]) -> Option<u32> {
-        let is_word = |[shared, own]: [&[u8]; 2]| word.strip_prefix(shared) == Some(own);
-        self.forms(term).position(is_word).map(|form| form as u32)
-    }
-
     /// Writes an entry. `forms` are already relative to the term.
     pub fn put(out: &mut Vec<u8>, rows: u32, forms: &[u8], location: Location<&[u8]>) {
         let kind = match location {
@@ -112,6 +106,14 @@ impl Term {
 }
 
 impl super::SegmentReader<'_> {
+    /// The term `text`, and the number of its form `word`, which the word dictionary has promised.
+    pub fn term_of_word(&self, text: &[u8], word: &[u8]) -> Result<(Term, u32)> {
+        let term = self.term(text)?;
+        let is_word = |[shared, own]: [&[u8]; 2]| word.strip_prefix(shared) == Some(own);
+        let form = term.as_ref().and_then(|term| term.forms(text).position(is_word));
+        term.zip(form.map(|form| form as u32)).ok_or_else(|| Error::damaged("a word has no term"))
+    }
+
     pub fn term(&self, term: &[u8]) -> Result<Option<Term>> {
         self.terms().get(term)?.map(Term::parse).transpose()
     }

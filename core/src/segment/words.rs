@@ -38,23 +38,32 @@ pub(crate) fn leading_bytes(text: &[u8]) -> u64 {
     u64::from_be_bytes(bytes)
 }
 
+pub(crate) fn from_leading_bytes(number: u64) -> Vec<u8> {
+    number.to_be_bytes().into_iter().take_while(|&byte| byte != 0).collect()
+}
+
 pub(crate) fn rank(key: &[u8], (field, rows): (u8, u32)) -> Rank {
     Rank { lane: field, count: rows.into(), tie: leading_bytes(spelling(key)) }
 }
 
 /// Overwrites `term` with the word's term, and returns its counts.
-pub(crate) fn parse(key: &[u8], mut payload: &[u8], term: &mut Vec<u8>) -> Result<FieldCounts> {
+pub(crate) fn parse(key: &[u8], payload: &[u8], term: &mut Vec<u8>) -> Result<FieldCounts> {
     let mut take = || {
-        let (shared, own) = varint::take_relative(&mut payload)?;
+        let (shared, own) = varint::take_relative(&mut &*payload)?;
         key.get(..shared)?.clone_into(term);
         term.extend_from_slice(own);
-        let mut counts = FieldCounts::new();
-        while let Some(&field) = payload.split_off_first() {
-            counts.push((field, varint::take_u32(&mut payload)?));
-        }
-        Some(counts)
+        counts(payload)
     };
     take().ok_or_else(|| Error::damaged("a malformed word"))
+}
+
+pub(crate) fn counts(mut payload: &[u8]) -> Option<FieldCounts> {
+    varint::take_relative(&mut payload)?;
+    let mut counts = FieldCounts::new();
+    while let Some(&field) = payload.split_off_first() {
+        counts.push((field, varint::take_u32(&mut payload)?));
+    }
+    Some(counts)
 }
 
 /// Adds `rows` to a field's count.

@@ -1,7 +1,7 @@
 //! The list of SQL functions.
 
 use super::Type::{Integer, Json, Real, Text};
-use super::{Accepts, Effect, Function, Parameter, Returns, define, inspect, score};
+use super::{Accepts, Effect, Function, Parameter, Returns, browse, define, inspect, score};
 
 const fn text(name: &'static str) -> Parameter {
     Parameter { name, accepts: Accepts::Text, optional: false }
@@ -37,6 +37,28 @@ pub static FUNCTIONS: &[Function] = &[
         returns: Returns::Value(Integer),
         effect: Effect::Reads,
         body: score::count,
+    },
+    Function {
+        name: "inlay_facets",
+        about: "The commonest values of a field among a query's matches",
+        parameters: &[INDEX, QUERY, text("field"), OPTIONS],
+        returns: Returns::Rows(&[("value", Text), ("count", Integer)]),
+        effect: Effect::Reads,
+        body: browse::facets,
+    },
+    Function {
+        name: "inlay_complete",
+        about: "The commonest values or words that start with a prefix",
+        parameters: &[INDEX, text("prefix"), OPTIONS],
+        returns: Returns::Rows(&[
+            ("field", Text),
+            ("value", Text),
+            ("count", Integer),
+            ("keys", Json),
+            ("index_name", Text),
+        ]),
+        effect: Effect::Reads,
+        body: browse::complete,
     },
     Function {
         name: "inlay_score",

@@ -1,6 +1,7 @@
 //! Every SQL function, described once. A host registers [`FUNCTIONS`] and converts values.
 
 mod arguments;
+mod browse;
 mod catalogue;
 mod define;
 mod inspect;

@@ -47,14 +47,16 @@ impl Rank {
     }
 }
 
-/// Gives an entry's rank from its ordinal, key and payload; `None` if it is not in the lane.
-pub(crate) type RankOf<'a> = Box<dyn Fn(&[u8], &[u8]) -> Option<Rank> + 'a>;
+/// Gives a leaf entry's rank, and a number to know it by, from its ordinal, key and payload and
+/// the lane.
+pub(crate) type RankOf = fn(u32, &[u8], &[u8], u8) -> Option<(Rank, u32)>;
 
 pub(crate) struct BestFirst<'a> {
     reader: TreeReader<'a>,
-    range: Range<u32>,
+    /// In order and apart.
+    ranges: Vec<Range<u32>>,
     lane: u8,
-    rank_of: RankOf<'a>,
+    rank_of: RankOf,
     heap: BinaryHeap<Item>,
 }
 
@@ -63,38 +65,47 @@ struct Item {
     order: (u64, Reverse<u64>),
     /// Of equal ranks, finish the one nearest to an entry.
     depth: u8,
-    first: u32,
+    /// A node's first ordinal, or an entry's number.
+    id: u32,
     node: Option<Child>,
 }
 
 impl<'a> BestFirst<'a> {
-    pub fn new(reader: TreeReader<'a>, range: Range<u32>, lane: u8, rank_of: RankOf<'a>) -> Self {
-        let root = Item {
-            order: (u64::MAX, Reverse(0)),
-            depth: 0,
-            first: 0,
-            node: Some(reader.tree.root),
-        };
-        let heap = (!range.is_empty()).then_some(root).into_iter().collect();
-        Self { reader, range, lane, rank_of, heap }
+    pub fn new(
+        reader: TreeReader<'a>,
+        mut ranges: Vec<Range<u32>>,
+        lane: u8,
+        rank_of: RankOf,
+    ) -> Self {
+        ranges.retain(|range| !range.is_empty());
+        let root =
+            Item { order: (u64::MAX, Reverse(0)), depth: 0, id: 0, node: Some(reader.tree.root) };
+        let heap = (!ranges.is_empty()).then_some(root).into_iter().collect();
+        Self { reader, ranges, lane, rank_of, heap }
     }
 
-    /// The rank and ordinal of the next entry.
-    pub fn next(&mut self) -> Result<Option<(Rank, u32)>> {
-        while let Some(item) = self.heap.pop() {
-            let Some(child) = item.node else {
-                let (count, Reverse(tie)) = item.order;
-                return Ok(Some((Rank { lane: self.lane, count, tie }, item.first)));
-            };
-            self.open(&child.read(&self.reader.file)?, &item).ok_or_else(malformed)?;
-        }
+    /// No entry still to come ranks higher.
+    pub fn peek(&self) -> Option<Rank> {
+        self.heap.peek().map(|item| Rank {
+            lane: self.lane,
+            count: item.order.0,
+            tie: item.order.1.0,
+        })
+    }
+
+    /// Takes the next entry if it is known, or else opens one node.
+    pub fn step(&mut self) -> Result<Option<u32>> {
+        let Some(item) = self.heap.pop() else { return Ok(None) };
+        let Some(child) = item.node else { return Ok(Some(item.id)) };
+        self.open(&child.read(&self.reader.file)?, &item).ok_or_else(malformed)?;
         Ok(None)
     }
 
     fn open(&mut self, mut node: &[u8], item: &Item) -> Option<()> {
-        let is_leaf = item.depth == self.reader.tree.height;
-        let (mut first, mut key) = (item.first, Vec::new());
-        while !node.is_empty() && first < self.range.end {
+        let (is_leaf, depth) = (item.depth == self.reader.tree.height, item.depth.checked_add(1)?);
+        let mut ranges = &self.ranges[self.ranges.partition_point(|range| range.end <= item.id)..];
+        let (mut first, mut key) = (item.id, Vec::with_capacity(64));
+        while let Some(range) = ranges.first().filter(|_| !node.is_empty()) {
             let (shared, own, mut payload) = take_entry(&mut node)?;
             let child = if is_leaf { None } else { Some(Child::take(&mut payload)?) };
             let end = first.checked_add(child.map_or(1, |child| child.entries))?;
@@ -102,21 +113,20 @@ impl<'a> BestFirst<'a> {
                 key.truncate(shared);
                 key.extend_from_slice(own);
             }
-            if end > self.range.start {
-                let rank = if is_leaf {
-                    (self.rank_of)(&key, payload)
-                } else {
-                    Rank::find(payload, self.lane)
-                };
-                let depth = item.depth.checked_add(1)?;
-                self.heap.extend(rank.map(|rank| Item {
-                    order: rank.order(),
-                    depth,
-                    first,
-                    node: child,
-                }));
-            }
+            let ranked = match is_leaf {
+                _ if end <= range.start => None,
+                true => (self.rank_of)(first, &key, payload, self.lane)
+                    .filter(|(rank, _)| rank.lane == self.lane),
+                false => Rank::find(payload, self.lane).map(|rank| (rank, first)),
+            };
+            self.heap.extend(ranked.map(|(rank, id)| Item {
+                order: rank.order(),
+                depth,
+                id,
+                node: child,
+            }));
             first = end;
+            ranges = &ranges[ranges.iter().take_while(|range| range.end <= first).count()..];
         }
         Some(())
     }

@@ -242,7 +242,8 @@ impl<'a> TreeReader<'a> {
     /// A cursor on the entry at `ordinal`.
     pub fn entry(&self, ordinal: u32) -> Result<TreeCursor<'a>> {
         let mut cursor = self.cursor(ordinal);
-        if cursor.advance()? { Ok(cursor) } else { Err(malformed()) }
+        cursor.move_to(ordinal)?;
+        Ok(cursor)
     }
 
     /// Finds the floor of `key`, showing `passing` each inner node and the slot taken.
@@ -313,6 +314,19 @@ impl TreeCursor<'_> {
         }
         self.next += 1;
         Ok(true)
+    }
+
+    /// Moves to the entry at `ordinal`, fastest if that is just ahead.
+    pub fn move_to(&mut self, ordinal: u32) -> Result<&Self> {
+        if self.leaf.is_empty() || ordinal.wrapping_sub(self.ordinal()) >= NODE_ENTRIES {
+            (self.payload, self.next) = (0..self.leaf.len(), ordinal);
+        }
+        while self.next <= ordinal {
+            if !self.advance()? {
+                return Err(malformed());
+            }
+        }
+        Ok(self)
     }
 
     /// Moves on to the first entry whose key is at least `key`, if there is one.

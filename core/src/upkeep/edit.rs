@@ -17,7 +17,8 @@ pub(super) struct Edit<'a> {
     pub host: &'a dyn Host,
     pub manifest: Manifest,
     /// The segments as they were when the edit began, and those that the flush has added.
-    segments: Vec<SegmentView>,
+    /// Merges leave them as they are: they hold the same live rows either way.
+    pub segments: Vec<SegmentView>,
     consumed: Vec<EntryId>,
 }
 
@@ -41,9 +42,9 @@ impl<'a> Edit<'a> {
         self.consumed.sort_unstable();
         self.consumed.dedup();
         hide_keys(&mut self.segments, host, &keys)?;
-        let built = build_rows(index, host, Some(&keys), Sink::Stored)?;
-        let written = built.iter().map(|segment| segment.meta.bytes()).sum();
-        self.segments.extend(built.into_iter().map(SegmentView::whole));
+        let built = build_rows(index, host, Some(&keys), Some(&self.segments), Sink::Stored)?;
+        let written = built.iter().map(|view| view.segment.meta.bytes()).sum();
+        self.segments.extend(built);
 
         let added = &self.segments[self.manifest.segments.len()..];
         self.manifest

@@ -80,7 +80,8 @@ fn run(
             .iter()
             .map(|input| SegmentReader { meta: &input.meta, chunks: host, cache: &cache })
             .collect(),
-        output: host,
+        host,
+        census: &edit.segments,
         scratch,
         cache: &cache,
         effort,

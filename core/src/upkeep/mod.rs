@@ -91,8 +91,8 @@ fn hand_over(index: &Index, host: &dyn Host) -> Result<()> {
         let Some(last) = entries.last() else { break };
         after = Some(last.id);
         let keys = distinct_keys(&entries);
-        let segments = build_rows(index, host, Some(&keys), Sink::Stored)?;
-        let segments = segments.iter().map(|segment| segment.meta.clone()).collect();
+        let segments = build_rows(index, host, Some(&keys), None, Sink::Stored)?;
+        let segments = segments.iter().map(|view| view.segment.meta.clone()).collect();
         let record = store::write_record(host, &Batch { keys, segments })?;
         let consumed: Vec<_> = entries.iter().map(|entry| entry.id).collect();
         host.hand_over(&store::encode(&(turn, record))?, &consumed)?;
@@ -124,9 +124,9 @@ pub(crate) fn rebuild(index: &Index, host: &dyn Host) -> Result<()> {
         }
         None => host.delete_chunks(0..i64::MAX)?,
     }
-    let segments = build_rows(index, host, None, Sink::Stored)?;
+    let segments = build_rows(index, host, None, Some(&[]), Sink::Stored)?;
     manifest.segments =
-        segments.iter().map(|segment| StoredSegment::new(segment.meta.clone())).collect();
+        segments.iter().map(|view| StoredSegment::new(view.segment.meta.clone())).collect();
     let consumed: Vec<_> =
         host.entries(Scope::All, None, usize::MAX)?.iter().map(|entry| entry.id).collect();
     host.publish(&manifest.encode()?, &consumed, true)

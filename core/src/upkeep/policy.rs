@@ -32,7 +32,9 @@ pub(super) fn choose(manifest: &Manifest) -> Option<Vec<u64>> {
     if chosen > 0 {
         return Some(idle[..chosen].iter().map(|segment| segment.meta.id()).collect());
     }
-    let is_wasteful =
-        |segment: &&StoredSegment| segment.deletions.rows > segment.meta.parts.rows / 4;
+    let is_wasteful = |segment: &&StoredSegment| {
+        let parts = &segment.meta.parts;
+        segment.deletions.rows > parts.rows / 4 || !(parts.is_counted || parts.values.is_empty())
+    };
     idle.into_iter().find(is_wasteful).map(|segment| vec![segment.meta.id()])
 }

@@ -1,9 +1,8 @@
 //! Turns queue entries into segments. A flush stores them; the overlay keeps them in memory.
 
-use std::rc::Rc;
-
 use serde::{Deserialize, Serialize};
 
+use super::SegmentView;
 use crate::build::Builder;
 use crate::effort::Effort;
 use crate::host::{Change, Chunks, Entry, Host, Row};
@@ -53,10 +52,10 @@ impl Batch {
         self,
         index: &Index,
         host: &dyn Host,
-        segments: &mut Vec<super::SegmentView>,
+        segments: &mut Vec<SegmentView>,
     ) -> Result<()> {
         super::hide_keys(segments, host, &self.keys)?;
-        let open = |meta| super::SegmentView::whole(Segment::new(meta, None, &index.cache));
+        let open = |meta| SegmentView::whole(Segment::new(meta, None, &index.cache));
         segments.extend(self.segments.into_iter().map(open));
         Ok(())
     }
@@ -74,20 +73,23 @@ pub(crate) fn distinct_keys(entries: &[Entry]) -> Vec<Key> {
     keys
 }
 
-/// Indexes the current rows with these sorted keys, or every row.
+/// Indexes the current rows with these sorted keys, or every row. `others` is the rest of the
+/// index, without those keys; `None` if other writers may be adding to it.
 pub(crate) fn build_rows(
     index: &Index,
     host: &dyn Host,
     keys: Option<&[Key]>,
+    others: Option<&[SegmentView]>,
     sink: Sink,
-) -> Result<Vec<Rc<Segment>>> {
+) -> Result<Vec<SegmentView>> {
     let effort = Effort::new(host);
-    let (mut builder, mut segments) = (Builder::new(index), Vec::new());
+    let (mut builder, mut segments) = (Builder::new(index), others.unwrap_or_default().to_vec());
+    let first_new = segments.len();
     let mut cut = |builder: Builder<'_>| {
         let memory = (sink == Sink::Memory).then(MemoryChunks::default);
         let chunks: &dyn Chunks = memory.as_ref().map_or(host, |memory| memory);
-        let meta = builder.finish(chunks, &effort)?;
-        segments.push(Segment::new(meta, memory, &index.cache));
+        let meta = builder.finish(chunks, others.map(|_| &segments[..]), &effort)?;
+        segments.push(SegmentView::whole(Segment::new(meta, memory, &index.cache)));
         Ok(())
     };
     let mut add = |row: Row<'_>| {
@@ -129,5 +131,5 @@ pub(crate) fn build_rows(
     if !builder.is_empty() {
         cut(builder)?;
     }
-    Ok(segments)
+    Ok(segments.split_off(first_new))
 }

@@ -1,12 +1,16 @@
 //! What a statement sees of an index: stored segments, less deleted rows, with the queue laid over.
 
+mod census;
 mod changes;
+mod keys;
 mod overlay;
 mod state;
 
 use std::rc::Rc;
 
+pub(crate) use census::Census;
 pub(crate) use changes::{Batch, Sink, batches_in, build_rows, distinct_keys};
+pub(crate) use keys::RowId;
 pub(crate) use state::ViewCache;
 
 use crate::host::Host;
@@ -49,6 +53,12 @@ impl SegmentView {
     #[inline]
     pub fn is_live(&self, row: u32) -> bool {
         !self.deleted.contains(row) && !self.hidden.contains(row)
+    }
+
+    pub fn retain_live(&self, rows: &mut Vec<u32>) {
+        if !self.is_whole() {
+            rows.retain(|&row| self.is_live(row));
+        }
     }
 
     pub fn count_live(&self, rows: &RowSet) -> u64 {
@@ -94,30 +104,6 @@ pub(crate) fn hide_keys(segments: &mut [SegmentView], host: &dyn Host, keys: &[K
     Ok(())
 }
 
-/// Finds live rows by key.
-pub(crate) struct Locator<'a>(Vec<(&'a SegmentView, KeyReader<'a>)>);
-
-impl<'a> Locator<'a> {
-    pub fn new(segments: &'a [SegmentView], host: &'a dyn Host) -> Self {
-        Self(
-            segments
-                .iter()
-                .map(|segment| (segment, KeyReader::new(&segment.reader(host))))
-                .collect(),
-        )
-    }
-
-    /// The index of the segment, and the row.
-    pub fn find(&mut self, key: &Key) -> Result<Option<(usize, u32)>> {
-        for (index, (segment, keys)) in self.0.iter_mut().enumerate() {
-            if let Some(row) = keys.find(key)?.filter(|&row| segment.is_live(row)) {
-                return Ok(Some((index, row)));
-            }
-        }
-        Ok(None)
-    }
-}
-
 pub(crate) struct View {
     /// Largest first, so that a search's threshold rises early. Each key is live in at most one.
     pub segments: Vec<SegmentView>,
@@ -153,9 +139,9 @@ impl View {
     pub fn restricted(&self, host: &dyn Host) -> Result<Self> {
         let rows_of = |segment: &SegmentView| segment.segment.meta.parts.rows;
         let mut visible: Vec<_> = self.segments.iter().map(|s| RowSet::new(rows_of(s))).collect();
-        let mut locator = Locator::new(&self.segments, host);
+        let mut keys = self.keys(host);
         host.visible_keys(&mut |key| {
-            locator.find(&key)?.into_iter().for_each(|(segment, row)| visible[segment].insert(row));
+            keys.find(&key)?.into_iter().for_each(|id| visible[id.segment].insert(id.row));
             Ok(())
         })?;
         let mut segments = self.segments.clone();

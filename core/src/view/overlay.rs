@@ -65,9 +65,7 @@ impl Overlay {
         keys.dedup();
         let mut segments = self.segments().to_vec();
         hide_keys(&mut segments, host, &keys)?;
-        segments.extend(
-            build_rows(index, host, Some(&keys), Sink::Memory)?.into_iter().map(SegmentView::whole),
-        );
+        segments.extend(build_rows(index, host, Some(&keys), Some(&segments), Sink::Memory)?);
         self.layers.push(Layer { keys, segments });
         Ok(true)
     }

@@ -1,0 +1,160 @@
+//! Collects one value field of a segment, and writes it.
+
+use super::vocabulary::Interner;
+use crate::effort::Effort;
+use crate::host::Chunks;
+use crate::scalar::{self, Scalar, search_text};
+use crate::segment::Files;
+use crate::segment::values::{Start, ValuesMeta, write_value};
+use crate::segment::words::leading_bytes;
+use crate::store::FileWriter;
+use crate::store::column::ColumnWriter;
+use crate::store::tree::TreeWriter;
+use crate::view::Census;
+use crate::{Result, Value};
+
+#[derive(Default)]
+pub(super) struct ValuesBuilder {
+    keys: Interner,
+    /// Each row's values, in order of arrival, and where each row's end.
+    ids: Vec<u32>,
+    row_ends: Vec<u32>,
+    /// The texts that complete to values, each with its `00`: where it is, and the value.
+    start_text: Vec<u8>,
+    starts: Vec<(u32, u8, u32)>,
+    has_arrays: bool,
+}
+
+impl ValuesBuilder {
+    /// Includes what [`ValuesBuilder::finish`] will need.
+    pub fn bytes(&self) -> usize {
+        self.keys.bytes()
+            + 24 * self.keys.len()
+            + 12 * self.ids.len()
+            + self.start_text.len()
+            + 28 * self.starts.len()
+    }
+
+    pub fn add(&mut self, value: &Value<'_>) {
+        let first = self.ids.len();
+        if *value == Value::Null {
+            self.ids.push(self.keys.intern(scalar::NULL));
+        }
+        self.has_arrays |= scalar::for_each(value, &mut |scalar| self.add_scalar(&scalar));
+        if self.ids.len() > first + 1 {
+            let mut ids = self.ids.split_off(first);
+            ids.sort_unstable();
+            ids.dedup();
+            self.ids.append(&mut ids);
+        }
+        self.row_ends.push(self.ids.len() as u32);
+    }
+
+    fn add_scalar(&mut self, value: &Scalar<'_>) {
+        let (key, next) = (value.key(), self.keys.len() as u32);
+        let id = *self.ids.push_mut(self.keys.intern(&key));
+        if id < next {
+            return;
+        }
+        let spelling = scalar::spelling(&key);
+        let text = if scalar::is_wide(&key) {
+            value.text().into()
+        } else {
+            String::from_utf8_lossy(&spelling)
+        };
+        for start in search_text::starts(&text, search_text::STORED_BYTES) {
+            self.starts.push((self.start_text.len() as u32, start.len() as u8 + 1, id));
+            self.start_text.extend(start.bytes().chain([0]));
+        }
+    }
+
+    /// `order` gives each row's arrival. `census` counts the rest of the index.
+    pub fn finish(
+        self,
+        files: &mut Files<FileWriter>,
+        order: &[u32],
+        mut census: Census<'_>,
+        chunks: &dyn Chunks,
+        effort: &Effort<'_>,
+    ) -> Result<ValuesMeta> {
+        let sorted = self.keys.sorted();
+        let mut ordinal_of = vec![0; sorted.len()];
+        (0..).zip(&sorted).for_each(|(ordinal, &id)| ordinal_of[id as usize] = ordinal);
+        let ids_of = |arrival: u32| {
+            let start = arrival.checked_sub(1).map_or(0, |before| self.row_ends[before as usize]);
+            &self.ids[start as usize..self.row_ends[arrival as usize] as usize]
+        };
+        let mut column =
+            |file: &mut FileWriter, max: usize, values: &mut dyn Iterator<Item = u32>| {
+                let mut writer = ColumnWriter::new(file, max as u64);
+                values.for_each(|value| writer.push(file, value.into()));
+                effort
+                    .spend(writer.len as usize)
+                    .and_then(|()| file.spill(chunks))
+                    .map(|()| writer.column())
+            };
+
+        // A counting sort of the rows by value.
+        let mut ends = vec![0u32; sorted.len() + 1];
+        self.ids.iter().for_each(|&id| ends[ordinal_of[id as usize] as usize + 1] += 1);
+        (1..ends.len()).for_each(|ordinal| ends[ordinal] += ends[ordinal - 1]);
+        let (mut rows, mut ordinals) =
+            (vec![0; self.ids.len()], Vec::with_capacity(self.ids.len()));
+        for (row, &arrival) in (0..).zip(order) {
+            let first = ordinals.len();
+            ordinals.extend(ids_of(arrival).iter().map(|&id| ordinal_of[id as usize]));
+            ordinals[first..].sort_unstable();
+            for &ordinal in &ordinals[first..] {
+                rows[ends[ordinal as usize] as usize] = row;
+                ends[ordinal as usize] += 1;
+            }
+        }
+        let mut meta = ValuesMeta {
+            rows: column(&mut files.postings, order.len(), &mut rows.into_iter())?,
+            ordinals: column(&mut files.main, sorted.len(), &mut ordinals.into_iter())?,
+            entries: self.ids.len() as u64,
+            has_arrays: self.has_arrays,
+            ..ValuesMeta::default()
+        };
+        if order.iter().any(|&arrival| ids_of(arrival).len() != 1) {
+            let ends = order.iter().scan(0, |end, &arrival| {
+                *end += ids_of(arrival).len() as u32;
+                Some(*end)
+            });
+            meta.row_starts =
+                Some(column(&mut files.main, self.ids.len(), &mut std::iter::once(0).chain(ends))?);
+        }
+
+        let (mut tree, mut bounds, mut start) =
+            (TreeWriter::default(), Vec::with_capacity(sorted.len()), 0);
+        for (&id, &end) in sorted.iter().zip(&ends) {
+            write_value(&mut tree, &mut files.main, self.keys.get(id), start.into()..end.into());
+            bounds.push(u64::from(end - start) + census.count(self.keys.get(id), effort)?);
+            start = end;
+            files.main.spill(chunks)?;
+        }
+        meta.dictionary = tree.finish(&mut files.main);
+
+        let text =
+            |&(at, length, _): &(u32, u8, u32)| &self.start_text[at as usize..][..length.into()];
+        let mut starts: Vec<_> =
+            self.starts.iter().map(|start| (leading_bytes(text(start)), start)).collect();
+        starts.sort_unstable_by(|(a_head, a), (b_head, b)| {
+            let rest = |start: &(u32, u8, u32)| (text(start), ordinal_of[start.2 as usize]);
+            a_head.cmp(b_head).then_with(|| rest(a).cmp(&rest(b)))
+        });
+        starts.dedup_by_key(|(_, start)| (start.2, text(start)));
+        for (_, start) in starts {
+            let ordinal = ordinal_of[start.2 as usize];
+            Start::new(ordinal, self.keys.get(start.2), bounds[ordinal as usize]).write(
+                &mut tree,
+                &mut files.main,
+                text(start),
+            );
+            files.main.spill(chunks)?;
+            effort.spend(20)?;
+        }
+        meta.starts = tree.finish(&mut files.main);
+        Ok(meta)
+    }
+}

@@ -1,0 +1,48 @@
+//! Counts the rows that hold each word in each field, a term at a time.
+
+use super::occurrences::Occurrence;
+
+pub(super) struct WordTally {
+    fields: usize,
+    /// By form and field of the current term: the last row counted, and the count.
+    current: Vec<(u32, u32)>,
+    counts: Vec<(u8, u32)>,
+    /// By word: its range of `counts`.
+    ranges: Vec<(u32, u32)>,
+}
+
+impl WordTally {
+    pub fn new(fields: usize, words: usize) -> Self {
+        Self { fields, current: Vec::new(), counts: Vec::new(), ranges: vec![(0, 0); words] }
+    }
+
+    pub fn start_term(&mut self, forms: usize) {
+        self.current.clear();
+        self.current.resize(forms.max(1) * self.fields, (u32::MAX, 0));
+    }
+
+    #[inline]
+    pub fn count(&mut self, found: Occurrence) {
+        let (last_row, rows) =
+            &mut self.current[found.place.form as usize * self.fields + usize::from(found.field)];
+        *rows += u32::from(std::mem::replace(last_row, found.row) != found.row);
+    }
+
+    pub fn finish_term(&mut self, forms: &[u32]) {
+        for (&word, fields) in forms.iter().zip(self.current.chunks(self.fields)) {
+            let start = self.counts.len() as u32;
+            self.counts.extend(
+                (0..=u8::MAX)
+                    .zip(fields)
+                    .map(|(field, tally)| (field, tally.1))
+                    .filter(|count| count.1 > 0),
+            );
+            self.ranges[word as usize] = (start, self.counts.len() as u32);
+        }
+    }
+
+    pub fn counts_of(&self, word: u32) -> &[(u8, u32)] {
+        let (start, end) = self.ranges[word as usize];
+        &self.counts[start as usize..end as usize]
+    }
+}

@@ -1,0 +1,193 @@
+//! Orders a search's matches by a value field: by a row's least value, or if descending by its
+//! greatest. Rows without a value come last either way, and ties go by ascending key.
+
+use std::cmp::Ordering;
+
+use super::Search;
+use crate::effort::Effort;
+use crate::host::Host;
+use crate::query::Sort;
+use crate::rows::RowSet;
+use crate::scalar;
+use crate::segment::values::ValuesReader;
+use crate::view::Census;
+use crate::view::RowId;
+use crate::{Key, Result};
+
+/// The place of rows without a value. Others have their ordinal, or if descending its distance
+/// from the last.
+const LAST: u32 = u32::MAX;
+
+impl Search {
+    /// The first `wanted` rows, in order, with their scores.
+    pub(super) fn sorted(
+        &self,
+        host: &dyn Host,
+        sort: Sort,
+        wanted: usize,
+    ) -> Result<Vec<(RowId, f64)>> {
+        let effort = Effort::new(host);
+        let mut census = Census::new(&self.view.segments, host, sort.field);
+        let (mut rows, mut keys) =
+            (Vec::<(Option<Vec<u8>>, Key, RowId)>::new(), self.view.keys(host));
+        for segment in 0..self.view.segments.len() {
+            let matches = self.matches(host, &effort, segment)?;
+            let mut order = Order::new(
+                ValuesReader::new(&self.view.segments[segment].reader(host), sort.field),
+                sort,
+            )?;
+            let leading = order.leading(&matches, wanted)?;
+            for alike in leading.chunk_by(|a, b| a.0 == b.0) {
+                let value = order
+                    .key_at(alike[0].0)?
+                    .map(|key| self.comparable(&mut census, key))
+                    .transpose()?;
+                for id in alike.iter().map(|&(_, row)| RowId { segment, row }) {
+                    rows.push((value.clone(), keys.of(id)?, id));
+                    effort.spend(50)?;
+                }
+            }
+        }
+        rows.sort_by(|a, b| {
+            let by_value = match (&a.0, &b.0) {
+                (Some(a), Some(b)) => {
+                    if sort.is_descending {
+                        b.cmp(a)
+                    } else {
+                        a.cmp(b)
+                    }
+                }
+                (a, b) => {
+                    if a == b {
+                        Ordering::Equal
+                    } else {
+                        b.is_some().cmp(&a.is_some())
+                    }
+                }
+            };
+            by_value.then_with(|| a.1.cmp(&b.1))
+        });
+        let ids: Vec<RowId> = rows.into_iter().take(wanted).map(|row| row.2).collect();
+        Ok(ids.iter().copied().zip(self.scores(host, &ids)?).collect())
+    }
+
+    /// Bytes that compare as the value does, even where its key does not.
+    fn comparable(&self, census: &mut Census<'_>, key: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(match scalar::shared_start(&key) {
+            None => key,
+            Some(_) if scalar::is_wide(&key) => {
+                [vec![scalar::TEXT], census.spelling(&self.definition, &key)?.unwrap_or_default()]
+                    .concat()
+            }
+            Some(instant) => instant.to_vec(),
+        })
+    }
+}
+
+/// One segment's rows in the order of their stored keys.
+struct Order<'a> {
+    values: ValuesReader<'a>,
+    is_descending: bool,
+    /// The first ordinal that is not NULL.
+    first: u32,
+}
+
+impl<'a> Order<'a> {
+    fn new(values: ValuesReader<'a>, sort: Sort) -> Result<Self> {
+        let first = values.dictionary.lower_bound(&[scalar::NUMBER])?;
+        Ok(Self { values, is_descending: sort.is_descending, first })
+    }
+
+    /// Turns an ordinal into a place, and back.
+    fn flip(&self, number: u32) -> u32 {
+        if self.is_descending {
+            self.values.dictionary.tree.len().wrapping_sub(number).wrapping_sub(1)
+        } else {
+            number
+        }
+    }
+
+    fn key_at(&self, place: u32) -> Result<Option<Vec<u8>>> {
+        (place != LAST)
+            .then(|| Ok(self.values.dictionary.entry(self.flip(place))?.key().to_vec()))
+            .transpose()
+    }
+
+    /// Each row with its place.
+    fn place(&mut self, ascending: &[u32]) -> Result<Vec<(u32, u32)>> {
+        let mut placed: Vec<(u32, u32)> = ascending.iter().map(|&row| (LAST, row)).collect();
+        let (first, last) = (self.first, self.is_descending.then(|| self.flip(0)));
+        self.values.for_each_ordinal(ascending, |at, ordinal| {
+            let place = if ordinal < first {
+                LAST
+            } else {
+                last.map_or(ordinal, |last| last.wrapping_sub(ordinal))
+            };
+            placed[at].0 = placed[at].0.min(place);
+        })?;
+        Ok(placed)
+    }
+
+    /// The places and rows, in order, of all matches that could be among the first `wanted`.
+    fn leading(&mut self, matches: &RowSet, wanted: usize) -> Result<Vec<(u32, u32)>> {
+        let rows = match self.walk(matches, wanted)? {
+            Some(rows) => rows,
+            None => matches.iter().collect(),
+        };
+        let mut placed = self.place(&rows)?;
+        if placed.len() > wanted {
+            let cut = *placed.select_nth_unstable(wanted - 1).1;
+            let unsure = self.unsure_around(cut.0)?;
+            let is_unsure = |place: u32| {
+                unsure.len() > 1 && place != LAST && unsure.contains(&self.flip(place))
+            };
+            placed.retain(|&entry| entry <= cut || is_unsure(entry.0));
+        }
+        placed.sort_unstable();
+        Ok(placed)
+    }
+
+    /// The ordinals whose true order, against the value at `place`, their keys do not tell.
+    fn unsure_around(&self, place: u32) -> Result<std::ops::Range<u32>> {
+        let Some(key) = self.key_at(place)? else { return Ok(0..0) };
+        let ordinal = self.flip(place);
+        scalar::shared_start(&key)
+            .map_or(Ok(ordinal..ordinal + 1), |start| self.values.dictionary.prefix_range(start))
+    }
+
+    /// Finds the leading rows by going through the values in order, which is quick when many rows
+    /// match. Gives up once it has cost as much as looking at every match would.
+    fn walk(&mut self, matches: &RowSet, wanted: usize) -> Result<Option<Vec<u32>>> {
+        let all = self.values.entries_of(self.first..self.values.dictionary.tree.len())?;
+        let (mut rows, mut seen) = (Vec::new(), hashbrown::HashSet::new());
+        let steps = (all.end.saturating_sub(all.start)).min(matches.len());
+        if wanted as u64 > steps / 8 {
+            return Ok(None);
+        }
+        for step in 0..steps {
+            let row = self.values.rows.get(if self.is_descending {
+                all.end - 1 - step
+            } else {
+                all.start + step
+            })? as u32;
+            if matches.contains(row) && seen.insert(row) {
+                rows.push(row);
+            }
+            if rows.len() == wanted {
+                // The last value reached may have lower rows, or equals, that the walk has not met.
+                let place = self.place(&[row])?[0].0;
+                let unsure = self.unsure_around(place)?;
+                let most = if unsure.len() > 1 { usize::MAX } else { wanted };
+                rows.extend(self.values.first_rows(
+                    self.values.entries_of(unsure)?,
+                    most,
+                    |row| matches.contains(row),
+                )?);
+                rows.sort_unstable();
+                rows.dedup();
+                return Ok(Some(rows));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,60 @@
+//! The functions that list values: completions and facets.
+
+use super::Output;
+use super::arguments::Arguments;
+use crate::complete::Request;
+use crate::host::Access;
+use crate::options::excerpt;
+use crate::{Error, Key, Result, Value};
+
+pub(super) fn facets(arguments: &Arguments<'_>) -> Result<Output> {
+    let index = arguments.open(Access::Read)?;
+    let field = index.index().definition().value_field(&arguments.required("field")?)?;
+    let mut options = arguments.options()?;
+    let limit = options.take_limit(10)?;
+    let search = index.prepare(arguments.text("query").as_deref(), options)?;
+    let rows = search.facets(index.host(), field, limit)?.into_iter();
+    Ok(Output::rows(rows.map(|(value, count)| vec![Value::Text(value.into()), count.into()])))
+}
+
+pub(super) fn complete(arguments: &Arguments<'_>) -> Result<Output> {
+    let (database, request) = (arguments.database, Request::new(arguments.options()?)?);
+    let named = arguments.required("index")?;
+    let names = match named.trim() {
+        "*" => database.index_names()?,
+        list if list.starts_with('[') && (list.contains('"') || list == "[]") => {
+            serde_json::from_str(list).map_err(|error| {
+                Error::Invalid(format!(
+                    "several indexes are named by a JSON list of strings, not {}: {error}",
+                    excerpt(list)
+                ))
+            })?
+        }
+        _ => vec![named.into_owned()],
+    };
+    let mut indexes =
+        names.iter().map(|name| database.open(name, Access::Read)).collect::<Result<Vec<_>>>()?;
+    indexes.sort_by_cached_key(|index| index.host().name());
+    indexes.dedup_by_key(|index| index.host().name());
+    request.check_fields(&indexes)?;
+    let Some(prefix) = arguments.text("prefix") else { return Ok(Output::rows([])) };
+    let mut completions = Vec::new();
+    for index in &indexes {
+        completions
+            .extend(request.run(index, &prefix)?.into_iter().map(|completion| (completion, index)));
+    }
+    completions.sort_by(|a, b| a.0.order().cmp(&b.0.order()));
+    let rows = completions.into_iter().take(request.limit).map(|(completion, index)| {
+        let keys: serde_json::Value =
+            completion.keys.iter().map(Key::to_json).collect::<Result<_>>()?;
+        let value = Value::Text(completion.value.into());
+        Ok(vec![
+            completion.field.into(),
+            value,
+            completion.count.into(),
+            keys.to_string().into(),
+            index.host().name().into(),
+        ])
+    });
+    Ok(Output::rows(rows.collect::<Result<Vec<_>>>()?))
+}

@@ -1,0 +1,109 @@
+//! How many live rows hold a value, and what a wide value is in full.
+
+use std::ops::Range;
+
+use super::SegmentView;
+use crate::definition::{Definition, FieldKind};
+use crate::effort::Effort;
+use crate::host::Host;
+use crate::segment::keys::KeyReader;
+use crate::segment::values::{ValuesReader, parse_value};
+use crate::{Error, Result, scalar};
+
+/// A value with up to this many rows is counted by looking at each.
+const FEW_ROWS: u64 = 32;
+
+/// One value field across segments.
+pub(crate) struct Census<'a> {
+    host: &'a dyn Host,
+    field: usize,
+    pub segments: Vec<(&'a SegmentView, ValuesReader<'a>)>,
+}
+
+/// A value in one segment.
+#[derive(Debug, Clone)]
+pub(crate) struct Holding {
+    pub segment: usize,
+    pub entries: Range<u64>,
+}
+
+impl<'a> Census<'a> {
+    pub fn new(segments: &'a [SegmentView], host: &'a dyn Host, field: usize) -> Self {
+        let open =
+            |segment: &'a SegmentView| (segment, ValuesReader::new(&segment.reader(host), field));
+        Self { host, field, segments: segments.iter().map(open).collect() }
+    }
+
+    pub fn holdings(&self, key: &[u8]) -> Result<Vec<Holding>> {
+        let mut holdings = Vec::new();
+        for (segment, (_, values)) in self.segments.iter().enumerate() {
+            if let Some(payload) = values.dictionary.get(key)? {
+                holdings.push(Holding { segment, entries: parse_value(&payload)? });
+            }
+        }
+        Ok(holdings)
+    }
+
+    pub fn count(&mut self, key: &[u8], effort: &Effort<'_>) -> Result<u64> {
+        effort.spend(10 + 30 * self.segments.len())?;
+        self.holdings(key)?.iter().map(|holding| self.live_rows(key, holding)).sum()
+    }
+
+    pub fn live_rows(&mut self, key: &[u8], holding: &Holding) -> Result<u64> {
+        let (segment, values) = &mut self.segments[holding.segment];
+        let mut count = holding.entries.end - holding.entries.start;
+        if segment.is_whole() {
+            return Ok(count);
+        }
+        if count <= FEW_ROWS {
+            values.rows.for_range(holding.entries.clone(), |row| {
+                count -= u64::from(!segment.is_live(row as u32))
+            })?;
+            return Ok(count);
+        }
+        let ordinal = values.dictionary.lower_bound(key)?;
+        for removed in [&segment.deleted, &segment.hidden] {
+            count =
+                count.saturating_sub(removed.holding_value(values, self.field, ordinal)?.into());
+        }
+        Ok(count)
+    }
+
+    /// A value's text, from the source if the index has only its start. `None` if no row has it.
+    pub fn spelling(&mut self, definition: &Definition, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        if !scalar::is_wide(key) {
+            return Ok(Some(scalar::spelling(key).into_owned()));
+        }
+        for holding in self.holdings(key)? {
+            let (segment, values) = &mut self.segments[holding.segment];
+            if let Some(&row) =
+                values.first_rows(holding.entries, 1, |row| segment.is_live(row))?.first()
+            {
+                let row = KeyReader::new(&segment.reader(self.host)).key(row)?;
+                return self.fetch(definition, row, key).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn fetch(&self, definition: &Definition, row: crate::Key, key: &[u8]) -> Result<Vec<u8>> {
+        let mut whole = None;
+        self.host.check_interrupt()?;
+        self.host.fetch(&[row], &mut |row| {
+            let mut values = definition
+                .fields
+                .iter()
+                .zip(row.fields)
+                .filter(|(field, _)| field.kind == FieldKind::Value);
+            if let Some((_, Ok(value))) = values.nth(self.field) {
+                scalar::for_each(value, &mut |value| {
+                    whole =
+                        whole.take().or_else(|| (value.key() == key).then(|| value.text().into()))
+                });
+            }
+            Ok(())
+        })?;
+        whole
+            .ok_or_else(|| Error::Detached("a row no longer has the value that was indexed".into()))
+    }
+}
