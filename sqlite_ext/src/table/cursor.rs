@@ -86,6 +86,7 @@ impl TableCursor for SearchCursor {
         let (attachment, stamp) = live.handle.current()?;
         let (query_text, options_text) = (query.to_text(), options.to_text());
         let request = SearchRequest {
+            conditions: Vec::new(),
             query: query_text.as_deref(),
             options: options_text.as_deref(),
             expected_rows: expected_rows.and_then(|rows| rows.try_into().ok()),
