@@ -173,6 +173,18 @@ impl Db {
         succeeded(sql, self.try_rows(sql, params))
     }
 
+    /// The names of a statement's columns.
+    pub fn columns(&self, sql: &str) -> Result<Vec<String>, DbError> {
+        Ok(match self.host() {
+            Host::Sqlite => {
+                self.sqlite().prepare(sql)?.column_names().into_iter().map(Into::into).collect()
+            }
+            Host::Postgres => {
+                self.postgres().prepare(sql)?.columns().iter().map(|c| c.name().into()).collect()
+            }
+        })
+    }
+
     /// The only value of the only row.
     #[track_caller]
     pub fn one(&self, sql: &str, params: &[Value]) -> Value {

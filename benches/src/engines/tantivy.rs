@@ -1,4 +1,5 @@
-//! Tantivy at its best: one field, one segment, queries parsed beforehand, and no keys fetched.
+//! Tantivy at its best: one field, one segment, and no keys fetched.
+//! Like the others, it is timed from the query's text.
 
 use std::fs;
 use std::path::PathBuf;
@@ -64,16 +65,17 @@ impl TantivyStore {
 
     /// Its hits hold document numbers: see [`TantivyStore::id`].
     pub fn prepare(&self, query: &Query, ask: Ask) -> Result<Prepared<'_>> {
-        let text = self.index.schema().get_field("text")?;
-        let query =
-            QueryParser::for_index(&self.index, vec![text]).parse_query(&query.web_syntax())?;
-        Ok(Box::new(move || match ask {
-            Ask::Count => Ok(vec![(self.searcher.search(&query, &Count)? as i64, 0.0)]),
-            Ask::Top(limit) => {
-                let best =
-                    self.searcher.search(&query, &TopDocs::with_limit(limit).order_by_score())?;
-                Ok(best.iter().map(|(score, at)| (at.doc_id.into(), f64::from(*score))).collect())
-            }
+        let parser =
+            QueryParser::for_index(&self.index, vec![self.index.schema().get_field("text")?]);
+        let text = query.web_syntax();
+        Ok(Box::new(move || {
+            let query = parser.parse_query(&text)?;
+            let Ask::Top(limit) = ask else {
+                return Ok(vec![(self.searcher.search(&query, &Count)? as i64, 0.0)]);
+            };
+            let best =
+                self.searcher.search(&query, &TopDocs::with_limit(limit).order_by_score())?;
+            Ok(best.iter().map(|(score, at)| (at.doc_id.into(), f64::from(*score))).collect())
         }))
     }
 

@@ -1,4 +1,14 @@
 //! Cases that hold on SQLite and PostgreSQL alike, through SQL.
 
+mod defining;
+mod docs;
+mod functions;
 mod harness;
 mod histories;
+mod limits;
+mod operating;
+mod reads;
+mod searching;
+mod support;
+mod text;
+mod writes;
