@@ -52,7 +52,7 @@ fn integer(rng: &mut Rng) -> KeyPart {
         0 => rng.choice([i64::MIN, i64::MAX, 0]).unwrap(),
         1 => rng.i64(..),
         2..25 => rng.i64(-100..400),
-        _ => rng.i64(..200_000).rem_euclid(200_000),
+        _ => rng.i64(0..200_000),
     })
 }
 

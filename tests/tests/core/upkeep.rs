@@ -1,9 +1,11 @@
 //! No write does work in proportion to the table, and nothing piles up.
 
-use inlay_core::Tuning;
+use fastrand::Rng;
+use inlay_core::definition::ColumnType;
 use inlay_core::memory::Memory;
+use inlay_core::{Key, Tuning};
 use inlay_tests::history::{History, InMemory, Subject};
-use inlay_tests::oracle::Query;
+use inlay_tests::oracle::{Query, Vocabulary};
 
 use crate::usual_shape;
 
@@ -11,38 +13,64 @@ fn stored_bytes(memory: &Memory) -> usize {
     memory.edit("docs_search", |storage| storage.chunks.values().map(|chunk| chunk.len()).sum())
 }
 
-/// The most bytes written and chunks read by any of many small commits.
-fn costliest_commit(rows: usize, commits: usize, write: fn(&mut History<'_>)) -> (u64, u64) {
-    let mut subject = InMemory::new(Tuning { merge_step: 2000, ..Tuning::default() });
-    let watcher = subject.memory.connect();
-    let mut history = History::new(0, usual_shape(2000, 8), rows, vec![&mut subject]);
-    let controls = watcher.controls();
-    let mut worst = (0, 0);
-    for _ in 0..commits {
-        let _ = (controls.bytes_written.take(), controls.chunks_read.take());
-        history.commit(write);
-        worst =
-            (worst.0.max(controls.bytes_written.get()), worst.1.max(controls.chunks_read.get()));
-    }
-    history.check_searches(5);
-    worst
+/// An index of rows that are all ten words long, so that commits differ only in their upkeep.
+fn even_rows(rows: i64) -> Memory {
+    let memory = Memory::new(Tuning { merge_step: 20_000, ..Tuning::default() });
+    memory.create_table("docs", &[("id", ColumnType::Integer)], &["body"]);
+    (0..rows).for_each(|id| rewrite(&memory, id));
+    memory.call("inlay_create", &["docs_search".into(), "docs".into(), "body".into()]).unwrap();
+    memory
 }
 
-/// Enough updates to rewrite the whole table, so that its largest segment is merged too.
+fn rewrite(memory: &Memory, id: i64) {
+    let text = Vocabulary(2000).text(&mut Rng::with_seed(id as u64), 10);
+    memory.write("docs", &Key::from_integer(id), Some(vec![text.into()]));
+}
+
+fn delete(memory: &Memory, id: i64) {
+    memory.write("docs", &Key::from_integer(id), None);
+}
+
+/// Commits, and returns the bytes that it wrote and the chunks that it read, with nothing cached.
+fn cost_of_commit(memory: &Memory) -> (u64, u64) {
+    let controls = memory.controls();
+    let _ = (controls.bytes_written.take(), controls.chunks_read.take());
+    memory.connect().commit().unwrap();
+    (controls.bytes_written.get(), controls.chunks_read.get())
+}
+
 #[test]
-fn no_commit_writes_more_than_a_bounded_step() {
-    for rows in [2_000, 8_000] {
-        let commits = rows / 16;
-        let (bytes, _) = costliest_commit(rows, commits, |history| history.update(16));
-        assert!(bytes < 128 << 10, "a commit wrote {bytes} bytes to an index of {rows} rows");
-    }
+fn rewriting_the_largest_segment_is_spread_over_many_commits() {
+    let [small, large] = [30_000, 120_000].map(|rows| {
+        let memory = even_rows(rows);
+        let fresh = stored_bytes(&memory);
+        (0..rows).step_by(2).for_each(|id| delete(&memory, id));
+        let mut worst = cost_of_commit(&memory).0;
+        let mut ids = (1..rows).step_by(2);
+        while stored_bytes(&memory) > fresh * 3 / 4 {
+            (0..32)
+                .for_each(|_| rewrite(&memory, ids.next().expect("the deleted rows are purged")));
+            worst = worst.max(cost_of_commit(&memory).0);
+        }
+        (worst, fresh as u64)
+    });
+    assert!(large.0 < small.0 * 2 && large.0 < large.1 / 5, "{small:?} then {large:?}");
 }
 
 #[test]
 fn deleting_a_row_costs_the_same_in_a_larger_table() {
-    let [small, large] = [2_000, 40_000].map(|rows| costliest_commit(rows, 100, |h| h.delete(1)));
-    assert!(large.0 <= 2 * small.0 + 8192, "bytes written: {small:?} then {large:?}");
-    assert!(large.1 <= 2 * small.1 + 64, "chunks read: {small:?} then {large:?}");
+    let [small, large] = [40_000, 160_000].map(|rows| {
+        let (memory, mut rng) = (even_rows(rows), Rng::with_seed(0));
+        (0..200).fold((0, 0), |worst, _| {
+            delete(&memory, rng.i64(0..rows));
+            let cost = cost_of_commit(&memory);
+            (cost.0.max(worst.0), cost.1.max(worst.1))
+        })
+    });
+    assert!(large.0 <= 2 * small.0, "bytes written: {small:?} then {large:?}");
+    // Scattered rows come to lie in chunks of their own: a few reads each, and no more.
+    let most_reads = 4 * Tuning::default().flush_rows as u64;
+    assert!(large.1 <= most_reads, "chunks read: {small:?} then {large:?}");
 }
 
 #[test]
