@@ -1,7 +1,6 @@
 //! What Inlay keeps for one connection.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -20,22 +19,28 @@ pub struct Session {
 }
 
 /// The ids of the connections that have a session.
-fn connections() -> MutexGuard<'static, BTreeSet<usize>> {
-    static CONNECTIONS: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+fn connections() -> MutexGuard<'static, Vec<usize>> {
+    static CONNECTIONS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
     CONNECTIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        connections().remove(&self.db.id());
+        let mut connections = connections();
+        connections.retain(|&id| id != self.db.id());
+        // SQLite may unload the library next, which frees no static.
+        connections.shrink_to_fit();
     }
 }
 
 impl Session {
     /// `None` if the connection has one: a second would not know of the first one's cursors.
     pub fn begin(db: Connection) -> Option<Self> {
-        let is_first = connections().insert(db.id());
-        is_first.then(|| Self { db, cache: Rc::default(), handles: RefCell::default() })
+        let mut connections = connections();
+        (!connections.contains(&db.id())).then(|| {
+            connections.push(db.id());
+            Self { db, cache: Rc::default(), handles: RefCell::default() }
+        })
     }
 
     /// Makes the handle for a virtual table that SQLite is connecting.
