@@ -1,0 +1,191 @@
+//! Opens an index: checks privileges, takes locks, and chooses a snapshot that it can answer.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use inlay_core::{Error, Result};
+
+use crate::host::{PostgresHost, Purpose};
+use crate::pg::{self, Code, Lock, Oid, Snapshot, catalog, roles, transaction};
+use crate::schema::layout::Layout;
+use crate::schema::record::open_source;
+use crate::schema::wrappers::{self, Wrapper};
+use crate::schema::{install, registry};
+use crate::storage::{Part, manifest, state};
+
+thread_local! {
+    /// The indexes that this transaction has built from rows that its own snapshot cannot see.
+    static AHEAD_OF_SNAPSHOT: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn after_transaction() {
+    AHEAD_OF_SNAPSHOT.take();
+}
+
+fn missing(storage: &str) -> Error {
+    let name = wrappers::index_name(storage);
+    pg::error(
+        Code::ERRCODE_UNDEFINED_OBJECT,
+        format!(
+            "the storage of index {name} is missing or altered; remove it with inlay_drop and create it again"
+        ),
+    )
+}
+
+fn denied(message: String) -> Error {
+    pg::error(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message)
+}
+
+pub fn require_owner(owner: Oid, object: impl FnOnce() -> String) -> Result<()> {
+    if roles::acts_as(owner) {
+        Ok(())
+    } else {
+        Err(denied(format!("must be owner of {}", object())))
+    }
+}
+
+/// An index's readers are those who may select its columns. With no table to ask, only its owner.
+pub fn check_reader(layout: &Layout) -> Result<()> {
+    match layout.source.as_ref().filter(|source| source.is_certain) {
+        Some(source) if roles::may_select(source.table.id, &source.numbers) => Ok(()),
+        Some(source) if layout.problem.is_none() => Err(denied(format!(
+            "permission denied for table {}; searching it needs SELECT on its key and indexed columns",
+            source.table.sql_name()
+        ))),
+        _ if roles::acts_as(layout.storage.owner) => Ok(()),
+        _ => layout.attached_source().map(drop),
+    }
+}
+
+pub fn read(storage: &str, mut snapshot: Rc<Snapshot>) -> Result<Rc<PostgresHost>> {
+    let mut is_renewed = false;
+    loop {
+        let layout =
+            registry::locked_layout(storage, Lock::AccessShare).ok_or_else(|| missing(storage))?;
+        check_reader(&layout)?;
+        if layout.storage.table(Part::Queue).is_some_and(|t| t.is_unlogged())
+            && transaction::is_on_standby()
+        {
+            let message =
+                "an index on an unlogged table cannot be read on a standby; search the primary";
+            return Err(pg::error(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message));
+        }
+        let stamp = snapshot.stamp();
+        match compare(&layout, &snapshot, stamp)? {
+            Age::Agrees => {
+                let is_secured = |source: &catalog::Table| roles::is_under_row_security(source.id);
+                let hides_rows = layout.members().first().is_some_and(is_secured);
+                return Ok(PostgresHost::new(
+                    layout,
+                    snapshot,
+                    Purpose::Read { stamp, hides_rows },
+                ));
+            }
+            Age::LayoutIsOlder => layout.is_stale.set(true),
+            // A plain SELECT that waited for the table's lock would take its snapshot afterwards.
+            Age::SnapshotIsOlder if !is_renewed => {
+                (snapshot, is_renewed) = (Snapshot::transaction(), true)
+            }
+            Age::SnapshotIsOlder => return Err(too_old(storage)),
+        }
+    }
+}
+
+enum Age {
+    Agrees,
+    /// Another transaction has committed a change, and word of it is still on its way.
+    LayoutIsOlder,
+    SnapshotIsOlder,
+}
+
+fn compare(layout: &Layout, snapshot: &Rc<Snapshot>, stamp: u128) -> Result<Age> {
+    if AHEAD_OF_SNAPSHOT.with_borrow(|ahead| ahead.contains(&layout.storage.name)) {
+        return Ok(Age::SnapshotIsOlder);
+    }
+    if layout.problem.is_some() || layout.agreed_stamp.get() == Some(stamp) {
+        return Ok(Age::Agrees);
+    }
+    let seen = pg::Arena::scratch(|| state::newest(&layout.storage, Rc::clone(snapshot)))?.version;
+    Ok(if seen < layout.state.oldest {
+        Age::SnapshotIsOlder
+    } else if seen > layout.state.version && !is_current(layout)? {
+        catalog::refresh();
+        Age::LayoutIsOlder
+    } else {
+        layout.agreed_stamp.set(Some(stamp));
+        Age::Agrees
+    })
+}
+
+fn is_current(layout: &Layout) -> Result<bool> {
+    Ok(state::newest(&layout.storage, Snapshot::moving())?.version == layout.state.version)
+}
+
+fn too_old(storage: &str) -> Error {
+    let name = wrappers::index_name(storage);
+    pg::error(
+        Code::ERRCODE_T_R_SERIALIZATION_FAILURE,
+        format!(
+            "index {name} has changed since this transaction took its snapshot; run it in a new transaction"
+        ),
+    )
+}
+
+/// Locks the table in `mode`, then takes the upkeep lock.
+fn lock_as_owner(storage: &str, mode: Lock) -> Result<Rc<Layout>> {
+    transaction::require_writable();
+    loop {
+        let owner = registry::layout(storage).ok_or_else(|| missing(storage))?.storage.owner;
+        require_owner(owner, || format!("index {}", wrappers::index_name(storage)))?;
+        let layout = registry::locked_layout(storage, mode).ok_or_else(|| missing(storage))?;
+        layout.storage.lock();
+        if !layout.is_stale.get() && layout.storage.owner == owner {
+            transaction::next_command();
+            return Ok(layout);
+        }
+    }
+}
+
+pub fn maintain(storage: &str) -> Result<Rc<PostgresHost>> {
+    let layout = lock_as_owner(storage, Lock::AccessShare)?;
+    let snapshot = Snapshot::transaction();
+    if transaction::is_repeatable()
+        && !(matches!(compare(&layout, &snapshot, snapshot.stamp())?, Age::Agrees)
+            && sees_newest_manifest(&layout, &snapshot)?)
+    {
+        return Err(too_old(storage));
+    }
+    Ok(PostgresHost::new(layout, snapshot, Purpose::Maintain))
+}
+
+fn sees_newest_manifest(layout: &Layout, snapshot: &Rc<Snapshot>) -> Result<bool> {
+    let version = |snapshot| manifest::version(&layout.storage, snapshot);
+    Ok(version(Rc::clone(snapshot))? == version(Snapshot::latest())?)
+}
+
+pub fn rebuild(wrapper: &Wrapper) -> Result<Rc<PostgresHost>> {
+    let layout = lock_as_owner(&wrapper.storage, Lock::ShareRowExclusive)?;
+    install::mend(&layout, wrapper)?;
+    build(&wrapper.storage)
+}
+
+/// Opens an index whose objects are in place, to fill it with every committed row.
+pub fn build(storage: &str) -> Result<Rc<PostgresHost>> {
+    let layout = lock_as_owner(storage, Lock::ShareRowExclusive)?;
+    let source = layout
+        .attached_source()
+        .map_err(|_| install::cannot_mend(layout.problem.as_deref().unwrap_or_default()))?;
+    let snapshot = Snapshot::latest();
+    if transaction::is_repeatable() {
+        let own = Snapshot::transaction();
+        let mut agrees = sees_newest_manifest(&layout, &own)?;
+        for leaf in &source.leaves {
+            agrees =
+                agrees && pg::sees_same_rows(&open_source(leaf.id)?, Rc::clone(&own), &snapshot)?;
+        }
+        if !agrees {
+            AHEAD_OF_SNAPSHOT.with_borrow_mut(|ahead| ahead.push(storage.to_owned()));
+        }
+    }
+    Ok(PostgresHost::new(layout, snapshot, Purpose::Maintain))
+}

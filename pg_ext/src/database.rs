@@ -1,0 +1,177 @@
+//! The database's indexes, by name.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use inlay_core::definition::{self, Definition, NameCase};
+use inlay_core::host::{Access, Database};
+use inlay_core::{Error, OpenIndex, Result};
+
+use crate::access;
+use crate::pg::catalog::{self, Function, Table, UniqueIndex};
+use crate::pg::{self, Code, Codec, Lock, Snapshot, roles, sql, transaction};
+use crate::schema::layout::Layout;
+use crate::schema::names::Name;
+use crate::schema::wrappers::{self, Wrapper};
+use crate::schema::{install, registry};
+use crate::storage::Storage;
+
+/// The database as one call of a function in one query sees it.
+#[derive(Default)]
+pub struct PostgresDatabase {
+    /// The index last opened for reading, so that a function called on every row opens it once.
+    last_read: RefCell<Option<(String, Rc<Layout>, OpenIndex)>>,
+}
+
+impl PostgresDatabase {
+    fn wrapper(&self, name: &str) -> Result<Rc<Wrapper>> {
+        match Wrapper::named(name)? {
+            Some(wrapper) => Ok(wrapper),
+            None => Err(Error::no_index(name, self.index_names()?)),
+        }
+    }
+
+    fn read(&self, name: &str) -> Result<OpenIndex> {
+        if let Some((last_name, layout, index)) = &*self.last_read.borrow()
+            && last_name == name
+            && !layout.is_stale.get()
+        {
+            return Ok(index.clone());
+        }
+        let host = access::read(&self.wrapper(name)?.storage, Snapshot::active())?;
+        let index = host.open()?;
+        self.last_read.replace(Some((name.to_owned(), Rc::clone(&host.layout), index.clone())));
+        Ok(index)
+    }
+}
+
+impl Database for PostgresDatabase {
+    fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
+        match access {
+            Access::Read => self.read(name),
+            Access::Maintain => access::maintain(&self.wrapper(name)?.storage)?.open(),
+            Access::Rebuild => access::rebuild(&*self.wrapper(name)?)?.open(),
+        }
+    }
+
+    fn index_names(&self) -> Result<Vec<String>> {
+        let may_read = |wrapper: &&Rc<Wrapper>| {
+            roles::may_use_schema(wrapper.function.schema)
+                && registry::layout(&wrapper.storage)
+                    .is_some_and(|layout| access::check_reader(&layout).is_ok())
+        };
+        let mut names: Vec<String> =
+            wrappers::all().iter().filter(may_read).map(|w| w.index_name()).collect();
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+
+    fn describe(&self, source: &str) -> Result<definition::Table> {
+        let table = lock_table(source)?;
+        install::check_table(&table)?;
+        let (columns, indexes) = (table.columns(), table.unique_indexes());
+        let name = |number: &i16| {
+            Some(columns.iter().find(|column| column.number == *number)?.name.clone())
+        };
+        let describe = |column: &catalog::Column| definition::Column {
+            name: column.name.clone(),
+            column_type: Codec::new(column.type_id).column_type(),
+        };
+        Ok(definition::Table {
+            name: table.sql_name(),
+            columns: columns.iter().map(describe).collect(),
+            unique_keys: indexes
+                .iter()
+                .map(|index| index.columns.iter().filter_map(name).collect())
+                .collect(),
+            has_default_key: indexes.first().is_some_and(|index: &UniqueIndex| index.is_primary),
+            name_case: NameCase::FoldedUnlessQuoted,
+        })
+    }
+
+    fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex> {
+        let table = lock_table(&definition.source)?;
+        let (schema, name) = Name::parse(name)?.place()?;
+        let quoted = sql::identifier(&name);
+        if catalog::is_temporary_schema(schema) {
+            return Err(Error::Invalid(format!(
+                "index {quoted} cannot be temporary; name another schema"
+            )));
+        }
+        match Wrapper::at(schema, &name) {
+            Some(old) if has_lost_its_table(&old.storage) => install::remove(&old.storage),
+            Some(_) => {
+                return Err(taken(format!(
+                    "index {quoted} already exists; remove it with inlay_drop, or"
+                )));
+            }
+            None => {}
+        }
+        if [&*catalog::schema_name(schema), "pg_catalog"]
+            .iter()
+            .any(|schema| Function::exists(schema, &name))
+        {
+            return Err(taken(format!("a function named {quoted} already exists;")));
+        }
+        access::build(&install::create(schema, &name, &table, definition)?)?.open()
+    }
+
+    fn drop_index(&self, name: &str) -> Result<()> {
+        transaction::require_writable();
+        let wrapper = self.wrapper(name)?;
+        let owner =
+            Storage::find(&wrapper.storage).map_or(wrapper.function.owner, |storage| storage.owner);
+        access::require_owner(owner, || format!("index {}", wrapper.index_name()))?;
+        install::remove(&wrapper.storage);
+        Ok(())
+    }
+}
+
+fn taken(problem: String) -> Error {
+    pg::error(Code::ERRCODE_DUPLICATE_OBJECT, format!("{problem} choose another name"))
+}
+
+/// An index of the caller's that was emptied when its table was dropped gives way to a new one.
+fn has_lost_its_table(storage: &str) -> bool {
+    registry::layout(storage).is_some_and(|layout| {
+        roles::acts_as(layout.storage.owner)
+            && layout.state.detached.is_some()
+            && layout.source.as_ref().is_none_or(|source| !source.is_certain)
+            && layout.storage.is_blank()
+    })
+}
+
+/// Finds a table of the caller's, and locks out its writers and its partitions'.
+fn lock_table(name: &str) -> Result<Table> {
+    transaction::require_writable();
+    if !pg::is_utf8_database() {
+        let message = "Inlay needs a database whose encoding is UTF8; convert this one with a dump and a restore";
+        return Err(pg::error(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message));
+    }
+    let mut locked = Vec::new();
+    loop {
+        let table = Name::parse(name)?.find(Table::named)?.ok_or_else(|| no_table(name))?;
+        access::require_owner(table.owner, || format!("table {}", table.sql_name()))?;
+        let members: Vec<_> = table.with_descendants().iter().map(|member| member.id).collect();
+        // While we waited, the name may have passed to another table.
+        if members == locked {
+            return Ok(table);
+        }
+        members.iter().for_each(|&member| pg::lock(member, Lock::ShareRowExclusive));
+        locked = members;
+    }
+}
+
+fn no_table(name: &str) -> Error {
+    let query = "SELECT relname FROM pg_catalog.pg_class
+                 WHERE relkind OPERATOR(pg_catalog.=) ANY ('{r,p}') AND pg_catalog.pg_table_is_visible(oid)
+                     AND oid OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid";
+    let mut names = Vec::new();
+    let listed = sql::each_row(query, &Snapshot::latest(), |row| {
+        names.extend(row.get(1).and_then(pg::Scalar::as_string));
+        Ok(())
+    });
+    let message = Error::unknown("table", name, names).to_string();
+    listed.err().unwrap_or_else(|| pg::error(Code::ERRCODE_UNDEFINED_TABLE, message))
+}

@@ -1,0 +1,178 @@
+//! One index under one snapshot, as the core sees it.
+//!
+//! It holds none of the server's resources between calls, so it can be dropped at any time.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use inlay_core::host::{Change, Chunks, Entry, EntryId, Host, Queue, RowVisitor, Scope, Source};
+use inlay_core::{Key, OpenIndex, Result};
+
+use crate::pg::catalog::Table;
+use crate::pg::{self, Arena, Snapshot, transaction};
+use crate::schema::layout::Layout;
+use crate::schema::{names, wrappers};
+use crate::source;
+use crate::storage::{Storage, manifest, queue};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Read {
+        stamp: u128,
+        hides_rows: bool,
+    },
+    /// At commit, without the upkeep lock so far.
+    Upkeep,
+    /// With the upkeep lock.
+    Maintain,
+}
+
+pub struct PostgresHost {
+    pub layout: Rc<Layout>,
+    snapshot: RefCell<Rc<Snapshot>>,
+    purpose: Cell<Purpose>,
+    /// Whether `snapshot` has yet to see some of this host's writes.
+    has_written: Cell<bool>,
+    is_settled: bool,
+}
+
+impl PostgresHost {
+    pub fn new(layout: Rc<Layout>, snapshot: Rc<Snapshot>, purpose: Purpose) -> Rc<Self> {
+        let is_settled = purpose == Purpose::Upkeep
+            || transaction::id_if_assigned().is_none()
+            || !layout.members().iter().any(|table| transaction::has_pending_triggers(table.id));
+        let (snapshot, purpose) = (RefCell::new(snapshot), Cell::new(purpose));
+        Rc::new(Self { layout, snapshot, purpose, has_written: Cell::new(false), is_settled })
+    }
+
+    pub fn open(self: &Rc<Self>) -> Result<OpenIndex> {
+        Ok(OpenIndex::new(self.layout.index.clone()?, Rc::clone(self) as Rc<dyn Host>))
+    }
+
+    pub fn snapshot(&self) -> Rc<Snapshot> {
+        if self.has_written.replace(false) {
+            let renewed = self.snapshot.borrow().with_own_writes();
+            self.snapshot.replace(renewed);
+        }
+        self.snapshot.borrow().clone()
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&Storage, Rc<Snapshot>) -> T) -> T {
+        Arena::scratch(|| work(&self.layout.storage, self.snapshot()))
+    }
+
+    fn write(&self, work: impl FnOnce(&Storage) -> Result<()>) -> Result<()> {
+        assert!(!matches!(self.purpose.get(), Purpose::Read { .. }), "a reader never writes");
+        let outcome = Arena::scratch(|| work(&self.layout.storage));
+        self.has_written.set(true);
+        outcome
+    }
+}
+
+impl Host for PostgresHost {
+    fn name(&self) -> String {
+        wrappers::index_name(&self.layout.storage.name)
+    }
+
+    fn source_name(&self) -> String {
+        let Some(Table { schema, name, .. }) = self.layout.members().first() else {
+            return self.layout.source_name();
+        };
+        names::shortest(*schema, name, |schema| Table::named(schema, name).is_some())
+    }
+
+    fn check_attached(&self) -> Result<()> {
+        self.layout.attached_source().map(drop)
+    }
+
+    fn stamp(&self) -> Option<u128> {
+        let Purpose::Read { stamp, .. } = self.purpose.get() else { return None };
+        // What ignores snapshots, such as TRUNCATE, makes a new layout.
+        self.is_settled.then_some(stamp ^ u128::from(self.layout.serial))
+    }
+
+    fn manifest(&self) -> Result<Option<Vec<u8>>> {
+        self.read(manifest::bytes)
+    }
+
+    fn publish(&self, bytes: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
+        assert_eq!(self.purpose.get(), Purpose::Maintain, "publishing needs the upkeep lock");
+        self.write(|storage| {
+            manifest::replace(storage, self.snapshot(), bytes, drained)?;
+            queue::remove(storage, self.snapshot(), consumed)
+        })
+    }
+
+    fn try_lock(&self) -> Result<bool> {
+        // The last holder may have attached a partition that this layout does not have.
+        if self.purpose.get() == Purpose::Upkeep
+            && self.layout.storage.try_lock()
+            && !self.layout.is_stale.get()
+        {
+            transaction::next_command();
+            self.snapshot.replace(Snapshot::latest());
+            self.purpose.set(Purpose::Maintain);
+        }
+        Ok(self.purpose.get() == Purpose::Maintain)
+    }
+
+    fn check_interrupt(&self) -> Result<()> {
+        pg::check_interrupt();
+        Ok(())
+    }
+}
+
+impl Chunks for PostgresHost {
+    fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool> {
+        self.read(|storage, snapshot| storage.read_chunk(snapshot, id, into))
+    }
+
+    fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()> {
+        self.write(|storage| storage.write_chunk(id, bytes))
+    }
+
+    fn delete_chunks(&self, ids: Range<i64>) -> Result<()> {
+        self.write(|storage| storage.delete_chunks(self.snapshot(), ids))
+    }
+}
+
+impl Queue for PostgresHost {
+    fn entries(&self, scope: Scope, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>> {
+        self.read(|storage, snapshot| queue::entries(storage, snapshot, scope, after, limit))
+    }
+
+    fn enqueue(&self, keys: &[Key]) -> Result<()> {
+        let change = |key: &Key| Change::Key { key: key.clone(), bytes: 0 };
+        keys.iter().try_for_each(|key| self.write(|storage| queue::push(storage, &change(key))))
+    }
+
+    fn hand_over(&self, batch: &[u8], consumed: &[EntryId]) -> Result<()> {
+        self.write(|storage| {
+            queue::remove(storage, self.snapshot(), consumed)?;
+            queue::push(storage, &Change::Batch(batch.to_vec()))
+        })
+    }
+}
+
+impl Source for PostgresHost {
+    fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
+        self.read(|_, snapshot| source::scan(&self.layout, &snapshot, visit))
+    }
+
+    fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
+        self.read(|_, snapshot| source::fetch(&self.layout, snapshot, keys, visit))
+    }
+
+    fn hides_rows(&self) -> bool {
+        matches!(self.purpose.get(), Purpose::Read { hides_rows: true, .. })
+    }
+
+    fn visible_keys(&self, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
+        self.read(|_, snapshot| source::visible_keys(&self.layout, &snapshot, visit))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+}

@@ -1,0 +1,151 @@
+//! What an event trigger learns of a DDL command.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use inlay_core::Result;
+use pgrx::pg_sys::{self, AlterTableType as Alter, NodeTag};
+
+use super::call::Call;
+use super::catalog::Table;
+use super::{Oid, items, node_as, owned_string};
+
+pub enum Moment {
+    Start,
+    /// The rows of this table are about to be written anew.
+    Rewrite(Oid),
+    End,
+}
+
+/// The commands that can change what an index covers, with their names resolved as of now.
+pub enum Command {
+    AlterTable(Table, Vec<Step>),
+    RenameColumn { table: Table, before: String, now: String },
+    CreatePartition(Table),
+    DropTables(Vec<Table>),
+    RenameEnumLabel(Oid),
+}
+
+pub enum Step {
+    ChangeOwner(Oid),
+    /// Any change to when triggers fire, but to `ALWAYS`.
+    WeakenTriggers,
+    ChangeType(String),
+    /// A new expression for a generated column.
+    #[cfg_attr(any(feature = "pg15", feature = "pg16"), expect(dead_code))]
+    ChangeExpression(String),
+    /// `SET LOGGED` or `SET UNLOGGED`.
+    ChangeLogging,
+    Attach(Table),
+    Detach(Table),
+}
+
+impl Call {
+    pub fn command(&self) -> Result<(Moment, Option<Command>)> {
+        let event = self.event()?;
+        // SAFETY: the server passes the event's name and the command's tree. The function called
+        // takes no argument, and is meant for this event.
+        unsafe {
+            let moment = match CStr::from_ptr(event.event).to_bytes() {
+                b"ddl_command_start" => Moment::Start,
+                b"table_rewrite" => {
+                    let function = pg_sys::F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID;
+                    let table = pg_sys::OidFunctionCall0Coll(function, Oid::INVALID);
+                    Moment::Rewrite(Oid::from_u32(table.value() as u32))
+                }
+                _ => Moment::End,
+            };
+            Ok((moment, command(event.parsetree)))
+        }
+    }
+}
+
+/// # Safety
+/// `tree` is a raw utility statement.
+unsafe fn command(tree: *mut pg_sys::Node) -> Option<Command> {
+    // SAFETY: the caller's promise; each cast follows the tag.
+    unsafe {
+        Some(match (*tree).type_ {
+            NodeTag::T_AlterTableStmt => {
+                let alter = &*tree.cast::<pg_sys::AlterTableStmt>();
+                let table = table(alter.relation)?;
+                Command::AlterTable(
+                    table,
+                    items(alter.cmds).into_iter().filter_map(|s| step(&*s)).collect(),
+                )
+            }
+            NodeTag::T_RenameStmt => {
+                let rename = Some(&*tree.cast::<pg_sys::RenameStmt>())
+                    .filter(|rename| rename.renameType == pg_sys::ObjectType::OBJECT_COLUMN)?;
+                Command::RenameColumn {
+                    table: table(rename.relation)?,
+                    before: owned_string(rename.subname)?,
+                    now: owned_string(rename.newname)?,
+                }
+            }
+            NodeTag::T_CreateStmt => {
+                let create = &*tree.cast::<pg_sys::CreateStmt>();
+                create.partbound.as_ref()?;
+                Command::CreatePartition(table(create.relation)?)
+            }
+            NodeTag::T_DropStmt => {
+                let drop = Some(&*tree.cast::<pg_sys::DropStmt>())
+                    .filter(|drop| drop.removeType == pg_sys::ObjectType::OBJECT_TABLE)?;
+                let names = items::<pg_sys::List>(drop.objects).into_iter();
+                Command::DropTables(
+                    names
+                        .filter_map(|name| table(pg_sys::makeRangeVarFromNameList(name)))
+                        .collect(),
+                )
+            }
+            NodeTag::T_AlterEnumStmt => {
+                let alter = &*tree.cast::<pg_sys::AlterEnumStmt>();
+                alter.oldVal.as_ref()?;
+                let name = pg_sys::makeTypeNameFromNameList(alter.typeName);
+                Command::RenameEnumLabel(pg_sys::typenameTypeId(null_mut(), name))
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// # Safety
+/// `step` is part of a raw `ALTER TABLE`.
+unsafe fn step(step: &pg_sys::AlterTableCmd) -> Option<Step> {
+    // SAFETY: the caller's promise; each kind of step has the parts that its arm reads.
+    unsafe {
+        let partition =
+            || table(node_as::<pg_sys::PartitionCmd>(step.def, NodeTag::T_PartitionCmd)?.name);
+        Some(match step.subtype {
+            Alter::AT_ChangeOwner => {
+                Step::ChangeOwner(pg_sys::get_rolespec_oid(step.newowner, false))
+            }
+            Alter::AT_EnableTrig
+            | Alter::AT_EnableReplicaTrig
+            | Alter::AT_EnableTrigAll
+            | Alter::AT_EnableTrigUser
+            | Alter::AT_DisableTrig
+            | Alter::AT_DisableTrigAll
+            | Alter::AT_DisableTrigUser => Step::WeakenTriggers,
+            Alter::AT_AlterColumnType => Step::ChangeType(owned_string(step.name)?),
+            #[cfg(any(feature = "pg17", feature = "pg18"))]
+            Alter::AT_SetExpression => Step::ChangeExpression(owned_string(step.name)?),
+            Alter::AT_SetLogged | Alter::AT_SetUnLogged => Step::ChangeLogging,
+            Alter::AT_AttachPartition => Step::Attach(partition()?),
+            Alter::AT_DetachPartition | Alter::AT_DetachPartitionFinalize => {
+                Step::Detach(partition()?)
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// # Safety
+/// `name` is null or valid.
+unsafe fn table(name: *const pg_sys::RangeVar) -> Option<Table> {
+    let (lock, flags) = (pg_sys::NoLock as i32, pg_sys::RVROption::RVR_MISSING_OK);
+    // SAFETY: the caller's promise.
+    Table::get(unsafe {
+        pg_sys::RangeVarGetRelidExtended(name.as_ref()?, lock, flags, None, null_mut())
+    })
+}

@@ -1,0 +1,105 @@
+//! The current transaction, and subtransactions that catch errors.
+
+use std::panic::AssertUnwindSafe;
+
+use inlay_core::{Error, Result};
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::{PgTryBuilder, pg_sys};
+
+use super::Oid;
+
+/// The id of the top-level transaction, which gets one if it has none.
+pub fn id() -> u64 {
+    // SAFETY: raises an error where no id can be assigned.
+    unsafe { pg_sys::GetTopFullTransactionId() }.value
+}
+
+/// `None` until the transaction first writes.
+pub fn id_if_assigned() -> Option<u64> {
+    // SAFETY: reads the transaction's state.
+    Some(unsafe { pg_sys::GetTopFullTransactionIdIfAny() }.value).filter(|&id| id != 0)
+}
+
+/// Grows with each subtransaction that starts.
+pub fn savepoint() -> u32 {
+    // SAFETY: reads the transaction's state.
+    unsafe { pg_sys::GetCurrentSubTransactionId() }
+}
+
+/// Makes the transaction's writes so far visible to the snapshots that it takes from now on.
+pub fn next_command() {
+    // SAFETY: valid anywhere in a transaction.
+    unsafe { pg_sys::CommandCounterIncrement() };
+}
+
+fn isolation() -> u32 {
+    // SAFETY: only this thread writes the variable.
+    unsafe { pg_sys::XactIsoLevel as u32 }
+}
+
+/// Whether all statements share one snapshot.
+pub fn is_repeatable() -> bool {
+    isolation() >= pg_sys::XACT_REPEATABLE_READ
+}
+
+pub(super) fn is_serializable() -> bool {
+    isolation() == pg_sys::XACT_SERIALIZABLE
+}
+
+pub fn is_on_standby() -> bool {
+    // SAFETY: reads shared state.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+/// Raises an error in a read-only transaction, as all are on a standby.
+pub fn require_writable() {
+    // SAFETY: the text is static.
+    unsafe { pg_sys::PreventCommandIfReadOnly(c"a change to an Inlay index".as_ptr()) };
+}
+
+/// Whether rows of the table have changed whose `AFTER` triggers have yet to finish.
+pub fn has_pending_triggers(table: Oid) -> bool {
+    // SAFETY: reads the transaction's list of events.
+    unsafe { pg_sys::AfterTriggerPendingOnRel(table) }
+}
+
+/// Tells this database from any other, and from a restored dump of itself in another cluster.
+pub fn database_identity() -> (u64, u32) {
+    // SAFETY: both are fixed when the connection starts.
+    unsafe { (pg_sys::GetSystemIdentifier(), pg_sys::MyDatabaseId.into()) }
+}
+
+/// Runs `work` in a subtransaction. If it fails, in Rust or in the server, all that it did is
+/// rolled back and the transaction goes on.
+pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: this is the sequence that PL/pgSQL uses for a block with an exception handler.
+    unsafe {
+        let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = context;
+        let outcome = PgTryBuilder::new(AssertUnwindSafe(work))
+            .catch_others(|caught| {
+                let (CaughtError::PostgresError(report)
+                | CaughtError::ErrorReport(report)
+                | CaughtError::RustPanic { ereport: report, .. }) = caught;
+                Err(super::error(report.sql_error_code(), report.message()))
+            })
+            .execute();
+        pg_sys::CurrentMemoryContext = context;
+        if outcome.is_ok() {
+            pg_sys::ReleaseCurrentSubTransaction();
+        } else {
+            pg_sys::RollbackAndReleaseCurrentSubTransaction();
+        }
+        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, owner);
+        outcome
+    }
+}
+
+/// Whether an error comes from the server's state (a cancel, a lock, a full disk) rather than
+/// from the values at hand, so that the same work may succeed later.
+pub fn is_transient(error: &Error) -> bool {
+    let Error::Host { code, .. } = error else { return false };
+    let class = [0, 6].map(|shift| b'0' + (code >> shift & 0x3F) as u8);
+    [b"40", b"53", b"55", b"57", b"58"].contains(&&class)
+}

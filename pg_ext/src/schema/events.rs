@@ -1,0 +1,355 @@
+//! Follows DDL that changes rows or names without firing a row trigger.
+//!
+//! Where it is natural the index adapts. Otherwise it is marked as detached for good, since a
+//! later command could put the table's definition back and hide that rows have changed.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use inlay_core::Result;
+use pgrx::pg_sys::Datum;
+
+use super::layout::{Layout, Leaf};
+use super::record::Record;
+use super::wrappers::{self, Wrapper};
+use super::{install, registry, triggers};
+use crate::changes;
+use crate::pg::call::Call;
+use crate::pg::catalog::{self, Table, Trigger};
+use crate::pg::command::{Command, Moment, Step};
+use crate::pg::sql::identifier;
+use crate::pg::{self, Lock, Oid, roles, transaction};
+use crate::storage::state::{self, Event};
+use crate::storage::{Part, SCHEMA};
+
+/// What was seen in the middle of a command, to be acted on at its end.
+#[derive(PartialEq)]
+enum Seen {
+    /// The keys of this partition are queued, so dropping it is no loss.
+    Requeued(Oid),
+    TriggerDropped {
+        table: Oid,
+        table_name: String,
+        source: Oid,
+        source_name: String,
+    },
+    Detached(String),
+    Rewritten,
+    WrapperDropped,
+}
+
+thread_local! {
+    /// Each with its savepoint and its index's storage.
+    static SEEN: RefCell<Vec<(u32, String, Seen)>> = const { RefCell::new(Vec::new()) };
+    static IS_OWN_DDL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs Inlay's own DDL, which needs no following.
+pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_OWN_DDL.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_OWN_DDL.replace(true));
+    work()
+}
+
+pub fn forget_since(savepoint: u32) {
+    SEEN.with_borrow_mut(|seen| seen.retain(|(since, ..)| *since < savepoint));
+}
+
+fn has_seen(storage: &str, what: &Seen) -> bool {
+    SEEN.with_borrow(|seen| seen.iter().any(|(_, other, seen)| other == storage && seen == what))
+}
+
+fn remember(storage: &str, what: Seen) {
+    let savepoint = transaction::savepoint();
+    if !has_seen(storage, &what) {
+        SEEN.with_borrow_mut(|seen| seen.push((savepoint, storage.to_owned(), what)));
+    }
+}
+
+/// The indexes that cover any of these tables.
+fn indexes_on(tables: &[Table]) -> Vec<Rc<Layout>> {
+    let mut layouts: Vec<Rc<Layout>> = Vec::new();
+    for trigger in tables.iter().flat_map(triggers::all_on) {
+        if layouts.iter().all(|layout| layout.storage.name != trigger.argument) {
+            layouts.extend(
+                registry::layout(&trigger.argument).filter(|layout| layout.covers(trigger.table)),
+            );
+        }
+    }
+    layouts
+}
+
+fn reads_column(layout: &Layout, name: &str) -> bool {
+    layout.record.columns.iter().any(|column| column.name == name)
+}
+
+fn detach(layout: &Layout, reason: &str) -> Result<()> {
+    state::note(&layout.storage, Event::Detached(reason), Some(&layout.source_name()))
+}
+
+/// The function of every event trigger.
+pub fn follow(call: Call) -> Result<Datum> {
+    if !IS_OWN_DDL.get() {
+        let (moment, command) = call.command()?;
+        unobserved(|| match (moment, command) {
+            (Moment::Start, Some(command)) => at_start(&command),
+            (Moment::Start, None) => Ok(()),
+            (Moment::Rewrite(table), command) => {
+                at_rewrite(table, command.as_ref());
+                Ok(())
+            }
+            (Moment::End, command) => {
+                SEEN.take().iter().try_for_each(|(_, storage, seen)| act_on(storage, seen))?;
+                command.as_ref().map_or(Ok(()), at_end)
+            }
+        })?;
+    }
+    Ok(Datum::null())
+}
+
+/// The server has yet to check privileges, so nothing is locked but for the table's owner.
+fn at_start(command: &Command) -> Result<()> {
+    match command {
+        Command::AlterTable(table, steps) if roles::acts_as(table.owner) => {
+            let new_owner =
+                |step: &Step| if let Step::ChangeOwner(owner) = step { Some(*owner) } else { None };
+            steps
+                .iter()
+                .rev()
+                .find_map(new_owner)
+                .map_or(Ok(()), |owner| change_owner(table, owner))
+        }
+        Command::DropTables(tables) => tables
+            .iter()
+            .filter(|table| roles::acts_as(table.owner))
+            .try_for_each(|table| drop_partition(table, tables)),
+        _ => Ok(()),
+    }
+}
+
+fn change_owner(table: &Table, owner: Oid) -> Result<()> {
+    if owner == table.owner {
+        return Ok(());
+    }
+    if Some(table.schema) == catalog::schema(SCHEMA) {
+        let storages =
+            Part::ALL.into_iter().filter_map(|part| table.name.strip_suffix(part.suffix()));
+        let is_live = |layout: &Rc<Layout>| layout.problem.is_none() && layout.depends_on(table.id);
+        let mut layouts = storages.filter_map(registry::layout).filter(is_live);
+        return layouts
+            .try_for_each(|layout| detach(&layout, "its storage was given another owner"));
+    }
+    pg::lock(table.id, Lock::AccessExclusive);
+    for layout in indexes_on(std::slice::from_ref(table)) {
+        if layout.members()[0].id == table.id {
+            install::change_owner(&layout.storage, owner);
+        }
+    }
+    Ok(())
+}
+
+/// Queues the keys of a partition that is dropped without its index's table.
+fn drop_partition(table: &Table, all_dropped: &[Table]) -> Result<()> {
+    for layout in indexes_on(std::slice::from_ref(table)) {
+        let source = &layout.members()[0];
+        let takes_source =
+            |dropped: &Table| dropped.with_descendants().iter().any(|t| t.id == source.id);
+        if all_dropped.iter().any(takes_source) {
+            continue;
+        }
+        pg::lock(source.id, Lock::AccessExclusive);
+        let tables = table.with_descendants();
+        tables.iter().for_each(|table| pg::lock(table.id, Lock::AccessExclusive));
+        changes::requeue(&layout, &Leaf::all(&tables, &layout.record))?;
+        tables.iter().for_each(|table| remember(&layout.storage.name, Seen::Requeued(table.id)));
+    }
+    Ok(())
+}
+
+fn at_rewrite(table: Oid, command: Option<&Command>) {
+    let steps = if let Some(Command::AlterTable(_, steps)) = command { &steps[..] } else { &[] };
+    for layout in indexes_on(Table::get(table).as_slice()) {
+        remember(&layout.storage.name, Seen::Rewritten);
+        for step in steps {
+            let reason = match step {
+                Step::ChangeType(name) if reads_column(&layout, name) => {
+                    format!("column {} has changed its type", identifier(name))
+                }
+                Step::ChangeLogging => "its table has changed between logged and unlogged".into(),
+                _ => continue,
+            };
+            remember(&layout.storage.name, Seen::Detached(reason));
+        }
+    }
+}
+
+/// Sees every drop, those of a cascade too, while the object is still there.
+pub fn before_drop(class: Oid, id: Oid, column: i16) {
+    if IS_OWN_DDL.get() {
+        return;
+    }
+    match class {
+        catalog::TRIGGERS => {
+            Trigger::get(id)
+                .filter(triggers::is_ours)
+                .inspect(|trigger| _ = before_trigger_drop(trigger));
+        }
+        catalog::FUNCTIONS => {
+            Wrapper::get(id).inspect(|wrapper| remember(&wrapper.storage, Seen::WrapperDropped));
+        }
+        catalog::TABLES if column > 0 => {
+            let Some(table) = Table::get(id) else { return };
+            let Some(column) = table.columns().into_iter().find(|c| c.number == column) else {
+                return;
+            };
+            for layout in
+                indexes_on(&[table]).iter().filter(|layout| reads_column(layout, &column.name))
+            {
+                let reason = format!("column {} was dropped", identifier(&column.name));
+                remember(&layout.storage.name, Seen::Detached(reason));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn before_trigger_drop(trigger: &Trigger) -> Option<()> {
+    let (storage, table) = (&trigger.argument, trigger.table);
+    let layout =
+        registry::layout(storage).filter(|_| !has_seen(storage, &Seen::Requeued(table)))?;
+    let table_name = layout.members().iter().find(|member| member.id == table)?.sql_name();
+    let (source, source_name) = (layout.members()[0].id, layout.source_name());
+    remember(storage, Seen::TriggerDropped { table, table_name, source, source_name });
+    Some(())
+}
+
+fn act_on(storage: &str, seen: &Seen) -> Result<()> {
+    if *seen == Seen::WrapperDropped && wrappers::of(storage).is_empty() {
+        install::remove(storage);
+    }
+    let Some(layout) = registry::layout(storage) else { return Ok(()) };
+    match seen {
+        Seen::Detached(reason) => detach(&layout, reason),
+        Seen::Rewritten => state::note(&layout.storage, Event::RowsMoved, None),
+        Seen::TriggerDropped { table, table_name, source, source_name } => {
+            let reason = if Table::get(*source).is_none() {
+                // The definition stays for a migration that rebuilds the table; the words do not.
+                if !layout.storage.is_blank() {
+                    layout.storage.truncate();
+                }
+                format!("table {source_name} was dropped")
+            } else if Table::get(*table).is_none() {
+                format!("partition {table_name} was dropped")
+            } else if layout.problem.is_some() {
+                format!("a trigger on {table_name} was dropped")
+            } else {
+                return Ok(());
+            };
+            if layout.state.detached.as_ref() == Some(&reason) {
+                return Ok(());
+            }
+            state::note(&layout.storage, Event::Detached(&reason), Some(source_name))
+        }
+        Seen::Requeued(_) | Seen::WrapperDropped => Ok(()),
+    }
+}
+
+fn at_end(command: &Command) -> Result<()> {
+    match command {
+        Command::AlterTable(table, steps) => {
+            steps.iter().try_for_each(|step| after_step(table, step))
+        }
+        Command::RenameColumn { table, before, now } => indexes_on(&table.with_descendants())
+            .iter()
+            .filter(|layout| reads_column(layout, before))
+            .try_for_each(|layout| rename_column(layout, before, now)),
+        Command::CreatePartition(table) => {
+            let tables = std::slice::from_ref(table);
+            indexes_on(tables)
+                .iter()
+                .for_each(|layout| triggers::install_for_truncate(tables, &layout.storage.name));
+            Ok(())
+        }
+        Command::RenameEnumLabel(type_id) => {
+            for layout in
+                wrappers::all().iter().filter_map(|wrapper| registry::layout(&wrapper.storage))
+            {
+                let mut codecs = layout.source.iter().flat_map(|source| &source.codecs).flatten();
+                if codecs.any(|codec| codec.innermost_type() == *type_id) {
+                    detach(&layout, "a label of an enum that it holds was renamed")?;
+                }
+            }
+            Ok(())
+        }
+        Command::DropTables(_) => Ok(()),
+    }
+}
+
+fn after_step(table: &Table, step: &Step) -> Result<()> {
+    match step {
+        Step::WeakenTriggers => {
+            let tables = table.with_descendants();
+            for trigger in
+                tables.iter().flat_map(triggers::all_on).filter(|trigger| !trigger.always_fires)
+            {
+                let is_newly_broken = |layout: &Rc<Layout>| {
+                    let is_its_trigger =
+                        layout.covers(trigger.table) || layout.storage.owner == table.owner;
+                    is_its_trigger && layout.problem.is_some() && layout.state.detached.is_none()
+                };
+                if let Some(layout) = registry::layout(&trigger.argument).filter(is_newly_broken) {
+                    detach(
+                        &layout,
+                        &format!("trigger {} was disabled", identifier(&trigger.name)),
+                    )?;
+                }
+            }
+        }
+        Step::ChangeExpression(name) => {
+            for layout in indexes_on(&table.with_descendants())
+                .iter()
+                .filter(|layout| reads_column(layout, name))
+            {
+                detach(layout, &format!("column {} has a new expression", identifier(name)))?;
+            }
+        }
+        Step::Attach(partition) => {
+            let tables = partition.with_descendants();
+            for layout in indexes_on(std::slice::from_ref(table)) {
+                triggers::install_for_truncate(&tables, &layout.storage.name);
+                changes::requeue(&layout, &Leaf::all(&tables, &layout.record))?;
+            }
+        }
+        Step::Detach(partition) => {
+            let tables = partition.with_descendants();
+            for layout in indexes_on(std::slice::from_ref(table)) {
+                triggers::remove(
+                    tables.iter().flat_map(|table| triggers::on(table, &layout.storage.name)),
+                );
+                changes::requeue(&layout, &Leaf::all(&tables, &layout.record))?;
+            }
+        }
+        Step::ChangeOwner(_) | Step::ChangeType(_) | Step::ChangeLogging => {}
+    }
+    Ok(())
+}
+
+fn rename_column(layout: &Layout, before: &str, now: &str) -> Result<()> {
+    let (table, old) = (&layout.members()[0], &layout.record);
+    let derive = || Record::derive(table, old.definition.clone(), &old.text(), Some((now, before)));
+    let fingerprints =
+        |record: &Record| record.columns.iter().map(|c| c.type_fingerprint).collect::<Vec<_>>();
+    match transaction::attempt(|| roles::run_pinned_as(table.owner, derive)) {
+        Ok((record, _)) if fingerprints(&record) == fingerprints(old) => {
+            install::store_record(&layout.storage, &record);
+            Ok(())
+        }
+        Err(error) if transaction::is_transient(&error) => Err(error),
+        _ => detach(layout, &format!("column {} was renamed", identifier(before))),
+    }
+}

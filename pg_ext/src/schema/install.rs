@@ -1,0 +1,250 @@
+//! Creates, mends and removes the objects of an index. DDL runs as the caller, so the server
+//! checks their privileges.
+
+use inlay_core::definition::Definition;
+use inlay_core::{Error, Result};
+use pgrx::pg_sys::FLOAT8OID;
+
+use super::events::unobserved;
+use super::layout::Layout;
+use super::record::{Record, Text};
+use super::wrappers::{self, Wrapper};
+use super::{INTERNAL_SCHEMA, attachment, names, registry, triggers};
+use crate::pg::catalog::{self, Table};
+use crate::pg::{self, Codec, Lock, Oid, Snapshot, roles, sql, transaction};
+use crate::storage::state::{self, Event};
+use crate::storage::{Part, SCHEMA, Storage};
+
+/// Refuses a table that an index cannot follow. Tells whether it is unlogged.
+pub fn check_table(table: &Table) -> Result<bool> {
+    attachment::check_kind(&table.with_descendants()).map_err(|problem| {
+        Error::Invalid(format!(
+            "{problem}, so Inlay cannot follow its rows; index an ordinary or partitioned table"
+        ))
+    })
+}
+
+/// Makes an empty index on a table whose writers are locked out, and gives its storage's name.
+pub fn create(schema: Oid, name: &str, table: &Table, definition: &Definition) -> Result<String> {
+    let (json, text) = (serde_json::json!(definition), Text::from(definition));
+    let (record, field_types) =
+        roles::run_as(table.owner, || Record::derive(table, json, &text, None))?;
+    let storage_schema = catalog::schema(SCHEMA).ok_or_else(|| {
+        Error::Invalid(format!("schema {SCHEMA} has been renamed; rename it back"))
+    })?;
+    let is_free = |storage: &String| {
+        Part::ALL.iter().all(|part| {
+            Table::named(storage_schema, &format!("{storage}{}", part.suffix())).is_none()
+        })
+    };
+    let storage = names::for_storage(schema, name).find(is_free).expect("the names never run out");
+    unobserved(|| {
+        create_table(&storage, Part::State, table.owner, false);
+        let storage = put_in_place((schema, name), &storage, table, (&record, &field_types))?;
+        store_record(&storage, &record);
+        state::note(&storage, Event::Built, Some(&table.sql_name()))
+    })?;
+    Ok(storage)
+}
+
+/// Readies an index to be built again. Its table's writers are locked out, and so is upkeep.
+pub fn mend(layout: &Layout, wrapper: &Wrapper) -> Result<()> {
+    let Some(table) = layout.source.as_ref().map(|source| &source.table) else {
+        return Err(Error::Invalid(format!(
+            "table {} is missing, or {} does not own it; put it back, or remove the index with inlay_drop",
+            layout.source_name(),
+            roles::name(layout.storage.owner),
+        )));
+    };
+    // The record follows renames, while a table that was rebuilt may have the first names again.
+    let derive = |text: Text| {
+        let json = layout.record.definition.clone();
+        transaction::attempt(|| {
+            roles::run_pinned_as(table.owner, || Record::derive(table, json, &text, None))
+        })
+    };
+    let definition = layout.record.definition()?;
+    let (record, field_types) = derive(layout.record.text()).or_else(|error| {
+        if transaction::is_transient(&error) {
+            return Err(error);
+        }
+        derive(Text::from(&definition)).map_err(|_| cannot_mend(&error.to_string()))
+    })?;
+    unobserved(|| {
+        let place = (wrapper.function.schema, &*wrapper.function.name);
+        let storage = put_in_place(place, &layout.storage.name, table, (&record, &field_types))?;
+        if record != layout.record {
+            store_record(&storage, &record);
+        }
+        let is_replaced =
+            |part| storage.table(part).map(|t| t.id) != layout.storage.table(part).map(|t| t.id);
+        if layout.problem.is_some() || Part::CONTENTS.into_iter().any(is_replaced) {
+            state::note(&storage, Event::Built, Some(&table.sql_name()))?;
+        }
+        Ok(())
+    })
+}
+
+pub fn cannot_mend(problem: &str) -> Error {
+    Error::Invalid(format!(
+        "the index cannot be built: {problem}; change the table, or drop the index and create it anew"
+    ))
+}
+
+/// Makes whatever is missing or unsound, but for the state table.
+fn put_in_place(
+    (schema, name): (Oid, &str),
+    storage: &str,
+    table: &Table,
+    (record, field_types): (&Record, &[Oid]),
+) -> Result<Storage> {
+    let is_unlogged = check_table(table)?;
+    let find =
+        || Storage::find(storage).ok_or_else(|| Error::Damaged("its tables are missing".into()));
+    let old = find()?;
+    let is_sound = |part| {
+        old.table(part).is_some_and(|table| table.is_unlogged() == is_unlogged)
+            && old.open(part, Lock::AccessShare).is_ok_and(|table| table.primary_key().is_some())
+    };
+    if !Part::CONTENTS.into_iter().all(is_sound) {
+        for part in Part::CONTENTS {
+            old.table(part).inspect(|table| catalog::drop_object(catalog::TABLES, table.id));
+            create_table(storage, part, table.owner, is_unlogged);
+        }
+    }
+    let storage = find()?;
+    triggers::install(&table.with_descendants(), &storage.name);
+
+    let (definition, table_columns) = (record.definition()?, table.columns());
+    let mut columns = Vec::new();
+    for (key, used) in definition.key.iter().zip(&record.columns) {
+        let name = sql::identifier(&used.name);
+        let column = table_columns.iter().find(|column| column.name == used.name);
+        let column = column
+            .filter(|column| Codec::new(column.type_id).column_type() == key.column_type)
+            .ok_or_else(|| {
+                cannot_mend(&format!("key column {name} holds another kind of value now"))
+            })?;
+        if !column.is_required {
+            let table = table.sql_name();
+            return Err(Error::Invalid(format!(
+                "key column {name} may hold NULL; run ALTER TABLE {table} ALTER {name} SET NOT NULL"
+            )));
+        }
+        columns.push((&*key.name, column.type_id));
+    }
+    columns.extend(
+        shown_fields(&definition).map(|at| (&*definition.fields[at].name, field_types[at])),
+    );
+    columns.push(("_score", FLOAT8OID));
+    wrappers::install(schema, name, &storage, &columns);
+    Ok(storage)
+}
+
+/// The position among the fields of each that the table function shows.
+pub fn shown_fields(definition: &Definition) -> impl Iterator<Item = usize> {
+    definition
+        .shown_fields()
+        .into_iter()
+        .filter_map(|shown| definition.fields.iter().position(|field| field == shown))
+}
+
+fn table_name(storage: &str, part: Part) -> String {
+    format!("{SCHEMA}.{}", sql::identifier(&format!("{storage}{}", part.suffix())))
+}
+
+fn create_table(storage: &str, part: Part, owner: Oid, is_unlogged: bool) {
+    let (table, owner) = (table_name(storage, part), sql::identifier(&roles::name(owner)));
+    let declare = |(name, &type_id)| format!("{name} {}", sql::type_name(type_id));
+    let columns: Vec<String> =
+        part.column_names().iter().zip(part.column_types()).map(declare).collect();
+    let (columns, key) = (columns.join(", "), part.column_names()[0]);
+    let unlogged = if is_unlogged { "UNLOGGED" } else { "" };
+    // Chunks and manifests do not compress. Vacuum would lock out writers to shorten a file.
+    let tuning = match part {
+        Part::State => "",
+        Part::Chunks => ", ALTER bytes SET STORAGE PLAIN",
+        Part::Manifest => {
+            ", ALTER bytes SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160, vacuum_truncate = off)"
+        }
+        Part::Queue => ", SET (vacuum_truncate = off)",
+    };
+    // A subscriber keeps its own index, so it discards what a publisher sends of theirs.
+    sql::run(&format!(
+        "CREATE {unlogged} TABLE {table} ({columns}, PRIMARY KEY ({key})) USING heap;
+         CREATE TRIGGER keep_local BEFORE INSERT OR UPDATE OR DELETE ON {table}
+             FOR EACH ROW EXECUTE FUNCTION {INTERNAL_SCHEMA}.discard_row();
+         ALTER TABLE {table} ENABLE REPLICA TRIGGER keep_local {tuning};
+         ALTER TABLE {table} OWNER TO {owner}"
+    ));
+    revoke_default_grants(&table);
+}
+
+fn revoke_default_grants(table: &str) {
+    let query = format!(
+        "SELECT DISTINCT grantee FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl)
+         WHERE oid OPERATOR(pg_catalog.=) {}::pg_catalog.regclass::pg_catalog.oid
+             AND grantee OPERATOR(pg_catalog.<>) relowner",
+        sql::literal(table)
+    );
+    let mut grantees = Vec::new();
+    transaction::next_command();
+    let Ok(()) = sql::each_row(&query, &Snapshot::latest(), |row| {
+        grantees.extend(row.get(1).and_then(pg::Scalar::as_oid));
+        Ok(())
+    }) else {
+        unreachable!("the visitor cannot fail")
+    };
+    for grantee in grantees {
+        let role = if grantee == Oid::INVALID {
+            "PUBLIC".into()
+        } else {
+            sql::identifier(&roles::name(grantee))
+        };
+        sql::run(&format!("REVOKE ALL ON {table} FROM {role}"));
+    }
+}
+
+pub fn store_record(storage: &Storage, record: &Record) {
+    let (table, json) = (table_name(&storage.name, Part::State), sql::literal(&record.to_json()));
+    sql::run(&format!("ALTER TABLE {table} ALTER record SET DEFAULT {json}"));
+}
+
+pub fn change_owner(storage: &Storage, owner: Oid) {
+    let tables = storage.tables().map(|table| format!("TABLE {}", table.sql_name()));
+    let wrappers = wrappers::of(&storage.name);
+    let functions =
+        wrappers.iter().map(|wrapper| format!("FUNCTION {}", wrapper.function.sql_signature()));
+    let owner = sql::identifier(&roles::name(owner));
+    for object in tables.chain(functions) {
+        sql::run(&format!("ALTER {object} OWNER TO {owner}"));
+    }
+}
+
+/// Drops whatever is left of an index. The caller has checked that this is allowed.
+pub fn remove(storage: &str) {
+    // Everyone locks the source before the storage.
+    let layout = registry::locked_layout(storage, Lock::AccessExclusive);
+    let is_covered = |table| layout.as_ref().is_some_and(|layout| layout.covers(table));
+    let is_callers = |table| Table::get(table).is_some_and(|table| roles::acts_as(table.owner));
+    unobserved(|| {
+        triggers::remove(
+            triggers::everywhere(storage)
+                .into_iter()
+                .filter(|t| is_covered(t.table) || is_callers(t.table)),
+        );
+        for wrapper in wrappers::of(storage) {
+            catalog::drop_object(catalog::FUNCTIONS, wrapper.function.id);
+        }
+        let schema = catalog::schema(SCHEMA).unwrap_or(Oid::INVALID);
+        let owner = Storage::find(storage).map(|storage| storage.owner);
+        for part in Part::ALL {
+            let table = Table::named(schema, &format!("{storage}{}", part.suffix()));
+            if let Some(table) =
+                table.filter(|table| Some(table.owner) == owner || is_callers(table.id))
+            {
+                catalog::drop_object(catalog::TABLES, table.id);
+            }
+        }
+    });
+}

@@ -1,0 +1,203 @@
+//! An index's objects as the catalogue shows them at one moment.
+//!
+//! Loading one takes no lock on the source and runs no user's code, so a trigger can do it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use inlay_core::{Error, Index, Key, Result, Value};
+
+use super::names::Name;
+use super::record::Record;
+use super::{attachment, triggers};
+use crate::pg::catalog::{Column, Table};
+use crate::pg::{Codec, Oid, Snapshot, Tuple};
+use crate::storage::Storage;
+use crate::storage::state::{self, State};
+
+pub struct Layout {
+    pub storage: Storage,
+    pub record: Record,
+    pub index: Result<Rc<Index>>,
+    pub state: State,
+    pub source: Option<Source>,
+    /// Why the index cannot answer.
+    pub problem: Option<String>,
+    /// Tells this layout from every other in the connection.
+    pub serial: u64,
+    pub is_stale: Cell<bool>,
+    /// The stamp of the last snapshot found to agree with `state`.
+    pub agreed_stamp: Cell<Option<u128>>,
+}
+
+pub struct Source {
+    pub table: Table,
+    /// Whether the index's triggers point to this table, rather than only its name.
+    pub is_certain: bool,
+    /// The table and every partition beneath it, parents first.
+    pub members: Vec<Table>,
+    /// The members that hold rows, by id.
+    pub leaves: Vec<Leaf>,
+    /// These three follow [`Record::columns`], with `None` for a column that is gone.
+    pub columns: Vec<Option<Column>>,
+    pub numbers: Vec<Option<i16>>,
+    pub codecs: Vec<Option<Codec>>,
+}
+
+/// A table that holds rows. Partitions number their columns each in its own way.
+pub struct Leaf {
+    pub id: Oid,
+    /// Follows [`Record::columns`], with 0 for a column that is gone.
+    pub numbers: Vec<i16>,
+    /// The key's unique index, and for each of its columns the position in the key.
+    pub key_index: Option<(Oid, Vec<usize>)>,
+}
+
+impl Layout {
+    /// `None` if there is no such storage. `make_index` is given the record.
+    pub fn load(
+        name: &str,
+        serial: u64,
+        make_index: impl FnOnce(&Record) -> Result<Rc<Index>>,
+    ) -> Option<Self> {
+        let storage = Storage::find(name)?;
+        let record = Record::from_json(&state::record(&storage)?)?;
+        let state = state::newest(&storage, Snapshot::moving()).ok()?;
+        let source = find_table(&storage, &record, &state)
+            .map(|(table, is_certain)| Source::new(table, is_certain, &record));
+        let mut layout = Self {
+            index: make_index(&record),
+            storage,
+            record,
+            state,
+            source,
+            problem: None,
+            serial,
+            is_stale: Cell::new(false),
+            agreed_stamp: Cell::new(None),
+        };
+        layout.problem = layout.state.detached.clone().or_else(|| attachment::check(&layout).err());
+        Some(layout)
+    }
+
+    /// The source, unless it may have changed behind the triggers' back.
+    pub fn attached_source(&self) -> Result<&Source> {
+        match (&self.source, &self.problem) {
+            (Some(source), None) => Ok(source),
+            (_, problem) => Err(Error::Detached(problem.clone().unwrap_or_default())),
+        }
+    }
+
+    pub fn members(&self) -> &[Table] {
+        self.source.as_ref().map_or(&[], |source| &source.members)
+    }
+
+    pub fn covers(&self, table: Oid) -> bool {
+        self.members().iter().any(|member| member.id == table)
+    }
+
+    /// Whether a change to this table can change the layout.
+    pub fn depends_on(&self, table: Oid) -> bool {
+        self.problem.is_some() || self.covers(table) || self.storage.tables().any(|t| t.id == table)
+    }
+
+    /// The table's name now, or the last one known.
+    pub fn source_name(&self) -> String {
+        let current = self.source.as_ref().map(|source| source.table.sql_name());
+        let first = || known_names(&self.record, &self.state).next().map(str::to_owned);
+        current.or_else(first).unwrap_or_default()
+    }
+
+    /// The key of a row whose columns have these numbers, if it has one.
+    pub fn key(&self, numbers: &[i16], row: Tuple<'_>) -> Option<Key> {
+        let codecs = &self.source.as_ref()?.codecs[..self.record.key_length];
+        let part = |(codec, &number): (&Option<Codec>, &i16)| -> Option<Value<'_>> {
+            let (codec, value) = (codec.as_ref()?, row.get(number)?);
+            (codec.is_key() && value.type_id() == codec.type_id()).then(|| codec.value(Some(value)))
+        };
+        Some(Key::new(&codecs.iter().zip(numbers).map(part).collect::<Option<Vec<_>>>()?))
+    }
+}
+
+fn known_names<'a>(record: &'a Record, state: &'a State) -> impl Iterator<Item = &'a str> {
+    state.source.as_deref().into_iter().chain(record.definition["source"].as_str())
+}
+
+/// The source is the table that has the storage's owner and carries its triggers. Anyone with the
+/// TRIGGER privilege can add a trigger, but only the owner can enable it `ALWAYS`.
+fn find_table(storage: &Storage, record: &Record, state: &State) -> Option<(Table, bool)> {
+    let is_owners = |table: &Table| table.owner == storage.owner;
+    let named: Vec<Table> =
+        known_names(record, state).filter_map(Name::qualified_table).filter(is_owners).collect();
+    let carries =
+        |table: &&Table| triggers::on(table, &storage.name).iter().any(triggers::marks_source);
+    if let Some(table) = named.iter().find(carries) {
+        return Some((table.clone(), true));
+    }
+    let all = triggers::everywhere(&storage.name);
+    let table_of =
+        |trigger: &crate::pg::catalog::Trigger| Table::get(trigger.table).filter(is_owners);
+    let certain = all.iter().filter(|trigger| triggers::marks_source(trigger)).find_map(table_of);
+    let disabled =
+        || all.iter().filter(|trigger| triggers::is_for_rows(trigger)).find_map(table_of);
+    let likely = || named.into_iter().next().or_else(disabled).map(|table| (table, false));
+    certain.map(|table| (table, true)).or_else(likely)
+}
+
+impl Source {
+    fn new(table: Table, is_certain: bool, record: &Record) -> Self {
+        let members =
+            if table.is_partitioned() { table.with_descendants() } else { vec![table.clone()] };
+        let mut leaves = Leaf::all(&members, record);
+        leaves.sort_by_key(|leaf| leaf.id.to_u32());
+        let columns = used_columns(&table, record);
+        let numbers = columns.iter().map(|column| Some(column.as_ref()?.number)).collect();
+        let codecs =
+            columns.iter().map(|column| Some(Codec::new(column.as_ref()?.type_id))).collect();
+        Self { table, is_certain, members, leaves, columns, numbers, codecs }
+    }
+
+    pub fn leaf(&self, id: Oid) -> Option<&Leaf> {
+        let at = self.leaves.binary_search_by_key(&id.to_u32(), |leaf| leaf.id.to_u32()).ok()?;
+        Some(&self.leaves[at])
+    }
+
+    /// For a source that is attached, and so has all its columns.
+    pub fn codec(&self, column: usize) -> &Codec {
+        self.codecs[column].as_ref().expect("an attached source has its columns")
+    }
+}
+
+impl Leaf {
+    /// Those of `tables` that hold rows.
+    pub fn all(tables: &[Table], record: &Record) -> Vec<Self> {
+        tables
+            .iter()
+            .filter(|table| !table.is_partitioned())
+            .map(|table| Self::new(table, record))
+            .collect()
+    }
+
+    fn new(table: &Table, record: &Record) -> Self {
+        let numbers: Vec<i16> = used_columns(table, record)
+            .into_iter()
+            .map(|column| column.map_or(0, |c| c.number))
+            .collect();
+        let key = &numbers[..record.key_length];
+        let key_index = table.unique_indexes().into_iter().find_map(|index| {
+            let position = |column: &i16| key.iter().position(|number| number == column);
+            let order: Vec<usize> = index.columns.iter().map(position).collect::<Option<_>>()?;
+            key.iter().all(|number| index.columns.contains(number)).then_some((index.id, order))
+        });
+        Self { id: table.id, numbers, key_index }
+    }
+}
+
+fn used_columns(table: &Table, record: &Record) -> Vec<Option<Column>> {
+    let all = table.columns();
+    record
+        .columns
+        .iter()
+        .map(|used| all.iter().find(|column| column.name == used.name).cloned())
+        .collect()
+}

@@ -1,0 +1,96 @@
+//! The connection's cache of layouts, and of chunks.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use inlay_core::{Cache, Index, Tuning};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+
+use super::layout::Layout;
+use super::record::Record;
+use crate::pg::{self, Arena, Lock, Oid};
+
+static CACHE_KILOBYTES: GucSetting<i32> =
+    GucSetting::<i32>::new((Cache::DEFAULT_BYTES >> 10) as i32);
+
+// No borrow of these spans a call to the server, which may report changes at any lock.
+thread_local! {
+    static LAYOUTS: RefCell<HashMap<String, Rc<Layout>>> = RefCell::default();
+    /// The changes reported since the last load began.
+    static CHANGES: RefCell<Option<Vec<Option<Oid>>>> = const { RefCell::new(None) };
+    static LOADS: Cell<u64> = const { Cell::new(0) };
+    static CHUNKS: Rc<Cache> = Rc::default();
+    static APPLIED_KILOBYTES: Cell<Option<i32>> = const { Cell::new(None) };
+}
+
+pub fn define_settings() {
+    GucRegistry::define_int_guc(
+        c"inlay.cache_size",
+        c"Sets the memory in which each connection caches Inlay's indexes.",
+        c"",
+        &CACHE_KILOBYTES,
+        0,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::UNIT_KB,
+    );
+}
+
+/// The layout of the index with this storage, as of the catalogue changes taken in so far.
+pub fn layout(storage: &str) -> Option<Rc<Layout>> {
+    let kilobytes = CACHE_KILOBYTES.get();
+    if APPLIED_KILOBYTES.replace(Some(kilobytes)) != Some(kilobytes) {
+        CHUNKS.with(|cache| cache.set_capacity((kilobytes as usize) << 10));
+    }
+    loop {
+        match LAYOUTS.with_borrow(|layouts| layouts.get(storage).cloned()) {
+            Some(layout) if !layout.is_stale.get() => return Some(layout),
+            old => reload(storage, old.as_deref())?,
+        }
+    }
+}
+
+/// A layout that holds until the transaction ends, because its tables are locked.
+pub fn locked_layout(storage: &str, mode: Lock) -> Option<Rc<Layout>> {
+    loop {
+        let layout = layout(storage)?;
+        layout.members().iter().for_each(|member| pg::lock(member.id, mode));
+        if !layout.is_stale.get() {
+            return Some(layout);
+        }
+    }
+}
+
+fn reload(storage: &str, old: Option<&Layout>) -> Option<()> {
+    let make_index = |record: &Record| match old.filter(|old| old.record == *record) {
+        Some(old) => old.index.clone(),
+        None => Ok(Index::new(record.definition()?, CHUNKS.with(Rc::clone), Tuning::default())),
+    };
+    LOADS.set(LOADS.get() + 1);
+    CHANGES.set(Some(Vec::new()));
+    let layout = Arena::scratch(|| Layout::load(storage, LOADS.get(), make_index));
+    let changes = CHANGES.take().unwrap_or_default();
+    let Some(layout) = layout else {
+        LAYOUTS.with_borrow_mut(|layouts| layouts.remove(storage));
+        return None;
+    };
+    changes.into_iter().for_each(|table| mark(&layout, table));
+    LAYOUTS.with_borrow_mut(|layouts| layouts.insert(storage.to_owned(), Rc::new(layout)));
+    Some(())
+}
+
+fn mark(layout: &Layout, table: Option<Oid>) {
+    if !layout.is_stale.get() && table.is_none_or(|table| layout.depends_on(table)) {
+        layout.is_stale.set(true);
+    }
+}
+
+pub fn table_changed(table: Option<Oid>) {
+    CHANGES.with_borrow_mut(|changes| changes.iter_mut().for_each(|changes| changes.push(table)));
+    LAYOUTS.with_borrow_mut(|layouts| {
+        layouts.values().for_each(|layout| mark(layout, table));
+        // The index may have been dropped, and then nothing else would free its memory.
+        layouts.retain(|_, layout| Some(layout.storage.state_table) != table);
+    });
+}

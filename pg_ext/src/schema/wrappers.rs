@@ -1,0 +1,138 @@
+//! An index's table function: SQL wrappers that the planner inlines. They also give the index its
+//! name and schema, so it exists for as long as one of them does.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use inlay_core::Result;
+use pgrx::pg_sys::{JSONBOID, JSONOID, TEXTOID};
+
+use super::names::{self, Name};
+use super::{INTERNAL_SCHEMA, internal_function};
+use crate::pg::catalog::{self, Function};
+use crate::pg::expression::Forwarding;
+use crate::pg::{Arena, Oid, roles, sql};
+use crate::storage::Storage;
+
+const OPTIONS_TYPES: [Oid; 3] = [TEXTOID, JSONOID, JSONBOID];
+
+pub struct Wrapper {
+    pub function: Function,
+    pub storage: String,
+    column_types: Vec<Oid>,
+}
+
+#[derive(Default)]
+struct Known {
+    by_id: RefCell<HashMap<Oid, Rc<Wrapper>>>,
+    all: RefCell<Option<Rc<[Rc<Wrapper>]>>>,
+}
+
+thread_local! {
+    /// Replaced whole on any change, so that a look-up under way fills only the old one.
+    static KNOWN: RefCell<Option<Rc<Known>>> = const { RefCell::new(None) };
+}
+
+pub fn functions_changed() {
+    KNOWN.set(None);
+}
+
+fn known() -> Rc<Known> {
+    KNOWN.with_borrow_mut(|known| Rc::clone(known.get_or_insert_default()))
+}
+
+fn search_function() -> Option<Oid> {
+    internal_function("search", &[TEXTOID; 3])
+}
+
+impl Wrapper {
+    /// `None` for any other function, and for one that someone has written to look like a wrapper
+    /// of another's index.
+    pub fn get(id: Oid) -> Option<Rc<Self>> {
+        let known = known();
+        if let Some(wrapper) = known.by_id.borrow().get(&id) {
+            return Some(Rc::clone(wrapper));
+        }
+        let (search, function) = (search_function()?, Function::get(id)?);
+        let body =
+            Arena::scratch(|| Forwarding::read(&function)).filter(|body| body.callee == search)?;
+        let is_genuine = Storage::find(&body.argument)
+            .is_none_or(|storage| storage.owner == function.owner)
+            || names::for_storage(function.schema, &function.name).next()? == body.argument;
+        let wrapper = Self { function, storage: body.argument, column_types: body.column_types };
+        let wrapper = is_genuine.then(|| Rc::new(wrapper))?;
+        known.by_id.borrow_mut().insert(id, Rc::clone(&wrapper));
+        Some(wrapper)
+    }
+
+    pub fn at(schema: Oid, name: &str) -> Option<Rc<Self>> {
+        OPTIONS_TYPES
+            .iter()
+            .find_map(|&options| Self::get(Function::find(schema, name, &[TEXTOID, options])?))
+    }
+
+    pub fn named(name: &str) -> Result<Option<Rc<Self>>> {
+        Name::parse(name)?.find(Self::at)
+    }
+
+    /// The index's name, with its schema only if the search path does not find it.
+    pub fn index_name(&self) -> String {
+        let Function { schema, name, .. } = &self.function;
+        names::shortest(*schema, name, |schema| Self::at(schema, name).is_some())
+    }
+}
+
+pub fn all() -> Rc<[Rc<Wrapper>]> {
+    let known = known();
+    let cached = known.all.borrow().clone();
+    cached.unwrap_or_else(|| {
+        let ids = search_function().map(|search| catalog::callers(search, catalog::FUNCTIONS));
+        let all: Rc<[_]> = ids.into_iter().flatten().filter_map(Wrapper::get).collect();
+        known.all.replace(Some(Rc::clone(&all)));
+        all
+    })
+}
+
+pub fn of(storage: &str) -> Vec<Rc<Wrapper>> {
+    all().iter().filter(|wrapper| wrapper.storage == storage).cloned().collect()
+}
+
+pub fn index_name(storage: &str) -> String {
+    all()
+        .iter()
+        .find(|w| w.storage == storage)
+        .map_or_else(|| storage.to_owned(), |w| w.index_name())
+}
+
+/// Creates whichever wrappers are missing or have other columns.
+pub fn install(schema: Oid, name: &str, storage: &Storage, columns: &[(&str, Oid)]) {
+    let declare = |(name, type_id): &(&str, Oid)| {
+        format!("{} {}", sql::identifier(name), sql::type_name(*type_id))
+    };
+    let declared = columns.iter().map(declare).collect::<Vec<_>>().join(", ");
+    let function = catalog::qualify(schema, name);
+    let (argument, owner) =
+        (sql::literal(&storage.name), sql::identifier(&roles::name(storage.owner)));
+    for options in OPTIONS_TYPES {
+        let old = Function::find(schema, name, &[TEXTOID, options]).and_then(Wrapper::get);
+        if let Some(old) = old.filter(|old| old.storage == storage.name) {
+            if old.column_types.iter().eq(columns.iter().map(|(_, type_id)| type_id)) {
+                continue;
+            }
+            catalog::drop_object(catalog::FUNCTIONS, old.function.id);
+        }
+        let default = if options == TEXTOID { " DEFAULT NULL" } else { "" };
+        let signature =
+            format!("{function}(query pg_catalog.text, options {}", sql::type_name(options));
+        // STRICT, VOLATILE, SECURITY DEFINER or SET would each stop the planner from inlining it.
+        sql::run(&format!(
+            "CREATE FUNCTION {signature}{default}) RETURNS TABLE ({declared}) LANGUAGE sql STABLE
+             BEGIN ATOMIC
+                 SELECT * FROM {INTERNAL_SCHEMA}.search({argument}::pg_catalog.text, $1, $2::pg_catalog.text)
+                     AS hits ({declared});
+             END;
+             ALTER FUNCTION {signature}) OWNER TO {owner}"
+        ));
+    }
+}

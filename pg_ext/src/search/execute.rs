@@ -1,0 +1,236 @@
+//! Runs the custom scan.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
+
+use inlay_core::host::Host;
+use inlay_core::{Key, Result, SearchRequest, Value};
+use pgrx::pg_sys::{self, CustomScanState, List, Node, TupleTableSlot};
+use pgrx::{PgList, pg_guard};
+
+use super::plan::constant_text;
+use super::rows::Hits;
+use crate::pg::{
+    Codec, Relation, Scalar, Snapshot, allocate, c_string, items, keep_until_reset, raise,
+};
+use crate::schema::record::open_source;
+
+pub const NAME: &CStr = c"Inlay Search";
+
+/// A table of callbacks, whose only pointer is to [`NAME`].
+pub struct Methods<T>(pub T);
+
+// SAFETY: nothing writes to a table or to its name.
+unsafe impl<T> Sync for Methods<T> {}
+
+pub static SCAN_METHODS: Methods<pg_sys::CustomScanMethods> = Methods(pg_sys::CustomScanMethods {
+    CustomName: NAME.as_ptr(),
+    CreateCustomScanState: Some(create),
+});
+
+static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::CustomExecMethods {
+    CustomName: NAME.as_ptr(),
+    BeginCustomScan: Some(begin),
+    ExecCustomScan: Some(next_row),
+    EndCustomScan: Some(end),
+    ReScanCustomScan: Some(rescan),
+    ExplainCustomScan: Some(explain),
+    MarkPosCustomScan: None,
+    RestrPosCustomScan: None,
+    EstimateDSMCustomScan: None,
+    InitializeDSMCustomScan: None,
+    ReInitializeDSMCustomScan: None,
+    InitializeWorkerCustomScan: None,
+    ShutdownCustomScan: None,
+});
+
+/// What the planner tells the scan. A plan must be made of nodes, so this travels as a list.
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    /// How many columns the call declares.
+    pub width: usize,
+    pub by_score: bool,
+    pub limit: Option<usize>,
+}
+
+impl Settings {
+    pub fn to_list(self) -> *mut List {
+        let numbers = [self.width, self.by_score.into(), self.limit.unwrap_or(0)];
+        // SAFETY: `lappend_int` takes the empty list.
+        let append = |list, number: usize| unsafe {
+            pg_sys::lappend_int(list, number.try_into().unwrap_or(i32::MAX))
+        };
+        numbers.into_iter().fold(null_mut(), append)
+    }
+
+    /// # Safety
+    /// `list` is a copy of what [`Settings::to_list`] gave.
+    unsafe fn from_list(list: *mut List) -> Self {
+        // SAFETY: the caller's promise.
+        let list = unsafe { PgList::<()>::from_pg(list) };
+        let [width, by_score, limit] = [0, 1, 2].map(|at| list.get_int(at).unwrap_or(0) as usize);
+        Self { width, by_score: by_score != 0, limit: (limit > 0).then_some(limit) }
+    }
+}
+
+#[repr(C)]
+struct ScanState {
+    server: CustomScanState,
+    /// In the query's memory context, and `None` once the scan has ended.
+    running: *mut Option<Running>,
+}
+
+struct Running {
+    hits: Hits,
+    settings: Settings,
+    /// The query, the options, and then the parts of the only key wanted, if there is one.
+    arguments: Vec<(*mut pg_sys::ExprState, Codec)>,
+    has_started: bool,
+    /// While it is open, this session cannot alter or truncate the table under a cursor.
+    _source: Vec<Relation>,
+}
+
+/// # Safety
+/// `node` is one that `create` made, between `begin` and `end`.
+unsafe fn running<'a>(node: *mut CustomScanState) -> &'a mut Running {
+    // SAFETY: the caller's promise.
+    unsafe { &mut *(*node.cast::<ScanState>()).running }.as_mut().expect("the scan has begun")
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn create(_plan: *mut pg_sys::CustomScan) -> *mut Node {
+    let mut server = CustomScanState { methods: &EXEC_METHODS.0, ..Default::default() };
+    server.ss.ps.type_ = pg_sys::NodeTag::T_CustomScanState;
+    allocate(ScanState { server, running: null_mut() }).cast()
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn begin(
+    node: *mut CustomScanState,
+    executor: *mut pg_sys::EState,
+    _flags: c_int,
+) {
+    // SAFETY: the node is ours, its plan is one that `make_plan` made, and the query's memory
+    // context is current.
+    unsafe {
+        let plan = &*(*node).ss.ps.plan.cast::<pg_sys::CustomScan>();
+        let (settings, expressions) =
+            (Settings::from_list(plan.custom_private), items::<Node>(plan.custom_exprs));
+        let column = |target: *mut pg_sys::TargetEntry| {
+            let column = &*(*target).expr.cast::<pg_sys::Var>();
+            (column.varattno as usize - 1, column.vartype)
+        };
+        let wanted: Vec<_> = items(plan.custom_scan_tlist).into_iter().map(column).collect();
+        let storage = constant_text(expressions[0]).unwrap_or_default();
+        let snapshot =
+            (*executor).es_snapshot.as_ref().map_or_else(Snapshot::active, |s| Snapshot::copy(s));
+        let hits = Hits::open(&storage, snapshot, settings.width, &wanted)
+            .unwrap_or_else(|error| raise(error));
+        let members = hits.host().layout.members().iter();
+        let _source = members.filter_map(|table| open_source(table.id).ok()).collect();
+        let argument = |&expression: &*mut Node| {
+            (
+                pg_sys::ExecInitExpr(expression.cast(), node.cast()),
+                Codec::new(pg_sys::exprType(expression)),
+            )
+        };
+        let arguments = expressions[1..].iter().map(argument).collect();
+        let running = Running { hits, settings, arguments, has_started: false, _source };
+        (*node.cast::<ScanState>()).running =
+            keep_until_reset((*executor).es_query_cxt, Some(running));
+    }
+}
+
+impl Running {
+    /// # Safety
+    /// `context` is the scan's.
+    unsafe fn start(&mut self, context: *mut pg_sys::ExprContext) -> Result<()> {
+        let evaluate = |(state, codec): &(*mut pg_sys::ExprState, Codec)| {
+            let mut is_null = false;
+            // SAFETY: the expression was compiled for this scan, and has the codec's type.
+            unsafe {
+                let datum = pg_sys::ExecEvalExprSwitchContext(*state, context, &mut is_null);
+                codec.value((!is_null).then(|| Scalar::new(datum, codec.type_id()))).into_owned()
+            }
+        };
+        let values: Vec<Value<'_>> =
+            crate::pg::Arena::scratch(|| self.arguments.iter().map(evaluate).collect());
+        let (query, options, key) = (values[0].to_text(), values[1].to_text(), &values[2..]);
+        self.has_started = true;
+        self.hits.start(SearchRequest {
+            query: query.as_deref(),
+            options: options.as_deref(),
+            expected_rows: self.settings.limit,
+            by_score: self.settings.by_score,
+            only_key: (!key.is_empty()).then(|| Key::new(key)),
+            ..Default::default()
+        })
+    }
+}
+
+/// Does what `ExecScan` does. That one would yield no row while a concurrent update is rechecked,
+/// because this scan has no table of its own.
+#[pg_guard]
+unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTableSlot {
+    // SAFETY: the node is ours. Its slot is virtual, with a column for each value of a row, whose
+    // types `Hits::open` has checked.
+    unsafe {
+        let (running, state) = (running(node), &raw mut (*node).ss.ps);
+        let (context, slot) = ((*state).ps_ExprContext, (*node).ss.ss_ScanTupleSlot);
+        if !running.has_started {
+            running.start(context).unwrap_or_else(|error| raise(error));
+        }
+        let store = |row: &[Option<Scalar<'_>>]| {
+            for (at, value) in row.iter().enumerate() {
+                *(*slot).tts_values.add(at) = value.map_or(pg_sys::Datum::null(), Scalar::datum);
+                *(*slot).tts_isnull.add(at) = value.is_none();
+            }
+        };
+        loop {
+            pg_sys::MemoryContextReset((*context).ecxt_per_tuple_memory);
+            pg_sys::ExecClearTuple(slot);
+            if !running.hits.next(store).unwrap_or_else(|error| raise(error)) {
+                return null_mut();
+            }
+            (*context).ecxt_scantuple = pg_sys::ExecStoreVirtualTuple(slot);
+            if pg_sys::ExecQual((*state).qual, context) {
+                let projection = (*state).ps_ProjInfo;
+                return if projection.is_null() { slot } else { pg_sys::ExecProject(projection) };
+            }
+            if let Some(counters) = (*state).instrument.as_mut() {
+                counters.nfiltered1 += 1.0;
+            }
+        }
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
+    // SAFETY: the executor rescans only a scan that has begun.
+    unsafe { running(node) }.has_started = false;
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn end(node: *mut CustomScanState) {
+    // SAFETY: the executor ends only a scan that has begun.
+    drop(unsafe { &mut *(*node.cast::<ScanState>()).running }.take());
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn explain(
+    node: *mut CustomScanState,
+    _ancestors: *mut List,
+    output: *mut pg_sys::ExplainState,
+) {
+    // SAFETY: EXPLAIN begins a scan before it asks about it, and copies the texts.
+    unsafe {
+        let running = running(node);
+        let show = |label: &CStr, text: &str| {
+            pg_sys::ExplainPropertyText(label.as_ptr(), c_string(text).as_ptr(), output)
+        };
+        show(c"Index", &running.hits.host().name());
+        if running.arguments.len() > 2 {
+            show(c"Lookup", "one key");
+        }
+    }
+}

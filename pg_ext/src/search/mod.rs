@@ -1,0 +1,33 @@
+//! `inlay_internal.search(storage, query, options)`, which every index's table function calls.
+//!
+//! The server would run a function to its end before reading a row, so `plan` replaces the call
+//! by a scan that `execute` runs lazily. Where it cannot, the function gives the same rows.
+
+mod execute;
+mod plan;
+mod rows;
+
+use inlay_core::{Result, SearchRequest};
+use pgrx::pg_sys::{Datum, TEXTOID};
+
+pub use plan::{install_planner_hook, support};
+
+use crate::pg::call::Call;
+use crate::pg::{Scalar, Snapshot};
+use rows::Hits;
+
+pub fn materialize(call: Call) -> Result<Datum> {
+    let [storage, query, options] =
+        [0, 1, 2].map(|at| call.argument(at, TEXTOID).and_then(Scalar::as_string));
+    let result = call.rows();
+    let columns: Vec<_> = result.types.iter().copied().enumerate().collect();
+    let mut hits =
+        Hits::open(&storage.unwrap_or_default(), Snapshot::active(), columns.len(), &columns)?;
+    hits.start(SearchRequest {
+        query: query.as_deref(),
+        options: options.as_deref(),
+        ..Default::default()
+    })?;
+    while hits.next(|row| result.push(row))? {}
+    Ok(Datum::null())
+}

@@ -1,0 +1,102 @@
+//! The queue of changed keys. Writers only append to it, so they never wait for each other.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
+
+use inlay_core::host::{Change, Entry, EntryId, Scope};
+use inlay_core::{Error, Key, Result};
+
+use super::horizon::{Ids, ids_of};
+use super::{IN_RANGE, Part, Storage, manifest};
+use crate::pg::{Direction, Lock, Scalar, Snapshot, Tuple, transaction};
+
+const ID: i16 = 1;
+const KEY: i16 = 2;
+/// NULL in a batch.
+const SIZE: i16 = 3;
+
+thread_local! {
+    /// The low half of an id. It starts at random because a restored dump, or a crash, can leave
+    /// the id of a transaction to be used again.
+    static SEQUENCE: Cell<u64> = Cell::new(RandomState::new().hash_one(std::process::id()) >> 1);
+}
+
+pub(super) fn next_id() -> EntryId {
+    ids_of(transaction::id()).start + EntryId::from(SEQUENCE.get())
+}
+
+pub fn push(storage: &Storage, change: &Change) -> Result<()> {
+    let (bytes, size) = match change {
+        Change::Key { key, bytes } => (key.as_bytes(), Some(Scalar::bigint((*bytes).into()))),
+        Change::Batch(batch) => (batch.as_slice(), None),
+    };
+    let table = storage.open(Part::Queue, Lock::RowExclusive)?;
+    let id = next_id();
+    SEQUENCE.set(SEQUENCE.get() + 1);
+    table.insert(&[Some(Scalar::uuid(id)), Some(Scalar::bytea(bytes)), size]);
+    Ok(())
+}
+
+pub fn entries(
+    storage: &Storage,
+    snapshot: Rc<Snapshot>,
+    scope: Scope,
+    after: Option<EntryId>,
+    limit: usize,
+) -> Result<Vec<Entry>> {
+    let live = match scope {
+        Scope::Own => Ids::of(transaction::id_if_assigned().map(ids_of)),
+        Scope::All | Scope::Batches => manifest::horizon(storage, Rc::clone(&snapshot))?
+            .map_or_else(|| Ids::within(0..EntryId::MAX), |horizon| horizon.visible_to(&snapshot)),
+    };
+    let live = live.without(&Ids::of(after.map(|after| 0..after.saturating_add(1))));
+    let mut entries = Vec::new();
+    if live.0.is_empty() {
+        return Ok(entries);
+    }
+    let table = storage.open(Part::Queue, Lock::AccessShare)?;
+    let mut scan = storage.scan((Part::Queue, table), &IN_RANGE, snapshot)?;
+    for range in live.0 {
+        if entries.len() >= limit {
+            break;
+        }
+        scan.each(&[range.start, range.end].map(Scalar::uuid), Direction::Forward, |_, row| {
+            let is_batch = row.get(SIZE).is_none();
+            if scope == Scope::All || is_batch == (scope == Scope::Batches) {
+                let malformed = || Error::Damaged("a malformed entry in the queue".into());
+                entries.push(read(row).ok_or_else(malformed)?);
+            }
+            Ok(entries.len() < limit)
+        })?;
+    }
+    Ok(entries)
+}
+
+fn read(row: Tuple<'_>) -> Option<Entry> {
+    let stored = row.get(KEY)?.as_bytes()?;
+    let change = match row.get(SIZE) {
+        Some(size) => {
+            Change::Key { key: Key::from_bytes(stored), bytes: size.as_integer()? as u32 }
+        }
+        None => Change::Batch(stored.to_vec()),
+    };
+    Some(Entry { id: row.get(ID)?.as_uuid()?, change })
+}
+
+pub fn remove(storage: &Storage, snapshot: Rc<Snapshot>, ids: &[EntryId]) -> Result<()> {
+    let table = storage.open(Part::Queue, Lock::RowExclusive)?;
+    let mut scan = storage.scan((Part::Queue, table), &IN_RANGE, snapshot)?;
+    // The ids of one transaction are consecutive, so they make one range.
+    for range in Ids::of(ids.iter().map(|&id| id..id.saturating_add(1))).0 {
+        scan.each(
+            &[range.start, range.end].map(Scalar::uuid),
+            Direction::Forward,
+            |table, row| {
+                table.delete(row);
+                Ok(true)
+            },
+        )?;
+    }
+    Ok(())
+}
