@@ -125,7 +125,7 @@ struct RowsCursor {
 }
 
 impl TableCursor for RowsCursor {
-    fn start(&mut self, given: u32, arguments: &[Argument]) -> Result<()> {
+    fn start(&mut self, given: u32, _: &str, arguments: &[Argument]) -> Result<()> {
         (self.rows, self.row, self.rowid) = (None, None, 0);
         self.arguments.clear();
         let function = self.table.bound.function;

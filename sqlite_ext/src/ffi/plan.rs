@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::{owned_string, slice, sys};
+use super::{c_string, owned_string, slice, sys};
 
 pub struct Plan<'a> {
     info: &'a mut sys::sqlite3_index_info,
@@ -21,6 +21,11 @@ pub struct Constraint {
 pub enum Operator {
     /// `=` on this column.
     Equals(usize),
+    IsNull(usize),
+    /// `>` or `>=`.
+    Above(usize),
+    /// `<` or `<=`.
+    Below(usize),
     Limit,
     Offset,
 }
@@ -41,9 +46,15 @@ impl<'a> Plan<'a> {
         // SAFETY: SQLite gives the array with its length.
         let all = unsafe { slice(self.info.aConstraint, self.info.nConstraint) };
         let known = all.iter().enumerate().filter_map(|(position, constraint)| {
+            let column = usize::try_from(constraint.iColumn).ok();
             let operator = match u32::from(constraint.op) {
-                sys::SQLITE_INDEX_CONSTRAINT_EQ => {
-                    Operator::Equals(constraint.iColumn.try_into().ok()?)
+                sys::SQLITE_INDEX_CONSTRAINT_EQ => Operator::Equals(column?),
+                sys::SQLITE_INDEX_CONSTRAINT_ISNULL => Operator::IsNull(column?),
+                sys::SQLITE_INDEX_CONSTRAINT_GT | sys::SQLITE_INDEX_CONSTRAINT_GE => {
+                    Operator::Above(column?)
+                }
+                sys::SQLITE_INDEX_CONSTRAINT_LT | sys::SQLITE_INDEX_CONSTRAINT_LE => {
+                    Operator::Below(column?)
                 }
                 sys::SQLITE_INDEX_CONSTRAINT_LIMIT => Operator::Limit,
                 sys::SQLITE_INDEX_CONSTRAINT_OFFSET => Operator::Offset,
@@ -76,6 +87,20 @@ impl<'a> Plan<'a> {
     /// Makes the constraint's value the cursor's next argument. SQLite still applies it.
     pub fn pass(&mut self, constraint: Constraint) {
         self.set_usage(constraint, false);
+    }
+
+    /// If a passed constraint is an `IN`, makes its argument the whole list, and says so.
+    pub fn pass_whole_list(&mut self, constraint: Constraint) -> bool {
+        // SAFETY: `xBestIndex` is running, and the position is one of its constraints'.
+        unsafe { sqlite!(vtab_in(self.info, constraint.position as c_int, 1)) != 0 }
+    }
+
+    /// Sets the text that the cursor will be given.
+    pub fn describe(&mut self, text: &str) {
+        let text = c_string(text);
+        // SAFETY: the format takes one C string, and SQLite frees what it allocated.
+        self.info.idxStr = unsafe { sqlite!(mprintf(c"%s".as_ptr(), text.as_ptr())) };
+        self.info.needToFreeIdxStr = 1;
     }
 
     /// Passes the value that a hidden column equals, and tells whether there is one.

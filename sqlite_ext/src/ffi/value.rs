@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use inlay_core::{Error, Result, Value};
 
-use super::{c_string, result_code, slice, sys};
+use super::{OK, c_string, owned_string, result_code, slice, sys};
 
 pub(super) const UTF8: u8 = sys::SQLITE_UTF8 as u8;
 
@@ -26,6 +26,26 @@ impl Argument {
     pub fn get(&self) -> Result<Value<'_>> {
         // SAFETY: an argument is only ever borrowed for the length of its callback.
         unsafe { read(self.0) }
+    }
+
+    /// The items of an argument that [`Plan::pass_whole_list`](super::Plan::pass_whole_list) chose.
+    pub fn items(&self) -> Result<Vec<Value<'static>>> {
+        let (mut items, mut item) = (Vec::new(), std::ptr::null_mut());
+        // SAFETY: both calls check that the value is a list, and each item is copied before the next.
+        unsafe {
+            let mut code = sqlite!(vtab_in_first(self.0, &raw mut item));
+            while code == OK && !item.is_null() {
+                items.push(read(item)?.into_owned());
+                code = sqlite!(vtab_in_next(self.0, &raw mut item));
+            }
+            if code == OK || code == sys::SQLITE_DONE as c_int {
+                return Ok(items);
+            }
+            Err(Error::Host {
+                code,
+                message: owned_string(sqlite!(errstr(code))).unwrap_or_default(),
+            })
+        }
     }
 }
 

@@ -61,8 +61,8 @@ pub trait VirtualTable: Sized + 'static {
 }
 
 pub trait TableCursor {
-    /// Starts again at the first row, with the number and the arguments that the plan chose.
-    fn start(&mut self, plan: u32, arguments: &[Argument]) -> Result<()>;
+    /// Starts again at the first row, with the number, text and arguments that the plan chose.
+    fn start(&mut self, number: u32, text: &str, arguments: &[Argument]) -> Result<()>;
     fn advance(&mut self) -> Result<()>;
     fn is_done(&self) -> bool;
     fn column(&mut self, column: usize, reply: &Reply) -> Result<()>;
@@ -252,15 +252,16 @@ impl<T: VirtualTable> Module<T> {
 
     unsafe extern "C" fn filter(
         raw: RawCursor,
-        plan: c_int,
-        _: *const c_char,
+        number: c_int,
+        text: *const c_char,
         count: c_int,
         values: RawValues,
     ) -> c_int {
-        // SAFETY: SQLite passes its cursor, and `count` values.
+        // SAFETY: SQLite passes its cursor, null or a C string, and `count` values.
         unsafe {
+            let text = owned_string(text).unwrap_or_default();
             let arguments = Argument::list(values, count);
-            Self::with_cursor(raw, |cursor| cursor.start(plan as u32, arguments))
+            Self::with_cursor(raw, |cursor| cursor.start(number as u32, &text, arguments))
         }
     }
 

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use inlay_core::{Cursor, Error, Hit, Key, Result, SearchRequest, Value};
 
-use super::Live;
 use super::layout::Column;
 use super::planner::{
     BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_WITHHELD, WHOLE_ROWS,
 };
+use super::{Live, conditions};
 use crate::ffi::{Argument, Query, Reply, TableCursor};
 use crate::index::{Attachment, IndexHost};
 use crate::schema::Affinity;
@@ -57,7 +57,7 @@ impl SearchCursor {
 }
 
 impl TableCursor for SearchCursor {
-    fn start(&mut self, flags: u32, mut arguments: &[Argument]) -> Result<()> {
+    fn start(&mut self, flags: u32, conditions: &str, mut arguments: &[Argument]) -> Result<()> {
         self.search = None;
         let live = self.live.clone()?;
         if flags & QUERY_WITHHELD != 0 {
@@ -86,7 +86,7 @@ impl TableCursor for SearchCursor {
         let (attachment, stamp) = live.handle.current()?;
         let (query_text, options_text) = (query.to_text(), options.to_text());
         let request = SearchRequest {
-            conditions: Vec::new(),
+            conditions: conditions::read(&live.layout, conditions, arguments)?,
             query: query_text.as_deref(),
             options: options_text.as_deref(),
             expected_rows: expected_rows.and_then(|rows| rows.try_into().ok()),

@@ -1,7 +1,7 @@
 //! The search table's columns: the key, the shown fields, and then its own.
 
 use inlay_core::Result;
-use inlay_core::definition::quote_name;
+use inlay_core::definition::{FieldKind, quote_name};
 
 use crate::ffi::Connection;
 use crate::index::Declaration;
@@ -15,6 +15,15 @@ pub struct Layout {
     shown: Vec<usize>,
     /// Whether SQL orders keys as the core does, by their bytes.
     pub is_key_bytewise: bool,
+    pub is_utf8: bool,
+    pub filterable: Vec<Filterable>,
+}
+
+/// A column that is a value field.
+pub struct Filterable {
+    pub column: usize,
+    pub name: String,
+    pub affinity: Affinity,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -33,15 +42,33 @@ impl Layout {
         let position = |shown| definition.fields.iter().position(|field| field == shown);
         // Unlike `PRAGMA encoding`, this takes no lock.
         let width = db.rows("SELECT length(CAST('a' AS BLOB))", |row| row.integer(0))?;
-        let key = declaration.key();
+        let (key, is_utf8) = (declaration.key(), width == [1]);
         let is_key_bytewise = key.iter().enumerate().all(|(at, column)| {
             // With no affinity 1 and 1.0 are both kept, and SQL leaves them to the next column.
             let may_tie =
                 Affinity::of(&column.declared_type) == Affinity::Blob && at + 1 < key.len();
-            column.is_rowid || (column.collation == "BINARY" && width == [1] && !may_tie)
+            column.is_rowid || (column.collation == "BINARY" && is_utf8 && !may_tie)
         });
-        let shown = definition.shown_fields().into_iter().filter_map(position).collect();
-        Ok(Self { key_columns: key.len(), shown, is_key_bytewise })
+        let shown = definition.shown_fields();
+        let names =
+            key.iter().map(|column| &column.name).chain(shown.iter().map(|field| &field.name));
+        let filterable = names.enumerate().filter_map(|(column, name)| {
+            let field =
+                definition.fields.iter().find(|f| f.name == *name && f.kind == FieldKind::Value)?;
+            let source = declaration.position(name).filter(|_| field.expression.is_none());
+            let affinity = match source.map(|at| &declaration.columns[at]) {
+                Some(source) if source.is_rowid => Affinity::Integer,
+                source => Affinity::of(source.map_or("", |source| &source.declared_type)),
+            };
+            Some(Filterable { column, name: name.clone(), affinity })
+        });
+        Ok(Self {
+            key_columns: key.len(),
+            filterable: filterable.collect(),
+            shown: shown.into_iter().filter_map(position).collect(),
+            is_key_bytewise,
+            is_utf8,
+        })
     }
 
     /// The columns as DDL. With the source's types and collations, `WHERE` means the same on both.

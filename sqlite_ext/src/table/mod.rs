@@ -1,5 +1,6 @@
 //! An index as a virtual table. Reading it searches; its triggers write their events to it.
 
+mod conditions;
 mod cursor;
 mod layout;
 mod planner;

@@ -1,8 +1,9 @@
 //! Tells SQLite's planner what a search can do.
 //!
-//! A plan's number is a set of the flags below. The first five are also its arguments, in order.
+//! A plan's number is a set of the flags below. The first five are also its arguments, in order,
+//! and those of its [`conditions`] follow.
 
-use super::Live;
+use super::{Live, conditions};
 use crate::ffi::{Constraint, Operator, Plan};
 
 pub const QUERY: u32 = 1;
@@ -63,9 +64,11 @@ pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
             }
         }
     }
-    match flags & KEY {
-        0 => plan.choose(flags, SCAN_COST, SCAN_ROWS),
-        _ => plan.choose(flags, KEY_COST, 1),
+    if flags & KEY == 0 {
+        conditions::choose(layout, plan);
+        plan.choose(flags, SCAN_COST, SCAN_ROWS);
+    } else {
+        plan.choose(flags, KEY_COST, 1);
     }
     Some(())
 }

@@ -1,0 +1,101 @@
+//! Passes `WHERE` conditions on value fields to the core, which may then skip rows that cannot meet
+//! them. SQLite still checks each row, so a condition may be widened or left out, but never narrowed.
+//!
+//! A plan lists its conditions as text: `2= 3<` is equality on the third of the layout's filterable
+//! columns, and an upper bound on the fourth.
+
+use inlay_core::{Comparison, Condition, Result, Value};
+
+use super::layout::Layout;
+use crate::ffi::{Argument, Operator, Plan};
+use crate::schema::Affinity;
+
+/// Makes each condition that may help an argument of the cursor.
+pub fn choose(layout: &Layout, plan: &mut Plan<'_>) {
+    let mut list = String::new();
+    for (number, field) in layout.filterable.iter().enumerate() {
+        for (operator, sign) in [
+            (Operator::Equals(field.column), '='),
+            (Operator::IsNull(field.column), '?'),
+            (Operator::Above(field.column), '>'),
+            (Operator::Below(field.column), '<'),
+        ] {
+            for constraint in plan.constraints(operator) {
+                let is_range = matches!(sign, '>' | '<');
+                let is_bytewise = (layout.is_utf8 || !is_range)
+                    && plan.collation(constraint).eq_ignore_ascii_case("BINARY");
+                if constraint.is_usable && (is_bytewise || sign == '?') {
+                    plan.pass(constraint);
+                    // Searching once for each item of an `IN` would lose the order.
+                    let sign = if plan.pass_whole_list(constraint) { '@' } else { sign };
+                    list += &format!("{number}{sign} ");
+                }
+            }
+        }
+    }
+    plan.describe(&list);
+}
+
+/// The conditions that are sure to hold, given the arguments that [`choose`] asked for.
+pub fn read(layout: &Layout, list: &str, arguments: &[Argument]) -> Result<Vec<Condition>> {
+    let mut conditions = Vec::new();
+    for (item, argument) in list.split_whitespace().zip(arguments) {
+        let (number, sign) = item.split_at(item.len() - 1);
+        let field = &layout.filterable[number.parse::<usize>().expect("a plan lists numbers")];
+        let comparisons = match sign {
+            "?" => vec![Comparison::IsNull],
+            "@" => any_of(field.affinity, argument.items()?),
+            "=" => any_of(field.affinity, vec![argument.get()?.into_owned()]),
+            _ => bound(field.affinity, argument.get()?.into_owned(), sign == ">")
+                .into_iter()
+                .collect(),
+        };
+        let condition = |comparison| Condition { field: field.name.clone(), comparison };
+        conditions.extend(comparisons.into_iter().map(condition));
+    }
+    Ok(conditions)
+}
+
+fn any_of(affinity: Affinity, mut values: Vec<Value<'static>>) -> Vec<Comparison> {
+    values.retain(|value| *value != Value::Null);
+    let is_number = |value: &Value<'_>| !matches!(value, Value::Text(_));
+    if !values.iter().all(|value| is_unconverted(affinity, value)) {
+        return Vec::new();
+    }
+    match &values[..] {
+        // A number from a numeric column also equals the text '01', which bounds let through.
+        [one] if affinity == Affinity::Blob && is_number(one) => {
+            vec![Comparison::AtLeast(one.clone()), Comparison::AtMost(one.clone())]
+        }
+        many if affinity == Affinity::Blob && many.iter().any(is_number) => Vec::new(),
+        _ => vec![Comparison::In(values)],
+    }
+}
+
+fn bound(affinity: Affinity, value: Value<'static>, is_lower: bool) -> Option<Comparison> {
+    let may_miss = match &value {
+        // Blobs are above all text, but the core holds them as text that starts `\x`.
+        Value::Text(text) if is_lower => text[..] > b"\\x"[..],
+        // Text from a numeric column makes SQLite read '999' as a number, which is below all text.
+        // The core lets it through below a date.
+        Value::Text(text) if matches!(affinity, Affinity::Text | Affinity::Blob) => {
+            let is_date = matches!(text[..], [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..]);
+            text[..] < b":"[..] && !is_date
+        }
+        _ => false,
+    };
+    let comparison = if is_lower { Comparison::AtLeast } else { Comparison::AtMost };
+    (is_unconverted(affinity, &value) && !may_miss).then(|| comparison(value))
+}
+
+/// Whether SQLite compares `value` as it is with a column of this affinity.
+fn is_unconverted(affinity: Affinity, value: &Value<'_>) -> bool {
+    match value {
+        Value::Integer(_) | Value::Real(_) => affinity != Affinity::Text,
+        Value::Text(bytes) => str::from_utf8(bytes).is_ok_and(|text| {
+            let may_be_number = text.trim().parse::<f64>().is_ok() || text.contains('\0');
+            matches!(affinity, Affinity::Text | Affinity::Blob) || !may_be_number
+        }),
+        _ => false,
+    }
+}
