@@ -1,6 +1,7 @@
 //! Turns source rows, in any order, into a segment.
 
 mod occurrences;
+mod short_tokens;
 mod term_writer;
 mod values;
 mod vocabulary;
@@ -13,6 +14,7 @@ pub(crate) use self::term_writer::TermWriter;
 use self::values::ValuesBuilder;
 use self::vocabulary::{Target, Vocabulary};
 use self::word_tally::WordTally;
+use crate::analysis::Token;
 use crate::definition::FieldKind;
 use crate::effort::Effort;
 use crate::host::{Chunks, Row};
@@ -31,6 +33,7 @@ use crate::{Error, Key, Result, Value, limits};
 
 /// Enough of an error to act on.
 const MESSAGE_BYTES: usize = 400;
+const TOKENS_AT_ONCE: usize = 128;
 
 pub(crate) struct Builder<'a> {
     index: &'a Index,
@@ -42,6 +45,8 @@ pub(crate) struct Builder<'a> {
     columns: Vec<Vec<u32>>,
     values: Vec<ValuesBuilder>,
     has_failures: bool,
+    tokens: Vec<Token>,
+    targets: Vec<Target>,
 }
 
 impl<'a> Builder<'a> {
@@ -56,6 +61,8 @@ impl<'a> Builder<'a> {
             columns: vec![Vec::new(); FIRST_FIELD_COLUMN + fields],
             values: (0..index.layout.value_fields).map(|_| ValuesBuilder::default()).collect(),
             has_failures: false,
+            tokens: Vec::new(),
+            targets: Vec::new(),
         }
     }
 
@@ -115,12 +122,29 @@ impl<'a> Builder<'a> {
 
     /// Returns the text's length in words.
     fn add_text(&mut self, row: u32, field: u8, text: &str) -> u32 {
-        let (analyzer, mut length) = (&self.index.analyzer, 0);
+        let (analyzer, mut length, mut tokens) =
+            (self.index.analyzer, 0, std::mem::take(&mut self.tokens));
+        let mut add = |tokens: &mut Vec<Token>| {
+            self.targets.clear();
+            self.vocabulary.targets(&analyzer, text, tokens, &mut self.targets);
+            length = tokens.last().map_or(length, |token| token.ordinal + 1);
+            let positions = tokens.drain(..).map(|token| token.ordinal);
+            self.occurrences.extend(
+                self.vocabulary.terms.len(),
+                row,
+                field,
+                &self.targets,
+                positions,
+            );
+        };
         analyzer.tokenize(text, |token| {
-            let target = self.vocabulary.target(analyzer, text, token.start, token.end);
-            self.occurrences.push(target, row, field, token.ordinal);
-            length = token.ordinal + 1;
+            tokens.push(token);
+            if tokens.len() == TOKENS_AT_ONCE {
+                add(&mut tokens);
+            }
         });
+        add(&mut tokens);
+        self.tokens = tokens;
         length
     }
 
@@ -131,7 +155,13 @@ impl<'a> Builder<'a> {
 
     fn mark(&mut self, row: u32, term: &[u8]) {
         let term = self.vocabulary.bare_term(term);
-        self.occurrences.push(Target { term, form: 0 }, row, 0, 0);
+        self.occurrences.extend(
+            self.vocabulary.terms.len(),
+            row,
+            0,
+            &[Target { term, form: 0 }],
+            0..1,
+        );
         self.has_failures = true;
     }
 

@@ -6,6 +6,7 @@
 
 use super::vocabulary::Target;
 use crate::segment::Place;
+use crate::simd;
 use crate::store::varint;
 
 const FIRST_SLICE: u32 = 16;
@@ -46,11 +47,29 @@ impl Occurrences {
         self.arena.len() + size_of_val(&self.chains[..])
     }
 
+    /// Adds occurrences in one field of a row, each target with its position. As with tokens, all
+    /// the memory is asked for before any is used.
+    pub fn extend(
+        &mut self,
+        terms: usize,
+        row: u32,
+        field: u8,
+        targets: &[Target],
+        positions: impl Iterator<Item = u32>,
+    ) {
+        self.chains.resize(terms, Chain::default());
+        targets.iter().for_each(|target| simd::prefetch(self.chains.get(target.term as usize)));
+        targets.iter().for_each(|target| {
+            simd::prefetch(self.arena.get(self.chains[target.term as usize].end as usize))
+        });
+        targets
+            .iter()
+            .zip(positions)
+            .for_each(|(&target, position)| self.push(target, row, field, position));
+    }
+
     #[inline]
-    pub fn push(&mut self, target: Target, row: u32, field: u8, position: u32) {
-        if self.chains.len() <= target.term as usize {
-            self.chains.resize(target.term as usize + 1, Chain::default());
-        }
+    fn push(&mut self, target: Target, row: u32, field: u8, position: u32) {
         let chain = &mut self.chains[target.term as usize];
         let variant = u64::from(target.form) << self.field_bits | u64::from(field);
         let head = (u64::from(row - chain.last_row) + 1) << 2 | variant.min(ESCAPE);
@@ -91,6 +110,7 @@ impl Occurrences {
             }
             if let [0, link @ ..] = rest {
                 rest = &self.arena[u32::from_le_bytes(*link.first_chunk()?) as usize..];
+                [64, 128, 192].into_iter().for_each(|ahead| simd::prefetch(rest.get(ahead)));
             }
             let (head, position) = (varint::take(&mut rest)?, varint::take(&mut rest)? as u32);
             let variant =

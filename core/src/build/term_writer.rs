@@ -185,21 +185,32 @@ impl TermWriter {
         if count > 1 {
             block.push(if is_bitmap { FLAG | (span.div_ceil(8) - 1) as u8 } else { gap_width });
         }
-        block.push(self.used.len() as u8);
-        let count_frame = |postings: &FieldPostings| {
-            let (least, most) = extremes(&postings.counts[..count]);
-            (least.min(1), width_of((most - least.min(1)).into()))
-        };
-        let frames: smallvec::SmallVec<[(u32, u8); 8]> =
-            fields().map(|(_, postings)| count_frame(postings)).collect();
-        for (&field, &(least, width)) in self.used.iter().zip(&frames) {
-            block.extend([field, width | (least as u8) << 7]);
+        if is_bitmap {
+            let start = block.len();
+            block.resize(start + span.div_ceil(8), 0);
+            for bit in rows.iter().map(|row| (row - rows[0]) as usize) {
+                block[start + bit / 8] |= 1 << (bit % 8);
+            }
+        } else {
+            pack(block, gap_width, std::iter::once(0).chain(gaps().map(u64::from)));
         }
-        let (shortest, longest) = extremes(lengths);
-        let length_width = width_of((longest - shortest).into());
+        block.push(self.used.len() as u8);
+        for (field, postings) in fields() {
+            let (least, most) = extremes(&postings.counts[..count]);
+            let (least, width) = (least.min(1), width_of((most - least.min(1)).into()));
+            block.extend([field, width | (least as u8) << 7]);
+            pack(
+                block,
+                width,
+                postings.counts[..count].iter().map(|count| u64::from(count - least)),
+            );
+        }
         if carries_lengths {
+            let (shortest, longest) = extremes(lengths);
+            let width = width_of((longest - shortest).into());
             varint::put(block, shortest.into());
-            block.push(length_width);
+            block.push(width);
+            pack(block, width, lengths.iter().map(|length| u64::from(length - shortest)));
         }
 
         let places = || fields().map(|(_, postings)| &postings.places[..postings.places_of(count)]);
@@ -221,26 +232,6 @@ impl TermWriter {
         let column = column::append(positions, width_of(all_positions.into()) + form_bits, packed);
         varint::put(block, if column.width == 0 { 0 } else { column.address });
         block.extend([column.width, form_bits]);
-
-        if is_bitmap {
-            let start = block.len();
-            block.resize(start + span.div_ceil(8), 0);
-            for bit in rows.iter().map(|row| (row - rows[0]) as usize) {
-                block[start + bit / 8] |= 1 << (bit % 8);
-            }
-        } else {
-            pack(block, gap_width, std::iter::once(0).chain(gaps().map(u64::from)));
-        }
-        for ((_, postings), &(least, width)) in fields().zip(&frames) {
-            pack(
-                block,
-                width,
-                postings.counts[..count].iter().map(|count| u64::from(count - least)),
-            );
-        }
-        if carries_lengths {
-            pack(block, length_width, lengths.iter().map(|length| u64::from(length - shortest)));
-        }
     }
 
     fn drop_front(&mut self, count: usize) {

@@ -84,7 +84,7 @@ impl ValuesBuilder {
             let start = arrival.checked_sub(1).map_or(0, |before| self.row_ends[before as usize]);
             &self.ids[start as usize..self.row_ends[arrival as usize] as usize]
         };
-        let mut column =
+        let column =
             |file: &mut FileWriter, max: usize, values: &mut dyn Iterator<Item = u32>| {
                 let mut writer = ColumnWriter::new(file, max as u64);
                 values.for_each(|value| writer.push(file, value.into()));

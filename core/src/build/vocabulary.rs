@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashTable};
 
-use crate::analysis::{Analyzer, Word};
+use super::short_tokens::{SHORT, ShortKey, ShortTokens};
+use crate::analysis::{Analyzer, Token, Word};
 use crate::segment::words;
 
 /// Byte strings, numbered in order of arrival.
@@ -61,7 +62,7 @@ impl Interner {
 }
 
 /// Which form of which term a token is.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Target {
     pub term: u32,
     pub form: u32,
@@ -69,11 +70,10 @@ pub(super) struct Target {
 
 #[derive(Default)]
 pub(super) struct Vocabulary {
-    /// Tokens of under 16 bytes, padded with zeros and ending in their length.
-    short_tokens: HashTable<([u64; 2], Target)>,
+    short_tokens: ShortTokens,
     long_tokens: HashMap<Box<str>, Target>,
     long_token_bytes: usize,
-    hasher: RandomState,
+    keys: Vec<ShortKey>,
     pub terms: Interner,
     pub words: Interner,
     /// By word.
@@ -85,24 +85,25 @@ pub(super) struct Vocabulary {
 }
 
 impl Vocabulary {
-    #[inline]
-    pub fn target(&mut self, analyzer: &Analyzer, text: &str, start: usize, end: usize) -> Target {
-        let length = end - start;
-        if length >= 16 {
-            return self.long_target(analyzer, &text[start..end]);
+    /// Appends each token's target. The table is far larger than the processor's cache, so every
+    /// token's slot is asked for before any is read.
+    pub fn targets(
+        &mut self,
+        analyzer: &Analyzer,
+        text: &str,
+        tokens: &[Token],
+        targets: &mut Vec<Target>,
+    ) {
+        let mut keys = std::mem::take(&mut self.keys);
+        keys.clear();
+        keys.extend(tokens.iter().map(|token| self.short_tokens.key(text.as_bytes(), token)));
+        for (token, &key) in tokens.iter().zip(&keys) {
+            let known = self.short_tokens.get(key);
+            targets.push(
+                known.unwrap_or_else(|| self.add(analyzer, &text[token.start..token.end], key)),
+            );
         }
-        let bytes = text.as_bytes()[start..].first_chunk::<16>().copied().unwrap_or_else(|| {
-            let mut bytes = [0; 16];
-            bytes[..length].copy_from_slice(&text.as_bytes()[start..end]);
-            bytes
-        });
-        let packed =
-            u128::from_le_bytes(bytes) & !(u128::MAX << (8 * length)) | (length as u128) << 120;
-        let (key, hash) = ([packed as u64, (packed >> 64) as u64], self.hasher.hash_one(packed));
-        match self.short_tokens.find(hash, |entry| entry.0 == key) {
-            Some(entry) => entry.1,
-            None => self.add_short(analyzer, &text[start..end], key, hash),
-        }
+        self.keys = keys;
     }
 
     /// The id of a term that no word leads to.
@@ -131,7 +132,7 @@ impl Vocabulary {
     }
 
     pub fn bytes(&self) -> usize {
-        self.short_tokens.allocation_size()
+        self.short_tokens.bytes()
             + self.long_tokens.allocation_size()
             + self.long_token_bytes
             + self.terms.bytes()
@@ -141,17 +142,12 @@ impl Vocabulary {
     }
 
     #[inline(never)]
-    fn add_short(&mut self, analyzer: &Analyzer, token: &str, key: [u64; 2], hash: u64) -> Target {
-        let target = self.analyze(analyzer, token);
-        let rehash = |&([low, high], _): &([u64; 2], Target)| {
-            self.hasher.hash_one(u128::from(high) << 64 | u128::from(low))
-        };
-        self.short_tokens.insert_unique(hash, (key, target), rehash);
-        target
-    }
-
-    #[inline(never)]
-    fn long_target(&mut self, analyzer: &Analyzer, token: &str) -> Target {
+    fn add(&mut self, analyzer: &Analyzer, token: &str, key: ShortKey) -> Target {
+        if token.len() < SHORT {
+            let target = self.analyze(analyzer, token);
+            self.short_tokens.insert(key, target);
+            return target;
+        }
         if let Some(target) = self.long_tokens.get(token) {
             return *target;
         }

@@ -5,11 +5,8 @@ use super::matcher::Scope;
 use super::scorer::{Scorer, TermScorer, add_weighted};
 use crate::Result;
 use crate::segment::{FIRST_FIELD_COLUMN, LENGTH_COLUMN, PAIRS, Postings, SegmentReader, seek};
-use crate::simd::{self, BLOCK, Lanes, MISSING};
+use crate::simd::{self, BLOCK, Lanes};
 use crate::store::column::ColumnReader;
-
-/// From this many probes into a block, unpacking all its counts is the quicker way to them.
-const PROBES_WORTH_UNPACKING: usize = 12;
 
 /// Rows on their way to a score, in ascending order.
 #[derive(Default)]
@@ -43,14 +40,20 @@ impl Candidates {
         self.truncate(start + kept);
     }
 
-    /// Marks the rows from `start` on whose `tf` is 0 as below any floor.
+    /// Keeps the rows that `holders` found.
     #[inline]
-    pub fn reject_absent(&mut self, start: usize, tfs: &[f32]) {
-        for (score, &tf) in self.scores[start..].iter_mut().zip(tfs) {
-            *score = if tf > 0.0 { *score } else { f64::NAN };
+    pub fn keep_holders(&mut self, holders: &mut Holders) {
+        for (kept, (at, _)) in holders.iter_mut().enumerate() {
+            let from = std::mem::replace(at, kept as u32) as usize;
+            (self.rows[kept], self.norms[kept], self.scores[kept]) =
+                (self.rows[from], self.norms[from], self.scores[from]);
         }
+        self.truncate(holders.len());
     }
 }
+
+/// The rows that hold a pattern: each one's index among those probed, and its `tf`.
+pub(super) type Holders = Vec<(u32, f32)>;
 
 /// Gives rows their norms.
 pub(super) struct Norms<'a> {
@@ -246,7 +249,8 @@ impl<'a> List<'a> {
         out.scores.resize(out.rows.len(), 0.0);
         self.term.add_scores(tfs, &out.norms[start..], &mut out.scores[start..]);
         if self.term.leaves_fields_out() {
-            out.reject_absent(start, tfs);
+            let absent = out.scores[start..].iter_mut().zip(tfs).filter(|(_, tf)| **tf == 0.0);
+            absent.for_each(|(score, _)| *score = f64::NAN);
         } else if floor <= 0.0 {
             return Ok(());
         }
@@ -254,47 +258,65 @@ impl<'a> List<'a> {
         Ok(())
     }
 
-    /// Sets `tfs` to each row's `tf`, 0 where it lacks the pattern.
+    /// Starts to load a block that will be scored next.
     #[inline]
-    pub fn probe(&mut self, ascending: &[u32], tfs: &mut Vec<f32>) -> Result<()> {
-        tfs.clear();
-        tfs.resize(ascending.len(), 0.0);
+    pub fn prefetch(&self, block: usize) {
+        if let Source::Stored(postings) = &self.source {
+            postings.prefetch(block);
+        }
+    }
+
+    /// Finds which of some rows hold the pattern. Where `needs` gives their scores so far and a
+    /// floor, it may leave out those that this pattern cannot lift to it.
+    pub fn probe(
+        &mut self,
+        ascending: &[u32],
+        needs: Option<(&[f64], f64)>,
+        holders: &mut Holders,
+    ) -> Result<()> {
+        holders.clear();
         match &mut self.source {
             Source::Stored(postings) => {
-                let mut counts = [0; BLOCK + 8];
-                postings.probe(ascending, |block, start, slots| {
-                    for column in 0..block.columns() {
-                        let (weight, tfs) =
-                            (self.term.weight(block.field(column)), &mut tfs[start..]);
-                        if slots.len() >= PROBES_WORTH_UNPACKING {
-                            block.counts(column, &mut counts);
-                            add_counts(weight, slots, tfs, |slot| counts[slot.min(BLOCK)]);
-                        } else {
-                            add_counts(weight, slots, tfs, block.count_reader(column));
-                        }
-                    }
-                    Ok(())
-                })
+                probe_stored(postings, self.term, &self.bounds, ascending, needs, holders)?
             }
-            Source::Summed { rows, tfs: sums, .. } => {
-                let mut at = 0;
-                for (&row, tf) in ascending.iter().zip(tfs) {
-                    at = seek(rows, at, row);
-                    *tf = if rows.get(at) == Some(&row) { sums[at] } else { 0.0 };
+            Source::Summed { rows, tfs, .. } => {
+                let mut slot = 0;
+                for (at, &row) in (0..).zip(ascending) {
+                    slot = seek(rows, slot, row);
+                    holders.extend((rows.get(slot) == Some(&row)).then(|| (at, tfs[slot])));
                 }
-                Ok(())
             }
         }
+        if self.term.leaves_fields_out() {
+            holders.retain(|holder| holder.1 > 0.0);
+        }
+        Ok(())
     }
 }
 
-#[inline(always)]
-fn add_counts(weight: f32, slots: &[u32], tfs: &mut [f32], count: impl Fn(usize) -> u32) {
-    for (&slot, tf) in slots.iter().zip(tfs) {
-        *tf += weight
-            * std::hint::select_unpredictable(slot == MISSING, 0, count(slot as usize)) as i32
-                as f32;
-    }
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn probe_stored(
+    postings: &mut Postings<'_>,
+    term: &TermScorer,
+    bounds: &[f64],
+    ascending: &[u32],
+    needs: Option<(&[f64], f64)>,
+    holders: &mut Holders,
+) -> Result<()> {
+    let is_hopeless = |at: usize, block: usize| {
+        needs.is_some_and(|(scores, floor)| scores[at] + bounds[block] < floor)
+    };
+    postings.probe_unless(ascending, is_hopeless, |block, start, hits| {
+        let first = holders.len();
+        holders.extend(hits.iter().map(|hit| (start as u32 + u32::from(hit.wanted), 0.0)));
+        for column in 0..block.columns() {
+            let (weight, count) = (term.weight(block.field(column)), block.count_reader(column));
+            for (hit, (_, tf)) in hits.iter().zip(&mut holders[first..]) {
+                *tf += weight * count(hit.slot.into()) as i32 as f32;
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Bounds are not negative, so their bits order as they do, which vectorises.

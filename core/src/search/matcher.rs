@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::query::{Fields, Node, Phrase};
 use crate::rows::RowSet;
 use crate::segment::{Postings, SegmentReader};
-use crate::simd::{BLOCK, MISSING};
+use crate::simd::BLOCK;
 use crate::view::SegmentView;
 
 /// Rows are handed on about this many at a time.
@@ -290,22 +290,18 @@ fn subtract(rows: &mut Vec<u32>, part: &[u32]) {
 }
 
 fn retain_holders(postings: &mut Postings<'_>, fields: Fields, rows: &mut Vec<u32>) -> Result<()> {
-    let (mut held, mut kept) = (vec![0; rows.len() + 1], 0);
-    postings.probe(rows, |block, start, slots| {
+    let mut held = Vec::new();
+    postings.probe(rows, |block, start, hits| {
         let is_anywhere = block.fields().all(|field| fields.contains(field));
-        let is_in_fields = |slot: u32| {
+        let is_in_fields = |slot: u8| {
             (0..block.columns()).any(|column| {
-                fields.contains(block.field(column))
-                    && block.count_reader(column)(slot as usize) > 0
+                fields.contains(block.field(column)) && block.count_reader(column)(slot.into()) > 0
             })
         };
-        for (&slot, &row) in slots.iter().zip(&rows[start..]) {
-            held[kept] = row;
-            kept += usize::from((slot != MISSING) & (is_anywhere || is_in_fields(slot)));
-        }
+        let hits = hits.iter().filter(|hit| is_anywhere || is_in_fields(hit.slot));
+        held.extend(hits.map(|hit| rows[start + usize::from(hit.wanted)]));
         Ok(())
     })?;
-    held.truncate(kept);
     *rows = held;
     Ok(())
 }

@@ -13,6 +13,7 @@ mod sort;
 mod top;
 pub(crate) mod typos;
 mod values;
+mod window;
 
 use std::ops::ControlFlow;
 use std::rc::Rc;
@@ -280,12 +281,12 @@ impl Search {
         ascending: &[u32],
         mut visit: impl FnMut(usize, usize, (f32, f64)),
     ) -> Result<()> {
-        let (mut norms, mut tfs) = (Vec::new(), Vec::new());
+        let (mut norms, mut holders) = (Vec::new(), Vec::new());
         Norms::new(&self.scorer, &scope.segment).append(ascending, &mut norms)?;
         for mut list in self.lists(scope)? {
-            list.probe(ascending, &mut tfs)?;
-            for (at, (&tf, norm)) in tfs.iter().zip(&norms).enumerate() {
-                visit(at, list.summand, (tf, list.term.at_ratio(norm / tf)));
+            list.probe(ascending, None, &mut holders)?;
+            for &(at, tf) in &holders {
+                visit(at as usize, list.summand, (tf, list.term.at_ratio(norms[at as usize] / tf)));
             }
             scope.effort.spend(ascending.len())?;
         }
@@ -322,7 +323,7 @@ impl Search {
     }
 
     fn ranker<'a>(&'a self, scope: Scope<'a>, segment: usize, top: Top) -> Ranker<'a> {
-        let (candidates, tfs, survivors) = Default::default();
+        let (candidates, holders, survivors) = Default::default();
         let (norms, rest) =
             (Norms::new(&self.scorer, &scope.segment), Matcher::all(scope, Vec::new()));
         Ranker {
@@ -332,7 +333,7 @@ impl Search {
             rest,
             top,
             candidates,
-            tfs,
+            holders,
             survivors,
         }
     }

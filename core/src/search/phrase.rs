@@ -3,7 +3,6 @@
 use crate::Result;
 use crate::query::Fields;
 use crate::segment::Postings;
-use crate::simd::MISSING;
 
 /// Where one part of a phrase occurs.
 pub(super) enum Places<'a> {
@@ -30,10 +29,9 @@ impl Places<'_> {
         spots: &mut Vec<Spot>,
     ) -> Result<()> {
         match self {
-            Self::Stored(postings) => postings.probe(rows, |block, start, slots| {
-                for (&slot, &index) in
-                    slots.iter().zip(&indexes[start..]).filter(|(slot, _)| **slot != MISSING)
-                {
+            Self::Stored(postings) => postings.probe(rows, |block, start, hits| {
+                for hit in hits {
+                    let (index, slot) = (indexes[start + usize::from(hit.wanted)], hit.slot);
                     for column in 0..block.columns() {
                         let field = block.field(column);
                         if fields.contains(field) {

@@ -7,9 +7,10 @@
 
 use std::ops::ControlFlow;
 
-use super::list::{Candidates, List, Norms};
+use super::list::{Candidates, Holders, List, Norms};
 use super::matcher::Matcher;
 use super::top::Top;
+use super::window::{ScoredBlock, WINDOW, Window};
 use crate::Result;
 use crate::effort::Effort;
 use crate::simd::BLOCK;
@@ -17,12 +18,9 @@ use crate::view::SegmentView;
 
 /// With more optional terms than this, windows beat letting each lead in turn.
 const MOST_LEADS: usize = 4;
-const WINDOW: usize = 8192;
 /// Terms are left out of a window's first pass while their bounds sum to under this share of the
 /// floor. A higher share scores fewer postings, but leaves many more rows to probe.
 const SKIPPED_SHARE: f64 = 0.7;
-/// A lone term starts with this many of its most promising blocks, to raise the floor early.
-const PROMISING_BLOCKS: usize = 16;
 
 pub(super) struct Ranker<'a> {
     pub segment: &'a SegmentView,
@@ -32,7 +30,7 @@ pub(super) struct Ranker<'a> {
     pub rest: Matcher<'a>,
     pub top: Top,
     pub candidates: Candidates,
-    pub tfs: Vec<f32>,
+    pub holders: Holders,
     pub survivors: Vec<u32>,
 }
 
@@ -49,6 +47,9 @@ impl Ranker<'_> {
         // A row that lacks the rarest required list is no match, so no commoner one need lead.
         let leads =
             lists.iter().position(|list| list.is_required).map_or(lists.len(), |rarest| rarest + 1);
+        if lists.len() == 1 {
+            return self.rank_alone(lists);
+        }
         if leads > MOST_LEADS {
             return self.rank_in_windows(lists);
         }
@@ -92,22 +93,43 @@ impl Ranker<'_> {
         let mut probes: Vec<Probe> =
             others.into_iter().map(|list| Probe { list, remaining: 0.0 }).collect();
         let most_added: f64 = lists[lead + 1..].iter().map(|list| list.highest).sum();
-        let mut promising =
-            if probes.is_empty() { promising_blocks(&lists[lead].bounds) } else { Vec::new() };
-        for &block in &promising {
+        let is_promising = |list: &List<'_>, floor: f64, from: usize| {
+            list.bounds[from..]
+                .iter()
+                .position(|bound| bound + most_added >= floor)
+                .map(|skipped| from + skipped)
+        };
+        let mut next = is_promising(&lists[lead], self.top.floor(0), 0);
+        while let Some(block) = next {
+            next = is_promising(
+                &lists[lead],
+                self.top.floor(lists[lead].block_start(block)),
+                block + 1,
+            );
+            next.into_iter().for_each(|next| lists[lead].prefetch(next));
             self.lead_block(lists, lead, block, &mut probes)?;
         }
-        promising.sort_unstable();
-        let mut floor = self.top.floor(0);
-        for block in 0..lists[lead].bounds.len() {
-            if lists[lead].bounds[block] + most_added >= floor
-                && promising.binary_search(&block).is_err()
-            {
-                self.lead_block(lists, lead, block, &mut probes)?;
-                floor = self.top.floor(lists[lead].last_rows()[block]);
-            }
-        }
         Ok(())
+    }
+
+    /// Ranks the rows of a lone term. A block's bound is mostly the score of one of its rows, so
+    /// the best rows are likely to reach the best few bounds, and other blocks need not be read.
+    /// A guess that leaves the top short was too high, and is lowered.
+    fn rank_alone(&mut self, lists: &mut [List<'_>]) -> Result<()> {
+        let mut bounds: Vec<u64> = lists[0].bounds.iter().map(|bound| bound.to_bits()).collect();
+        let (sure, mut blocks) = (self.top.floor(0), self.top.wanted().saturating_add(1));
+        loop {
+            let guess = bounds
+                .len()
+                .checked_sub(blocks)
+                .map_or(0.0, |at| f64::from_bits(*bounds.select_nth_unstable(at).1));
+            self.top.restart(guess.max(sure));
+            self.lead(lists, 0)?;
+            if guess <= sure || self.top.is_full() {
+                return Ok(());
+            }
+            blocks = blocks.saturating_mul(4);
+        }
     }
 
     #[inline]
@@ -141,7 +163,7 @@ impl Ranker<'_> {
     /// together, and probes the others.
     fn rank_in_windows(&mut self, lists: &mut [List<'_>]) -> Result<()> {
         let rows = self.segment.segment.meta.parts.rows;
-        let mut window = Window::new(WINDOW.min(rows as usize));
+        let mut window = Window::new(rows);
         let mut scored: Vec<ScoredBlock> = lists.iter().map(|_| ScoredBlock::default()).collect();
         let (mut summed, mut skipped) = (Vec::new(), Vec::new());
         for first in (0..rows).step_by(WINDOW) {
@@ -169,21 +191,21 @@ impl Ranker<'_> {
                     if scored.index.replace(block) != Some(block) {
                         scored.rows.truncate(0);
                         scored.next = 0;
+                        list.prefetch(block + 1);
                         list.score_block(block, 0.0, &mut self.norms, &mut scored.rows)?;
                         self.effort.spend(BLOCK)?;
                     }
-                    scored.next = window.add(first, &scored.rows, scored.next);
+                    window.add(first, scored);
                 }
             }
             window.drain(first, floor - skipped_bound, &mut self.candidates);
             skipped.reverse();
             // A summed list may be required as well.
-            for &index in
-                summed.iter().filter(|&&index| lists[index].is_required).collect::<Vec<_>>()
-            {
-                lists[index].probe(&self.candidates.rows, &mut self.tfs)?;
-                self.candidates.reject_absent(0, &self.tfs);
-                self.candidates.keep_at_least(0, 0.0);
+            for &index in &summed {
+                if lists[index].is_required {
+                    lists[index].probe(&self.candidates.rows, None, &mut self.holders)?;
+                    self.candidates.keep_holders(&mut self.holders);
+                }
             }
             self.complete(lists, &skipped, 0)?;
         }
@@ -199,14 +221,17 @@ impl Ranker<'_> {
         let floor = self.top.floor(first);
         for (at, probe) in probes.iter().enumerate() {
             let list = &mut lists[probe.list];
-            list.probe(&candidates.rows, &mut self.tfs)?;
-            list.term.add_scores(&self.tfs, &candidates.norms, &mut candidates.scores);
-            if list.is_required {
-                candidates.reject_absent(0, &self.tfs);
-            }
+            let needed = floor - probes.get(at + 1).map_or(0.0, |next| next.remaining);
             self.effort.spend(candidates.len())?;
-            candidates
-                .keep_at_least(0, floor - probes.get(at + 1).map_or(0.0, |next| next.remaining));
+            list.probe(&candidates.rows, Some((&candidates.scores, needed)), &mut self.holders)?;
+            if list.is_required {
+                candidates.keep_holders(&mut self.holders);
+            }
+            for &(at, tf) in &self.holders {
+                candidates.scores[at as usize] +=
+                    list.term.at_ratio(candidates.norms[at as usize] / tf);
+            }
+            candidates.keep_at_least(0, needed);
             if candidates.len() == 0 {
                 return Ok(());
             }
@@ -215,9 +240,9 @@ impl Ranker<'_> {
         survivors.clear();
         survivors.extend(candidates.rows.iter().filter(|&&row| self.segment.is_live(row)));
         for list in &mut lists[..led] {
-            list.probe(survivors, &mut self.tfs)?;
-            let mut tfs = self.tfs.iter();
-            survivors.retain(|_| tfs.next() == Some(&0.0));
+            list.probe(survivors, None, &mut self.holders)?;
+            self.holders.iter().for_each(|holder| survivors[holder.0 as usize] = u32::MAX);
+            survivors.retain(|&row| row != u32::MAX);
         }
         if !self.rest.matches_all() {
             self.rest.retain(survivors)?;
@@ -243,71 +268,4 @@ fn plan(bounds: impl DoubleEndedIterator<Item = (usize, f64)>) -> Vec<Probe> {
     let mut probes: Vec<Probe> = bounds.rev().map(probe).collect();
     probes.reverse();
     probes
-}
-
-/// The blocks with the highest bounds, best first.
-fn promising_blocks(bounds: &[f64]) -> Vec<usize> {
-    let mut best = Top::new(PROMISING_BLOCKS, 0.0);
-    if bounds.len() > 2 {
-        (0..).zip(bounds).for_each(|(block, &bound)| best.offer(block, bound));
-    }
-    best.into_sorted().map(|(block, _)| block as usize).collect()
-}
-
-/// A block's rows with their scores, kept while windows pass over it.
-#[derive(Default)]
-struct ScoredBlock {
-    index: Option<usize>,
-    rows: Candidates,
-    next: usize,
-}
-
-/// The sums of a window's rows. Empty between windows.
-struct Window {
-    scores: Vec<f64>,
-    norms: Vec<f32>,
-    touched: Vec<u64>,
-}
-
-impl Window {
-    fn new(rows: usize) -> Self {
-        let rows = rows.next_power_of_two().max(64);
-        Self { scores: vec![0.0; rows], norms: vec![0.0; rows], touched: vec![0; rows / 64] }
-    }
-
-    /// Adds the rows of `block` that lie in the window at `first`, looking from `next` on.
-    /// Returns where the next window should look.
-    #[inline]
-    fn add(&mut self, first: u32, block: &Candidates, next: usize) -> usize {
-        let start = next + block.rows[next..].iter().take_while(|&&row| row < first).count();
-        let mut end = start;
-        for ((row, score), norm) in
-            block.rows[start..].iter().zip(&block.scores[start..]).zip(&block.norms[start..])
-        {
-            let at = row.wrapping_sub(first) as usize;
-            let Some(sum) = self.scores.get_mut(at) else { break };
-            *sum += score;
-            self.norms[at] = *norm;
-            self.touched[at / 64] |= 1 << (at % 64);
-            end += 1;
-        }
-        end
-    }
-
-    /// Moves the rows that have reached `floor` to `out`.
-    fn drain(&mut self, first: u32, floor: f64, out: &mut Candidates) {
-        out.truncate(0);
-        for (word, bits) in self.touched.iter_mut().enumerate() {
-            while *bits != 0 {
-                let at = word * 64 + bits.trailing_zeros() as usize;
-                *bits &= *bits - 1;
-                let score = std::mem::take(&mut self.scores[at]);
-                if score >= floor {
-                    out.rows.push(first + at as u32);
-                    out.norms.push(self.norms[at]);
-                    out.scores.push(score);
-                }
-            }
-        }
-    }
 }

@@ -16,6 +16,20 @@ impl Top {
         Self { wanted, heap: BinaryHeap::with_capacity(wanted.min(1024)), outer_floor }
     }
 
+    pub fn wanted(&self) -> usize {
+        self.wanted
+    }
+
+    /// Starts over, to take only rows that reach `floor`.
+    pub fn restart(&mut self, floor: f64) {
+        self.heap.clear();
+        self.outer_floor = floor;
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.heap.len() == self.wanted
+    }
+
     /// The least score that gets a row in, if it is `first` or later. A tie goes to the lower row.
     #[inline]
     pub fn floor(&self, first: u32) -> f64 {

@@ -4,12 +4,11 @@
 //! u8      postings − 1, plus 0x80 if the block carries its rows' lengths
 //! varint  first row
 //! u8      if more than one posting: the width of the gaps, or 0x80 + (bytes of a bitmap − 1)
-//! u8      fields that hold the term; for each: u8 field, u8 width plus 0x80 if stored less one
-//! varint  if it carries lengths: the least, then u8 width
-//! varint  address of the places, u8 their width, u8 how many low bits are the form
 //! packed  rows: each gap less one (the first is 0), or a bitmap that starts at the first row
-//! packed  for each of those fields, each row's count of the term
-//! packed  lengths, less the least
+//! u8      fields that hold the term; for each: u8 field, u8 width plus 0x80 if stored less one,
+//!         and packed, each row's count of the term
+//! varint  if it carries lengths: the least, then u8 width, and packed, each length less the least
+//! varint  address of the places, u8 their width, u8 how many low bits are the form
 //! ```
 //!
 //! The places are a column in the positions file: field by field, row by row, in order of
@@ -17,7 +16,7 @@
 
 use smallvec::SmallVec;
 
-use crate::simd::{self, BLOCK, Lanes};
+use crate::simd::{self, BLOCK, Hit, Lanes};
 use crate::store::column::{Column, ColumnReader, get_packed};
 use crate::store::{Bytes, FileReader, varint};
 use crate::{Error, Result};
@@ -47,12 +46,15 @@ enum Rows {
 
 /// The block that a cursor is on. Each part is decoded when first asked for.
 pub(crate) struct Block<'a> {
-    bytes: Bytes,
+    pub(super) bytes: Bytes,
     count: usize,
     first_row: u32,
     segment_rows: u32,
     coding: Rows,
     rows_at: usize,
+    fields_at: usize,
+    places_at: usize,
+    is_parsed: bool,
     fields: SmallVec<[(u8, Packed); 4]>,
     lengths: Option<Packed>,
     places: ColumnReader<'a>,
@@ -72,6 +74,9 @@ impl<'a> Block<'a> {
             segment_rows,
             coding: Rows::Gaps { width: 0 },
             rows_at: 0,
+            fields_at: 0,
+            places_at: 0,
+            is_parsed: false,
             fields: SmallVec::new(),
             lengths: None,
             places: ColumnReader::new(positions, Column::default()),
@@ -82,56 +87,68 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Reads as much of the block in `bytes` as finding rows in it takes.
     #[inline]
-    pub(super) fn load(&mut self, bytes: Bytes) -> Result<()> {
-        self.has_rows = false;
+    pub(super) fn parse_rows(&mut self) -> Result<()> {
+        (self.has_rows, self.is_parsed) = (false, false);
+        let mut parse = || {
+            let rest = &mut &*self.bytes;
+            self.count = usize::from(byte(rest)? & !FLAG) + 1;
+            self.first_row = varint::take_u32(rest).filter(|&row| row < self.segment_rows)?;
+            let size;
+            (self.coding, size) = match if self.count > 1 { byte(rest)? } else { 0 } {
+                width @ ..FLAG => (Rows::Gaps { width }, packed_bytes(self.count, width)?),
+                coding => {
+                    let bytes = usize::from(coding & !FLAG) + 1;
+                    (Rows::Bitmap { bytes }, bytes)
+                }
+            };
+            self.rows_at = self.bytes.len() - rest.len();
+            self.fields_at = self.rows_at + size;
+            (size <= rest.len()).then_some(())
+        };
+        parse().ok_or_else(malformed)
+    }
+
+    /// Reads where the counts, lengths and places are.
+    #[inline]
+    pub(super) fn parse_rest(&mut self) -> Result<()> {
+        if self.is_parsed {
+            return Ok(());
+        }
         self.place_ends.clear();
         self.fields.clear();
-        self.parse(&bytes).ok_or_else(|| Error::damaged("a malformed block"))?;
-        self.bytes = bytes;
+        let mut parse = || {
+            let bytes = &*self.bytes;
+            let rest = &mut bytes.get(self.fields_at..)?;
+            let packed = |rest: &mut &[u8], width: u8, least: u32| {
+                let at = bytes.len() - rest.len();
+                rest.split_off(..packed_bytes(self.count, width)?).map(|_| Packed {
+                    at,
+                    width,
+                    least,
+                })
+            };
+            for _ in 0..byte(rest)? {
+                let (field, width) = (byte(rest)?, byte(rest)?);
+                self.fields.push((field, packed(rest, width & !FLAG, (width >> 7).into())?));
+            }
+            self.lengths = None;
+            if bytes[0] & FLAG != 0 {
+                let (least, width) = (varint::take_u32(rest)?, byte(rest)?);
+                self.lengths = Some(packed(rest, width, least)?);
+            }
+            self.places_at = bytes.len() - rest.len();
+            Some(())
+        };
+        parse().ok_or_else(malformed)?;
+        self.is_parsed = true;
         Ok(())
     }
 
     #[inline]
-    fn parse(&mut self, bytes: &[u8]) -> Option<()> {
-        let rest = &mut &*bytes;
-        let byte = |rest: &mut &[u8]| rest.split_off_first().copied();
-        let head = byte(rest)?;
-        self.count = usize::from(head & !FLAG) + 1;
-        self.first_row = varint::take_u32(rest).filter(|&row| row < self.segment_rows)?;
-        let count = self.count;
-        let size = |width: u8| (width <= 32).then(|| (count * usize::from(width)).div_ceil(8));
-        let mut at;
-        (self.coding, at) = match if count > 1 { byte(rest)? } else { 0 } {
-            width @ ..FLAG => (Rows::Gaps { width }, size(width)?),
-            coding => {
-                let bytes = usize::from(coding & !FLAG) + 1;
-                (Rows::Bitmap { bytes }, bytes)
-            }
-        };
-        let mut packed = |width: u8, least: u32| {
-            let start = at;
-            at += size(width)?;
-            Some(Packed { at: start, width, least })
-        };
-        for _ in 0..byte(rest)? {
-            let (field, width) = (byte(rest)?, byte(rest)?);
-            self.fields.push((field, packed(width & !FLAG, (width >> 7).into())?));
-        }
-        self.lengths = None;
-        if head & FLAG != 0 {
-            let least = varint::take_u32(rest)?;
-            self.lengths = Some(packed(byte(rest)?, least)?);
-        }
-        self.places.reset(Column { address: varint::take(rest)?, width: byte(rest)? });
-        self.form_bits = byte(rest).filter(|&bits| bits <= 32)?;
-        self.rows_at = bytes.len() - rest.len();
-        (at <= rest.len()).then_some(())
-    }
-
-    #[inline]
     fn data(&self, packed: Packed) -> &[u8] {
-        &self.bytes.padded()[self.rows_at + packed.at..]
+        &self.bytes.padded()[packed.at..]
     }
 
     pub fn len(&self) -> usize {
@@ -177,7 +194,9 @@ impl<'a> Block<'a> {
                 may_wrap = width > 23;
             }
         }
-        self.rows[count..].fill(u32::MAX);
+        if count < BLOCK {
+            self.rows[count..].fill(u32::MAX);
+        }
         if self.rows[count - 1] >= self.segment_rows || (may_wrap && !self.rows.is_sorted()) {
             return Err(Error::damaged("a block names rows that its segment lacks"));
         }
@@ -185,22 +204,20 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// Sets `slots[i]` to the slot of `wanted[i]`, or to [`simd::MISSING`].
+    /// See [`simd::find_in_rows`].
     #[inline]
-    pub fn find(&mut self, wanted: &[u32], slots: &mut [u32]) -> Result<()> {
+    pub(super) fn find(
+        &mut self,
+        wanted: &[u32],
+        last: u32,
+        hits: &mut Lanes<Hit>,
+    ) -> Result<(usize, usize)> {
         if let Rows::Bitmap { bytes } = self.coding {
-            simd::find_in_bitmap(
-                &self.bytes.padded()[self.rows_at..],
-                bytes,
-                self.first_row,
-                wanted,
-                slots,
-            );
-        } else {
-            self.rows()?;
-            simd::find_in_rows(&self.rows, wanted, slots);
+            let bitmap = &self.bytes.padded()[self.rows_at..];
+            return Ok(simd::find_in_bitmap(bitmap, bytes, self.first_row, wanted, last, hits));
         }
-        Ok(())
+        self.rows()?;
+        Ok(simd::find_in_rows(&self.rows, wanted, last, hits))
     }
 
     /// The fields that hold the term in any of these rows. Their indexes here are *columns*.
@@ -250,7 +267,7 @@ impl<'a> Block<'a> {
         mut visit: impl FnMut(Place),
     ) -> Result<()> {
         if self.place_ends.is_empty() {
-            self.locate_places();
+            self.locate_places().ok_or_else(malformed)?;
         }
         let (first, ends) = &self.place_ends[column];
         let start = slot.checked_sub(1).map_or(*first, |before| ends[before]);
@@ -275,13 +292,38 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    fn locate_places(&mut self) {
+    fn locate_places(&mut self) -> Option<()> {
+        let rest = &mut self.bytes.get(self.places_at..)?;
+        self.places.reset(Column { address: varint::take(rest)?, width: byte(rest)? });
+        self.form_bits = byte(rest).filter(|&bits| bits <= 32)?;
         let mut first = 0;
         for &(_, packed) in &self.fields {
-            let data = &self.bytes.padded()[self.rows_at + packed.at..];
             let (_, ends) = self.place_ends.push_mut((first, [0; BLOCK + 8]));
-            simd::unpack_totals(data, packed.width, packed.least, first, self.count, ends);
+            simd::unpack_totals(
+                &self.bytes.padded()[packed.at..],
+                packed.width,
+                packed.least,
+                first,
+                self.count,
+                ends,
+            );
             first = ends[self.count - 1];
         }
+        Some(())
     }
+}
+
+#[inline(always)]
+fn byte(rest: &mut &[u8]) -> Option<u8> {
+    rest.split_off_first().copied()
+}
+
+#[inline(always)]
+fn packed_bytes(count: usize, width: u8) -> Option<usize> {
+    (width <= 32).then(|| (count * usize::from(width)).div_ceil(8))
+}
+
+#[cold]
+fn malformed() -> Error {
+    Error::damaged("a malformed block")
 }

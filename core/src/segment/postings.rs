@@ -7,7 +7,7 @@ use super::terms::{Location, Term};
 use super::{Block, SegmentReader};
 use crate::Result;
 use crate::rows::RowSet;
-use crate::simd::{BLOCK, MISSING};
+use crate::simd::{BLOCK, Hit};
 use crate::store::FileReader;
 
 pub(crate) struct Postings<'a> {
@@ -18,6 +18,8 @@ pub(crate) struct Postings<'a> {
     last_rows: SmallVec<[u32; 4]>,
     directory: Option<Directory>,
     current: usize,
+    /// Where the current block is, if it has a directory.
+    address: Option<u64>,
     block: Block<'a>,
 }
 
@@ -30,6 +32,7 @@ impl<'a> Postings<'a> {
             last_rows: SmallVec::new(),
             directory: None,
             current: 0,
+            address: None,
             block: Block::new(positions, segment.rows(), term.payload.clone()),
         });
         postings.turn_to(term)?;
@@ -38,9 +41,9 @@ impl<'a> Postings<'a> {
 
     /// Moves to another term of the same segment.
     pub fn turn_to(&mut self, term: &Term) -> Result<()> {
-        (self.rows, self.directory, self.current) = (term.rows, None, 0);
+        (self.rows, self.directory, self.current, self.address) = (term.rows, None, 0, None);
         self.last_rows.clear();
-        let block = match term.location {
+        self.block.bytes = match term.location {
             Location::Inline(at) => term.payload.slice(at..term.payload.len()).unwrap_or_default(),
             Location::Block(address) => self.file.at(address)?,
             Location::Directory { blocks, first_address, address } => {
@@ -53,7 +56,7 @@ impl<'a> Postings<'a> {
             }
         };
         self.last_rows.push(u32::MAX);
-        self.block.load(block)
+        self.block.parse_rows()
     }
 
     pub fn blocks(&self) -> usize {
@@ -71,39 +74,76 @@ impl<'a> Postings<'a> {
 
     #[inline]
     pub fn block(&mut self, index: usize) -> Result<&mut Block<'a>> {
-        if let Some(directory) = self.directory.as_ref().filter(|_| index != self.current) {
-            self.current = usize::MAX;
-            self.block.load(self.file.at(directory.address(index))?)?;
-            self.current = index;
-        }
+        self.move_to(index)?;
+        self.block.parse_rest()?;
         Ok(&mut self.block)
     }
 
-    /// The only block that could hold `row`, or [`Postings::blocks`] if the row is past the last.
+    /// Starts to load a block that will be wanted next.
     #[inline]
-    pub fn block_of(&self, row: u32) -> usize {
-        seek(&self.last_rows, self.current, row)
+    pub fn prefetch(&self, index: usize) {
+        if let Some(directory) =
+            self.directory.as_ref().filter(|directory| index < directory.blocks)
+        {
+            self.file.prefetch(
+                directory.address(index),
+                self.address.unwrap_or(u64::MAX / 2),
+                &self.block.bytes,
+            );
+        }
     }
 
-    /// Visits each block that could hold some of `ascending`, with the range of those rows and
-    /// their slots in it ([`MISSING`] for the ones that it lacks).
-    #[inline]
+    #[inline(always)]
+    fn move_to(&mut self, index: usize) -> Result<()> {
+        if let Some(directory) = self.directory.as_ref().filter(|_| index != self.current) {
+            let address = directory.address(index);
+            self.current = usize::MAX;
+            match self.address.take() {
+                Some(previous) => self.file.move_to(address, previous, &mut self.block.bytes)?,
+                None => self.block.bytes = self.file.at(address)?,
+            }
+            self.block.parse_rows()?;
+            (self.current, self.address) = (index, Some(address));
+        }
+        Ok(())
+    }
+
+    /// Visits each block that holds some of `ascending`, with the index that its hits count from.
+    #[inline(always)]
     pub fn probe(
         &mut self,
         ascending: &[u32],
-        mut visit: impl FnMut(&mut Block<'a>, usize, &[u32]) -> Result<()>,
+        visit: impl FnMut(&mut Block<'a>, usize, &[Hit]) -> Result<()>,
     ) -> Result<()> {
-        let mut slots = [MISSING; BLOCK];
-        let mut start = 0;
+        self.probe_unless(ascending, |_, _| false, visit)
+    }
+
+    /// Like [`Postings::probe`], but may pass over a row if `is_hopeless`, given its index and its block's.
+    #[inline(always)]
+    pub fn probe_unless(
+        &mut self,
+        ascending: &[u32],
+        is_hopeless: impl Fn(usize, usize) -> bool,
+        mut visit: impl FnMut(&mut Block<'a>, usize, &[Hit]) -> Result<()>,
+    ) -> Result<()> {
+        let mut hits = [Hit::default(); BLOCK + 8];
+        let (mut start, mut index) = (0, self.current);
         while let Some(&row) = ascending.get(start) {
-            let index = self.block_of(row);
+            index = seek(&self.last_rows, index, row);
             let Some(&last) = self.last_rows.get(index) else { break };
-            let rest = &ascending[start..ascending.len().min(start + BLOCK)];
-            let wanted = &rest[..1 + rest[1..].iter().take_while(|&&row| row <= last).count()];
-            let block = self.block(index)?;
-            block.find(wanted, &mut slots)?;
-            visit(block, start, &slots[..wanted.len()])?;
-            start += wanted.len();
+            if is_hopeless(start, index) {
+                start += 1;
+                continue;
+            }
+            self.move_to(index)?;
+            let next = ascending.get(start + 1).filter(|&&next| next > last);
+            self.prefetch(next.map_or(index + 1, |&next| seek(&self.last_rows, index, next)));
+            let (looked, found) = self.block.find(&ascending[start..], last, &mut hits)?;
+            if found > 0 {
+                self.block.parse_rest()?;
+                visit(&mut self.block, start, &hits[..found])?;
+            }
+            start += looked.max(1);
         }
         Ok(())
     }
@@ -116,9 +156,8 @@ impl<'a> Postings<'a> {
     ) -> Result<()> {
         let mut ascending = rows.to_vec();
         ascending.sort();
-        self.probe(&ascending, |block, _, slots| {
-            let mut held = slots.iter().filter(|&&slot| slot != MISSING);
-            held.try_for_each(|&slot| visit(block, slot as usize))
+        self.probe(&ascending, |block, _, hits| {
+            hits.iter().try_for_each(|hit| visit(block, hit.slot.into()))
         })
     }
 
@@ -153,13 +192,13 @@ impl<'a> Postings<'a> {
 }
 
 /// The index of the first of `ascending` that is at least `row`, fastest if it is just past `hint`.
-#[inline]
+#[inline(always)]
 pub(crate) fn seek(ascending: &[u32], hint: usize, row: u32) -> usize {
     let is_before =
         |index: usize| ascending.get(index.wrapping_sub(1)).is_some_and(|&last| last < row);
     let mut start = if is_before(hint) { hint } else { 0 };
     if let Some(near) = ascending[start..].first_chunk::<16>() {
-        let passed = near.iter().filter(|&&last| last < row).count();
+        let passed = near.iter().map(|&last| u32::from(last < row)).sum::<u32>() as usize;
         if passed < near.len() {
             return start + passed;
         }

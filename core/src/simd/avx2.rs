@@ -1,19 +1,23 @@
 //! The kernels in AVX2. Loads and stores go through checked slices; only the gather needs `unsafe`.
 
 use std::arch::x86_64::*;
+use std::sync::LazyLock;
 
 use bytemuck::{Pod, cast, pod_read_unaligned};
 
-use super::{BLOCK, Lanes, MISSING, portable};
+use super::{BLOCK, Hit, Lanes, portable};
 
 /// The widest value that four bytes hold at any bit offset.
 const WIDEST: u8 = 25;
 
 #[inline]
 pub fn is_available() -> bool {
-    is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("popcnt")
+    static IS_AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt")
+    });
+    *IS_AVAILABLE
 }
 
 /// For each byte, the indexes of its set bits.
@@ -47,6 +51,21 @@ fn set_bits(byte: u8) -> __m256i {
     _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(SET_BITS[usize::from(byte)])))
 }
 
+/// For each width, the bytes that each of eight values takes from its half of the source, and how
+/// far it must then be shifted.
+static UNPACKING: [[[u32; 8]; 2]; WIDEST as usize + 1] = {
+    let mut table = [[[0; 8]; 2]; WIDEST as usize + 1];
+    let mut at = 0;
+    while at < table.len() * 8 {
+        let (width, lane) = (at / 8, at % 8);
+        let first_byte = lane * width / 8 - lane / 4 * (width / 2);
+        table[width][0][lane] = first_byte as u32 * 0x0101_0101 + 0x0302_0100;
+        table[width][1][lane] = (lane * width % 8) as u32;
+        at += 1;
+    }
+    table
+};
+
 /// Unpacks eight values at a time. They take `width` bytes, so every group is laid out alike.
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -57,18 +76,8 @@ fn unpack_with(
     out: &mut Lanes<u32>,
     mut then: impl FnMut(__m256i) -> __m256i,
 ) {
-    let (bytes, half) = (usize::from(width), i32::from(width) / 2);
-    let bits = _mm256_mullo_epi32(
-        _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
-        _mm256_set1_epi32(width.into()),
-    );
-    let first_byte = _mm256_sub_epi32(
-        _mm256_srli_epi32(bits, 3),
-        _mm256_setr_epi32(0, 0, 0, 0, half, half, half, half),
-    );
-    let spread = _mm256_mullo_epi32(first_byte, _mm256_set1_epi32(0x0101_0101));
-    let shuffle = _mm256_add_epi32(spread, _mm256_set1_epi32(0x0302_0100));
-    let shifts = _mm256_and_si256(bits, _mm256_set1_epi32(7));
+    let bytes = usize::from(width);
+    let [shuffle, shifts]: [__m256i; 2] = cast(UNPACKING[bytes]);
     let mask = _mm256_set1_epi32((1 << width) - 1);
     for group in 0..count.min(BLOCK).div_ceil(8) {
         let source = &padded[group * bytes..][..32];
@@ -146,27 +155,48 @@ pub fn gather(padded: &[u8], width: u8, first: u32, indexes: &[u32], out: &mut [
 }
 
 #[target_feature(enable = "avx2,popcnt")]
-pub fn find_in_rows(rows: &Lanes<u32>, wanted: &[u32], slots: &mut [u32]) {
+pub fn find_in_rows(
+    rows: &Lanes<u32>,
+    wanted: &[u32],
+    last: u32,
+    hits: &mut Lanes<Hit>,
+) -> (usize, usize) {
     // The last row of each group of 16 picks the group; one more comparison picks the slot.
     let lasts: __m256i = cast(std::array::from_fn::<u32, 8, _>(|group| rows[group * 16 + 15]));
     let lanes = |matches: __m256i| _mm256_movemask_ps(_mm256_castsi256_ps(matches)) as u32;
-    for (&row, slot) in wanted.iter().zip(slots) {
+    portable::find_each(wanted, last, hits, |row| {
         let row = _mm256_set1_epi32(row as i32);
         let at_least = lanes(_mm256_cmpeq_epi32(_mm256_max_epu32(lasts, row), lasts));
         let start = (at_least | 0x80).trailing_zeros() as usize % 8 * 16;
         let found = lanes(_mm256_cmpeq_epi32(load(rows, start), row))
             | lanes(_mm256_cmpeq_epi32(load(rows, start + 8), row)) << 8;
-        *slot = std::hint::select_unpredictable(
-            found != 0,
-            start as u32 + found.trailing_zeros(),
-            MISSING,
-        );
-    }
+        (found != 0, start as u32 + found.trailing_zeros())
+    })
 }
 
 #[target_feature(enable = "avx2,bmi2,popcnt")]
-pub fn find_in_bitmap(padded: &[u8], bytes: usize, first: u32, wanted: &[u32], slots: &mut [u32]) {
-    portable::find_in_bitmap(padded, bytes, first, wanted, slots);
+pub fn find_in_bitmap(
+    padded: &[u8],
+    bytes: usize,
+    first: u32,
+    wanted: &[u32],
+    last: u32,
+    hits: &mut Lanes<Hit>,
+) -> (usize, usize) {
+    portable::find_in_bitmap(padded, bytes, first, wanted, last, hits)
+}
+
+#[target_feature(enable = "avx2")]
+pub fn mark_at_least(floor: f64, scores: &[f64], marks: &mut [u8]) {
+    // As signed integers the scores order as they do as numbers, with −0 the least of all.
+    let below = _mm256_set1_epi64x(if floor > 0.0 { floor.to_bits() as i64 - 1 } else { -1 });
+    for (mark, scores) in marks.iter_mut().zip(scores.as_chunks::<8>().0) {
+        let half = |at| {
+            _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(load(scores, at), below)))
+                as u8
+        };
+        *mark = half(0) | half(4) << 4;
+    }
 }
 
 #[target_feature(enable = "avx2,popcnt")]

@@ -36,18 +36,38 @@ kernels! {
     fn expand_bitmap(bitmap: &[u8], first: u32, out: &mut Lanes<u32>);
     /// Sets `out[i]` to the packed value at `indexes[i] - first`, or to any value past `padded`.
     fn gather(padded: &[u8], width: u8, first: u32, indexes: &[u32], out: &mut [u32]);
-    /// Sets `slots[i]` to the index of `wanted[i]` in `rows`, or to [`MISSING`].
-    /// `rows` ascend, and are `u32::MAX` behind the block's last.
-    fn find_in_rows(rows: &Lanes<u32>, wanted: &[u32], slots: &mut [u32]);
-    /// Sets `slots[i]` to the number of set bits before bit `wanted[i] - first`, or to [`MISSING`]
-    /// if that bit is clear or not among the `bytes` (at most [`BLOCK`]) of the bitmap.
-    fn find_in_bitmap(padded: &[u8], bytes: usize, first: u32, wanted: &[u32], slots: &mut [u32]);
+    /// Looks for the first of `wanted`, as far as the row `last` and at most [`BLOCK`] of them, in
+    /// `rows`, which ascend and are `u32::MAX` behind the block's last. Returns how many it looked
+    /// for, and how many it found.
+    fn find_in_rows(rows: &Lanes<u32>, wanted: &[u32], last: u32, hits: &mut Lanes<Hit>) -> (usize, usize);
+    /// Likewise in a bitmap of at most [`BLOCK`] `bytes` that starts at the row `first`.
+    fn find_in_bitmap(padded: &[u8], bytes: usize, first: u32, wanted: &[u32], last: u32, hits: &mut Lanes<Hit>) -> (usize, usize);
+    /// Sets bit `i` of `marks[n]` if `scores[8 * n + i]` is at least `floor`. Scores are not below
+    /// 0, except that −0 is below any floor.
+    fn mark_at_least(floor: f64, scores: &[f64], marks: &mut [u8]);
     /// Moves the entries whose score is at least `floor` to the front, and returns their number.
     fn keep_at_least(floor: f64, rows: &mut [u32], norms: &mut [f32], scores: &mut [f64]) -> usize;
 }
 
-/// The slot of a row that a block does not hold.
-pub(crate) const MISSING: u32 = BLOCK as u32;
+/// A row that a block holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Hit {
+    /// Its index among the rows looked for.
+    pub wanted: u8,
+    pub slot: u8,
+}
+
+/// Starts to load the memory of `value`, for a read that will follow soon.
+#[inline(always)]
+pub(crate) fn prefetch<T>(value: Option<&T>) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(value) = value {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch has no effect but on timing.
+        unsafe { _mm_prefetch(std::ptr::from_ref(value).cast(), _MM_HINT_T0) };
+    }
+    let _ = value;
+}
 
 #[cfg(test)]
 mod tests {
@@ -105,17 +125,37 @@ mod tests {
             }
             rows[present.len()..].fill(u32::MAX);
             bitmap.extend([0xFF; PADDING]);
-            let wanted: Vec<u32> = (first - 20..first + span + 70).collect();
-            let slot = |row| present.binary_search(row).map_or(MISSING, |slot| slot as u32);
-            let expected: Vec<u32> = wanted.iter().map(slot).collect();
-            let mut slots = vec![0; wanted.len()];
+            let wanted: Vec<u32> =
+                (first - 20..first + span + 70).filter(|_| random.u32(..span) < 150).collect();
+            let last = first + random.u32(..span + 50);
+            let looked = wanted.iter().take(BLOCK).take_while(|&&row| row <= last).count();
+            let hit = |at: usize| {
+                Some(Hit { wanted: at as u8, slot: present.binary_search(&wanted[at]).ok()? as u8 })
+            };
+            let expected: Vec<Hit> = (0..looked).filter_map(hit).collect();
+            let mut hits = [Hit::default(); BLOCK + 8];
             for kernel in [find_in_rows, portable::find_in_rows] {
-                kernel(&rows, &wanted, &mut slots);
-                assert_eq!(slots, expected);
+                assert_eq!(kernel(&rows, &wanted, last, &mut hits), (looked, expected.len()));
+                assert_eq!(hits[..expected.len()], expected);
             }
             for kernel in [find_in_bitmap, portable::find_in_bitmap] {
-                kernel(&bitmap, bytes, first, &wanted, &mut slots);
-                assert_eq!(slots, expected);
+                assert_eq!(
+                    kernel(&bitmap, bytes, first, &wanted, last, &mut hits),
+                    (looked, expected.len())
+                );
+                assert_eq!(hits[..expected.len()], expected);
+            }
+        }
+    }
+
+    #[test]
+    fn chosen_and_portable_kernels_mark_the_same_scores() {
+        let scores = [-0.0, 0.0, 1.5, 0.5, 2.0, -0.0, 1.0, 0.0];
+        for kernel in [mark_at_least, portable::mark_at_least] {
+            for (floor, expected) in [(-1.0, 0b1101_1110), (0.0, 0b1101_1110), (1.0, 0b0101_0100)] {
+                let mut marks = [0];
+                kernel(floor, &scores, &mut marks);
+                assert_eq!(marks, [expected]);
             }
         }
     }

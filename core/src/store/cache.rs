@@ -1,16 +1,18 @@
 //! The bounded cache of checked chunks.
 
 use std::cell::{Cell, RefCell};
+use std::hash::{BuildHasherDefault, Hash, Hasher};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
 
 use super::File;
+use crate::simd;
 
 /// A cache of chunks, shared by all the indexes of a connection.
 #[derive(Debug)]
 pub struct Cache {
-    slots: RefCell<HashMap<(u64, u32), Slot>>,
+    slots: RefCell<HashMap<ChunkKey, Slot, BuildHasherDefault<KeyHasher>>>,
     bytes: Cell<usize>,
     capacity: Cell<usize>,
     /// Advances on each miss, which is all the resolution that eviction needs.
@@ -22,6 +24,32 @@ pub struct Cache {
 struct Slot {
     chunk: Rc<[u8]>,
     last_used: u64,
+}
+
+/// A file's id and a chunk's number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct ChunkKey(u64, u32);
+
+/// Puts each run of eight chunks in neighbouring slots, which a scan then finds in the same lines
+/// of memory. The low bits choose the slot, and the high bits tell keys apart.
+impl Hash for ChunkKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let run = (self.0 ^ u64::from(self.1 / 8)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        state.write_u64((run ^ run >> 32) & !7 ^ (u64::from(self.1 % 8) * (1 << 57 | 1)));
+    }
+}
+
+#[derive(Default)]
+struct KeyHasher(u64);
+
+impl Hasher for KeyHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.try_into().map_or(0, u64::from_ne_bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 impl Default for Cache {
@@ -55,15 +83,26 @@ impl Cache {
     #[inline]
     pub(super) fn get(&self, file: u64, number: u32) -> Option<Rc<[u8]>> {
         let mut slots = self.slots.borrow_mut();
-        let slot = slots.get_mut(&(file, number))?;
+        let slot = slots.get_mut(&ChunkKey(file, number))?;
         slot.last_used = self.clock.get();
         Some(slot.chunk.clone())
+    }
+
+    /// Starts to load the bytes of a chunk from `offset` into the processor's cache.
+    #[inline]
+    pub(super) fn prefetch(&self, file: u64, number: u32, offset: usize) {
+        if let Some(slot) = self.slots.borrow().get(&ChunkKey(file, number)) {
+            // The count of references lies just before the first byte.
+            [0, offset, offset + 64, offset + 128]
+                .into_iter()
+                .for_each(|at| simd::prefetch(slot.chunk.get(at)));
+        }
     }
 
     pub(super) fn insert(&self, file: u64, number: u32, chunk: Rc<[u8]>) {
         self.bytes.update(|bytes| bytes + chunk.len());
         let slot = Slot { chunk, last_used: self.clock.replace(self.clock.get() + 1) };
-        let replaced = self.slots.borrow_mut().insert((file, number), slot);
+        let replaced = self.slots.borrow_mut().insert(ChunkKey(file, number), slot);
         self.release(replaced);
         self.shrink();
     }
@@ -71,7 +110,8 @@ impl Cache {
     /// Frees the chunks of a file that will not be read again.
     pub(crate) fn forget(&self, file: File) {
         let mut slots = self.slots.borrow_mut();
-        (0..file.chunks()).for_each(|number| self.release(slots.remove(&(file.id, number))));
+        (0..file.chunks())
+            .for_each(|number| self.release(slots.remove(&ChunkKey(file.id, number))));
     }
 
     /// Whether a search on this connection may still read files that the index has replaced.

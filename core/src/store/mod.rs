@@ -25,7 +25,7 @@ pub(crate) use memory::MemoryChunks;
 pub(crate) use writer::FileWriter;
 
 use crate::host::{CHUNK_BYTES, Chunks};
-use crate::{Error, Result};
+use crate::{Error, Result, simd};
 
 const CHECKSUM_BYTES: usize = 8;
 pub(crate) const CHUNK_DATA: usize = CHUNK_BYTES - CHECKSUM_BYTES;
@@ -83,6 +83,13 @@ impl Bytes {
         &self.padded[self.start..]
     }
 
+    /// Where `address` is in this chunk, if it is, given the address of these bytes.
+    #[inline]
+    fn offset_of(&self, address: u64, own: u64) -> Option<usize> {
+        let offset = address.wrapping_sub(own).wrapping_add(self.start as u64);
+        (offset < self.end as u64).then_some(offset as usize)
+    }
+
     fn pad(mut bytes: Vec<u8>) -> Self {
         let end = bytes.len();
         bytes.resize(end + PADDING, 0);
@@ -121,6 +128,31 @@ impl FileReader<'_> {
         };
         let end = padded.len() - PADDING;
         Ok(Bytes { padded, start: start.min(end), end })
+    }
+
+    /// Like [`FileReader::at`], into `bytes`, which [`FileReader::at`] gave for `previous`.
+    #[inline]
+    pub fn move_to(&self, address: u64, previous: u64, bytes: &mut Bytes) -> Result<()> {
+        match bytes.offset_of(address, previous) {
+            Some(start) => bytes.start = start,
+            None => *bytes = self.at(address)?,
+        }
+        Ok(())
+    }
+
+    /// Starts to load what [`FileReader::move_to`] would give.
+    #[inline]
+    pub fn prefetch(&self, address: u64, previous: u64, bytes: &Bytes) {
+        match bytes.offset_of(address, previous) {
+            Some(start) => [0, 64, 128]
+                .into_iter()
+                .for_each(|ahead| simd::prefetch(bytes.padded.get(start + ahead))),
+            None => self.cache.prefetch(
+                self.file.id,
+                (address / CHUNK_DATA as u64) as u32,
+                (address % CHUNK_DATA as u64) as usize,
+            ),
+        }
     }
 
     /// The `length` bytes at `address`, copied if they cross a chunk.

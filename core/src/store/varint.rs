@@ -9,8 +9,12 @@ pub(crate) fn put(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn take(rest: &mut &[u8]) -> Option<u64> {
+    if let [byte @ ..0x80, after @ ..] = *rest {
+        *rest = after;
+        return Some((*byte).into());
+    }
     let (mut value, mut shift) = (0, 0);
     loop {
         let byte = *rest.split_off_first()?;
@@ -22,7 +26,7 @@ pub(crate) fn take(rest: &mut &[u8]) -> Option<u64> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn take_u32(rest: &mut &[u8]) -> Option<u32> {
     take(rest)?.try_into().ok()
 }
@@ -44,7 +48,7 @@ pub(crate) fn put_relative(out: &mut Vec<u8>, base: &[u8], text: &[u8]) {
 }
 
 /// The length of the shared start, and the rest, as [`put_relative`] wrote them.
-#[inline]
+#[inline(always)]
 pub(crate) fn take_relative<'a>(rest: &mut &'a [u8]) -> Option<(usize, &'a [u8])> {
     let byte = *rest.split_off_first()?;
     let mut length =

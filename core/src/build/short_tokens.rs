@@ -1,0 +1,97 @@
+//! A table of the tokens under 16 bytes. It is hand-made so that its slots can be prefetched:
+//! waiting for them is most of the time of a build.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+
+use super::vocabulary::Target;
+use crate::analysis::Token;
+use crate::simd;
+
+pub(super) const SHORT: usize = 16;
+const EMPTY: u128 = 0;
+
+/// A token padded with zeros and ending in its length, and its hash.
+/// All longer tokens share one key, which is never in the table.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct ShortKey(u128, usize);
+
+pub(super) struct ShortTokens {
+    /// A power of two, at most half in use, probed linearly.
+    slots: Vec<(u128, Target)>,
+    used: usize,
+    hasher: RandomState,
+}
+
+impl Default for ShortTokens {
+    fn default() -> Self {
+        Self { slots: vec![Default::default(); 256], used: 0, hasher: RandomState::default() }
+    }
+}
+
+impl ShortTokens {
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.slots[..])
+    }
+
+    /// Also starts to load the key's slot.
+    #[inline]
+    pub fn key(&self, text: &[u8], token: &Token) -> ShortKey {
+        let length = token.end - token.start;
+        let bytes = text[token.start..].first_chunk().copied().unwrap_or_else(|| {
+            let mut bytes = [0; SHORT];
+            bytes[..text.len() - token.start].copy_from_slice(&text[token.start..]);
+            bytes
+        });
+        let packed = match length {
+            ..SHORT => {
+                u128::from_le_bytes(bytes) & !(u128::MAX << (8 * length))
+                    | (length as u128 + 1) << 120
+            }
+            _ => u128::MAX,
+        };
+        let key = self.hashed(packed);
+        simd::prefetch(self.slots.get(key.1 & (self.slots.len() - 1)));
+        key
+    }
+
+    #[inline]
+    pub fn get(&self, key: ShortKey) -> Option<Target> {
+        let (found, target) = self.slots[self.slot_of(key)];
+        (found != EMPTY).then_some(target)
+    }
+
+    pub fn insert(&mut self, key: ShortKey, target: Target) {
+        let slot = self.slot_of(key);
+        self.slots[slot] = (key.0, target);
+        self.used += 1;
+        if 2 * self.used > self.slots.len() {
+            let larger = vec![Default::default(); 2 * self.slots.len()];
+            for entry in std::mem::replace(&mut self.slots, larger)
+                .into_iter()
+                .filter(|entry| entry.0 != EMPTY)
+            {
+                let slot = self.slot_of(self.hashed(entry.0));
+                self.slots[slot] = entry;
+            }
+        }
+    }
+
+    #[inline]
+    fn hashed(&self, packed: u128) -> ShortKey {
+        ShortKey(packed, self.hasher.hash_one(packed) as usize)
+    }
+
+    /// The slot that has the key, or the empty one where it belongs.
+    #[inline]
+    fn slot_of(&self, ShortKey(packed, mut slot): ShortKey) -> usize {
+        loop {
+            slot &= self.slots.len() - 1;
+            if self.slots[slot].0 == packed || self.slots[slot].0 == EMPTY {
+                return slot;
+            }
+            slot += 1;
+        }
+    }
+}
