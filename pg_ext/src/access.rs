@@ -46,6 +46,13 @@ pub fn require_owner(owner: Oid, object: impl FnOnce() -> String) -> Result<()> 
 
 /// An index's readers are those who may select its columns. With no table to ask, only its owner.
 pub fn check_reader(layout: &Layout) -> Result<()> {
+    if layout.storage.table(Part::Queue).is_some_and(|t| t.is_unlogged())
+        && transaction::is_on_standby()
+    {
+        let message =
+            "an index on an unlogged table cannot be read on a standby; search the primary";
+        return Err(pg::error(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message));
+    }
     match layout.source.as_ref().filter(|source| source.is_certain) {
         Some(source) if roles::may_select(source.table.id, &source.numbers) => Ok(()),
         Some(source) if layout.problem.is_none() => Err(denied(format!(
@@ -63,13 +70,6 @@ pub fn read(storage: &str, mut snapshot: Rc<Snapshot>) -> Result<Rc<PostgresHost
         let layout =
             registry::locked_layout(storage, Lock::AccessShare).ok_or_else(|| missing(storage))?;
         check_reader(&layout)?;
-        if layout.storage.table(Part::Queue).is_some_and(|t| t.is_unlogged())
-            && transaction::is_on_standby()
-        {
-            let message =
-                "an index on an unlogged table cannot be read on a standby; search the primary";
-            return Err(pg::error(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message));
-        }
         let stamp = snapshot.stamp();
         match compare(&layout, &snapshot, stamp)? {
             Age::Agrees => {

@@ -9,7 +9,7 @@ use inlay_core::{Error, OpenIndex, Result};
 
 use crate::access;
 use crate::pg::catalog::{self, Function, Table, UniqueIndex};
-use crate::pg::{self, Code, Codec, Lock, Snapshot, roles, sql, transaction};
+use crate::pg::{self, Code, Codec, Lock, Oid, Snapshot, roles, sql, transaction};
 use crate::schema::layout::Layout;
 use crate::schema::names::Name;
 use crate::schema::wrappers::{self, Wrapper};
@@ -20,7 +20,15 @@ use crate::storage::Storage;
 #[derive(Default)]
 pub struct PostgresDatabase {
     /// The index last opened for reading, so that a function called on every row opens it once.
-    last_read: RefCell<Option<(String, Rc<Layout>, OpenIndex)>>,
+    last_read: RefCell<Option<LastRead>>,
+}
+
+struct LastRead {
+    name: String,
+    /// The user, and the snapshot's stamp.
+    reader: (Oid, u128),
+    layout: Rc<Layout>,
+    index: OpenIndex,
 }
 
 impl PostgresDatabase {
@@ -32,15 +40,22 @@ impl PostgresDatabase {
     }
 
     fn read(&self, name: &str) -> Result<OpenIndex> {
-        if let Some((last_name, layout, index)) = &*self.last_read.borrow()
-            && last_name == name
-            && !layout.is_stale.get()
+        let snapshot = Snapshot::active();
+        let reader = (roles::current(), snapshot.stamp());
+        if let Some(last) = &*self.last_read.borrow()
+            && (&*last.name, last.reader) == (name, reader)
+            && !last.layout.is_stale.get()
         {
-            return Ok(index.clone());
+            return Ok(last.index.clone());
         }
-        let host = access::read(&self.wrapper(name)?.storage, Snapshot::active())?;
-        let index = host.open()?;
-        self.last_read.replace(Some((name.to_owned(), Rc::clone(&host.layout), index.clone())));
+        let host = access::read(&self.wrapper(name)?.storage, snapshot)?;
+        let (layout, index) = (Rc::clone(&host.layout), host.open()?);
+        self.last_read.replace(Some(LastRead {
+            name: name.to_owned(),
+            reader,
+            layout,
+            index: index.clone(),
+        }));
         Ok(index)
     }
 }

@@ -93,7 +93,7 @@ impl Site {
                     "this release of Inlay has no function {name}; run ALTER EXTENSION inlay UPDATE"
                 ))
             })?;
-        let shares_snapshot = function.effect == Effect::Reads && call.is_in_one_query();
+        let shares_snapshot = function.effect == Effect::Reads && call.is_for_each_row();
         let codecs = call.argument_types().into_iter().map(Codec::new).collect();
         Ok(Self { function, codecs, database: shares_snapshot.then(Rc::default) })
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, geteuid, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, geteuid, kill_process, setrlimit};
 use tempfile::TempDir;
 
 use crate::install::private_postgres;
@@ -80,11 +80,21 @@ impl Server {
 
     /// Starts a stopped server, and waits until it takes connections.
     pub fn start(&self) {
+        self.start_with_file_limit(None);
+    }
+
+    /// Starts a server that cannot grow a file past `bytes`, as if its disk were full.
+    pub fn start_with_file_limit(&self, bytes: Option<u64>) {
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let mut command = Command::new(private_postgres());
         command.arg("-D").arg(&self.data).arg("-k").arg(self.socket.path());
         command.args(["-p", &PORT.to_string(), "-c", "listen_addresses="]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        if bytes.is_some() {
+            let limit = Rlimit { current: bytes, maximum: bytes };
+            // SAFETY: between the fork and the exec this makes one system call, and allocates nothing.
+            unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) };
+        }
         let mut postmaster = self.postmaster.lock().unwrap();
         assert!(postmaster.is_none(), "the server is running already");
         let postmaster = postmaster.insert(as_server_user(&mut command).spawn().unwrap());

@@ -95,15 +95,12 @@ impl Call {
         }
     }
 
-    /// Whether all calls from this place belong to one run of one query. PL/pgSQL keeps its
-    /// simple expressions for a whole transaction, in an executor's context directly beneath it.
-    pub fn is_in_one_query(&self) -> bool {
-        // SAFETY: a context has a name.
-        unsafe {
-            let context = &*self.site().fn_mcxt;
-            CStr::from_ptr(context.name) == c"ExecutorState"
-                && context.parent != pg_sys::TopTransactionContext
-        }
+    /// Whether an argument comes from a query's row, so that all calls from this place belong to
+    /// one run of that query. PL/pgSQL keeps its other expressions for a whole transaction.
+    pub fn is_for_each_row(&self) -> bool {
+        let call = self.site().fn_expr;
+        // SAFETY: the expression is null or valid.
+        unsafe { pg_sys::contain_var_clause(call) || !pg_sys::pull_paramids(call.cast()).is_null() }
     }
 
     pub fn result(&self, value: Option<Scalar<'_>>) -> Datum {

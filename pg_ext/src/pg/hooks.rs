@@ -87,7 +87,11 @@ unsafe extern "C-unwind" fn on_table_change(_argument: pg_sys::Datum, table: Oid
 }
 
 #[pg_guard]
-unsafe extern "C-unwind" fn on_function_change(_argument: pg_sys::Datum, _cache: c_int, _hash: u32) {
+unsafe extern "C-unwind" fn on_function_change(
+    _argument: pg_sys::Datum,
+    _cache: c_int,
+    _hash: u32,
+) {
     (hooks().functions_changed)();
 }
 

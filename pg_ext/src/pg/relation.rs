@@ -7,6 +7,7 @@ use pgrx::{PgList, pg_sys};
 
 use super::memory::is_abandoned;
 use super::scalar::attribute;
+use super::snapshot::widener;
 use super::{Code, Oid, Scalar, Tuple, error, list, node_as, raise};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -111,6 +112,14 @@ impl Relation {
         let fork = pg_sys::ForkNumber::MAIN_FORKNUM;
         // SAFETY: a heap has storage.
         self.is_heap() && unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, fork) } == 0
+    }
+
+    /// Whether a transaction that has ended, and that wrote to this table, is known to have failed.
+    pub fn was_rolled_back(&self, transaction: u64) -> bool {
+        // The server forgets how transactions ended once their rows are frozen.
+        let is_remembered = transaction >= widener()(self.class().relfrozenxid);
+        // SAFETY: the commit log has this transaction.
+        is_remembered && !unsafe { pg_sys::TransactionIdDidCommit((transaction as u32).into()) }
     }
 
     /// A column's default, if that is a constant of type text.

@@ -197,7 +197,19 @@ impl IndexScan {
         &mut self,
         values: &[Scalar<'_>],
         direction: Direction,
+        visit: impl FnMut(&Relation, Tuple<'_>) -> Result<bool>,
+    ) -> Result<()> {
+        self.each_or_hidden(values, direction, visit, |_, _| true)
+    }
+
+    /// Like [`IndexScan::each`], but also ends when `pass` gives false for an entry whose row the
+    /// snapshot cannot see. It gets the entry's first column.
+    pub fn each_or_hidden(
+        &mut self,
+        values: &[Scalar<'_>],
+        direction: Direction,
         mut visit: impl FnMut(&Relation, Tuple<'_>) -> Result<bool>,
+        mut pass: impl FnMut(&Relation, Option<Scalar<'_>>) -> bool,
     ) -> Result<()> {
         assert!(values.iter().map(|value| value.type_id()).eq(self.key_types.iter().copied()));
         for (key, value) in self.keys.iter_mut().zip(values) {
@@ -210,14 +222,49 @@ impl IndexScan {
         // as it goes, so it runs in the context that it lives in.
         unsafe {
             within(context, || pg_sys::index_rescan(scan, keys, count, null_mut(), 0));
-            while within(context, || pg_sys::index_getnext_slot(scan, direction as i32, slot)) {
-                if self.receiver.accepts(&self.table) && !visit(&self.table, Tuple::new(slot))? {
-                    self.holds_row = true;
+            while !within(context, || pg_sys::index_getnext_tid(scan, direction as i32)).is_null() {
+                let is_visible = loop {
+                    if !within(context, || pg_sys::index_fetch_heap(scan, slot)) {
+                        break false;
+                    } else if self.receiver.accepts(&self.table) {
+                        break true;
+                    } else if !(*scan).xs_heap_continue {
+                        break false;
+                    }
+                };
+                self.holds_row = is_visible && !visit(&self.table, Tuple::new(slot))?;
+                if self.holds_row || !(is_visible || pass(&self.table, self.entry_key())) {
                     break;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Has [`IndexScan::each_or_hidden`] give the keys of hidden entries, which is not free.
+    pub fn with_keys(self) -> Self {
+        // SAFETY: a B-tree can return its entries, and reads this flag as a pass starts.
+        unsafe { (*self.scan).xs_want_itup = true };
+        self
+    }
+
+    /// # Safety
+    /// The scan is on an entry.
+    unsafe fn entry_key(&self) -> Option<Scalar<'_>> {
+        const COLUMNS: usize = pg_sys::INDEX_MAX_KEYS as usize;
+        // SAFETY: the caller's promise; an entry has at most `COLUMNS` columns.
+        unsafe {
+            let scan = Some(&*self.scan).filter(|scan| scan.xs_want_itup)?;
+            let (mut datums, mut nulls) = ([pg_sys::Datum::null(); COLUMNS], [true; COLUMNS]);
+            pg_sys::index_deform_tuple(
+                scan.xs_itup,
+                scan.xs_itupdesc,
+                datums.as_mut_ptr(),
+                nulls.as_mut_ptr(),
+            );
+            let type_id = super::scalar::attribute(scan.xs_itupdesc, 1)?.atttypid;
+            (!nulls[0]).then(|| Scalar::new(datums[0], type_id))
+        }
     }
 
     /// Moves to the first row that meets the conditions, if there is one.

@@ -114,7 +114,7 @@ impl Snapshot {
 }
 
 /// Gives a recent transaction id its epoch.
-fn widener() -> impl Fn(TransactionId) -> u64 + Copy {
+pub(super) fn widener() -> impl Fn(TransactionId) -> u64 + Copy {
     // SAFETY: reads a shared counter under its lock.
     let next = unsafe { pg_sys::ReadNextFullTransactionId() }.value;
     move |id| next.wrapping_add_signed((id.into_inner().wrapping_sub(next as u32) as i32).into())

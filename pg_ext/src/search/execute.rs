@@ -4,14 +4,15 @@ use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
 use inlay_core::host::Host;
-use inlay_core::{Key, Result, SearchRequest, Value};
+use inlay_core::{Condition, Key, Result, SearchRequest, Value};
 use pgrx::pg_sys::{self, CustomScanState, List, Node, TupleTableSlot};
 use pgrx::{PgList, pg_guard};
 
 use super::plan::constant_text;
-use super::rows::Hits;
+use super::restrictions::Test;
+use super::rows::{Hits, value_field};
 use crate::pg::{
-    Codec, Relation, Scalar, Snapshot, allocate, c_string, items, keep_until_reset, raise,
+    Arena, Codec, Relation, Scalar, Snapshot, allocate, c_string, items, keep_until_reset, raise,
 };
 use crate::schema::record::open_source;
 
@@ -45,22 +46,27 @@ static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::Custom
 });
 
 /// What the planner tells the scan. A plan must be made of nodes, so this travels as a list.
-#[derive(Debug, Clone, Copy)]
 pub struct Settings {
     /// How many columns the call declares.
     pub width: usize,
     pub by_score: bool,
     pub limit: Option<usize>,
+    /// Whether `tests` are the parts of the only key wanted.
+    pub is_one_key: bool,
+    /// Each with its column's position.
+    pub tests: Vec<(usize, Test)>,
 }
 
 impl Settings {
-    pub fn to_list(self) -> *mut List {
-        let numbers = [self.width, self.by_score.into(), self.limit.unwrap_or(0)];
+    pub fn to_list(&self) -> *mut List {
+        let fixed =
+            [self.width, self.by_score.into(), self.limit.unwrap_or(0), self.is_one_key.into()];
+        let tests = self.tests.iter().flat_map(|&(column, test)| [column, test as usize]);
         // SAFETY: `lappend_int` takes the empty list.
         let append = |list, number: usize| unsafe {
             pg_sys::lappend_int(list, number.try_into().unwrap_or(i32::MAX))
         };
-        numbers.into_iter().fold(null_mut(), append)
+        fixed.into_iter().chain(tests).fold(null_mut(), append)
     }
 
     /// # Safety
@@ -68,8 +74,22 @@ impl Settings {
     unsafe fn from_list(list: *mut List) -> Self {
         // SAFETY: the caller's promise.
         let list = unsafe { PgList::<()>::from_pg(list) };
-        let [width, by_score, limit] = [0, 1, 2].map(|at| list.get_int(at).unwrap_or(0) as usize);
-        Self { width, by_score: by_score != 0, limit: (limit > 0).then_some(limit) }
+        let numbers: Vec<usize> = list.iter_int().map(|number| number as usize).collect();
+        let [width, by_score, limit, is_one_key, ref tests @ ..] = numbers[..] else {
+            unreachable!()
+        };
+        Self {
+            width,
+            by_score: by_score != 0,
+            limit: (limit > 0).then_some(limit),
+            is_one_key: is_one_key != 0,
+            tests: tests
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&[column, test]| (column, Test::ALL[test]))
+                .collect(),
+        }
     }
 }
 
@@ -83,7 +103,7 @@ struct ScanState {
 struct Running {
     hits: Hits,
     settings: Settings,
-    /// The query, the options, and then the parts of the only key wanted, if there is one.
+    /// The query, the options, and then the operand of each test.
     arguments: Vec<(*mut pg_sys::ExprState, Codec)>,
     has_started: bool,
     /// While it is open, this session cannot alter or truncate the table under a cursor.
@@ -153,17 +173,22 @@ impl Running {
                 codec.value((!is_null).then(|| Scalar::new(datum, codec.type_id()))).into_owned()
             }
         };
-        let values: Vec<Value<'_>> =
-            crate::pg::Arena::scratch(|| self.arguments.iter().map(evaluate).collect());
-        let (query, options, key) = (values[0].to_text(), values[1].to_text(), &values[2..]);
+        let values: Vec<Value<'static>> =
+            Arena::scratch(|| self.arguments.iter().map(evaluate).collect());
+        let (query, options, operands) = (values[0].to_text(), values[1].to_text(), &values[2..]);
+        let condition = |(&(column, test), operand): (&(usize, Test), _)| {
+            let field = value_field(self.hits.definition(), column)?.to_owned();
+            Some(Condition { field, comparison: test.comparison(operand)? })
+        };
+        let conditions = self.settings.tests.iter().zip(operands).filter_map(condition).collect();
         self.has_started = true;
         self.hits.start(SearchRequest {
             query: query.as_deref(),
             options: options.as_deref(),
             expected_rows: self.settings.limit,
             by_score: self.settings.by_score,
-            only_key: (!key.is_empty()).then(|| Key::new(key)),
-            ..Default::default()
+            only_key: self.settings.is_one_key.then(|| Key::new(operands)),
+            conditions,
         })
     }
 }
@@ -229,8 +254,13 @@ unsafe extern "C-unwind" fn explain(
             pg_sys::ExplainPropertyText(label.as_ptr(), c_string(text).as_ptr(), output)
         };
         show(c"Index", &running.hits.host().name());
-        if running.arguments.len() > 2 {
-            show(c"Lookup", "one key");
+        let field = |&(column, _): &(usize, Test)| value_field(running.hits.definition(), column);
+        let mut fields: Vec<&str> = running.settings.tests.iter().filter_map(field).collect();
+        fields.dedup();
+        if running.settings.is_one_key {
+            show(c"Narrowed By", "key");
+        } else if !fields.is_empty() {
+            show(c"Narrowed By", &fields.join(", "));
         }
     }
 }

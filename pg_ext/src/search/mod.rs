@@ -5,6 +5,7 @@
 
 mod execute;
 mod plan;
+mod restrictions;
 mod rows;
 
 use inlay_core::{Result, SearchRequest};

@@ -2,14 +2,17 @@
 
 use std::cell::Cell;
 use std::ptr::null_mut;
+use std::rc::Rc;
 
-use inlay_core::Result;
+use inlay_core::{Index, Result};
 use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, PlannerInfo, RelOptInfo, Var};
 use pgrx::{PgList, pg_guard};
 
 use super::execute::{self, Settings};
+use super::restrictions::{Restriction, Test, plain_family};
+use super::rows::value_field;
 use crate::pg::call::Call;
-use crate::pg::{Codec, Oid, Scalar, allocate, catalog, items, list, node_as};
+use crate::pg::{Oid, Scalar, allocate, catalog, items, list, node_as};
 use crate::schema::registry;
 
 /// Few enough that a join looks rows up one by one, and so stops when the search may.
@@ -67,6 +70,7 @@ struct Search {
     /// Every column that the call declares: the key's first and the score last.
     columns: Vec<*mut Var>,
     key_length: usize,
+    index: Rc<Index>,
 }
 
 impl Search {
@@ -91,7 +95,8 @@ impl Search {
                 return None;
             }
             let arguments = items::<Node>(call.args);
-            let key_length = registry::layout(&constant_text(arguments[0])?)?.record.key_length;
+            let index = registry::layout(&constant_text(arguments[0])?)?.index.clone().ok()?;
+            let key_length = index.definition().key.len();
             let [types, modifiers, collations] =
                 [function.funccoltypes, function.funccoltypmods, function.funccolcollations]
                     .map(|l| PgList::<()>::from_pg(l));
@@ -114,12 +119,14 @@ impl Search {
                 arguments,
                 columns,
                 key_length,
+                index,
             })
         }
     }
 
     fn path(&self) -> Option<*mut pg_sys::CustomPath> {
-        let (used, order, key) = (self.used_columns()?, self.order(), self.key_values());
+        let (used, order) = (self.used_columns()?, self.order());
+        let (restrictions, is_one_key) = self.narrowing();
         // SAFETY: the planner's nodes are valid, and the new ones are in its memory context.
         unsafe {
             let (root, relation) = (&*self.root, &*self.relation);
@@ -127,9 +134,12 @@ impl Search {
                 width: self.columns.len(),
                 by_score: !order.is_empty(),
                 limit: (root.limit_tuples > 0.0).then_some(root.limit_tuples as usize),
+                is_one_key,
+                tests: restrictions.iter().map(|found| (found.column, found.test)).collect(),
             };
-            let rows = if key.is_some() { 1.0 } else { relation.tuples };
-            let expressions = list(self.arguments.iter().copied().chain(key.into_iter().flatten()));
+            let rows = if is_one_key { 1.0 } else { relation.tuples };
+            let operands = restrictions.iter().map(|found| found.operand);
+            let expressions = list(self.arguments.iter().copied().chain(operands));
             let mut path = pg_sys::CustomPath {
                 flags: pg_sys::CUSTOMPATH_SUPPORT_PROJECTION,
                 custom_private: list([settings.to_list(), expressions, list(used)]),
@@ -160,7 +170,7 @@ impl Search {
     fn used_columns(&self) -> Option<Vec<*mut Var>> {
         // SAFETY: the planner's nodes are valid.
         let mut numbers: Vec<i16> = unsafe {
-            let trees = self.restrictions().chain([(*(*self.relation).reltarget).exprs.cast()]);
+            let trees = self.clauses().chain([(*(*self.relation).reltarget).exprs.cast()]);
             let flags = pg_sys::PVC_RECURSE_PLACEHOLDERS as i32;
             let vars = trees
                 .flat_map(|tree| items::<Var>(pg_sys::pull_var_clause(tree, flags)))
@@ -177,7 +187,7 @@ impl Search {
             .collect()
     }
 
-    fn restrictions(&self) -> impl Iterator<Item = *mut Node> {
+    fn clauses(&self) -> impl Iterator<Item = *mut Node> {
         // SAFETY: this list holds restrictions.
         unsafe {
             items::<pg_sys::RestrictInfo>((*self.relation).baserestrictinfo)
@@ -222,56 +232,17 @@ impl Search {
         }
     }
 
-    /// What WHERE sets each of the key's columns equal to, if it sets them all.
-    fn key_values(&self) -> Option<Vec<*mut Node>> {
-        let key = &self.columns[..self.key_length];
-        // SAFETY: the planner's nodes are valid.
-        key.iter()
-            .map(|&column| {
-                self.restrictions().find_map(|clause| unsafe { equated_value(clause, column) })
-            })
-            .collect()
-    }
-}
-
-/// The default operator family of a type whose values compare as their part of a key does.
-fn plain_family(type_id: Oid) -> Option<Oid> {
-    use pg_sys::{BYTEAOID, FLOAT8OID, INT2OID, INT4OID, INT8OID, TEXTOID, UUIDOID, VARCHAROID};
-    let is_plain = matches!(
-        type_id,
-        INT2OID | INT4OID | INT8OID | UUIDOID | BYTEAOID | TEXTOID | VARCHAROID | FLOAT8OID
-    );
-    // SAFETY: the type cache keeps its entries for good.
-    is_plain.then(|| unsafe {
-        (*pg_sys::lookup_type_cache(type_id, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf
-    })
-}
-
-/// The `value` of a clause `column = value` that holds only for equal bytes, and that is the same
-/// for a whole scan.
-///
-/// # Safety
-/// Both nodes are valid.
-unsafe fn equated_value(clause: *mut Node, column: *mut Var) -> Option<*mut Node> {
-    // SAFETY: the caller's promise; each tag is checked.
-    unsafe {
-        let operation = node_as::<pg_sys::OpExpr>(clause, NodeTag::T_OpExpr)?;
-        let [left, right] = items::<Node>(operation.args)[..] else { return None };
-        let is_column = |side: *mut Node| {
-            let side = node_as::<pg_sys::RelabelType>(side, NodeTag::T_RelabelType)
-                .map_or(side, |r| r.arg.cast());
-            pg_sys::equal(side.cast(), column.cast())
-        };
-        let value =
-            [(left, right), (right, left)].into_iter().find(|&(side, _)| is_column(side))?.1;
-        let strategy =
-            pg_sys::get_op_opfamily_strategy(operation.opno, plain_family((*column).vartype)?);
-        let is_exact = strategy as u32 == pg_sys::BTEqualStrategyNumber
-            && (operation.inputcollid == Oid::INVALID
-                || pg_sys::get_collation_isdeterministic(operation.inputcollid))
-            && Codec::new(pg_sys::exprType(value)).is_reversible();
-        (is_exact && pg_sys::is_pseudo_constant_clause(value) && !pg_sys::contain_subplans(value))
-            .then_some(value)
+    /// The restrictions that the index can use, and whether they are the parts of one key.
+    fn narrowing(&self) -> (Vec<Restriction>, bool) {
+        // SAFETY: the clauses are this relation's.
+        let read = |clause| unsafe { Restriction::read(clause) };
+        let all = || self.clauses().filter_map(read);
+        let part = |at| all().find(|found| found.column == at && found.test == Test::Equal);
+        if let Some(key) = (0..self.key_length).map(part).collect() {
+            return (key, true);
+        }
+        let definition = self.index.definition();
+        (all().filter(|found| value_field(definition, found.column).is_some()).collect(), false)
     }
 }
 

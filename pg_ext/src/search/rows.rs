@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use inlay_core::definition::{Definition, Field, FieldKind};
 use inlay_core::host::Source as _;
 use inlay_core::{Cursor, Error, Hit, OpenIndex, Result, SearchRequest};
 use pgrx::pg_sys::FLOAT8OID;
@@ -22,6 +23,15 @@ enum Output {
     /// An expression field, computed from the table.
     Computed(usize),
     Score,
+}
+
+/// The name of the table function's column at `position`, if that is a value field.
+pub fn value_field(definition: &Definition, position: usize) -> Option<&str> {
+    let key = definition.key.iter().map(|column| &column.name);
+    let name =
+        key.chain(definition.shown_fields().into_iter().map(|field| &field.name)).nth(position)?;
+    let is_value = |field: &Field| field.name == *name && field.kind == FieldKind::Value;
+    definition.fields.iter().any(is_value).then_some(name)
 }
 
 /// It must not outlive the memory context in which it was opened.
@@ -94,6 +104,10 @@ impl Hits {
 
     pub fn host(&self) -> &PostgresHost {
         &self.shape.host
+    }
+
+    pub fn definition(&self) -> &Definition {
+        self.host().layout.index.as_ref().expect("the index has been opened").definition()
     }
 
     pub fn start(&mut self, request: SearchRequest<'_>) -> Result<()> {

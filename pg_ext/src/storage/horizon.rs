@@ -19,6 +19,10 @@ pub fn ids_of(transaction: u64) -> Range<EntryId> {
     first..first + (1 << 64)
 }
 
+pub fn transaction_of(id: EntryId) -> u64 {
+    (id >> 64) as u64
+}
+
 impl Ids {
     pub fn of(ranges: impl IntoIterator<Item = Range<EntryId>>) -> Self {
         let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();

@@ -7,9 +7,9 @@ use std::rc::Rc;
 use inlay_core::host::{Change, Entry, EntryId, Scope};
 use inlay_core::{Error, Key, Result};
 
-use super::horizon::{Ids, ids_of};
+use super::horizon::{Ids, ids_of, transaction_of};
 use super::{IN_RANGE, Part, Storage, manifest};
-use crate::pg::{Direction, Lock, Scalar, Snapshot, Tuple, transaction};
+use crate::pg::{Direction, Lock, Relation, Scalar, Snapshot, Tuple, transaction};
 
 const ID: i16 = 1;
 const KEY: i16 = 2;
@@ -45,30 +45,47 @@ pub fn entries(
     after: Option<EntryId>,
     limit: usize,
 ) -> Result<Vec<Entry>> {
-    let live = match scope {
-        Scope::Own => Ids::of(transaction::id_if_assigned().map(ids_of)),
-        Scope::All | Scope::Batches => manifest::horizon(storage, Rc::clone(&snapshot))?
-            .map_or_else(|| Ids::within(0..EntryId::MAX), |horizon| horizon.visible_to(&snapshot)),
+    let own = transaction::id_if_assigned();
+    let horizon =
+        if scope == Scope::Own { None } else { manifest::horizon(storage, Rc::clone(&snapshot))? };
+    let live = match (&horizon, scope) {
+        (Some(horizon), _) => horizon.visible_to(&snapshot),
+        (None, Scope::Own) => Ids::of(own.map(ids_of)),
+        (None, _) => Ids::within(0..EntryId::MAX),
     };
-    let live = live.without(&Ids::of(after.map(|after| 0..after.saturating_add(1))));
+    let mut ranges = live.without(&Ids::of(after.map(|after| 0..after.saturating_add(1)))).0;
     let mut entries = Vec::new();
-    if live.0.is_empty() {
+    if ranges.is_empty() {
         return Ok(entries);
     }
     let table = storage.open(Part::Queue, Lock::AccessShare)?;
-    let mut scan = storage.scan((Part::Queue, table), &IN_RANGE, snapshot)?;
-    for range in live.0 {
-        if entries.len() >= limit {
-            break;
-        }
-        scan.each(&[range.start, range.end].map(Scalar::uuid), Direction::Forward, |_, row| {
+    let mut scan = storage.scan((Part::Queue, table), &IN_RANGE, snapshot)?.with_keys();
+    ranges.reverse();
+    while let Some(range) = ranges.pop().filter(|_| entries.len() < limit) {
+        let visit = |_: &Relation, row: Tuple<'_>| {
             let is_batch = row.get(SIZE).is_none();
             if scope == Scope::All || is_batch == (scope == Scope::Batches) {
                 let malformed = || Error::Damaged("a malformed entry in the queue".into());
                 entries.push(read(row).ok_or_else(malformed)?);
             }
             Ok(entries.len() < limit)
-        })?;
+        };
+        // One step passes all the entries of a large write that failed. Without a horizon, ids
+        // may be those of another cluster.
+        let pass = |table: &Relation, id: Option<Scalar<'_>>| {
+            let writer = id.and_then(Scalar::as_uuid).map(transaction_of);
+            let failed = writer.filter(|&writer| {
+                horizon.is_some() && Some(writer) != own && table.was_rolled_back(writer)
+            });
+            ranges.extend(failed.map(|writer| ids_of(writer).end..range.end));
+            failed.is_none()
+        };
+        scan.each_or_hidden(
+            &[range.start, range.end].map(Scalar::uuid),
+            Direction::Forward,
+            visit,
+            pass,
+        )?;
     }
     Ok(entries)
 }

@@ -1,0 +1,123 @@
+//! Dumps, and restores into another cluster.
+
+use std::path::Path;
+
+use inlay_tests::{Db, Server, output_of, scratch_folder};
+
+use crate::support::*;
+
+fn dump(db: &Db, file: &Path, options: &[&str]) {
+    output_of(
+        Server::shared()
+            .client("pg_dump")
+            .args(["--format=custom", db.name(), "--file"])
+            .arg(file)
+            .args(options),
+    );
+}
+
+fn restore(server: &Server, db: &Db, file: &Path, options: &[&str]) {
+    output_of(
+        server
+            .client("pg_restore")
+            .args(["--exit-on-error", "--dbname", db.name()])
+            .args(options)
+            .arg(file),
+    );
+}
+
+/// Has flushed rows, queued rows, a renamed column, an expression and partitions.
+fn lived_in(db: &Db) {
+    db.run(&format!(
+        "CREATE TABLE docs(id int PRIMARY KEY, words text) PARTITION BY HASH (id);
+         CREATE TABLE even PARTITION OF docs FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+         CREATE TABLE odd PARTITION OF docs FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+         CREATE FUNCTION is_fine(int) RETURNS bool IMMUTABLE LANGUAGE sql AS 'SELECT true';
+         SELECT inlay_create('docs_search', 'docs', '(words) AS body', '{{\"where\": \"is_fine(id)\"}}');
+         ALTER TABLE docs RENAME words TO body; {}",
+        put(&mut fastrand::Rng::with_seed(1), 4..300)
+    ));
+    db.run(ANIMALS);
+}
+
+#[test]
+fn a_restored_index_gives_the_same_answers() {
+    let (db, folder, target) = (db_with(""), scratch_folder(), Server::new(&[]));
+    let file = folder.path().join("dump");
+    lived_in(&db);
+    // The entry's transaction will be far in the future of the new cluster.
+    db.run(
+        "DO $$ BEGIN FOR n IN 1..5000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$",
+    );
+    db.run("UPDATE docs SET body = 'fox owl' WHERE id = 9");
+    dump(&db, &file, &[]);
+    let copy = target.new_bare_db("");
+    let search = "SELECT * FROM docs_search('fox bak')";
+    restore(&target, &copy, &file, &["--jobs=3"]);
+    assert_eq!(copy.lines(search, &[]), db.lines(search, &[]));
+    assert_follows(&copy);
+    copy.run("TRUNCATE odd");
+    assert_follows(&copy);
+
+    let empty = target.new_bare_db("");
+    restore(&target, &empty, &file, &["--single-transaction", "--schema-only"]);
+    assert_follows(&empty);
+}
+
+#[test]
+fn a_dump_restores_over_its_own_database() {
+    let (db, folder) = (filled(100), scratch_folder());
+    let file = folder.path().join("dump");
+    dump(&db, &file, &[]);
+    assert_follows(&db);
+    restore(Server::shared(), &db, &file, &["--clean"]);
+    assert_eq!(number(&db, "SELECT count(*) FROM docs"), 100);
+    assert_follows(&db);
+}
+
+#[test]
+fn an_owner_dumps_and_restores_without_a_superuser() {
+    let (server, folder) = (Server::shared(), scratch_folder());
+    let (file, db) = (folder.path().join("dump"), server.new_bare_db(""));
+    let (role, owner) = new_role(&db);
+    db.run(&format!("ALTER DATABASE {} OWNER TO {role}", db.name()));
+    owner.run("CREATE EXTENSION inlay");
+    lived_in(&owner);
+    dump(&db, &file, &["--username", &role]);
+    let copy = server.new_bare_db(&format!("OWNER {role}")).connect_as(&role);
+    restore(server, &copy, &file, &["--username", &role]);
+    assert_eq!(found(&copy, "fox"), [1, 3]);
+    assert_follows(&copy);
+}
+
+#[test]
+fn rows_restored_into_an_existing_schema_are_indexed() {
+    let (db, folder) = (filled(100), scratch_folder());
+    let file = folder.path().join("dump");
+    dump(&db, &file, &["--data-only", "--exclude-schema=inlay_storage"]);
+    let copy = db_with(&format!("{DOCS}; {CREATE}"));
+    restore(Server::shared(), &copy, &file, &[]);
+    assert_follows(&copy);
+}
+
+#[test]
+fn a_dump_without_the_storages_rows_needs_a_repair() {
+    let (db, folder) = (filled(100), scratch_folder());
+    let (file, copy) = (folder.path().join("dump"), Server::shared().new_bare_db(""));
+    dump(&db, &file, &["--exclude-table-data=inlay_storage.*"]);
+    restore(Server::shared(), &copy, &file, &[]);
+    copy.run("UPDATE docs SET body = 'fox' WHERE id < 50");
+    assert_refuses(&copy, "damaged");
+    copy.run(REPAIR);
+    assert_follows(&copy);
+}
+
+#[test]
+fn a_table_restored_without_its_index_can_be_written_and_indexed_again() {
+    let (db, folder) = (animals(), scratch_folder());
+    let (file, copy) = (folder.path().join("dump"), db_with(""));
+    dump(&db, &file, &["--table=docs"]);
+    restore(Server::shared(), &copy, &file, &[]);
+    copy.run(&format!("INSERT INTO docs VALUES (4, 'fox'); {CREATE}"));
+    assert_follows(&copy);
+}

@@ -1,0 +1,15 @@
+//! What is particular to PostgreSQL.
+
+mod concurrency;
+mod damage;
+mod dumps;
+mod faults;
+mod fields;
+mod partitions;
+mod plans;
+mod privileges;
+mod replication;
+mod row_security;
+mod schema_changes;
+mod snapshots;
+mod support;
