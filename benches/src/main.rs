@@ -79,7 +79,7 @@ fn main() -> Result<()> {
     let mut run = Run { about: workshop.describe()?, tables: Vec::new() };
     println!("{}\n", run.about);
     for suite in chosen(&options.suite) {
-        for table in suite.run(&workshop)? {
+        for table in suite.run(&workshop)?.into_iter().filter(|table| !table.is_empty()) {
             println!("{table}");
             run.tables.push(table);
         }

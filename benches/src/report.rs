@@ -68,6 +68,10 @@ impl Table {
         &mut self.rows[at]
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty() && self.notes.is_empty()
+    }
+
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
     }
