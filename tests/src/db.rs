@@ -22,7 +22,7 @@ pub enum Host {
 pub struct Db(Connection);
 
 enum Connection {
-    Sqlite { connection: rusqlite::Connection, path: PathBuf, folder: Option<Arc<TempDir>> },
+    Sqlite { connection: Box<rusqlite::Connection>, path: PathBuf, folder: Option<Arc<TempDir>> },
     Postgres { client: Box<RefCell<postgres::Client>>, config: Box<postgres::Config> },
 }
 
@@ -62,7 +62,7 @@ impl Db {
             connection.load_extension(sqlite_extension(), None::<&str>).unwrap();
         }
         connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
-        Self(Connection::Sqlite { connection, path, folder })
+        Self(Connection::Sqlite { connection: connection.into(), path, folder })
     }
 
     pub(crate) fn open_postgres(config: postgres::Config) -> Self {

@@ -25,6 +25,7 @@ struct Record {
 
 /// The grade of each judged row, by id.
 type Grades = HashMap<i64, f64>;
+type JudgedQuery = (Query, Grades);
 
 pub fn run(shop: &Workshop) -> Result<Table> {
     let mut table = Table::new("Relevance, nDCG@10");
@@ -52,7 +53,7 @@ pub fn run(shop: &Workshop) -> Result<Table> {
 }
 
 /// The documents, and the queries that have a relevant one.
-fn read(folder: &Path) -> Result<(Vec<Passage>, Vec<(Query, Grades)>)> {
+fn read(folder: &Path) -> Result<(Vec<Passage>, Vec<JudgedQuery>)> {
     let records =
         |name| corpus::json_lines::<Record>(corpus::open(&folder.join(name))?, usize::MAX);
     let documents = records("docs.jsonl.gz")?;
