@@ -9,7 +9,7 @@ mod word_tally;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use self::occurrences::{Occurrence, Occurrences};
+use self::occurrences::Occurrences;
 pub(crate) use self::term_writer::TermWriter;
 use self::values::ValuesBuilder;
 use self::vocabulary::{Target, Vocabulary};
@@ -29,11 +29,13 @@ use crate::segment::{
 use crate::store::FileWriter;
 use crate::store::column::{self, width_of};
 use crate::view::{Census, SegmentView};
-use crate::{Error, Key, Result, Value, limits};
+use crate::{Error, Key, Result, Value, limits, simd};
 
 /// Enough of an error to act on.
 const MESSAGE_BYTES: usize = 400;
+/// Work goes in batches, so that one item's wait for memory overlaps with the others'.
 const TOKENS_AT_ONCE: usize = 128;
+const OCCURRENCES_AT_ONCE: usize = 128;
 
 pub(crate) struct Builder<'a> {
     index: &'a Index,
@@ -249,38 +251,35 @@ impl<'a> Builder<'a> {
         let mut writer =
             TermWriter::new(&self.index.layout.units, &parts.total_lengths, parts.rows);
         let mut tally = WordTally::new(writer.field_count(), vocabulary.words.len());
-        let mut reordered = Vec::new();
+        let (lengths, mut batch) = (&self.columns[LENGTH_COLUMN], Vec::new());
         for term in vocabulary.terms.sorted() {
             let forms = &form_words[first_forms[term as usize] as usize..]
                 [..vocabulary.form_counts[term as usize] as usize];
             tally.start_term(forms.len());
-            let mut last_row = None;
-            let mut write = |row: u32, occurrence: Occurrence| {
-                if last_row.replace(row) != Some(row) {
-                    writer.start_row(
-                        files,
-                        row,
-                        self.columns[LENGTH_COLUMN][occurrence.row as usize],
-                    );
+            let (mut last_row, mut occurrences) = (None, self.occurrences.of(term));
+            loop {
+                // Renumbered rows must be sorted all at once.
+                let at_once = if renumbered.is_some() { usize::MAX } else { OCCURRENCES_AT_ONCE };
+                batch.extend(occurrences.by_ref().take(at_once).map(|found| {
+                    simd::prefetch(lengths.get(found.row as usize));
+                    (found.row, found)
+                }));
+                if batch.is_empty() {
+                    break;
                 }
-                writer.push_place(occurrence.field, occurrence.place);
-                tally.count(occurrence);
-            };
-            let mut written = 0;
-            match renumbered {
-                None => self
-                    .occurrences
-                    .of(term)
-                    .inspect(|_| written += 1)
-                    .for_each(|found| write(found.row, found)),
-                Some(row_of) => {
-                    reordered.extend(
-                        self.occurrences.of(term).map(|found| (row_of[found.row as usize], found)),
-                    );
-                    reordered.sort_by_key(|(row, _)| *row);
-                    written = 3 * reordered.len();
-                    reordered.drain(..).for_each(|(row, found)| write(row, found));
+                if let Some(row_of) = renumbered {
+                    batch.iter_mut().for_each(|(row, _)| *row = row_of[*row as usize]);
+                    batch.sort_by_key(|(row, _)| *row);
                 }
+                effort.spend(30 + 2 * batch.len())?;
+                for (row, found) in batch.drain(..) {
+                    if last_row.replace(row) != Some(row) {
+                        writer.start_row(files, row, lengths[found.row as usize]);
+                    }
+                    writer.push_place(found.field, found.place);
+                    tally.count(found);
+                }
+                files.spill(chunks)?;
             }
             writer.finish_term(
                 files,
@@ -288,8 +287,6 @@ impl<'a> Builder<'a> {
                 forms.iter().map(|&word| vocabulary.words.get(word)),
             );
             tally.finish_term(forms);
-            files.spill(chunks)?;
-            effort.spend(30 + 2 * written)?;
         }
         parts.terms = writer.finish(files);
 

@@ -112,9 +112,8 @@ impl Occurrences {
                 rest = &self.arena[u32::from_le_bytes(*link.first_chunk()?) as usize..];
                 [64, 128, 192].into_iter().for_each(|ahead| simd::prefetch(rest.get(ahead)));
             }
-            let (head, position) = (varint::take(&mut rest)?, varint::take(&mut rest)? as u32);
-            let variant =
-                if head & ESCAPE == ESCAPE { varint::take(&mut rest)? } else { head & ESCAPE };
+            let (head, position, variant) =
+                take_short(&mut rest).or_else(|| take_wide(&mut rest))?;
             row += (head >> 2) as u32 - 1;
             let field = (variant & !(u64::MAX << self.field_bits)) as u8;
             Some(Occurrence {
@@ -162,4 +161,71 @@ fn short_varint(value: u32) -> (u64, u32) {
         | (value << 2) & 0x7F_0000
         | (value << 3) & 0x7F00_0000;
     (u64::from(spread | 0x0080_8080 >> (32 - 8 * length)), length)
+}
+
+/// Takes a record that lies within eight bytes. Its varints' lengths follow no pattern, so this
+/// has no branch on them.
+#[inline]
+fn take_short(rest: &mut &[u8]) -> Option<(u64, u32, u64)> {
+    let word = u64::from_le_bytes(*rest.first_chunk()?);
+    let ends = !word & 0x8080_8080_8080_8080;
+    let [head_bits, both_bits] =
+        [ends, ends & ends.wrapping_sub(1)].map(|ends| ends.trailing_zeros() + 1);
+    let field = |from: u32, to: u32| {
+        let bytes = word.unbounded_shr(from) & !u64::MAX.unbounded_shl(to - from);
+        bytes & 0x7F | bytes >> 1 & 0x3F80 | bytes >> 2 & 0x1F_C000 | bytes >> 3 & 0xFE0_0000
+    };
+    let (head, escaped) = (field(0, head_bits), word.unbounded_shr(both_bits) & 0xFF);
+    let has_escape = head & ESCAPE == ESCAPE;
+    if (head_bits > 32)
+        | (both_bits - head_bits > 24)
+        | (both_bits > 56)
+        | (has_escape & (escaped >= 0x80))
+    {
+        return None;
+    }
+    *rest = &rest[(both_bits / 8 + u32::from(has_escape)) as usize..];
+    Some((
+        head,
+        field(head_bits, both_bits) as u32,
+        std::hint::select_unpredictable(has_escape, escaped, head & ESCAPE),
+    ))
+}
+
+#[cold]
+fn take_wide(rest: &mut &[u8]) -> Option<(u64, u32, u64)> {
+    let (head, position) = (varint::take(rest)?, varint::take_u32(rest)?);
+    Some((
+        head,
+        position,
+        if head & ESCAPE == ESCAPE { varint::take(rest)? } else { head & ESCAPE },
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn occurrences_of_any_size_come_back_in_order() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let mut any = |bits: u32| random.u32(..) >> (32 - random.u32(1..=bits));
+        let (mut occurrences, mut row, mut pushed) = (Occurrences::new(5), 0, Vec::new());
+        for _ in 0..5000 {
+            row += any(if pushed.len() < 40 { 28 } else { 12 });
+            let (target, field, position) =
+                (Target { term: any(3), form: any(20) }, any(2) as u8, any(26));
+            occurrences.extend(8, row, field, &[target], [position].into_iter());
+            pushed.push((target.term, (row, field, Place { position, form: target.form })));
+        }
+        for term in 0..8 {
+            let expected = pushed.iter().filter(|entry| entry.0 == term).map(|entry| entry.1);
+            assert!(
+                occurrences
+                    .of(term)
+                    .map(|found| (found.row, found.field, found.place))
+                    .eq(expected)
+            );
+        }
+    }
 }

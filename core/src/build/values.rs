@@ -84,15 +84,14 @@ impl ValuesBuilder {
             let start = arrival.checked_sub(1).map_or(0, |before| self.row_ends[before as usize]);
             &self.ids[start as usize..self.row_ends[arrival as usize] as usize]
         };
-        let column =
-            |file: &mut FileWriter, max: usize, values: &mut dyn Iterator<Item = u32>| {
-                let mut writer = ColumnWriter::new(file, max as u64);
-                values.for_each(|value| writer.push(file, value.into()));
-                effort
-                    .spend(writer.len as usize)
-                    .and_then(|()| file.spill(chunks))
-                    .map(|()| writer.column())
-            };
+        let column = |file: &mut FileWriter, max: usize, values: &mut dyn Iterator<Item = u32>| {
+            let mut writer = ColumnWriter::new(file, max as u64);
+            values.for_each(|value| writer.push(file, value.into()));
+            effort
+                .spend(writer.len as usize)
+                .and_then(|()| file.spill(chunks))
+                .map(|()| writer.column())
+        };
 
         // A counting sort of the rows by value.
         let mut ends = vec![0u32; sorted.len() + 1];

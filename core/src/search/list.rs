@@ -110,8 +110,8 @@ pub(super) struct List<'a> {
     pub summand: usize,
     pub is_required: bool,
     pub rows: u32,
-    /// No row of a block scores more. Empty until [`List::find_bounds`].
-    pub bounds: Vec<f64>,
+    /// No row of a block scores more, before rounding. Empty until [`List::find_bounds`].
+    pub bounds: Vec<f32>,
     pub highest: f64,
     /// The block last asked about in [`List::bound_within`].
     hint: usize,
@@ -179,8 +179,8 @@ impl<'a> List<'a> {
                 }
             }
         }
-        self.bounds = self.term.bounds(&ratios);
-        self.highest = highest(&self.bounds);
+        self.term.to_bounds(&mut ratios);
+        (self.highest, self.bounds) = (self.term.round(highest(&ratios)), ratios);
     }
 
     pub fn last_rows(&self) -> &[u32] {
@@ -196,18 +196,17 @@ impl<'a> List<'a> {
     }
 
     /// The blocks that could hold rows from `first` to `last`.
-    #[inline]
     pub fn blocks_within(&mut self, first: u32, last: u32) -> std::ops::Range<usize> {
-        let start = seek(self.last_rows(), self.hint, first);
-        self.hint = seek(self.last_rows(), start, last).max(start);
-        start..self.last_rows().len().min(self.hint + 1)
+        let blocks = blocks_within(self.last_rows(), self.hint, first, last);
+        self.hint = blocks.end.saturating_sub(1);
+        blocks
     }
 
     /// The most that a row from `first` to `last` can score; `None` if none holds the pattern.
     #[inline]
     pub fn bound_within(&mut self, first: u32, last: u32) -> Option<f64> {
         let blocks = self.blocks_within(first, last);
-        (!blocks.is_empty()).then(|| highest(&self.bounds[blocks]))
+        (!blocks.is_empty()).then(|| self.term.round(highest(&self.bounds[blocks])))
     }
 
     /// Appends a block's rows with their scores for this pattern, keeping those that reach `floor`.
@@ -298,13 +297,13 @@ impl<'a> List<'a> {
 fn probe_stored(
     postings: &mut Postings<'_>,
     term: &TermScorer,
-    bounds: &[f64],
+    bounds: &[f32],
     ascending: &[u32],
     needs: Option<(&[f64], f64)>,
     holders: &mut Holders,
 ) -> Result<()> {
     let is_hopeless = |at: usize, block: usize| {
-        needs.is_some_and(|(scores, floor)| scores[at] + bounds[block] < floor)
+        needs.is_some_and(|(scores, floor)| scores[at] + term.round(bounds[block]) < floor)
     };
     postings.probe_unless(ascending, is_hopeless, |block, start, hits| {
         let first = holders.len();
@@ -319,10 +318,16 @@ fn probe_stored(
     })
 }
 
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn blocks_within(last_rows: &[u32], hint: usize, first: u32, last: u32) -> std::ops::Range<usize> {
+    let start = seek(last_rows, hint, first);
+    start..last_rows.len().min(seek(last_rows, start, last).max(start) + 1)
+}
+
 /// Bounds are not negative, so their bits order as they do, which vectorises.
-#[inline]
-fn highest(bounds: &[f64]) -> f64 {
-    f64::from_bits(bounds.iter().map(|bound| bound.to_bits()).max().unwrap_or(0))
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn highest(bounds: &[f32]) -> f32 {
+    f32::from_bits(bounds.iter().map(|bound| bound.to_bits()).max().unwrap_or(0))
 }
 
 /// The rows that hold any of `many`, and their `tf` over all of it.

@@ -21,6 +21,8 @@ const MOST_LEADS: usize = 4;
 /// Terms are left out of a window's first pass while their bounds sum to under this share of the
 /// floor. A higher share scores fewer postings, but leaves many more rows to probe.
 const SKIPPED_SHARE: f64 = 0.7;
+/// A common term that can add under this share of the floor is not worth a bound for each window.
+const SLIGHT_SHARE: f64 = 0.15;
 
 pub(super) struct Ranker<'a> {
     pub segment: &'a SegmentView,
@@ -96,7 +98,7 @@ impl Ranker<'_> {
         let is_promising = |list: &List<'_>, floor: f64, from: usize| {
             list.bounds[from..]
                 .iter()
-                .position(|bound| bound + most_added >= floor)
+                .position(|&bound| list.term.round(bound) + most_added >= floor)
                 .map(|skipped| from + skipped)
         };
         let mut next = is_promising(&lists[lead], self.top.floor(0), 0);
@@ -116,13 +118,12 @@ impl Ranker<'_> {
     /// the best rows are likely to reach the best few bounds, and other blocks need not be read.
     /// A guess that leaves the top short was too high, and is lowered.
     fn rank_alone(&mut self, lists: &mut [List<'_>]) -> Result<()> {
-        let mut bounds: Vec<u64> = lists[0].bounds.iter().map(|bound| bound.to_bits()).collect();
+        let mut bounds: Vec<u32> = lists[0].bounds.iter().map(|bound| bound.to_bits()).collect();
         let (sure, mut blocks) = (self.top.floor(0), self.top.wanted().saturating_add(1));
         loop {
-            let guess = bounds
-                .len()
-                .checked_sub(blocks)
-                .map_or(0.0, |at| f64::from_bits(*bounds.select_nth_unstable(at).1));
+            let guess = bounds.len().checked_sub(blocks).map_or(0.0, |at| {
+                lists[0].term.round(f32::from_bits(*bounds.select_nth_unstable(at).1))
+            });
             self.top.restart(guess.max(sure));
             self.lead(lists, 0)?;
             if guess <= sure || self.top.is_full() {
@@ -150,7 +151,7 @@ impl Ranker<'_> {
             probe.remaining = remaining;
         }
         let floor = self.top.floor(first);
-        if lists[lead].bounds[block] + remaining < floor {
+        if lists[lead].term.round(lists[lead].bounds[block]) + remaining < floor {
             return Ok(());
         }
         self.effort.spend(BLOCK)?;
@@ -172,7 +173,12 @@ impl Ranker<'_> {
             summed.clear();
             skipped.clear();
             for (index, list) in lists.iter_mut().enumerate().rev() {
-                let bound = list.bound_within(first, last).unwrap_or(0.0);
+                let is_slight = list.highest < SLIGHT_SHARE * floor && list.rows > rows / 64;
+                let bound = if is_slight {
+                    list.highest
+                } else {
+                    list.bound_within(first, last).unwrap_or(0.0)
+                };
                 total += bound;
                 if skipped_bound + bound < SKIPPED_SHARE * floor {
                     skipped_bound += bound;

@@ -165,7 +165,13 @@ impl TermScorer {
     /// The score at a ratio of `norm / tf`. No score is above that at 0.
     #[inline(always)]
     pub fn at_ratio(&self, ratio: f32) -> f64 {
-        f64::from(self.ceiling / (1.0 + ratio)) + self.rounder - self.rounder
+        self.round(self.ceiling / (1.0 + ratio))
+    }
+
+    /// Puts a score or a bound on the grid.
+    #[inline(always)]
+    pub fn round(&self, score: f32) -> f64 {
+        f64::from(score) + self.rounder - self.rounder
     }
 
     /// Adds each row's score for this term to `scores`. A `tf` of 0 adds nothing.
@@ -174,8 +180,9 @@ impl TermScorer {
         add_scores(self, tfs, norms, scores);
     }
 
-    pub fn bounds(&self, ratios: &[f32]) -> Vec<f64> {
-        bounds(self, ratios)
+    /// Turns ratios of `norm / tf` into scores that are not yet rounded.
+    pub fn to_bounds(&self, ratios: &mut [f32]) {
+        to_bounds(self.ceiling, ratios);
     }
 }
 
@@ -207,8 +214,6 @@ fn lower_ratios(norm: Line, per_unit: f32, counts: &[u8], lengths: &[[u8; 2]], r
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn bounds(term: &TermScorer, ratios: &[f32]) -> Vec<f64> {
-    let mut bounds = vec![0.0; ratios.len()];
-    bounds.iter_mut().zip(ratios).for_each(|(bound, &ratio)| *bound = term.at_ratio(ratio));
-    bounds
+fn to_bounds(ceiling: f32, ratios: &mut [f32]) {
+    ratios.iter_mut().for_each(|ratio| *ratio = ceiling / (1.0 + *ratio));
 }

@@ -61,6 +61,11 @@ impl Window {
         out.norms.extend(out.rows.iter().map(|&at| self.norms[at as usize]));
         out.scores.extend(out.rows.iter().map(|&at| self.scores[at as usize]));
         out.rows.iter_mut().for_each(|row| *row += first);
-        self.scores.fill(UNTOUCHED);
+        clear(&mut self.scores);
     }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn clear(scores: &mut [f64]) {
+    scores.fill(UNTOUCHED);
 }

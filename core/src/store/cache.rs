@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::File;
+use super::{File, JOINED};
 use crate::simd;
 
 /// A cache of chunks, shared by all the indexes of a connection.
@@ -111,6 +111,7 @@ impl Cache {
     pub(crate) fn forget(&self, file: File) {
         let mut slots = self.slots.borrow_mut();
         (0..file.chunks())
+            .flat_map(|number| [number, JOINED + number])
             .for_each(|number| self.release(slots.remove(&ChunkKey(file.id, number))));
     }
 

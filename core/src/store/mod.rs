@@ -30,6 +30,8 @@ use crate::{Error, Result, simd};
 const CHECKSUM_BYTES: usize = 8;
 pub(crate) const CHUNK_DATA: usize = CHUNK_BYTES - CHECKSUM_BYTES;
 const CHUNK_NUMBER_BITS: u32 = 24;
+/// In the cache, the number of a span that is joined from several chunks is its first one's plus this.
+const JOINED: u32 = 1 << CHUNK_NUMBER_BITS;
 /// Zeros behind every run of bytes in memory, so that decoders can load whole words.
 pub(crate) const PADDING: usize = 64;
 
@@ -155,19 +157,28 @@ impl FileReader<'_> {
         }
     }
 
-    /// The `length` bytes at `address`, copied if they cross a chunk.
+    /// The `length` bytes at `address`. If they cross a chunk they are joined, and cached so.
     pub fn span(&self, address: u64, length: usize) -> Result<Bytes> {
         let mut first = self.at(address)?;
         if length <= first.len() {
             first.end = first.start + length;
             return Ok(first);
         }
+        // Only one span crosses the end of any chunk.
+        let number = JOINED + (address / CHUNK_DATA as u64) as u32;
+        if let Some(padded) =
+            self.cache.get(self.file.id, number).filter(|joined| joined.len() == length + PADDING)
+        {
+            return Ok(Bytes { padded, start: 0, end: length });
+        }
         let mut bytes = Vec::with_capacity(length.min(self.file.bytes as usize) + PADDING);
         while bytes.len() < length {
             let part = self.at(address + bytes.len() as u64)?;
             bytes.extend_from_slice(&part[..part.len().min(length - bytes.len())]);
         }
-        Ok(Bytes::pad(bytes))
+        let joined = Bytes::pad(bytes);
+        self.cache.insert(self.file.id, number, joined.padded.clone());
+        Ok(joined)
     }
 
     #[cold]
