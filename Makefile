@@ -1,6 +1,7 @@
 PG_CONFIG ?= pg_config
 PROFILE ?= release
 DIST ?= dist
+FUZZ_SECONDS ?= 600
 CARGO_TARGET_DIR ?= target
 export PG_CONFIG
 
@@ -9,10 +10,11 @@ postgres_feature = pg$$($(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).
 postgres_cargo = CPATH="$(CURDIR)/scripts/include$(CPATH:%=:%)" \
 	PGRX_PG_CONFIG_PATH="$$(command -v $(PG_CONFIG))" cargo
 postgres_package = -p inlay-postgres --no-default-features --features $(postgres_feature)
+fuzzing = -max_total_time=$(FUZZ_SECONDS) -timeout=20
 # Only the copying runs as root, and only where it must.
 as_owner = $$([ -n "$(DESTDIR)" ] || [ -w "$$($(PG_CONFIG) --pkglibdir)" ] || echo sudo)
 
-.PHONY: sqlite postgres install-postgres demo test bench lint
+.PHONY: sqlite postgres install-postgres cli demo test bench fuzz lint
 
 sqlite:
 	@scripts/require.sh sqlite
@@ -27,25 +29,36 @@ install-postgres: postgres
 	$(as_owner) install -D $(built)/libinlay_postgres.so "$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/inlay.so"
 	$(as_owner) install -D -m 644 -t "$(DESTDIR)$$($(PG_CONFIG) --sharedir)/extension" sql/inlay.control sql/inlay--*.sql
 
+cli:
+	@scripts/require.sh cli
+	cargo build --profile $(PROFILE) -p inlay-cli
+	install -D $(built)/inlay "$(DIST)/bin/inlay"
+
 demo: sqlite
 	@scripts/require.sh demo
 	@sqlite3 -bail -cmd ".load '$(DIST)/inlay'" :memory: < examples/demo.sql
 
 # ARGS goes to `cargo test`: make test ARGS="--test both search"
 test:
-	@scripts/require.sh demo postgres test
+	@scripts/require.sh demo postgres cli
 	cargo build -p inlay-sqlite
 	$(postgres_cargo) build $(postgres_package)
-	cargo test --no-fail-fast -p inlay-core -p inlay-tests $(ARGS)
+	cargo test --no-fail-fast -p inlay-core -p inlay-fuzz -p inlay-tests $(ARGS)
 
 # make bench ARGS="--help"
 bench:
-	@scripts/require.sh postgres test bench
+	@scripts/require.sh postgres cli bench
 	cargo run --release -p inlay-bench -- $(if $(DATA),--data "$(DATA)") $(ARGS)
 
+# Sanitizers are unstable, so RUSTC_BOOTSTRAP lets a stable toolchain use them.
+fuzz:
+	@cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz
+	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets segment -- $(fuzzing) -max_len=400
+	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets query -- $(fuzzing) -max_len=600 -dict=fuzz/query.dict
+
 lint:
-	@scripts/require.sh postgres test lint
+	@scripts/require.sh postgres cli lint
 	cargo fmt --all --check
-	cargo clippy --workspace --exclude inlay-postgres --all-targets -- -D warnings
+	cargo clippy --workspace --exclude inlay-postgres --all-targets --features inlay-fuzz/targets -- -D warnings
 	$(postgres_cargo) clippy $(postgres_package) -- -D warnings
 	shellcheck .ci/run scripts/*.sh

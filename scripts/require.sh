@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
-# Usage: require.sh [sqlite] [demo] [postgres] [test] [bench] [lint]
+# Usage: require.sh [sqlite] [demo] [postgres] [cli] [bench] [lint]
 set -eu
 
 missing=
@@ -36,7 +36,7 @@ for job; do
     sqlite) ;;
     demo) has sqlite3 || need sqlite3 ;;
     postgres) need_postgres ;;
-    test) pkg-config --exists sqlite3 2>/dev/null || need pkg-config libsqlite3-dev ;;
+    cli) pkg-config --exists sqlite3 libpq 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev ;;
     bench) has python3 || need python3 ;;
     lint) has shellcheck || need shellcheck ;;
     *) echo "unknown job: $job" >&2 && exit 2 ;;

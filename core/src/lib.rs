@@ -36,7 +36,7 @@ pub use key::Key;
 pub use manifest::FORMAT_VERSION;
 pub use query::{Comparison, Condition};
 pub use search::{Cursor, Hit};
-pub use store::Cache;
+pub use store::{Cache, forge};
 pub use value::Value;
 
 /// The version of this release, as `inlay_version()` reports it.

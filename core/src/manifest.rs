@@ -48,13 +48,18 @@ impl Manifest {
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let versions = [FORMAT_VERSION, RULES_VERSION].map(u32::to_le_bytes);
-        let mut bytes = [&MAGIC[..], versions.as_flattened(), &store::encode(self)?].concat();
-        bytes.extend(xxh3_64(&bytes).to_le_bytes());
-        Ok(bytes)
+        Ok(Self::seal(&store::encode(self)?))
     }
 
-    pub fn decode(bytes: &[u8], layout: &Layout) -> Result<Self> {
+    /// Puts the versions before `body`, and a checksum behind it.
+    pub fn seal(body: &[u8]) -> Vec<u8> {
+        let versions = [FORMAT_VERSION, RULES_VERSION].map(u32::to_le_bytes);
+        let mut bytes = [&MAGIC[..], versions.as_flattened(), body].concat();
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        bytes
+    }
+
+    pub fn unseal(bytes: &[u8]) -> Result<&[u8]> {
         let malformed = || Error::damaged("the manifest fails its checksum");
         let (checked, checksum) = bytes.split_last_chunk().ok_or_else(malformed)?;
         let mut body = checked.strip_prefix(MAGIC).ok_or_else(malformed)?;
@@ -69,7 +74,11 @@ impl Manifest {
         if xxh3_64(checked).to_le_bytes() != *checksum {
             return Err(malformed());
         }
-        let manifest: Self = store::decode(body)?;
+        Ok(body)
+    }
+
+    pub fn decode(bytes: &[u8], layout: &Layout) -> Result<Self> {
+        let manifest: Self = store::decode(Self::unseal(bytes)?)?;
         if manifest.layout != *layout {
             return Err(Error::damaged("it was built from another definition"));
         }

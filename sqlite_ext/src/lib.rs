@@ -26,6 +26,8 @@ use std::rc::Rc;
 use inlay_core::Result;
 
 use crate::ffi::Connection;
+#[cfg(feature = "linked")]
+pub use crate::ffi::load_into_every_connection;
 use crate::session::Session;
 
 /// Runs no statement, so a database that is locked or not yet decrypted does not stop it.

@@ -6,6 +6,7 @@
 
 mod cache;
 pub(crate) mod column;
+mod forgery;
 mod memory;
 mod ranked;
 pub(crate) mod tree;
@@ -21,6 +22,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use cache::Cache;
 pub(crate) use cache::ReadGuard;
+pub use forgery::forge;
 pub(crate) use memory::MemoryChunks;
 pub(crate) use writer::FileWriter;
 

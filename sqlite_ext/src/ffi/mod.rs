@@ -3,14 +3,10 @@
 //! The types here are only ever used inside a call from SQLite, so their connection is open and
 //! its mutex is held.
 
-/// Calls a function of the C API. This is the only place that knows how SQLite is linked.
-macro_rules! sqlite {
-    ($function:ident($($argument:expr),*)) => {
-        (*$crate::ffi::API.load(std::sync::atomic::Ordering::Relaxed))
-            .$function
-            .expect(concat!("this SQLite has no ", stringify!($function)))($($argument),*)
-    };
-}
+#[macro_use]
+#[cfg_attr(feature = "linked", path = "linked.rs")]
+#[cfg_attr(not(feature = "linked"), path = "loadable.rs")]
+mod linkage;
 
 mod connection;
 mod function;
@@ -21,63 +17,35 @@ mod vtab;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicPtr, Ordering};
 
 use inlay_core::{Error, Result};
-use sqlite_loadable::entrypoints::register_entrypoint;
-use sqlite_loadable::ext::{sqlite3, sqlite3_api_routines};
-use sqlite3ext_sys as sys;
 
 pub use connection::{Connection, Transaction};
+#[cfg(feature = "linked")]
+pub use linkage::load_into_every_connection;
+use linkage::sys;
 pub use plan::{Constraint, Operator, Plan};
 pub use statement::{Prepared, Query};
 pub use value::{Argument, Reply};
 pub use vtab::{Conflict, TableCursor, VirtualTable};
 
-static API: AtomicPtr<sqlite3_api_routines> = AtomicPtr::new(std::ptr::null_mut());
-
 const OK: c_int = sys::SQLITE_OK as c_int;
 const OLDEST_VERSION: c_int = 3_040_000;
 
-/// The extension's entry point.
+/// Adds Inlay to a connection, or puts the reason why not in `message`.
 ///
 /// # Safety
-/// SQLite must be the caller, as for any `sqlite3_load_extension` or `sqlite3_auto_extension`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn sqlite3_inlay_init(
-    db: *mut sqlite3,
-    message: *mut *mut c_char,
-    api: *mut sqlite3_api_routines,
-) -> c_int {
-    API.store(api, Ordering::Relaxed);
-    let load = |db| {
-        // SAFETY: takes no arguments, and is in every version's table.
+/// The arguments must be those that SQLite gave to an extension's entry point.
+unsafe fn load(db: *mut sys::sqlite3, message: *mut *mut c_char) -> Result<()> {
+    let outcome = catch_panic(|| {
+        // SAFETY: takes no arguments, and is in every version.
         if unsafe { sqlite!(libversion_number()) } < OLDEST_VERSION {
             return Err(Error::Invalid("Inlay needs SQLite 3.40 or later; upgrade SQLite".into()));
         }
         crate::register(Connection(db))
-    };
-    register_entrypoint(db, message, api, |db| {
-        catch_panic(|| load(db)).map_err(|error| {
-            // SAFETY: SQLite passes a place for a message, which starts as null.
-            unsafe { report(&error, message) };
-            sqlite_loadable::Error::new_message(error.to_string())
-        })
-    }) as c_int
-}
-
-/// The entry point that SQLite tries first, whatever the file is called.
-///
-/// # Safety
-/// As for [`sqlite3_inlay_init`].
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn sqlite3_extension_init(
-    db: *mut sqlite3,
-    message: *mut *mut c_char,
-    api: *mut sqlite3_api_routines,
-) -> c_int {
-    // SAFETY: the caller's promise is the same.
-    unsafe { sqlite3_inlay_init(db, message, api) }
+    });
+    // SAFETY: SQLite passes a place for a message, which starts as null.
+    outcome.inspect_err(|error| _ = unsafe { report(error, message) })
 }
 
 /// Runs `body`, turning a panic into an error.

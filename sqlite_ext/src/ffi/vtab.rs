@@ -142,6 +142,8 @@ impl<T: VirtualTable> Module<T> {
         xRelease: None,
         xRollbackTo: None,
         xShadowName: Some(Self::shadow_name),
+        #[cfg(feature = "linked")]
+        xIntegrity: None,
     };
 
     /// Runs a table's method, leaving its error where SQLite looks for it.

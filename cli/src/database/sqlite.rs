@@ -1,0 +1,50 @@
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
+
+use super::{Connection, Error, Row};
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Opens a file that exists: a mistyped name must not leave an empty database behind.
+pub fn open(path: &Path) -> Result<rusqlite::Connection, Error> {
+    inlay_sqlite_linked::load_into_every_connection();
+    let connection = rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+        .map_err(|error| Error {
+            message: format!("{error}; give a SQLite file that exists, or a postgres:// address"),
+            is_transient: false,
+        })?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(connection)
+}
+
+impl Connection for rusqlite::Connection {
+    fn rows(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<Row>, Error> {
+        let mut statement = self.prepare(sql)?;
+        let columns = statement.column_count();
+        let rows = statement.query_map(params_from_iter(parameters), |row| {
+            (0..columns).map(|column| row.get_ref(column).map(text)).collect()
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+}
+
+fn text(value: ValueRef<'_>) -> String {
+    match value {
+        ValueRef::Null => String::new(),
+        ValueRef::Integer(number) => number.to_string(),
+        ValueRef::Real(number) => number.to_string(),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            String::from_utf8_lossy(bytes).into_owned()
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let is_transient = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+        Self { message: error.to_string(), is_transient }
+    }
+}

@@ -1,0 +1,47 @@
+//! Part of a program that links SQLite, and so calls it directly.
+
+use std::ffi::{c_char, c_int};
+
+/// Calls a function of the C API.
+macro_rules! sqlite {
+    ($function:ident($($argument:expr),*)) => {
+        pastey::paste!($crate::ffi::sys::[<sqlite3_ $function>]($($argument),*))
+    };
+}
+
+/// The bindings, with their constants unsigned as the loadable extension's are.
+pub(super) mod sys {
+    pub use libsqlite3_sys::*;
+
+    macro_rules! unsigned {
+        ($($name:ident)*) => { $(pub const $name: u32 = libsqlite3_sys::$name as u32;)* };
+    }
+
+    unsigned! {
+        SQLITE_AUTH SQLITE_BLOB SQLITE_CONSTRAINT SQLITE_DETERMINISTIC SQLITE_DIRECTONLY SQLITE_DONE
+        SQLITE_ERROR SQLITE_FAIL SQLITE_FCNTL_DATA_VERSION SQLITE_FLOAT SQLITE_INDEX_CONSTRAINT_EQ
+        SQLITE_INDEX_CONSTRAINT_GE SQLITE_INDEX_CONSTRAINT_GT SQLITE_INDEX_CONSTRAINT_ISNULL
+        SQLITE_INDEX_CONSTRAINT_LE SQLITE_INDEX_CONSTRAINT_LIMIT SQLITE_INDEX_CONSTRAINT_LT
+        SQLITE_INDEX_CONSTRAINT_OFFSET SQLITE_INNOCUOUS SQLITE_INTEGER SQLITE_INTERRUPT
+        SQLITE_LOCKED SQLITE_MISMATCH SQLITE_NOMEM SQLITE_OK SQLITE_REPLACE SQLITE_ROW
+        SQLITE_STMTSTATUS_REPREPARE SQLITE_TEXT SQLITE_TOOBIG SQLITE_TXN_READ SQLITE_TXN_WRITE
+        SQLITE_UTF8 SQLITE_VTAB_INNOCUOUS SQLITE_WARNING
+    }
+}
+
+/// Has SQLite add Inlay to each connection that this process opens from now on.
+pub fn load_into_every_connection() {
+    // SAFETY: the function has the signature of an entry point. Only a lack of memory can fail
+    // this, and the first use of Inlay then says that it is missing.
+    unsafe { sys::sqlite3_auto_extension(Some(entry_point)) };
+}
+
+unsafe extern "C" fn entry_point(
+    db: *mut sys::sqlite3,
+    message: *mut *mut c_char,
+    _api: *const sys::sqlite3_api_routines,
+) -> c_int {
+    // SAFETY: only SQLite has this function's address.
+    unsafe { super::load(db, message) }
+        .map_or_else(|error| super::result_code(&error), |()| super::OK)
+}

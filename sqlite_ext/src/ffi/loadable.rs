@@ -1,0 +1,51 @@
+//! A loadable extension, which reaches SQLite through the table of functions that it is handed.
+
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use sqlite_loadable::entrypoints::register_entrypoint;
+use sqlite_loadable::ext::{sqlite3, sqlite3_api_routines};
+pub(super) use sqlite3ext_sys as sys;
+
+/// Calls a function of the C API.
+macro_rules! sqlite {
+    ($function:ident($($argument:expr),*)) => {
+        (*$crate::ffi::linkage::API.load(std::sync::atomic::Ordering::Relaxed))
+            .$function
+            .expect(concat!("this SQLite has no ", stringify!($function)))($($argument),*)
+    };
+}
+
+pub(super) static API: AtomicPtr<sqlite3_api_routines> = AtomicPtr::new(std::ptr::null_mut());
+
+/// The extension's entry point.
+///
+/// # Safety
+/// SQLite must be the caller, as for any `sqlite3_load_extension` or `sqlite3_auto_extension`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sqlite3_inlay_init(
+    db: *mut sqlite3,
+    message: *mut *mut c_char,
+    api: *mut sqlite3_api_routines,
+) -> c_int {
+    API.store(api, Ordering::Relaxed);
+    register_entrypoint(db, message, api, |db| {
+        // SAFETY: the caller's promise.
+        unsafe { super::load(db, message) }
+            .map_err(|error| sqlite_loadable::Error::new_message(error.to_string()))
+    }) as c_int
+}
+
+/// The entry point that SQLite tries first, whatever the file is called.
+///
+/// # Safety
+/// As for [`sqlite3_inlay_init`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sqlite3_extension_init(
+    db: *mut sqlite3,
+    message: *mut *mut c_char,
+    api: *mut sqlite3_api_routines,
+) -> c_int {
+    // SAFETY: the caller's promise is the same.
+    unsafe { sqlite3_inlay_init(db, message, api) }
+}
