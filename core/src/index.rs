@@ -1,14 +1,15 @@
 //! An index as a host adapter holds and calls it.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use crate::analysis::Analyzer;
 use crate::definition::Definition;
 use crate::host::Host;
 use crate::layout::Layout;
+use crate::memo::{Memo, Request};
 use crate::options::Options;
-use crate::query::{Condition, Query, SearchOptions};
+use crate::query::{Condition, Query, SearchOptions, Synonyms};
 use crate::search::{Cursor, Hit, Search};
 use crate::store::{Cache, ReadGuard};
 use crate::view::{RowId, View, ViewCache};
@@ -40,21 +41,24 @@ pub struct Index {
     pub(crate) cache: Rc<Cache>,
     pub(crate) tuning: Tuning,
     pub(crate) views: ViewCache,
-    last_search: RefCell<Option<Rc<RowScores>>>,
+    pub(crate) default_synonyms: OnceCell<Rc<Synonyms>>,
+    row_scores: Memo<RowScores>,
+    text_scores: Memo<Search>,
 }
 
 impl Index {
     pub fn new(definition: Definition, cache: Rc<Cache>, tuning: Tuning) -> Rc<Self> {
         let (layout, analyzer) = (Layout::new(&definition), Analyzer::new(definition.language));
-        let (views, last_search) = Default::default();
         Rc::new(Self {
             definition: Rc::new(definition),
             layout,
             analyzer,
             cache,
             tuning,
-            views,
-            last_search,
+            views: ViewCache::default(),
+            default_synonyms: OnceCell::new(),
+            row_scores: Memo::default(),
+            text_scores: Memo::default(),
         })
     }
 
@@ -63,7 +67,8 @@ impl Index {
     }
 
     pub(crate) fn forget_last_search(&self) {
-        self.last_search.take();
+        self.row_scores.clear();
+        self.text_scores.clear();
     }
 }
 
@@ -105,17 +110,16 @@ impl OpenIndex {
 
     pub fn search(&self, request: SearchRequest<'_>) -> Result<Cursor> {
         if let Some(key) = request.only_key {
-            let score = self.score(request.query, request.options, &key)?;
+            let score = self.score([request.query, request.options], &key)?;
             return Ok(Cursor::of_hits(score.map(|score| Hit { key, score })));
         }
         let index = self.index();
         let mut options = SearchOptions::parse(index, Options::parse(request.options)?)?;
         options.sort.take_if(|_| request.by_score);
-        options.filters.extend(
-            request.conditions.iter().filter_map(|condition| condition.to_node(&index.definition)),
-        );
-        let search = self
-            .start(Query::parse(index, request.query.unwrap_or_default(), &options)?, &options)?;
+        let conditions =
+            request.conditions.iter().filter_map(|condition| condition.to_node(&index.definition));
+        let search =
+            self.compose(request.query.unwrap_or_default(), &options, conditions.collect())?;
         Ok(Cursor::new(self.clone(), Rc::new(search), request.expected_rows))
     }
 
@@ -150,7 +154,7 @@ impl OpenIndex {
     /// Readies a search, given that `options` holds nothing but search options.
     pub(crate) fn prepare(&self, query: Option<&str>, options: Options) -> Result<Search> {
         let options = SearchOptions::parse(self.index(), options)?;
-        self.start(Query::parse(self.index(), query.unwrap_or_default(), &options)?, &options)
+        self.compose(query.unwrap_or_default(), &options, Vec::new())
     }
 
     pub(crate) fn start(&self, query: Query, options: &SearchOptions) -> Result<Search> {
@@ -162,47 +166,45 @@ impl OpenIndex {
     }
 
     /// One row's score, if it matches.
-    pub(crate) fn score(
-        &self,
-        query: Option<&str>,
-        options: Option<&str>,
-        key: &Key,
-    ) -> Result<Option<f64>> {
-        let scores = self.prepare_for_rows(query, options)?;
+    pub(crate) fn score(&self, request: Request<'_>, key: &Key) -> Result<Option<f64>> {
+        let scores = self.row_scores(request)?;
         self.locate(key)?.map_or(Ok(None), |id| scores.of(self.host(), id))
     }
 
     /// Like [`OpenIndex::prepare`], but keeps the search for the next call.
-    pub(crate) fn prepare_for_rows(
+    pub(crate) fn row_scores(
         &self,
-        query: Option<&str>,
-        options: Option<&str>,
+        request @ [query, options]: Request<'_>,
     ) -> Result<Rc<RowScores>> {
         let view = self.view()?;
-        let is_same = |last: &Rc<RowScores>| {
-            Rc::ptr_eq(&last.search.view, view)
-                && last.query.as_deref() == query
-                && last.options.as_deref() == options
+        let make = || {
+            let search = self.prepare(query, Options::parse(options)?)?;
+            Ok(RowScores { search, asked: Cell::new(0), all: OnceCell::new() })
         };
-        let scores = match self.index().last_search.take().filter(is_same) {
-            Some(last) => last,
-            None => Rc::new(RowScores {
-                search: self.prepare(query, Options::parse(options)?)?,
-                query: query.map(str::to_owned),
-                options: options.map(str::to_owned),
-                asked: Cell::new(0),
-                all: OnceCell::new(),
-            }),
+        self.index().row_scores.get_or_make(
+            request,
+            |kept| Rc::ptr_eq(&kept.search.view, view),
+            make,
+        )
+    }
+
+    /// The query alone, fused with nothing, and kept for the next call.
+    pub(crate) fn text_scores(
+        &self,
+        request @ [query, options]: Request<'_>,
+    ) -> Result<Rc<Search>> {
+        let (index, view) = (self.index(), self.view()?);
+        let make = || {
+            let options = SearchOptions::parse(index, Options::parse(options)?)?;
+            let mut queries = Query::parse_all(index, query.unwrap_or_default(), &options)?;
+            self.start(queries.remove(0), &options)
         };
-        self.index().last_search.replace(Some(scores.clone()));
-        Ok(scores)
+        index.text_scores.get_or_make(request, |kept| Rc::ptr_eq(&kept.view, view), make)
     }
 }
 
 /// A search that is asked about one row after another, as by a function in a `WHERE`.
 pub(crate) struct RowScores {
-    query: Option<String>,
-    options: Option<String>,
     pub search: Search,
     asked: Cell<u64>,
     /// Every match in order of row, once that is the cheaper way.
@@ -221,7 +223,6 @@ impl RowScores {
         if let Some(all) = self.all.get() {
             return Ok(all.binary_search_by_key(&id, |(id, _)| *id).ok().map(|at| all[at].1));
         }
-        let (matches, shares) = self.search.examine(host, id)?;
-        Ok(matches.then(|| shares.iter().fold(0.0, |sum, share| sum + share.1)))
+        self.search.score(host, id)
     }
 }

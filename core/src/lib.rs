@@ -13,6 +13,7 @@ mod key;
 mod layout;
 pub mod limits;
 mod manifest;
+mod memo;
 pub mod memory;
 mod merge;
 mod options;

@@ -12,6 +12,8 @@ pub const FIELDS: usize = 255;
 pub const QUERY_BYTES: usize = 1 << 20;
 /// Words in a query.
 pub const QUERY_WORDS: usize = 10_000;
+/// Queries in the option `also`. Their bytes and words count towards those of the query.
+pub const ALSO_QUERIES: usize = 100;
 /// Depth of parentheses in a query.
 pub const QUERY_DEPTH: usize = 64;
 /// Bytes in the JSON text of options.

@@ -1,5 +1,7 @@
 //! Reads the JSON object that ends most functions' arguments.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
@@ -9,7 +11,17 @@ use crate::{Error, Result, limits};
 #[derive(Debug, Default)]
 pub(crate) struct Options {
     given: Map<String, Json>,
+    defaults: Option<Defaults>,
     known: Vec<&'static str>,
+}
+
+/// The index option `defaults`.
+pub(crate) type Defaults = Arc<Map<String, Json>>;
+
+impl From<Map<String, Json>> for Options {
+    fn from(given: Map<String, Json>) -> Self {
+        Self { given, ..Self::default() }
+    }
 }
 
 impl Options {
@@ -26,14 +38,24 @@ impl Options {
                 limits::OPTIONS_BYTES
             )));
         }
-        let given = serde_json::from_str(text).map_err(|error| {
+        let given: Map<_, _> = serde_json::from_str(text).map_err(|error| {
             Error::Invalid(format!(
                 "options must be a JSON object with straight double quotes, such as \
                  {{\"match\": \"all\"}}, but {} is not: {error}",
                 excerpt(text)
             ))
         })?;
-        Ok(Self { given, known: Vec::new() })
+        Ok(given.into())
+    }
+
+    /// From here on, an option that is not given has its value in `defaults`. A `null` unsets it.
+    pub fn fall_back_on(&mut self, defaults: &Defaults) {
+        self.defaults = (!defaults.is_empty()).then(|| defaults.clone());
+    }
+
+    pub fn is_given(&mut self, name: &'static str) -> bool {
+        self.known.extend((!self.given.is_empty()).then_some(name));
+        self.given.contains_key(name)
     }
 
     /// The option `name`, which should be what `expected` says. `null` counts as absent.
@@ -52,14 +74,16 @@ impl Options {
         expected: &str,
         valid: impl FnOnce(&T) -> bool,
     ) -> Result<Option<T>> {
-        if self.given.is_empty() {
+        if self.given.is_empty() && self.defaults.is_none() {
             return Ok(None);
         }
         self.known.push(name);
-        let Some(json) = self.given.remove(name).filter(|json| !json.is_null()) else {
+        let given = self.given.remove(name);
+        let json = given.as_ref().or_else(|| self.defaults.as_ref()?.get(name));
+        let Some(json) = json.filter(|json| !json.is_null()) else {
             return Ok(None);
         };
-        T::deserialize(&json).ok().filter(valid).map(Some).ok_or_else(|| {
+        T::deserialize(json).ok().filter(valid).map(Some).ok_or_else(|| {
             let found = excerpt(&json.to_string());
             Error::Invalid(format!("option \"{name}\" must be {expected}, not {found}"))
         })

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 pub use table::{Column, ColumnType, NameCase, Table, quote_name, split_name};
 
 use crate::analysis::Language;
-use crate::options::{OneOrMany, Options};
+use crate::options::{Defaults, OneOrMany, Options};
+use crate::query::SearchOptions;
 use crate::{Error, Result};
 
 /// A host keeps this in its DDL, as JSON, so that it outlives a dump without data.
@@ -23,6 +24,9 @@ pub struct Definition {
     pub b: f64,
     /// The option `where`: SQL over the source's columns.
     pub condition: Option<String>,
+    /// Search options that apply unless a query overrides them.
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub defaults: Defaults,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,8 +57,9 @@ impl Definition {
         let language = options.take::<String>("language", "the name of a language")?;
         let (k1, b) = take_bm25_parameters(&mut options)?;
         let condition = options.take::<String>("where", "a SQL condition, as a string")?;
+        let defaults = options.take("defaults", "an object of search options")?;
         options.finish()?;
-        Ok(Self {
+        let definition = Self {
             source: table.name.clone(),
             key: table.key(key.map(OneOrMany::into_vec))?,
             fields: fields::parse(fields, table)?,
@@ -62,7 +67,9 @@ impl Definition {
             k1: k1.unwrap_or(1.2),
             b: b.unwrap_or(0.75),
             condition: condition.as_deref().map(fields::enclose_condition).transpose()?,
-        })
+            defaults: defaults.unwrap_or_default(),
+        };
+        SearchOptions::check_defaults(&definition).map(|()| definition)
     }
 
     pub fn to_json(&self) -> String {
@@ -139,6 +146,9 @@ impl Definition {
             serde_json::json!({"key": key, "language": self.language, "k1": self.k1, "b": self.b});
         if let Some(condition) = &self.condition {
             options["where"] = condition.as_str().into();
+        }
+        if !self.defaults.is_empty() {
+            options["defaults"] = (*self.defaults).clone().into();
         }
         options
     }

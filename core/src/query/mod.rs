@@ -6,14 +6,18 @@ mod options;
 mod parser;
 mod synonyms;
 
+use std::rc::Rc;
+
 use hashbrown::HashMap;
 
 pub use self::filter::{Comparison, Condition};
 pub(crate) use self::filter::{Span, ValueFilter, parse as parse_filter};
 pub(crate) use self::options::{SearchOptions, Sort};
 pub(crate) use self::parser::allowed_typos;
+pub(crate) use self::synonyms::Synonyms;
 use crate::Result;
 use crate::index::Index;
+use crate::view::RowId;
 
 /// Indexes [`Query::patterns`].
 pub(crate) type PatternId = usize;
@@ -66,6 +70,7 @@ pub(crate) enum Node {
     Holds(PatternId, Fields),
     Phrase(Phrase),
     Values(ValueFilter),
+    Rows(Rc<[RowId]>),
     /// With no children, every row.
     All(Vec<Node>),
     /// With no children, no row.
@@ -97,6 +102,8 @@ pub(crate) struct Query {
     pub patterns: Vec<Pattern>,
     /// Each pattern that is not negated, once. It scores wherever a matching row holds it.
     pub scored: Vec<Scored>,
+    /// What the text rules out whatever else it asks for, even if it asks for nothing.
+    excluded: Vec<Node>,
     ids: HashMap<Pattern, PatternId>,
     /// By pattern: its place in `scored`.
     scored_at: HashMap<PatternId, usize>,
@@ -110,16 +117,67 @@ impl Query {
             root: Node::Any(Vec::new()),
             patterns: Vec::new(),
             scored: Vec::new(),
+            excluded: Vec::new(),
             ids,
             scored_at,
         }
     }
 
+    /// The query `text`, then those of the option `also`, each within the option `filter`.
     /// Fails only past a limit: what does not parse is searched as words.
-    pub fn parse(index: &Index, text: &str, options: &SearchOptions) -> Result<Self> {
-        let mut query = parser::parse(index, text, options)?;
-        options.filters.iter().for_each(|filter| query.require(filter.clone()));
-        Ok(query)
+    pub fn parse_all(index: &Index, text: &str, options: &SearchOptions) -> Result<Vec<Self>> {
+        let mut used = parser::Used::default();
+        let parse = |text| {
+            let mut query = parser::parse(index, text, options, &mut used)?;
+            options.filters.iter().for_each(|filter| query.require(filter.clone()));
+            Ok(query)
+        };
+        std::iter::once(text).chain(options.also.iter().map(String::as_str)).map(parse).collect()
+    }
+
+    /// Whether it ranks rows, and does not just list or exclude them.
+    pub fn has_words(&self) -> bool {
+        !self.scored.is_empty()
+    }
+
+    /// A query for every row that neither this one's text nor the option `filter` rules out.
+    pub fn exclusions(&self, options: &SearchOptions) -> Self {
+        let mut query = Self::empty();
+        let excluded = self.excluded.iter().map(|node| query.adopt(node, &self.patterns));
+        query.root = Node::all(excluded.chain(options.filters.iter().cloned()).collect());
+        query
+    }
+
+    /// Narrows the matches to the rows that hold any of `terms`, and scores those.
+    pub fn with_any_of(mut self, terms: Vec<String>) -> Self {
+        let holds = |term| {
+            let pattern = self.intern(Pattern::Term(term));
+            self.score(Scored { pattern, fields: Fields::ALL, exact: None });
+            Node::Holds(pattern, Fields::ALL)
+        };
+        let any = Node::any(terms.into_iter().map(holds).collect());
+        self.require(any);
+        self
+    }
+
+    /// Copies a node of another query, which has these patterns.
+    fn adopt(&mut self, node: &Node, patterns: &[Pattern]) -> Node {
+        let mut each = |nodes: &[Node]| nodes.iter().map(|n| self.adopt(n, patterns)).collect();
+        match node {
+            Node::All(children) => Node::All(each(children)),
+            Node::Any(children) => Node::Any(each(children)),
+            Node::Not(child) => self.adopt(child, patterns).not(),
+            Node::Holds(id, fields) => Node::Holds(self.intern(patterns[*id].clone()), *fields),
+            Node::Phrase(phrase) => {
+                let mut phrase = phrase.clone();
+                phrase
+                    .parts
+                    .iter_mut()
+                    .for_each(|(_, id)| *id = self.intern(patterns[*id].clone()));
+                Node::Phrase(phrase)
+            }
+            other => other.clone(),
+        }
     }
 
     pub fn intern(&mut self, pattern: Pattern) -> PatternId {
@@ -156,6 +214,10 @@ impl Node {
         let flatten = |child| if let Self::Any(inner) = child { inner } else { vec![child] };
         <[Self; 1]>::try_from(children.into_iter().flat_map(flatten).collect::<Vec<_>>())
             .map_or_else(Self::Any, |[only]| only)
+    }
+
+    pub fn rows(ids: impl IntoIterator<Item = RowId>) -> Self {
+        Self::Rows(ids.into_iter().collect())
     }
 
     pub fn not(self) -> Self {

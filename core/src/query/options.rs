@@ -1,6 +1,7 @@
 //! The options of a search.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde::Deserialize;
 
@@ -8,8 +9,13 @@ use super::synonyms::Synonyms;
 use super::{Node, parse_filter};
 use crate::definition::{Definition, take_bm25_parameters};
 use crate::index::Index;
-use crate::options::Options;
-use crate::{Error, Result};
+use crate::options::{OneOrMany, Options};
+use crate::sql::key_from_json;
+use crate::{Error, Key, Result, Tuning, limits};
+
+const DEFAULT_DEPTH: usize = 100;
+/// Options that say what one search looks for, and so cannot be an index's defaults.
+const PER_QUERY: [&str; 4] = ["also", "like", "statistics", "vector"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,13 +37,17 @@ pub(crate) struct SearchOptions {
     pub is_plain: bool,
     pub prefix: bool,
     pub fuzzy: bool,
-    pub(super) synonyms: Synonyms,
+    pub(super) synonyms: Rc<Synonyms>,
     /// One for each text field.
     pub weights: Vec<f64>,
     pub k1: f64,
     pub b: f64,
     pub filters: Vec<Node>,
     pub sort: Option<Sort>,
+    pub also: Vec<String>,
+    /// How many rows of each ranking are fused.
+    pub depth: usize,
+    pub like: Option<Key>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -50,15 +60,14 @@ impl SearchOptions {
     /// `options` must hold nothing else: a function takes its own first.
     pub fn parse(index: &Index, mut options: Options) -> Result<Self> {
         let definition = index.definition();
+        options.fall_back_on(&definition.defaults);
         let (k1, b) = take_bm25_parameters(&mut options)?;
-        let groups =
-            options.take::<Vec<Vec<String>>>("synonyms", "a list of lists of words or phrases")?;
         let parsed = Self {
             match_all: options.take("match", "\"any\" or \"all\"")? == Some(Match::All),
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),
             prefix: options.take_flag("prefix")?,
             fuzzy: options.take_flag("fuzzy")?,
-            synonyms: Synonyms::new(&index.analyzer, &groups.unwrap_or_default()),
+            synonyms: take_synonyms(index, &mut options)?,
             weights: take_weights(index, &mut options)?,
             k1: k1.unwrap_or(definition.k1),
             b: b.unwrap_or(definition.b),
@@ -71,9 +80,57 @@ impl SearchOptions {
                 .take::<String>("sort", "a value field's name, or - and one")?
                 .map(|name| parse_sort(definition, name.trim()))
                 .transpose()?,
+            also: take_also(&mut options)?,
+            depth: options
+                .take_if("depth", "a whole number, 1 or more", |&depth| depth > 0)?
+                .unwrap_or(DEFAULT_DEPTH),
+            like: options
+                .take("like", "a key")?
+                .map(|key| key_from_json(&definition.key, &key))
+                .transpose()?,
         };
         options.finish().map(|()| parsed)
     }
+
+    /// Fails unless the index option `defaults` holds only valid search options.
+    pub fn check_defaults(definition: &Definition) -> Result<()> {
+        let index = Index::new(definition.clone(), Rc::default(), Tuning::default());
+        let outcome = match PER_QUERY.iter().find(|&&name| definition.defaults.contains_key(name)) {
+            Some(name) => {
+                Err(Error::Invalid(format!("\"{name}\" belongs to one search; pass it there")))
+            }
+            None => Self::parse(&index, Options::from((*definition.defaults).clone())).map(drop),
+        };
+        outcome.map_err(|error| Error::Invalid(format!("in the option \"defaults\": {error}")))
+    }
+}
+
+/// The index's own are analysed once, since they may be a whole thesaurus.
+fn take_synonyms(index: &Index, options: &mut Options) -> Result<Rc<Synonyms>> {
+    let is_default = !options.is_given("synonyms");
+    if let Some(known) = index.default_synonyms.get().filter(|_| is_default) {
+        return Ok(known.clone());
+    }
+    let groups =
+        options.take::<Vec<Vec<String>>>("synonyms", "a list of lists of words or phrases")?;
+    let synonyms = Rc::new(Synonyms::new(&index.analyzer, &groups.unwrap_or_default()));
+    if is_default {
+        index.default_synonyms.get_or_init(|| synonyms.clone());
+    }
+    Ok(synonyms)
+}
+
+fn take_also(options: &mut Options) -> Result<Vec<String>> {
+    let also = options.take("also", "a query or a list of queries")?;
+    let also = also.map_or_else(Vec::new, OneOrMany::into_vec);
+    if also.len() > limits::ALSO_QUERIES {
+        return Err(Error::Limit(format!(
+            "option \"also\" has {} queries, over the limit of {}; pass fewer",
+            also.len(),
+            limits::ALSO_QUERIES
+        )));
+    }
+    Ok(also)
 }
 
 fn parse_sort(definition: &Definition, name: &str) -> Result<Sort> {

@@ -17,8 +17,21 @@ use crate::analysis::Word;
 use crate::index::Index;
 use crate::{Error, Result, limits};
 
-pub(super) fn parse(index: &Index, text: &str, options: &SearchOptions) -> Result<Query> {
-    if text.len() > limits::QUERY_BYTES {
+/// How much of the limits the queries of one search have taken.
+#[derive(Default)]
+pub(super) struct Used {
+    bytes: usize,
+    words: usize,
+}
+
+pub(super) fn parse(
+    index: &Index,
+    text: &str,
+    options: &SearchOptions,
+    used: &mut Used,
+) -> Result<Query> {
+    used.bytes += text.len();
+    if used.bytes > limits::QUERY_BYTES {
         return Err(too_long(limits::QUERY_BYTES, "bytes"));
     }
     let lexemes = match options.is_plain {
@@ -37,12 +50,15 @@ pub(super) fn parse(index: &Index, text: &str, options: &SearchOptions) -> Resul
         prefix_at: last_item.filter(|_| options.prefix),
         lexemes: lexemes.into_iter().enumerate().peekable(),
         query: Query::empty(),
-        words: 0,
+        words: used.words,
         has_every: false,
     };
     let root = parser.group(Context { fields: Fields::ALL, is_negated: false, depth: 0 })?;
     let mut query = parser.query;
-    if let Some(root) = root.filter(|_| parser.has_every || !query.scored.is_empty()) {
+    used.words = parser.words;
+    let conjuncts = root.iter().flat_map(Node::conjuncts);
+    query.excluded = conjuncts.filter(|node| matches!(node, Node::Not(_))).cloned().collect();
+    if let Some(root) = root.filter(|_| parser.has_every || query.has_words()) {
         query.root = root;
     }
     Ok(query)

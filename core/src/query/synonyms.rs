@@ -6,7 +6,7 @@ use super::Sequence;
 use crate::analysis::{Analyzer, Word};
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Synonyms {
+pub(crate) struct Synonyms {
     groups: Vec<Vec<Sequence>>,
     /// The groups that each member belongs to.
     by_member: HashMap<Sequence, Vec<usize>>,

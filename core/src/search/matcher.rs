@@ -25,6 +25,8 @@ pub(crate) struct Scope<'a> {
     pub definition: &'a Definition,
     pub host: &'a dyn Host,
     pub view: &'a SegmentView,
+    /// Its place among the view's segments.
+    pub number: usize,
     pub segment: SegmentReader<'a>,
     /// By pattern.
     pub found: &'a [Found],
@@ -90,6 +92,12 @@ impl<'a> Matcher<'a> {
                     (Kind::Values(Box::new(values)), most)
                 }
             },
+            Node::Rows(ids) => {
+                let mut set = RowSet::new(scope.segment.rows());
+                let here = ids.iter().filter(|id| id.segment == scope.number);
+                here.for_each(|id| set.insert(id.row));
+                return Ok(Self::of_set(scope, set));
+            }
             Node::All(children) => return Ok(Self::all(scope, each(children)?)),
             Node::Any(children) => {
                 let mut children = each(children)?;

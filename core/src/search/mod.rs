@@ -1,13 +1,18 @@
 //! Runs a query over a view: its best rows, its number of matches, or one row's score.
 
+mod compose;
 mod cursor;
+mod explain;
 mod facets;
 mod found;
+mod fusion;
+mod like;
 mod list;
 mod matcher;
 mod phrase;
 mod plan;
 mod rank;
+pub(crate) mod ranking;
 mod scorer;
 mod sort;
 mod top;
@@ -25,6 +30,7 @@ use self::list::{List, Norms};
 use self::matcher::{Matcher, Scope};
 use self::plan::Plan;
 use self::rank::Ranker;
+use self::ranking::Ranking;
 pub(crate) use self::scorer::{Scorer, TermScorer};
 use self::top::Top;
 use crate::Result;
@@ -52,6 +58,8 @@ pub(crate) struct Search {
     plan: Plan,
     /// By segment, then by pattern.
     found: Vec<Vec<Found>>,
+    /// Scores the matches in place of the summands.
+    ranking: Option<Box<dyn Ranking>>,
 }
 
 pub(crate) struct Summand {
@@ -109,11 +117,15 @@ impl Search {
         }
         summands.append(&mut exact_words);
         let (definition, sort) = (index.definition.clone(), options.sort);
-        Ok(Self { definition, sort, plan: Plan::new(&query), view, query, scorer, summands, found })
+        let plan = Plan::new(&query);
+        Ok(Self { definition, sort, plan, view, query, scorer, summands, found, ranking: None })
     }
 
     /// The best `wanted` rows, in order.
     pub fn top(&self, host: &dyn Host, wanted: usize) -> Result<Vec<(RowId, f64)>> {
+        if let Some(ranking) = &self.ranking {
+            return ranking.top(self, host, wanted);
+        }
         let effort = Effort::new(host);
         let mut best: Vec<(RowId, f64)> = Vec::new();
         for segment in 0..self.view.segments.len() {
@@ -224,17 +236,22 @@ impl Search {
         Ok(count)
     }
 
-    /// Whether a row matches, and its `tf` and score for each summand.
-    pub fn examine(&self, host: &dyn Host, id: RowId) -> Result<(bool, Vec<(f32, f64)>)> {
-        let effort = Effort::new(host);
-        let scope = self.scope(host, &effort, id.segment);
-        let (mut rows, mut shares) = (vec![id.row], vec![(0.0, 0.0); self.summands.len()]);
-        self.for_each_share(scope, &rows, |_, summand, share| shares[summand] = share)?;
-        Matcher::new(scope, &self.query.root)?.retain(&mut rows)?;
-        Ok((!rows.is_empty(), shares))
+    /// A live row's score, if it matches.
+    pub fn score(&self, host: &dyn Host, id: RowId) -> Result<Option<f64>> {
+        let (effort, mut rows) = (Effort::new(host), vec![id.row]);
+        Matcher::new(self.scope(host, &effort, id.segment), &self.query.root)?.retain(&mut rows)?;
+        Ok(if rows.is_empty() { None } else { self.scores(host, &[id])?.pop() })
     }
 
-    /// Roughly what ranking every match costs, in calls of [`Search::examine`].
+    /// A row's `tf` and score for each summand.
+    fn shares(&self, host: &dyn Host, id: RowId) -> Result<Vec<(f32, f64)>> {
+        let (effort, mut shares) = (Effort::new(host), vec![(0.0, 0.0); self.summands.len()]);
+        let scope = self.scope(host, &effort, id.segment);
+        self.for_each_share(scope, &[id.row], |_, summand, share| shares[summand] = share)?;
+        Ok(shares)
+    }
+
+    /// Roughly what ranking every match costs, in calls of [`Search::score`].
     pub fn cost_of_all(&self) -> u64 {
         let is_summed = self.found.iter().flatten().any(|found| matches!(found, Found::Many(_)));
         if is_summed {
@@ -260,6 +277,9 @@ impl Search {
     }
 
     fn scores(&self, host: &dyn Host, ids: &[RowId]) -> Result<Vec<f64>> {
+        if let Some(ranking) = &self.ranking {
+            return ranking.scores(host, ids);
+        }
         let (effort, mut scores) = (Effort::new(host), vec![0.0; ids.len()]);
         let mut order: Vec<usize> = (0..ids.len()).collect();
         order.sort_unstable_by_key(|&at| ids[at]);
@@ -304,6 +324,7 @@ impl Search {
             definition: &self.definition,
             host,
             view,
+            number: segment,
             segment: view.reader(host),
             found: &self.found[segment],
             effort,

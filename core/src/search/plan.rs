@@ -84,6 +84,6 @@ fn holds_summand(node: &Node, is_summand: &dyn Fn(PatternId, Fields) -> bool) ->
         Node::Phrase(phrase) => phrase.parts.iter().any(|part| is_summand(part.1, phrase.fields)),
         Node::All(children) => children.iter().any(|child| holds_summand(child, is_summand)),
         Node::Any(children) => children.iter().all(|child| holds_summand(child, is_summand)),
-        Node::Values(_) | Node::Not(_) => false,
+        _ => false,
     }
 }

@@ -8,6 +8,7 @@ mod inspect;
 mod score;
 
 use self::arguments::Arguments;
+pub(crate) use self::arguments::key_from_json;
 pub use self::catalogue::FUNCTIONS;
 use crate::host::Database;
 use crate::{Result, Value};

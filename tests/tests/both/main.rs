@@ -1,8 +1,10 @@
 //! Cases that hold on SQLite and PostgreSQL alike, through SQL.
 
+mod defaults;
 mod defining;
 mod docs;
 mod functions;
+mod fusion;
 mod harness;
 mod histories;
 mod limits;

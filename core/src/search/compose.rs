@@ -1,0 +1,71 @@
+//! Makes one search of a query and its options: a lone ranking, or several fused.
+
+use super::fusion::{Fusion, Voter};
+use super::{Search, like};
+use crate::query::{Node, Query, SearchOptions};
+use crate::{OpenIndex, Result};
+
+impl OpenIndex {
+    /// `conditions` come from the host's `WHERE`: they leave rows out, but unlike the option
+    /// `filter` never move another row up a ranking that is fused.
+    pub(crate) fn compose(
+        &self,
+        text: &str,
+        options: &SearchOptions,
+        conditions: Vec<Node>,
+    ) -> Result<Search> {
+        let mut queries = Query::parse_all(self.index(), text, options)?;
+        if options.also.is_empty() && options.like.is_none() {
+            return self.start_within(queries.remove(0), &conditions, options);
+        }
+        let liked = options.like.as_ref().map_or(Ok(None), |key| self.locate(key))?;
+        let mut required = Vec::from_iter(liked.map(|id| Node::rows([id]).not()));
+        // What ranks by other means than the query's words still honours its exclusions.
+        let base = queries[0].exclusions(options);
+        let texts = std::iter::once(text).chain(options.also.iter().map(String::as_str));
+        let worded: Vec<_> = texts.zip(&queries).filter(|(_, query)| query.has_words()).collect();
+        let others = usize::from(options.like.is_some());
+        if worded.len() + others == 0 {
+            return self.start_within(queries.remove(0), &conditions, options);
+        }
+        let is_fused = !options.also.is_empty() || worded.len() + others > 1;
+        if !is_fused {
+            required.extend_from_slice(&conditions);
+        }
+
+        let mut voters = Vec::new();
+        for (text, query) in worded {
+            let search = self.start_within(query.clone(), &required, options)?;
+            voters.push(Voter { label: ("query", text.into()), search });
+        }
+        if let Some(key) = &options.like {
+            let terms = match liked {
+                Some(_) => {
+                    like::telling_terms(self.index(), self.host(), self.view()?, key, options)?
+                }
+                None => Vec::new(),
+            };
+            let search = self.start_within(base.with_any_of(terms), &required, options)?;
+            voters.push(Voter { label: ("like", key.to_json()?), search });
+        }
+
+        if !is_fused {
+            return Ok(voters.remove(0).search);
+        }
+        let view = voters[0].search.view.clone();
+        let fusion = Fusion::new(&view, self.host(), voters, options.depth)?;
+        let mut fused = Query::empty();
+        fused.root = Node::rows(fusion.rows());
+        Ok(self.start_within(fused, &conditions, options)?.ranked_by(fusion))
+    }
+
+    fn start_within(
+        &self,
+        mut query: Query,
+        required: &[Node],
+        options: &SearchOptions,
+    ) -> Result<Search> {
+        required.iter().for_each(|node| query.require(node.clone()));
+        self.start(query, options)
+    }
+}

@@ -1,0 +1,76 @@
+//! How a row came by its score.
+
+use serde_json::{Value as Json, json};
+
+use super::Search;
+use super::ranking::Facts;
+use crate::Result;
+use crate::host::Host;
+use crate::query::{Fields, Pattern, Scored, Sequence};
+use crate::view::RowId;
+
+impl Search {
+    pub fn explain(&self, host: &dyn Host, id: RowId) -> Result<Facts> {
+        let mut facts = match &self.ranking {
+            Some(ranking) => ranking.explain(host, id)?,
+            None => self.explain_terms(host, id)?,
+        };
+        let score = self.score(host, id)?;
+        facts.insert("matches".into(), score.is_some().into());
+        facts.insert("score".into(), score.into());
+        Ok(facts)
+    }
+
+    fn explain_terms(&self, host: &dyn Host, id: RowId) -> Result<Facts> {
+        let (shares, scorer) = (self.shares(host, id)?, &self.scorer);
+        let weighted = |lengths: &[u64]| {
+            let each = lengths.iter().zip(&scorer.weights).map(|(&n, weight)| n as f64 * weight);
+            each.sum::<f64>() / scorer.scale
+        };
+        let mut scores = vec![0.0; self.query.scored.len()];
+        for (summand, share) in self.summands.iter().zip(&shares) {
+            scores[summand.scored] += share.1;
+        }
+        let term = |(at, scored): (usize, &Scored)| {
+            let df = self.summands[at].df;
+            let mut term = json!({
+                "term": describe(&self.query.patterns[scored.pattern]),
+                "tf": f64::from(shares[at].0) / scorer.scale,
+                "df": df,
+                "idf": scorer.idf(df),
+                "score": scores[at],
+            });
+            if scored.fields != Fields::ALL {
+                let fields = (0..=u8::MAX).zip(self.definition.text_fields());
+                let fields = fields.filter(|(field, _)| scored.fields.contains(*field));
+                term["fields"] = fields.map(|(_, (name, _))| name).collect();
+            }
+            term
+        };
+        let lengths = self.view.segments[id.segment].reader(host).lengths_of(&[id.row])?;
+        let facts: [(&str, Json); _] = [
+            ("rows", self.view.rows.into()),
+            ("length", weighted(&lengths).into()),
+            ("average_length", (weighted(&self.view.lengths) / self.view.rows as f64).into()),
+            ("terms", self.query.scored.iter().enumerate().map(term).collect()),
+        ];
+        Ok(facts.into_iter().map(|(name, fact)| (name.into(), fact)).collect())
+    }
+}
+
+/// A pattern as a query would spell it.
+fn describe(pattern: &Pattern) -> String {
+    match pattern {
+        Pattern::Term(term) => term.clone(),
+        Pattern::Words { folded, is_prefix, typos, .. } => {
+            let typos = if *typos > 0 { format!("~{typos}") } else { String::new() };
+            format!("{folded}{}{typos}", if *is_prefix { "*" } else { "" })
+        }
+        Pattern::OneOf(members) => {
+            let words = |member: &Sequence| {
+                member.iter().map(|part| part.1.as_str()).collect::<Vec<_>>().join(" ")
+            };
+            members.iter().map(words).collect::<Vec<_>>().join(" | ")
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The option `like`: the terms that say most about a row, to search for others with.
+
+use hashbrown::HashMap;
+
+use super::Scorer;
+use crate::analysis::Word;
+use crate::definition::FieldKind;
+use crate::effort::Effort;
+use crate::host::{Host, Row};
+use crate::index::Index;
+use crate::query::SearchOptions;
+use crate::view::View;
+use crate::{Key, Result, limits};
+
+/// More would be common words, which cost most and say least.
+const MOST_TERMS: usize = 25;
+
+/// The terms of a row in `view` with the highest `tf · idf`, among those that another row holds.
+pub(super) fn telling_terms(
+    index: &Index,
+    host: &dyn Host,
+    view: &View,
+    key: &Key,
+    options: &SearchOptions,
+) -> Result<Vec<String>> {
+    let (effort, mut tfs) = (Effort::new(host), HashMap::new());
+    host.fetch(std::slice::from_ref(key), &mut |row| {
+        if row.key == *key {
+            tfs = frequencies(index, &row, &options.weights, &effort)?;
+        }
+        Ok(())
+    })?;
+    let (scorer, mut terms) = (Scorer::new(&index.layout, view, options), Vec::new());
+    for (text, tf) in tfs.into_iter().filter(|(_, tf)| *tf > 0.0) {
+        let mut df = 0;
+        for segment in &view.segments {
+            if let Some(term) = segment.reader(host).term(text.as_bytes())? {
+                df += u64::from(segment.holding(host, text.as_bytes(), &term)?);
+            }
+            effort.spend(if segment.is_whole() { 100 } else { 2000 })?;
+        }
+        terms.extend((df > 1).then(|| (tf * scorer.idf(df), text)));
+    }
+    terms.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    Ok(terms.into_iter().take(MOST_TERMS).map(|(_, term)| term).collect())
+}
+
+/// Each term's `tf` in a row.
+fn frequencies(
+    index: &Index,
+    row: &Row<'_>,
+    weights: &[f64],
+    effort: &Effort<'_>,
+) -> Result<HashMap<String, f64>> {
+    let fields = index.definition().fields.iter().zip(row.fields);
+    let texts = fields.filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
+    let (mut tfs, mut word) = (HashMap::new(), Word::default());
+    for ((_, value), weight) in texts.zip(weights) {
+        let value = value.as_ref().ok().filter(|value| value.bytes() <= limits::FIELD_BYTES);
+        let Some(text) = value.and_then(|value| value.to_text()) else { continue };
+        let (mut written, mut counts) = (HashMap::<&str, u32>::new(), HashMap::new());
+        index.analyzer.tokenize(&text, |token| {
+            *written.entry(&text[token.start..token.end]).or_default() += 1;
+        });
+        for (token, count) in written {
+            index.analyzer.analyze(token, &mut word);
+            *counts.entry_ref(&word.term).or_insert(0) += count;
+            effort.spend(50)?;
+        }
+        for (term, count) in counts {
+            *tfs.entry(term).or_insert(0.0) += f64::from(count) * weight;
+        }
+    }
+    Ok(tfs)
+}

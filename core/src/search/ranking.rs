@@ -1,0 +1,29 @@
+//! Scores that are not BM25. A search that is ranked by them still decides which rows match, so
+//! counts, facets and sorting work as for any other.
+
+use serde_json::{Map, Value as Json};
+
+use super::Search;
+use crate::Result;
+use crate::host::Host;
+use crate::view::RowId;
+
+pub(crate) type Facts = Map<String, Json>;
+
+pub(crate) trait Ranking {
+    /// The best `wanted` live matches of `among`, by descending score, then ascending key.
+    fn top(&self, among: &Search, host: &dyn Host, wanted: usize) -> Result<Vec<(RowId, f64)>>;
+
+    /// The scores of rows that match, given in any order.
+    fn scores(&self, host: &dyn Host, ids: &[RowId]) -> Result<Vec<f64>>;
+
+    /// What `inlay_explain` says of any live row, besides whether it matches and its score.
+    fn explain(&self, host: &dyn Host, id: RowId) -> Result<Facts>;
+}
+
+impl Search {
+    /// The same matches with other scores.
+    pub fn ranked_by(self, ranking: impl Ranking + 'static) -> Self {
+        Self { ranking: Some(Box::new(ranking)), ..self }
+    }
+}
