@@ -9,6 +9,7 @@ use crate::host::Host;
 use crate::layout::Layout;
 use crate::memo::{Memo, Request};
 use crate::options::Options;
+use crate::passage::{Finder, Highlighter};
 use crate::query::{Condition, Query, SearchOptions, Synonyms};
 use crate::search::{Cursor, Hit, Search};
 use crate::store::{Cache, ReadGuard};
@@ -43,7 +44,9 @@ pub struct Index {
     pub(crate) views: ViewCache,
     pub(crate) default_synonyms: OnceCell<Rc<Synonyms>>,
     row_scores: Memo<RowScores>,
-    text_scores: Memo<Search>,
+    text_scores: Memo<(Search, Finder)>,
+    /// By [`Extent`](crate::passage::Extent).
+    pub(crate) highlighters: [Memo<Highlighter>; 2],
 }
 
 impl Index {
@@ -59,6 +62,7 @@ impl Index {
             default_synonyms: OnceCell::new(),
             row_scores: Memo::default(),
             text_scores: Memo::default(),
+            highlighters: Default::default(),
         })
     }
 
@@ -192,14 +196,15 @@ impl OpenIndex {
     pub(crate) fn text_scores(
         &self,
         request @ [query, options]: Request<'_>,
-    ) -> Result<Rc<Search>> {
+    ) -> Result<Rc<(Search, Finder)>> {
         let (index, view) = (self.index(), self.view()?);
         let make = || {
             let options = SearchOptions::parse(index, Options::parse(options)?)?;
             let mut queries = Query::parse_all(index, query.unwrap_or_default(), &options)?;
-            self.start(queries.remove(0), &options)
+            let finder = Finder::new(index.definition.language, &queries[0].patterns);
+            Ok((self.start(queries.remove(0), &options)?, finder))
         };
-        index.text_scores.get_or_make(request, |kept| Rc::ptr_eq(&kept.view, view), make)
+        index.text_scores.get_or_make(request, |kept| Rc::ptr_eq(&kept.0.view, view), make)
     }
 }
 

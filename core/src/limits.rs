@@ -14,6 +14,13 @@ pub const QUERY_BYTES: usize = 1 << 20;
 pub const QUERY_WORDS: usize = 10_000;
 /// Queries in the option `also`. Their bytes and words count towards those of the query.
 pub const ALSO_QUERIES: usize = 100;
+/// Words in the option `synonyms`, and words that one query looks up or gains through it.
+pub const SYNONYM_WORDS: usize = 200_000;
+/// How often the prefixes, typing errors and synonyms of a query may match each row, on average.
+/// A table counts as having at least 100,000 rows.
+pub const EXPANSIONS_PER_ROW: u64 = 100;
+/// Bytes that the markers add to one highlighted text.
+pub const MARKER_BYTES: usize = 256 << 20;
 /// Depth of parentheses in a query.
 pub const QUERY_DEPTH: usize = 64;
 /// Bytes in the JSON text of options.

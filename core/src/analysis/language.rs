@@ -56,6 +56,12 @@ impl Language {
             .ok_or_else(|| Error::unknown("language", name, names))
     }
 
+    /// Whether a token that starts with an ASCII character is sure to have a term that starts
+    /// with the same, in lower case.
+    pub(crate) fn keeps_ascii_initials(self) -> bool {
+        matches!(self, Self::None | Self::English)
+    }
+
     /// Whether an apostrophe stands between two words (`l'école`, `İzmir'de`), not inside one.
     pub(super) fn apostrophe_separates(self) -> bool {
         matches!(self, Self::French | Self::Italian | Self::Turkish)

@@ -63,14 +63,7 @@ pub(super) fn lex<'a>(text: &'a str, definition: &Definition) -> Vec<Lexeme<'a>>
             Lexeme::Close
         } else if let Some((phrase, after)) = quoted.flatten() {
             rest = after;
-            let (before, suffix) = split_suffix(take_run(&mut { after }));
-            if before.is_empty() {
-                take_run(&mut rest);
-            }
-            Lexeme::Item(
-                modifiers,
-                Item::Phrase(phrase, if before.is_empty() { suffix } else { Suffix::None }),
-            )
+            Lexeme::Item(modifiers, Item::Phrase(phrase, take_suffix(&mut rest)))
         } else {
             match (take_run(&mut rest), modifiers == Modifiers::default()) {
                 ("AND", true) => Lexeme::And,
@@ -104,7 +97,7 @@ fn take_sign(rest: &mut &str) -> Option<Sign> {
 }
 
 fn take_field(rest: &mut &str, definition: &Definition) -> Option<u8> {
-    let end = rest.find(|c: char| c == ':' || ends_run(c))?;
+    let end = rest.find(|c: char| c == ':' || ends_run(c) || QUOTES.contains(&c))?;
     let after = rest[end..].strip_prefix(':').filter(|after| !after.starts_with(':'))?.trim_start();
     let field = definition.text_field(&rest[..end]).filter(|_| !after.is_empty())?;
     *rest = after;
@@ -119,6 +112,14 @@ fn take_run<'a>(rest: &mut &'a str) -> &'a str {
     let run;
     (run, *rest) = rest.split_at(rest.find(ends_run).unwrap_or(rest.len()));
     run
+}
+
+/// The suffix directly behind a closing quote.
+fn take_suffix(rest: &mut &str) -> Suffix {
+    let end = rest.find(|c| ends_run(c) || QUOTES.contains(&c)).unwrap_or(rest.len());
+    let ("", suffix) = split_suffix(&rest[..end]) else { return Suffix::None };
+    *rest = &rest[end..];
+    suffix
 }
 
 fn split_suffix(run: &str) -> (&str, Suffix) {

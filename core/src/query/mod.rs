@@ -36,12 +36,12 @@ pub(crate) enum Pattern {
         typos: u8,
         term: Option<String>,
     },
-    /// Any of these synonyms.
+    /// Any of these synonyms. The first is the one typed.
     OneOf(Vec<Sequence>),
 }
 
 /// A set of text fields.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Fields([u64; 4]);
 
 impl Fields {
@@ -79,7 +79,7 @@ pub(crate) enum Node {
 }
 
 /// Patterns in order within one field, with up to `slop` other words between them in all.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Phrase {
     /// Each with its ordinal from the first.
     pub parts: Vec<(u32, PatternId)>,
@@ -102,6 +102,8 @@ pub(crate) struct Query {
     pub patterns: Vec<Pattern>,
     /// Each pattern that is not negated, once. It scores wherever a matching row holds it.
     pub scored: Vec<Scored>,
+    /// Each word and phrase that is not negated: what a highlight marks.
+    pub sought: Vec<Phrase>,
     /// What the text rules out whatever else it asks for, even if it asks for nothing.
     excluded: Vec<Node>,
     ids: HashMap<Pattern, PatternId>,
@@ -117,6 +119,7 @@ impl Query {
             root: Node::Any(Vec::new()),
             patterns: Vec::new(),
             scored: Vec::new(),
+            sought: Vec::new(),
             excluded: Vec::new(),
             ids,
             scored_at,
@@ -151,13 +154,19 @@ impl Query {
     /// Narrows the matches to the rows that hold any of `terms`, and scores those.
     pub fn with_any_of(mut self, terms: Vec<String>) -> Self {
         let holds = |term| {
-            let pattern = self.intern(Pattern::Term(term));
-            self.score(Scored { pattern, fields: Fields::ALL, exact: None });
+            let pattern = self.score_term(term);
+            self.sought.push(Phrase::word(pattern, Fields::ALL));
             Node::Holds(pattern, Fields::ALL)
         };
         let any = Node::any(terms.into_iter().map(holds).collect());
         self.require(any);
         self
+    }
+
+    pub fn score_term(&mut self, term: String) -> PatternId {
+        let pattern = self.intern(Pattern::Term(term));
+        self.score(Scored { pattern, fields: Fields::ALL, exact: None });
+        pattern
     }
 
     /// Copies a node of another query, which has these patterns.
@@ -168,16 +177,14 @@ impl Query {
             Node::Any(children) => Node::Any(each(children)),
             Node::Not(child) => self.adopt(child, patterns).not(),
             Node::Holds(id, fields) => Node::Holds(self.intern(patterns[*id].clone()), *fields),
-            Node::Phrase(phrase) => {
-                let mut phrase = phrase.clone();
-                phrase
-                    .parts
-                    .iter_mut()
-                    .for_each(|(_, id)| *id = self.intern(patterns[*id].clone()));
-                Node::Phrase(phrase)
-            }
+            Node::Phrase(phrase) => Node::Phrase(self.adopt_phrase(phrase, patterns)),
             other => other.clone(),
         }
+    }
+
+    pub fn adopt_phrase(&mut self, phrase: &Phrase, patterns: &[Pattern]) -> Phrase {
+        let parts = phrase.parts.iter().map(|&(at, id)| (at, self.intern(patterns[id].clone())));
+        Phrase { parts: parts.collect(), ..*phrase }
     }
 
     pub fn intern(&mut self, pattern: Pattern) -> PatternId {
@@ -198,6 +205,12 @@ impl Query {
     /// Narrows the matches to those of `node` too.
     pub fn require(&mut self, node: Node) {
         self.root = Node::all(vec![std::mem::replace(&mut self.root, Node::EVERY), node]);
+    }
+}
+
+impl Phrase {
+    fn word(pattern: PatternId, fields: Fields) -> Self {
+        Self { parts: vec![(0, pattern)], slop: 0, fields }
     }
 }
 

@@ -113,7 +113,7 @@ fn take_synonyms(index: &Index, options: &mut Options) -> Result<Rc<Synonyms>> {
     }
     let groups =
         options.take::<Vec<Vec<String>>>("synonyms", "a list of lists of words or phrases")?;
-    let synonyms = Rc::new(Synonyms::new(&index.analyzer, &groups.unwrap_or_default()));
+    let synonyms = Rc::new(Synonyms::new(&index.analyzer, &groups.unwrap_or_default())?);
     if is_default {
         index.default_synonyms.get_or_init(|| synonyms.clone());
     }

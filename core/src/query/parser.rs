@@ -11,7 +11,10 @@
 
 use std::iter::Peekable;
 
+use hashbrown::HashSet;
+
 use super::lexer::{self, Item, Lexeme, Modifiers, Sign, Suffix};
+use super::synonyms::{self, Start};
 use super::{Fields, Node, Pattern, PatternId, Phrase, Query, Scored, SearchOptions, Sequence};
 use crate::analysis::Word;
 use crate::index::Index;
@@ -22,6 +25,7 @@ use crate::{Error, Result, limits};
 pub(super) struct Used {
     bytes: usize,
     words: usize,
+    synonym_words: usize,
 }
 
 pub(super) fn parse(
@@ -38,24 +42,28 @@ pub(super) fn parse(
         true => vec![Lexeme::Item(Modifiers::default(), Item::Words(text, Suffix::None))],
         false => lexer::lex(text, index.definition()),
     };
-    let last_item = lexemes.iter().rposition(|lexeme| match lexeme {
+    let has_words = |lexeme: &Lexeme<'_>| match lexeme {
         Lexeme::Item(_, Item::Words(text, _) | Item::Phrase(text, _)) => {
-            text.chars().any(char::is_alphanumeric)
+            !index.analyzer.query_groups(text).is_empty()
         }
         _ => false,
-    });
+    };
     let mut parser = Parser {
         index,
         options,
-        prefix_at: last_item.filter(|_| options.prefix),
+        prefix_at: options.prefix.then(|| lexemes.iter().rposition(has_words)).flatten(),
         lexemes: lexemes.into_iter().enumerate().peekable(),
         query: Query::empty(),
-        words: used.words,
+        used,
         has_every: false,
     };
-    let root = parser.group(Context { fields: Fields::ALL, is_negated: false, depth: 0 })?;
+    let root = parser.group(Context {
+        fields: Fields::ALL,
+        is_negated: false,
+        needs_all: false,
+        depth: 0,
+    })?;
     let mut query = parser.query;
-    used.words = parser.words;
     let conjuncts = root.iter().flat_map(Node::conjuncts);
     query.excluded = conjuncts.filter(|node| matches!(node, Node::Not(_))).cloned().collect();
     if let Some(root) = root.filter(|_| parser.has_every || query.has_words()) {
@@ -75,7 +83,7 @@ struct Parser<'a> {
     /// The lexeme that is still being typed.
     prefix_at: Option<usize>,
     query: Query,
-    words: usize,
+    used: &'a mut Used,
     has_every: bool,
 }
 
@@ -83,6 +91,8 @@ struct Parser<'a> {
 struct Context {
     fields: Fields,
     is_negated: bool,
+    /// Whether a sign or `NOT` makes the words of one item count only together.
+    needs_all: bool,
     depth: usize,
 }
 
@@ -119,11 +129,11 @@ impl<'a> Parser<'a> {
             }
         }
         let parts: Vec<Node> = (!branches.is_empty())
-            .then(|| Node::any(branches))
+            .then(|| Node::any(distinct(branches)))
             .into_iter()
             .chain(excluded)
             .collect();
-        Ok((!parts.is_empty()).then(|| Node::all(parts)))
+        Ok((!parts.is_empty()).then(|| Node::all(distinct(parts))))
     }
 
     fn list(&mut self, context: Context, excluded: &mut Vec<Node>) -> Result<Option<Node>> {
@@ -142,10 +152,10 @@ impl<'a> Parser<'a> {
                 && modifiers == Modifiers::default()
                 && !has_not
             {
-                plain.extend(self.units(at, text, suffix)?);
+                plain.extend(self.units(at, text, suffix, context)?);
                 continue;
             }
-            optional.extend(self.words(&std::mem::take(&mut plain), context));
+            optional.extend(self.words(&std::mem::take(&mut plain), context)?);
             let Some((at, lexeme @ (Lexeme::Item(modifiers, _) | Lexeme::Open(modifiers)))) = next
             else {
                 break;
@@ -154,6 +164,7 @@ impl<'a> Parser<'a> {
             let inner = Context {
                 fields: modifiers.field.map_or(context.fields, Fields::only),
                 is_negated: context.is_negated ^ has_not ^ has_minus,
+                needs_all: has_not || modifiers.sign.is_some(),
                 ..context
             };
             let nodes = self.item(at, lexeme, inner)?;
@@ -175,25 +186,26 @@ impl<'a> Parser<'a> {
         if self.options.match_all {
             required.append(&mut optional);
         } else if required.is_empty() && !optional.is_empty() {
-            required.push(Node::any(optional));
+            required.push(Node::any(distinct(optional)));
         }
         required.append(&mut negated);
-        Ok((!required.is_empty()).then(|| Node::all(required)))
+        Ok((!required.is_empty()).then(|| Node::all(distinct(required))))
     }
 
     fn item(&mut self, at: usize, lexeme: Lexeme<'_>, context: Context) -> Result<Vec<Node>> {
         Ok(match lexeme {
             Lexeme::Item(_, Item::Every) => {
+                self.count_words(1)?;
                 self.has_every |= !context.is_negated;
                 vec![Node::EVERY]
             }
             Lexeme::Item(_, Item::Words(text, suffix)) => {
-                let units = self.units(at, text, suffix)?;
-                self.words(&units, context)
+                let units = self.units(at, text, suffix, context)?;
+                self.words(&units, context)?
             }
             Lexeme::Item(_, Item::Phrase(text, suffix)) => {
                 let words: Vec<_> = self
-                    .units(usize::MAX, text, Suffix::None)?
+                    .units(usize::MAX, text, Suffix::None, context)?
                     .into_iter()
                     .flat_map(|unit| unit.words)
                     .collect();
@@ -209,26 +221,39 @@ impl<'a> Parser<'a> {
                     .collect()
             }
             _ => {
-                let inner = self.group(Context { depth: context.depth + 1, ..context })?;
+                let inner =
+                    self.group(Context { needs_all: false, depth: context.depth + 1, ..context })?;
                 self.take(Lexeme::Close);
                 inner.into_iter().collect()
             }
         })
     }
 
-    fn units(&mut self, at: usize, text: &str, suffix: Suffix) -> Result<Vec<Unit>> {
-        let analyzer = &self.index.analyzer;
-        let groups = analyzer.query_groups(text);
-        self.words += groups.iter().map(Vec::len).sum::<usize>();
-        if self.words > limits::QUERY_WORDS {
+    fn count_words(&mut self, words: usize) -> Result<()> {
+        self.used.words += words;
+        if self.used.words > limits::QUERY_WORDS {
             return Err(too_long(limits::QUERY_WORDS, "words"));
         }
+        Ok(())
+    }
+
+    fn units(
+        &mut self,
+        at: usize,
+        text: &str,
+        suffix: Suffix,
+        context: Context,
+    ) -> Result<Vec<Unit>> {
+        let analyzer = &self.index.analyzer;
+        let groups = analyzer.query_groups(text);
+        self.count_words(groups.iter().map(Vec::len).sum())?;
         let analyze = |token: &crate::analysis::Token| {
             let mut word = Word::default();
             analyzer.analyze(&text[token.start..token.end], &mut word);
             (token.ordinal, word)
         };
-        let typos = (!self.options.fuzzy).then_some(0);
+        // An error in what is excluded would hide rows that the user did not name.
+        let typos = (!self.options.fuzzy || context.is_negated).then_some(0);
         let unit = |group: &Vec<_>| Unit {
             words: group.iter().map(analyze).collect(),
             prefix: None,
@@ -248,50 +273,72 @@ impl<'a> Parser<'a> {
     }
 
     /// A node for each unit, or for each run of them that has synonyms.
-    fn words(&mut self, mut units: &[Unit], context: Context) -> Vec<Node> {
+    fn words(&mut self, mut units: &[Unit], context: Context) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         while let Some(first) = units.first() {
-            let synonyms = &self.options.synonyms;
-            let longest = (1..=units.len().min(synonyms.longest)).rev();
-            let found = longest
-                .map(|count| (count, sequence(&units[..count])))
-                .find_map(|(count, typed)| Some((count, synonyms.of(&typed)?, typed)));
-            let Some((count, members, typed)) = found else {
+            let Some((count, members)) = self.synonyms(units)? else {
                 nodes.push(self.unit(first, 0, context));
                 units = &units[1..];
                 continue;
             };
-            let exact = match &typed[..] {
+            let exact = match &members[0][..] {
                 [(_, term)] => Pattern::Term(term.clone()),
-                _ => Pattern::OneOf(vec![typed]),
+                _ => Pattern::OneOf(members[..1].to_vec()),
             };
-            let is_plain_word = matches!(exact, Pattern::Term(_))
-                && first.prefix.is_none()
-                && first.typos == Some(0);
+            let has_typos =
+                first.typos.unwrap_or_else(|| allowed_typos(&first.words[0].1.folded)) > 0;
+            let is_plain_word =
+                matches!(exact, Pattern::Term(_)) && first.prefix.is_none() && !has_typos;
             let group = self.pattern(Pattern::OneOf(members), Some(exact), context);
-            let mut choices = vec![Node::Holds(group, context.fields)];
+            let mut choices = vec![self.seek(Phrase::word(group, context.fields), context)];
+            // Synonyms only ever add rows to those that the words find without them.
             if !is_plain_word {
                 let own = units[..count].iter().map(|unit| self.unit(unit, 0, context)).collect();
-                choices.push(if self.options.match_all { Node::all(own) } else { Node::any(own) });
+                let needs_all = self.options.match_all || context.needs_all;
+                choices.push(if needs_all { Node::all(own) } else { Node::any(own) });
             }
             nodes.push(Node::any(choices));
             units = &units[count..];
         }
-        nodes
+        Ok(nodes)
+    }
+
+    /// How many of the first `units` make the longest member of a group of synonyms, and all that
+    /// they stand for, themselves first.
+    fn synonyms(&mut self, units: &[Unit]) -> Result<Option<(usize, Vec<Sequence>)>> {
+        let synonyms = &self.options.synonyms;
+        if synonyms.is_empty() {
+            return Ok(None);
+        }
+        let (mut typed, mut start, mut longest) = (Sequence::new(), Start::default(), None);
+        'units: for (count, unit) in (1..).zip(units) {
+            let first = typed.last().map_or(0, |(ordinal, _)| ordinal + 1);
+            for (ordinal, word) in &unit.words {
+                let term = (first + ordinal - unit.words[0].0, word.term.clone());
+                let Some(next) = synonyms.step(start, typed.push_mut(term)) else { break 'units };
+                start = next;
+            }
+            if synonyms.members(start).any(|member| *member != typed) {
+                longest = Some((count, typed.len(), start));
+            }
+        }
+        let members = longest.into_iter().flat_map(|(.., start)| synonyms.members(start));
+        let mut others: Vec<&Sequence> = members.collect();
+        self.used.synonym_words += typed.len() + others.iter().map(|m| m.len()).sum::<usize>();
+        synonyms::check_words(self.used.synonym_words)?;
+        let Some((count, terms, _)) = longest else { return Ok(None) };
+        typed.truncate(terms);
+        others.retain(|member| **member != typed);
+        others.sort();
+        others.dedup();
+        Ok(Some((count, std::iter::once(typed).chain(others.into_iter().cloned()).collect())))
     }
 
     fn unit(&mut self, unit: &Unit, slop: u32, context: Context) -> Node {
         let mut parts = Vec::new();
         for (at, (ordinal, word)) in unit.words.iter().enumerate() {
             let prefix = unit.prefix.filter(|_| at + 1 == unit.words.len());
-            // An error in what is excluded would hide rows that the user did not name.
-            let typos = unit.typos.unwrap_or_else(|| {
-                if context.is_negated && self.options.fuzzy {
-                    0
-                } else {
-                    allowed_typos(&word.folded)
-                }
-            });
+            let typos = unit.typos.unwrap_or_else(|| allowed_typos(&word.folded));
             let term = Pattern::Term(word.term.clone());
             let words = |is_prefix, typos, term| Pattern::Words {
                 folded: word.folded.clone(),
@@ -312,10 +359,16 @@ impl<'a> Parser<'a> {
             };
             parts.push((ordinal - unit.words[0].0, pattern));
         }
-        match parts[..] {
-            [(_, only)] => Node::Holds(only, context.fields),
-            _ => Node::Phrase(Phrase { parts, slop, fields: context.fields }),
-        }
+        self.seek(Phrase { parts, slop, fields: context.fields }, context)
+    }
+
+    fn seek(&mut self, phrase: Phrase, context: Context) -> Node {
+        let node = match phrase.parts[..] {
+            [(_, only)] => Node::Holds(only, phrase.fields),
+            _ => Node::Phrase(phrase.clone()),
+        };
+        self.query.sought.extend((!context.is_negated).then_some(phrase));
+        node
     }
 
     fn pattern(&mut self, pattern: Pattern, exact: Option<Pattern>, context: Context) -> PatternId {
@@ -338,16 +391,21 @@ pub(crate) fn allowed_typos(folded: &str) -> u32 {
     }
 }
 
-/// The terms of units that follow each other.
-fn sequence(units: &[Unit]) -> Sequence {
-    let mut terms = Sequence::new();
-    for unit in units {
-        let start = terms.last().map_or(0, |(ordinal, _)| ordinal + 1);
-        terms.extend(
-            unit.words
-                .iter()
-                .map(|(ordinal, word)| (start + ordinal - unit.words[0].0, word.term.clone())),
-        );
+/// Leaves out repeated words and phrases, each of which would be read again.
+fn distinct(mut nodes: Vec<Node>) -> Vec<Node> {
+    if nodes.len() > 1 {
+        let mut seen = HashSet::new();
+        nodes.retain(|node| {
+            let (is_negated, node) =
+                if let Node::Not(node) = node { (true, &**node) } else { (false, node) };
+            match node {
+                Node::Holds(pattern, fields) => {
+                    seen.insert((is_negated, Phrase::word(*pattern, *fields)))
+                }
+                Node::Phrase(phrase) => seen.insert((is_negated, phrase.clone())),
+                _ => true,
+            }
+        });
     }
-    terms
+    nodes
 }

@@ -1,7 +1,7 @@
 //! Makes one search of a query and its options: a lone ranking, or several fused.
 
+use super::Search;
 use super::fusion::{Fusion, Voter};
-use super::{Search, like};
 use crate::query::{Node, Query, SearchOptions};
 use crate::{OpenIndex, Result};
 
@@ -39,12 +39,7 @@ impl OpenIndex {
             voters.push(Voter { label: ("query", text.into()), search });
         }
         if let Some(key) = &options.like {
-            let terms = match liked {
-                Some(_) => {
-                    like::telling_terms(self.index(), self.host(), self.view()?, key, options)?
-                }
-                None => Vec::new(),
-            };
+            let terms = self.telling_terms(key, options)?;
             let search = self.start_within(base.with_any_of(terms), &required, options)?;
             voters.push(Voter { label: ("like", key.to_json()?), search });
         }

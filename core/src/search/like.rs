@@ -6,43 +6,43 @@ use super::Scorer;
 use crate::analysis::Word;
 use crate::definition::FieldKind;
 use crate::effort::Effort;
-use crate::host::{Host, Row};
+use crate::host::Row;
 use crate::index::Index;
 use crate::query::SearchOptions;
-use crate::view::View;
-use crate::{Key, Result, limits};
+use crate::{Key, OpenIndex, Result, limits};
 
 /// More would be common words, which cost most and say least.
 const MOST_TERMS: usize = 25;
 
-/// The terms of a row in `view` with the highest `tf · idf`, among those that another row holds.
-pub(super) fn telling_terms(
-    index: &Index,
-    host: &dyn Host,
-    view: &View,
-    key: &Key,
-    options: &SearchOptions,
-) -> Result<Vec<String>> {
-    let (effort, mut tfs) = (Effort::new(host), HashMap::new());
-    host.fetch(std::slice::from_ref(key), &mut |row| {
-        if row.key == *key {
-            tfs = frequencies(index, &row, &options.weights, &effort)?;
+impl OpenIndex {
+    /// The terms of a row with the highest `tf · idf`, among those that another row holds.
+    pub(crate) fn telling_terms(&self, key: &Key, options: &SearchOptions) -> Result<Vec<String>> {
+        // The source is read as its owner, so only this check keeps a hidden row's words secret.
+        if self.locate(key)?.is_none() {
+            return Ok(Vec::new());
         }
-        Ok(())
-    })?;
-    let (scorer, mut terms) = (Scorer::new(&index.layout, view, options), Vec::new());
-    for (text, tf) in tfs.into_iter().filter(|(_, tf)| *tf > 0.0) {
-        let mut df = 0;
-        for segment in &view.segments {
-            if let Some(term) = segment.reader(host).term(text.as_bytes())? {
-                df += u64::from(segment.holding(host, text.as_bytes(), &term)?);
+        let (index, host, view) = (self.index(), self.host(), self.view()?);
+        let (effort, mut tfs) = (Effort::new(host), HashMap::new());
+        host.fetch(std::slice::from_ref(key), &mut |row| {
+            if row.key == *key {
+                tfs = frequencies(index, &row, &options.weights, &effort)?;
             }
-            effort.spend(if segment.is_whole() { 100 } else { 2000 })?;
+            Ok(())
+        })?;
+        let (scorer, mut terms) = (Scorer::new(&index.layout, view, options), Vec::new());
+        for (text, tf) in tfs.into_iter().filter(|(_, tf)| *tf > 0.0) {
+            let mut df = 0;
+            for segment in &view.segments {
+                if let Some(term) = segment.reader(host).term(text.as_bytes())? {
+                    df += u64::from(segment.holding(host, text.as_bytes(), &term)?);
+                }
+                effort.spend(if segment.is_whole() { 100 } else { 2000 })?;
+            }
+            terms.extend((df > 1).then(|| (tf * scorer.idf(df), text)));
         }
-        terms.extend((df > 1).then(|| (tf * scorer.idf(df), text)));
+        terms.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        Ok(terms.into_iter().take(MOST_TERMS).map(|(_, term)| term).collect())
     }
-    terms.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-    Ok(terms.into_iter().take(MOST_TERMS).map(|(_, term)| term).collect())
 }
 
 /// Each term's `tf` in a row.

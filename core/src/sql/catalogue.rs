@@ -1,7 +1,9 @@
 //! The list of SQL functions.
 
 use super::Type::{Integer, Json, Real, Text};
-use super::{Accepts, Effect, Function, Parameter, Returns, browse, define, inspect, score};
+use super::{
+    Accepts, Effect, Function, Parameter, Returns, browse, define, highlight, inspect, score,
+};
 
 const fn text(name: &'static str) -> Parameter {
     Parameter { name, accepts: Accepts::Text, optional: false }
@@ -83,6 +85,22 @@ pub static FUNCTIONS: &[Function] = &[
         returns: Returns::Value(Json),
         effect: Effect::Reads,
         body: score::explain,
+    },
+    Function {
+        name: "inlay_highlight",
+        about: "A text as HTML, with a query's matches marked",
+        parameters: &[INDEX, QUERY, TEXT, OPTIONS],
+        returns: Returns::Value(Text),
+        effect: Effect::Reads,
+        body: highlight::highlight,
+    },
+    Function {
+        name: "inlay_snippet",
+        about: "The best passage of a text as HTML, with a query's matches marked",
+        parameters: &[INDEX, QUERY, TEXT, OPTIONS],
+        returns: Returns::Value(Text),
+        effect: Effect::Reads,
+        body: highlight::snippet,
     },
     Function {
         name: "inlay_tokens",

@@ -2,8 +2,8 @@
 
 use super::Output;
 use super::arguments::Arguments;
+use crate::effort::Effort;
 use crate::host::Access;
-use crate::passage::Passage;
 use crate::{Result, Value};
 
 pub(super) fn count(arguments: &Arguments<'_>) -> Result<Output> {
@@ -23,15 +23,15 @@ pub(super) fn score(arguments: &Arguments<'_>) -> Result<Output> {
 /// Scores a text as the one field of a row: with that field's weight, or 1 if there are several.
 pub(super) fn bm25(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
-    let search = index
+    let prepared = index
         .text_scores([arguments.text("query").as_deref(), arguments.text("options").as_deref()])?;
     let Some(text) = arguments.text("text") else {
         return Ok(Value::Null.into());
     };
-    let (passage, scorer) =
-        (Passage::new(&index.index().analyzer, &search.query, &text)?, &search.scorer);
+    let (search, finder) = &*prepared;
+    let (passage, scorer) = (finder.find(&text, &Effort::new(index.host()))?, &search.scorer);
     let weight = if let [only] = scorer.weights[..] { only } else { scorer.scale };
-    let norm = scorer.norm(weight * f64::from(passage.words()));
+    let norm = scorer.norm(weight * passage.words() as f64);
     let share = |summand: &crate::search::Summand| {
         let tf = passage.count(summand.pattern) as f32 * weight as f32;
         summand.scorer.at_ratio(if tf > 0.0 && summand.scorer.is_constant() {

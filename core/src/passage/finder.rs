@@ -1,0 +1,143 @@
+//! Finds a query's patterns in one text after another.
+
+use std::cell::RefCell;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::{Passage, Run, follow};
+use crate::analysis::{Analyzer, Language, Word};
+use crate::effort::Effort;
+use crate::query::Pattern;
+use crate::search::typos::Target;
+use crate::{Error, Result, limits};
+
+/// Bounds the memory of words already seen.
+const MOST_KNOWN: usize = 20_000;
+
+/// Indexes of lists of runs. There is one for each pattern, then one for each other term that a
+/// pattern names.
+type Lists = SmallVec<[usize; 2]>;
+
+/// A synonym's terms, each as its distance from the first and its list.
+type Member = Vec<(u32, usize)>;
+
+pub(crate) struct Finder {
+    analyzer: Analyzer,
+    patterns: usize,
+    lists: usize,
+    of_term: HashMap<String, usize>,
+    /// Prefixes and words with typing errors: their list, and the term that counts as well.
+    targets: Vec<(usize, Target, Option<String>)>,
+    synonyms: Vec<(usize, Vec<Member>)>,
+    /// By a token's first byte: whether its term could be one that the query names.
+    initials: [bool; 256],
+    /// By word as written, so that each is stemmed once.
+    known: RefCell<HashMap<Box<str>, Lists>>,
+}
+
+impl Finder {
+    pub fn new(language: Language, patterns: &[Pattern]) -> Self {
+        let (mut of_term, mut targets, mut synonyms) = (HashMap::new(), Vec::new(), Vec::new());
+        for (id, pattern) in patterns.iter().enumerate() {
+            match pattern {
+                Pattern::Term(term) => drop(of_term.insert(term.clone(), id)),
+                Pattern::Words { folded, is_prefix, typos, term } => {
+                    targets.push((id, Target::new(folded, *is_prefix, *typos), term.clone()));
+                }
+                Pattern::OneOf(members) => synonyms.push((id, members)),
+            }
+        }
+        let mut lists = patterns.len();
+        let mut part = |(distance, term): &(u32, String)| {
+            let list = *of_term.entry_ref(term).or_insert(lists);
+            lists = lists.max(list + 1);
+            (*distance, list)
+        };
+        let mut member = |terms: &Vec<_>| terms.iter().map(&mut part).collect();
+        let synonyms = synonyms.into_iter();
+        let synonyms =
+            synonyms.map(|(id, all)| (id, all.iter().map(&mut member).collect())).collect();
+
+        let mut initials = [!language.keeps_ascii_initials(); 256];
+        initials[0x80..].fill(true);
+        let stems = targets.iter().filter_map(|target| target.2.as_ref());
+        for initial in of_term.keys().chain(stems).filter_map(|term| term.bytes().next()) {
+            initials[usize::from(initial)] = true;
+            initials[usize::from(initial.to_ascii_uppercase())] = true;
+        }
+        let (analyzer, patterns, known) =
+            (Analyzer::new(language), patterns.len(), RefCell::default());
+        Self { analyzer, patterns, lists, of_term, targets, synonyms, initials, known }
+    }
+
+    pub fn find(&self, text: &str, effort: &Effort<'_>) -> Result<Passage> {
+        if text.len() > limits::FIELD_BYTES {
+            let (bytes, limit) = (text.len(), limits::FIELD_BYTES);
+            return Err(Error::Limit(format!(
+                "the text's {bytes} bytes are over the limit of {limit}; pass a part of it"
+            )));
+        }
+        let (mut words, mut runs) =
+            (Vec::with_capacity(text.len() / 5), vec![Vec::new(); self.lists]);
+        let (mut known, mut word, mut outcome) = (self.known.take(), Word::default(), Ok(()));
+        self.analyzer.tokenize(text, |token| {
+            let run =
+                Run { ordinal: token.ordinal, start: token.start as u32, end: token.end as u32 };
+            if run.ordinal as usize == words.len() {
+                words.push(run.start..run.end);
+            }
+            let may_have_term = self.initials[usize::from(text.as_bytes()[token.start])];
+            if outcome.is_err() || (!may_have_term && self.targets.is_empty()) {
+                return;
+            }
+            let written = &text[token.start..token.end];
+            let mut add = |lists: &Lists| {
+                lists.iter().for_each(|&list| runs[list].push(run));
+                2 + lists.len()
+            };
+            let work = known.get(written).map(&mut add).unwrap_or_else(|| {
+                let lists = self.lists_of(written, may_have_term, &mut word);
+                let work = add(&lists) + 40 + 5 * self.targets.len();
+                if known.len() == MOST_KNOWN {
+                    known.clear();
+                }
+                known
+                    .extend((written.len() <= limits::WORD_BYTES).then(|| (written.into(), lists)));
+                work
+            });
+            outcome = effort.spend(work);
+        });
+        self.known.replace(known);
+        outcome?;
+        for (id, members) in &self.synonyms {
+            runs[*id] = runs_of_any(members, &runs, effort)?;
+        }
+        runs.truncate(self.patterns);
+        Ok(Passage { words, runs })
+    }
+
+    fn lists_of(&self, written: &str, may_have_term: bool, word: &mut Word) -> Lists {
+        let analyzer = if may_have_term { self.analyzer } else { Analyzer::new(Language::None) };
+        analyzer.analyze(written, word);
+        let term = may_have_term.then_some(&word.term);
+        let near = self.targets.iter().filter(|(_, target, stem)| {
+            (term.is_some() && stem.as_ref() == term) || target.matches(word.folded.as_bytes())
+        });
+        let own = term.and_then(|term| self.of_term.get(term));
+        near.map(|target| target.0).chain(own.copied()).collect()
+    }
+}
+
+fn runs_of_any(members: &[Member], lists: &[Vec<Run>], effort: &Effort<'_>) -> Result<Vec<Run>> {
+    let (mut runs, mut path) = (Vec::new(), Vec::new());
+    for member in members {
+        let later = member[1..].iter().map(|&(distance, list)| (distance, &lists[list][..]));
+        for &first in &lists[member[0].1] {
+            runs.extend(follow(first, later.clone(), 0, &mut path));
+            effort.spend(2 + 5 * path.len())?;
+        }
+    }
+    runs.sort_unstable();
+    Ok(runs)
+}
