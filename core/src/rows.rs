@@ -49,6 +49,10 @@ impl RowSet {
         }
     }
 
+    pub fn insert_set(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+    }
+
     pub fn remove_all(&mut self, other: &Self) {
         self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
     }
@@ -63,10 +67,7 @@ impl RowSet {
 
     /// What [`RowSet::rank`] needs.
     pub fn ranks(&self) -> Vec<u32> {
-        let before = |total: &mut u32, word: &u64| {
-            Some(std::mem::replace(total, *total + word.count_ones()))
-        };
-        self.words.iter().scan(0, before).collect()
+        count_before(&self.words)
     }
 
     /// The number of members below `row`.
@@ -94,6 +95,16 @@ impl RowSet {
 #[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
 fn count_common(words: &[u64], others: &[u64]) -> u64 {
     words.iter().zip(others).map(|(word, other)| u64::from((word & other).count_ones())).sum()
+}
+
+#[multiversion::multiversion(targets("x86_64+popcnt"))]
+fn count_before(words: &[u64]) -> Vec<u32> {
+    let (mut counts, mut total) = (vec![0; words.len()], 0);
+    for (count, word) in counts.iter_mut().zip(words) {
+        *count = total;
+        total += word.count_ones();
+    }
+    counts
 }
 
 /// Keeps the items whose mark is true.

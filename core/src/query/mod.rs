@@ -165,7 +165,7 @@ impl Query {
 
     pub fn score_term(&mut self, term: String) -> PatternId {
         let pattern = self.intern(Pattern::Term(term));
-        self.score(Scored { pattern, fields: Fields::ALL, exact: None });
+        self.score(pattern, Fields::ALL, None);
         pattern
     }
 
@@ -194,12 +194,29 @@ impl Query {
         })
     }
 
-    pub fn score(&mut self, scored: Scored) {
-        let at = *self.scored_at.entry(scored.pattern).or_insert(self.scored.len());
-        match self.scored.get_mut(at) {
-            Some(earlier) => earlier.fields = earlier.fields.union(scored.fields),
-            None => self.scored.push(scored),
+    /// Makes a pattern a summand, or widens the fields of the one that it is. `exact` follows from
+    /// the pattern.
+    fn score(&mut self, pattern: PatternId, fields: Fields, exact: Option<Pattern>) {
+        let at = *self.scored_at.entry(pattern).or_insert(self.scored.len());
+        if let Some(earlier) = self.scored.get_mut(at) {
+            earlier.fields = earlier.fields.union(fields);
+            return;
         }
+        let exact = exact.map(|exact| match exact {
+            Pattern::Term(_) => self.intern(exact),
+            // A search sums such a pattern with one summand's weights, so no other may share it.
+            _ => {
+                self.scored_at.insert(self.patterns.len(), at);
+                self.patterns.push(exact);
+                self.patterns.len() - 1
+            }
+        });
+        self.scored.push(Scored { pattern, fields, exact });
+    }
+
+    /// The summand of a pattern of several terms, or the one whose exact word it is.
+    pub fn scoring(&self, pattern: PatternId) -> Option<&Scored> {
+        self.scored_at.get(&pattern).map(|&at| &self.scored[at])
     }
 
     /// Narrows the matches to those of `node` too.

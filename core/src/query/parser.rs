@@ -15,7 +15,7 @@ use hashbrown::HashSet;
 
 use super::lexer::{self, Item, Lexeme, Modifiers, Sign, Suffix};
 use super::synonyms::{self, Start};
-use super::{Fields, Node, Pattern, PatternId, Phrase, Query, Scored, SearchOptions, Sequence};
+use super::{Fields, Node, Pattern, PatternId, Phrase, Query, SearchOptions, Sequence};
 use crate::analysis::Word;
 use crate::index::Index;
 use crate::{Error, Result, limits};
@@ -374,8 +374,7 @@ impl<'a> Parser<'a> {
     fn pattern(&mut self, pattern: Pattern, exact: Option<Pattern>, context: Context) -> PatternId {
         let pattern = self.query.intern(pattern);
         if !context.is_negated {
-            let exact = exact.map(|exact| self.query.intern(exact));
-            self.query.score(Scored { pattern, fields: context.fields, exact });
+            self.query.score(pattern, context.fields, exact);
         }
         pattern
     }

@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use super::phrase::{PhraseMatcher, Places};
-use super::typos;
+use super::many::{Many, Member};
+use super::scorer::TermScorer;
+use super::typos::Target;
 use crate::Result;
 use crate::effort::Effort;
 use crate::host::Host;
-use crate::query::{Fields, Pattern, Sequence};
-use crate::rows::RowSet;
+use crate::query::{Pattern, Sequence};
 use crate::segment::terms::Term;
-use crate::segment::{Postings, SegmentReader, words};
-use crate::simd::BLOCK;
+use crate::segment::{SegmentReader, words};
+use crate::store::tree::TreeCursor;
 use crate::view::SegmentView;
 
 #[derive(Clone)]
@@ -22,31 +22,23 @@ pub(crate) enum Found {
     Many(Rc<Many>),
 }
 
-/// Several terms, or only some forms of them, or phrases.
-pub(crate) struct Many {
-    pub members: Vec<Member>,
+/// The terms that a pattern stands for, in an order that is the same in every segment.
+#[derive(Default)]
+struct Expansion {
+    members: Vec<Member>,
+    first_text: Vec<u8>,
     phrases: Vec<Vec<(u32, Term)>>,
-    /// The rows that hold any, deleted ones included.
-    pub rows: RowSet,
-}
-
-pub(crate) struct Member {
-    pub term: Term,
-    /// The forms that count, in order; `None` if all do.
-    pub forms: Option<Vec<u32>>,
 }
 
 impl Found {
-    /// An expansion that comes to one term may stand as that term only with `whole_weights`:
-    /// otherwise its `tf` would round differently from one segment to the next.
+    /// `weigh` gives the weights of the fields, which only a pattern of several terms needs.
     pub fn new(
         pattern: &Pattern,
         segment: &SegmentReader<'_>,
-        whole_weights: bool,
+        weigh: impl FnOnce() -> TermScorer,
         effort: &Effort<'_>,
     ) -> Result<Self> {
-        let (mut members, mut phrases) = (Vec::new(), Vec::new());
-        match pattern {
+        let Expansion { members, first_text, phrases } = match pattern {
             Pattern::Term(text) => {
                 let term = segment.term(text.as_bytes())?;
                 return Ok(
@@ -54,34 +46,15 @@ impl Found {
                 );
             }
             Pattern::Words { folded, is_prefix, typos, term } => {
-                members =
-                    near_words(segment, (folded, *is_prefix, *typos), term.as_deref(), effort)?;
+                let target = Target::new(folded, *is_prefix, *typos);
+                Expansion::of_words(segment, &target, term.as_deref().map(str::as_bytes), effort)?
             }
-            Pattern::OneOf(sequences) => {
-                for sequence in sequences {
-                    match terms_of(segment, sequence)? {
-                        Some(mut terms) if terms.len() == 1 => {
-                            members.push((
-                                sequence[0].1.as_bytes().to_vec(),
-                                Member { term: terms.remove(0).1, forms: None },
-                            ));
-                        }
-                        terms => phrases.extend(terms),
-                    }
-                }
-            }
-        }
+            Pattern::OneOf(sequences) => Expansion::of_synonyms(segment, sequences, effort)?,
+        };
         Ok(match (&members[..], &phrases[..]) {
             ([], []) => Self::Nowhere,
-            ([(text, Member { term, forms: None })], []) if whole_weights => {
-                Self::Term(text[..].into(), term.clone())
-            }
-            _ => {
-                let members = members.into_iter().map(|(_, member)| member).collect();
-                let mut many = Many { members, phrases, rows: RowSet::default() };
-                many.rows = many.rows_in(segment, Fields::ALL, effort)?;
-                Self::Many(Rc::new(many))
-            }
+            ([Member { term, forms: None }], []) => Self::Term(first_text.into(), term.clone()),
+            _ => Self::Many(Rc::new(Many::new(segment, members, phrases, weigh(), effort)?)),
         })
     }
 
@@ -90,148 +63,107 @@ impl Found {
         Ok(match self {
             Self::Nowhere => 0,
             Self::Term(text, term) => segment.holding(host, text, term)?.into(),
-            Self::Many(many) => segment.count_live(&many.rows),
+            Self::Many(many) => many.live_rows(segment),
         })
     }
 }
 
-impl Many {
-    pub fn rows_in(
-        &self,
-        segment: &SegmentReader<'_>,
-        fields: Fields,
-        effort: &Effort<'_>,
-    ) -> Result<RowSet> {
-        let mut rows = RowSet::new(segment.rows());
-        let is_whole = |member: &&Member| member.forms.is_none() && fields == Fields::ALL;
-        for_each_postings(segment, self.members.iter().filter(is_whole), effort, |_, postings| {
-            postings.insert_into(&mut rows)
-        })?;
-        let partial = self.members.iter().filter(|member| !is_whole(member));
-        self.visit_counts(segment, partial, effort, |row, field, _| {
-            if fields.contains(field) {
-                rows.insert(row);
-            }
-        })?;
-        Ok(rows)
+impl Expansion {
+    fn push(&mut self, text: &[u8], member: Member) {
+        if self.members.is_empty() {
+            text.clone_into(&mut self.first_text);
+        }
+        self.members.push(member);
     }
 
-    /// Visits a row, a field and a count above zero, for each member and phrase that is there.
-    pub fn for_each_count(
-        &self,
+    fn of_synonyms(
         segment: &SegmentReader<'_>,
+        sequences: &[Sequence],
         effort: &Effort<'_>,
-        visit: impl FnMut(u32, u8, u32),
-    ) -> Result<()> {
-        self.visit_counts(segment, self.members.iter(), effort, visit)
-    }
-
-    fn visit_counts<'m>(
-        &self,
-        segment: &SegmentReader<'_>,
-        members: impl Iterator<Item = &'m Member>,
-        effort: &Effort<'_>,
-        mut visit: impl FnMut(u32, u8, u32),
-    ) -> Result<()> {
-        let mut counts = [0; BLOCK + 8];
-        for_each_postings(segment, members, effort, |member, postings| {
-            for index in 0..postings.blocks() {
-                let block = postings.block(index)?;
-                for column in 0..block.columns() {
-                    match &member.forms {
-                        None => block.counts(column, &mut counts),
-                        Some(forms) => block.counts_of_forms(column, forms, &mut counts)?,
-                    }
-                    let field = block.field(column);
-                    let held = block.rows()?.iter().zip(counts).filter(|(_, count)| *count > 0);
-                    held.for_each(|(&row, count)| visit(row, field, count));
+    ) -> Result<Self> {
+        let mut expansion = Self::default();
+        for sequence in sequences {
+            let find = |(ordinal, text): &(u32, String)| {
+                effort.spend(100)?;
+                Ok(segment.term(text.as_bytes())?.map(|term| (*ordinal, term)))
+            };
+            match sequence.iter().map(find).collect::<Result<Option<Vec<_>>>>()? {
+                Some(mut terms) if terms.len() == 1 => {
+                    let member = Member { term: terms.remove(0).1, forms: None };
+                    expansion.push(sequence[0].1.as_bytes(), member);
                 }
-            }
-            Ok(())
-        })?;
-        for terms in &self.phrases {
-            let open = |(ordinal, term): &(u32, Term)| {
-                Ok((*ordinal, Places::Stored(Postings::open(segment, term)?)))
-            };
-            let mut phrase =
-                PhraseMatcher::new(terms.iter().map(open).collect::<Result<_>>()?, 0, Fields::ALL);
-            let Some((_, rarest)) = terms.iter().min_by_key(|(_, term)| term.rows) else {
-                continue;
-            };
-            let mut lead = Postings::open(segment, rarest)?;
-            for index in 0..lead.blocks() {
-                phrase
-                    .for_each_end(lead.block(index)?.rows()?, |row, field| visit(row, field, 1))?;
-                effort.spend(4 * BLOCK * terms.len())?;
+                terms => expansion.phrases.extend(terms),
             }
         }
-        Ok(())
+        Ok(expansion)
     }
-}
 
-pub(super) fn for_each_postings<'a, 'm>(
-    segment: &SegmentReader<'a>,
-    members: impl Iterator<Item = &'m Member>,
-    effort: &Effort<'_>,
-    mut visit: impl FnMut(&Member, &mut Postings<'a>) -> Result<()>,
-) -> Result<()> {
-    let mut cursor: Option<Box<Postings<'a>>> = None;
-    for member in members {
-        let postings = match &mut cursor {
-            Some(postings) => postings.turn_to(&member.term).map(|()| postings)?,
-            none => none.insert(Postings::open(segment, &member.term)?),
+    /// The words that `target` matches, and all forms of `whole_term`.
+    fn of_words(
+        segment: &SegmentReader<'_>,
+        target: &Target,
+        whole_term: Option<&[u8]>,
+        effort: &Effort<'_>,
+    ) -> Result<Self> {
+        let (mut expansion, mut form) = (Self::default(), Vec::new());
+        let prefix = target.plain_prefix();
+        let mut is_near = |[shared, own]: [&[u8]; 2]| {
+            prefix.is_some_and(|prefix| shared.starts_with(prefix)) || {
+                shared.clone_into(&mut form);
+                form.extend_from_slice(own);
+                target.matches(words::folded(&form))
+            }
         };
-        visit(member, postings)?;
-        effort.spend(10 + member.term.rows as usize)?;
-    }
-    Ok(())
-}
-
-fn terms_of(segment: &SegmentReader<'_>, sequence: &Sequence) -> Result<Option<Vec<(u32, Term)>>> {
-    let find = |(ordinal, text): &(u32, String)| {
-        Ok(segment.term(text.as_bytes())?.map(|term| (*ordinal, term)))
-    };
-    sequence.iter().map(find).collect()
-}
-
-/// The terms that have words near the one given, each with its text, and all of `whole_term`.
-fn near_words(
-    segment: &SegmentReader<'_>,
-    (folded, is_prefix, typos): (&str, bool, u8),
-    whole_term: Option<&str>,
-    effort: &Effort<'_>,
-) -> Result<Vec<(Vec<u8>, Member)>> {
-    let target = typos::Target::new(folded, is_prefix, typos);
-    let (mut texts, mut text) =
-        (Vec::from_iter(whole_term.map(|term| term.as_bytes().to_vec())), Vec::new());
-    for range in target.ranges(&segment.words(), effort)? {
-        let mut cursor = segment.words().cursor(range.start);
-        for _ in range {
-            cursor.advance()?;
-            words::parse(cursor.key(), cursor.payload(), &mut text)?;
-            if texts.last() != Some(&text) {
-                texts.push(text.clone());
+        let mut consider = |entry: &TreeCursor<'_>| {
+            let (text, term) = (entry.key(), Term::parse(entry.shared_payload())?);
+            let is_whole = whole_term == Some(text) || term.forms(text).all(&mut is_near);
+            let forms = (!is_whole).then(|| term.forms(text).map(&mut is_near).collect::<Vec<_>>());
+            if forms.as_ref().is_none_or(|forms| forms.contains(&true)) {
+                expansion.push(text, Member { term, forms });
             }
-            effort.spend(5)?;
+            effort.spend(10)
+        };
+        // Most words with a prefix have terms with that prefix, and those lie together.
+        let mut others = terms_of_words(segment, target, effort)?;
+        others.extend(whole_term.map(<[u8]>::to_vec));
+        others.extend(prefix.map(<[u8]>::to_vec));
+        others
+            .retain(|text| prefix.is_none_or(|prefix| text == prefix || !text.starts_with(prefix)));
+        others.sort();
+        others.dedup();
+        let mut terms = segment.terms().cursor(0);
+        for text in others {
+            let mut has_entry = terms.seek(&text)?;
+            if prefix == Some(&text) {
+                while has_entry && terms.key().starts_with(&text) {
+                    consider(&terms)?;
+                    has_entry = terms.advance()?;
+                }
+            } else if has_entry && terms.key() == text {
+                consider(&terms)?;
+            }
+            effort.spend(50)?;
         }
+        Ok(expansion)
     }
-    texts.sort();
-    texts.dedup();
-    let (mut members, mut terms) = (Vec::new(), segment.terms().cursor(0));
-    for text in texts {
-        if !terms.seek(&text)? || terms.key() != text {
-            continue;
+}
+
+/// The terms of the words that `target` matches, but for most that start with its plain prefix.
+fn terms_of_words(
+    segment: &SegmentReader<'_>,
+    target: &Target,
+    effort: &Effort<'_>,
+) -> Result<Vec<Vec<u8>>> {
+    let (mut texts, mut cursor) = (Vec::<Vec<u8>>::new(), segment.words().cursor(0));
+    let prefix_bytes = target.plain_prefix().map_or(usize::MAX, <[u8]>::len);
+    for ordinal in target.ranges(&segment.words(), effort)?.into_iter().flatten() {
+        let word = cursor.move_to(ordinal)?;
+        let [shared, own] = words::term(word.key(), word.payload())?;
+        let is_last = || texts.last().and_then(|last| last.strip_prefix(shared)) == Some(own);
+        if shared.len() < prefix_bytes && !is_last() {
+            texts.push([shared, own].concat());
         }
-        let term = Term::parse(terms.shared_payload())?;
-        let is_whole = whole_term.is_some_and(|whole| whole.as_bytes() == text);
-        let is_near = |form: &[&[u8]; 2]| target.matches(words::folded(&form.concat()));
-        let listed = term.forms(&text).count();
-        let forms = (!is_whole && listed > 1).then(|| {
-            (0..).zip(term.forms(&text)).filter(|(_, form)| is_near(form)).map(|(number, _)| number)
-        });
-        let forms = forms.map(Vec::from_iter).filter(|forms| forms.len() < listed);
-        members.push((text, Member { term, forms }));
-        effort.spend(30)?;
+        effort.spend(3)?;
     }
-    Ok(members)
+    Ok(texts)
 }

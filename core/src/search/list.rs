@@ -1,6 +1,7 @@
 //! The rows that hold one scored pattern in a segment, in blocks with a bound on their scores.
 
-use super::found::{Found, Many};
+use super::found::Found;
+use super::many::Tfs;
 use super::matcher::Scope;
 use super::scorer::{Scorer, TermScorer, add_weighted};
 use crate::Result;
@@ -140,7 +141,7 @@ impl<'a> List<'a> {
                 (Source::Stored(Postings::open(&scope.segment, stored)?), stored.rows)
             }
             Found::Many(many) => {
-                let (rows, tfs) = sum_counts(scope, many, term)?;
+                let Tfs { rows, tfs } = many.sums(&scope.segment, scope.effort)?;
                 let (count, last_rows) =
                     (rows.len(), rows.chunks(BLOCK).map(|block| block[block.len() - 1]).collect());
                 (Source::Summed { rows, tfs, last_rows }, count as u32)
@@ -328,23 +329,4 @@ fn blocks_within(last_rows: &[u32], hint: usize, first: u32, last: u32) -> std::
 #[multiversion::multiversion(targets("x86_64+avx2"))]
 fn highest(bounds: &[f32]) -> f32 {
     f32::from_bits(bounds.iter().map(|bound| bound.to_bits()).max().unwrap_or(0))
-}
-
-/// The rows that hold any of `many`, and their `tf` over all of it.
-fn sum_counts(scope: Scope<'_>, many: &Many, term: &TermScorer) -> Result<(Vec<u32>, Vec<f32>)> {
-    let (ranks, mut rows) = (many.rows.ranks(), many.rows.iter().collect::<Vec<_>>());
-    // In double precision these sums are exact, so the order of the terms cannot show.
-    let mut sums = vec![0.0f64; rows.len()];
-    many.for_each_count(&scope.segment, scope.effort, |row, field, count| {
-        if let Some(sum) = sums.get_mut(many.rows.rank(&ranks, row)) {
-            *sum += f64::from(term.weight(field)) * f64::from(count);
-        }
-    })?;
-    let mut tfs: Vec<f32> = sums.into_iter().map(|sum| sum as f32).collect();
-    if term.leaves_fields_out() {
-        let mut each = tfs.iter();
-        rows.retain(|_| each.next() != Some(&0.0));
-        tfs.retain(|&tf| tf != 0.0);
-    }
-    Ok((rows, tfs))
 }

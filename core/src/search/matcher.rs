@@ -3,14 +3,15 @@
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
-use super::found::{Found, Many, for_each_postings};
+use super::found::Found;
+use super::many::Many;
 use super::phrase::{PhraseMatcher, Places};
 use super::values::ValueMatcher;
 use crate::Result;
 use crate::definition::Definition;
 use crate::effort::Effort;
 use crate::host::Host;
-use crate::query::{Fields, Node, Phrase};
+use crate::query::{Fields, Node, PatternId, Phrase};
 use crate::rows::RowSet;
 use crate::segment::{Postings, SegmentReader};
 use crate::simd::BLOCK;
@@ -64,10 +65,11 @@ impl<'a> Matcher<'a> {
             Node::Holds(pattern, fields) => match &scope.found[*pattern] {
                 Found::Nowhere => (Kind::Any(Vec::new()), 0),
                 Found::Term(_, term) => {
+                    scope.effort.spend(10 + term.rows as usize / BLOCK)?;
                     (Kind::Term(Postings::open(&scope.segment, term)?, *fields), term.rows)
                 }
                 Found::Many(many) if *fields == Fields::ALL => {
-                    (Kind::Many(many.clone()), many.rows.len() as u32)
+                    (Kind::Many(many.clone()), many.rows)
                 }
                 Found::Many(many) => {
                     return Ok(Self::of_set(
@@ -77,9 +79,7 @@ impl<'a> Matcher<'a> {
                 }
             },
             Node::Phrase(phrase) => {
-                let words: Vec<Node> =
-                    phrase.parts.iter().map(|part| Node::Holds(part.1, Fields::ALL)).collect();
-                let mut children = each(&words)?;
+                let mut children = each(&holding_each(&distinct_patterns(phrase)))?;
                 if children.iter().all(|child| child.most > 0) {
                     children.push(Self::order_of(scope, phrase)?);
                 }
@@ -128,26 +128,29 @@ impl<'a> Matcher<'a> {
 
     /// Checks the order of a phrase's words in rows that are known to hold them all.
     pub fn order_of(scope: Scope<'a>, phrase: &Phrase) -> Result<Self> {
-        let plain =
-            phrase.parts.iter().filter(|part| matches!(scope.found[part.1], Found::Term(..)));
-        let plain = Node::All(plain.map(|part| Node::Holds(part.1, Fields::ALL)).collect());
-        let mut within = None;
-        let mut places = |&(ordinal, pattern): &(u32, usize)| {
-            let places = match &scope.found[pattern] {
+        let (patterns, mut within) = (distinct_patterns(phrase), None);
+        let places = |pattern: &PatternId| {
+            Ok(match &scope.found[*pattern] {
                 Found::Nowhere => Places::Listed(Vec::new()),
                 Found::Term(_, term) => Places::Stored(Postings::open(&scope.segment, term)?),
                 Found::Many(many) => {
                     let within = match &mut within {
                         Some(rows) => rows,
-                        none => none.insert(Self::new(scope, &plain)?.collect()?),
+                        none => none.insert(
+                            Self::new(scope, &Node::All(holding_each(&patterns)))?.collect()?,
+                        ),
                     };
-                    Places::Listed(list_places(scope, many, within)?)
+                    Places::Listed(many.places(&scope.segment, within, scope.effort)?)
                 }
-            };
-            Ok((ordinal, places))
+            })
         };
-        let parts = phrase.parts.iter().map(&mut places).collect::<Result<_>>()?;
-        let kind = Kind::Phrase(Box::new(PhraseMatcher::new(parts, phrase.slop, phrase.fields)));
+        let places = patterns.iter().map(places).collect::<Result<_>>()?;
+        let part = |&(ordinal, own): &(u32, PatternId)| {
+            (ordinal, patterns.partition_point(|&id| id < own))
+        };
+        let parts = phrase.parts.iter().map(part).collect();
+        let matcher = PhraseMatcher::new(places, parts, phrase.slop, phrase.fields, scope.effort);
+        let kind = Kind::Phrase(Box::new(matcher));
         Ok(Self { scope, kind, most: scope.segment.rows() })
     }
 
@@ -163,7 +166,7 @@ impl<'a> Matcher<'a> {
         self.scope.effort.spend(10 + 2 * rows.len())?;
         match &mut self.kind {
             Kind::Term(postings, fields) => retain_holders(postings, *fields, rows)?,
-            Kind::Many(many) => rows.retain(|&row| many.rows.contains(row)),
+            Kind::Many(many) => many.retain(rows),
             Kind::Set(set) => rows.retain(|&row| set.contains(row)),
             Kind::Values(values) => values.retain(rows)?,
             Kind::Phrase(phrase) => phrase.retain(rows)?,
@@ -188,7 +191,6 @@ impl<'a> Matcher<'a> {
     pub fn collect(&mut self) -> Result<RowSet> {
         let rows = self.scope.segment.rows();
         match &mut self.kind {
-            Kind::Many(many) => return Ok(many.rows.clone()),
             Kind::Set(set) => return Ok(set.clone()),
             Kind::All(children) if children.is_empty() => return Ok(RowSet::full(rows)),
             Kind::Not(child) => {
@@ -208,6 +210,9 @@ impl<'a> Matcher<'a> {
             Kind::Term(postings, Fields::ALL) => {
                 self.scope.effort.spend(postings.rows as usize / 4)?;
                 postings.insert_into(set)
+            }
+            Kind::Many(many) => {
+                self.scope.effort.spend(many.rows as usize / 8).map(|()| many.insert_into(set))
             }
             Kind::Values(values) => values.insert_into(set),
             Kind::Any(children) => children.iter_mut().try_for_each(|child| child.insert_into(set)),
@@ -334,22 +339,14 @@ fn append_holders(
     Ok(())
 }
 
-/// The places of `many` in the rows `within`, in order.
-fn list_places(scope: Scope<'_>, many: &Many, within: &RowSet) -> Result<Vec<(u32, u8, u32)>> {
-    let mut places = Vec::new();
-    for_each_postings(&scope.segment, many.members.iter(), scope.effort, |member, postings| {
-        postings.for_each_in(within, |block, slot| {
-            let row = block.rows()?[slot];
-            (0..block.columns()).try_for_each(|column| {
-                let field = block.field(column);
-                block.places(column, slot, |place| {
-                    if member.forms.as_ref().is_none_or(|forms| forms.contains(&place.form)) {
-                        places.push((row, field, place.position));
-                    }
-                })
-            })
-        })
-    })?;
-    places.sort_unstable();
-    Ok(places)
+/// Ascending.
+fn distinct_patterns(phrase: &Phrase) -> Vec<PatternId> {
+    let mut patterns: Vec<PatternId> = phrase.parts.iter().map(|part| part.1).collect();
+    patterns.sort_unstable();
+    patterns.dedup();
+    patterns
+}
+
+fn holding_each(patterns: &[PatternId]) -> Vec<Node> {
+    patterns.iter().map(|&pattern| Node::Holds(pattern, Fields::ALL)).collect()
 }

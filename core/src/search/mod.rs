@@ -8,6 +8,7 @@ mod found;
 mod fusion;
 mod like;
 mod list;
+mod many;
 mod matcher;
 mod phrase;
 mod plan;
@@ -33,7 +34,6 @@ use self::rank::Ranker;
 use self::ranking::Ranking;
 pub(crate) use self::scorer::{Scorer, TermScorer};
 use self::top::Top;
-use crate::Result;
 use crate::definition::Definition;
 use crate::effort::Effort;
 use crate::host::Host;
@@ -42,6 +42,7 @@ use crate::query::{Fields, Node, Pattern, PatternId, Query, SearchOptions, Sort}
 use crate::rows::RowSet;
 use crate::segment::terms::failure;
 use crate::view::{RowId, View};
+use crate::{Error, Result, limits};
 
 /// The matcher supplies the candidates when it passes under one in this many of the rarest term's.
 const SELECTIVE: u32 = 4;
@@ -87,14 +88,26 @@ impl Search {
         let mut scorer = Scorer::new(&index.layout, &view, options);
         let mut found = Vec::with_capacity(view.segments.len());
         let mut dfs = vec![0; query.scored.len()];
+        let mut allowance = expansion_allowance(&view);
         for segment in &view.segments {
             let reader = segment.reader(host);
-            let find = |pattern| {
-                effort
-                    .spend(100)
-                    .and_then(|()| Found::new(pattern, &reader, scorer.is_in_units, &effort))
+            let find = |(id, pattern)| {
+                let weigh = || match query.scoring(id) {
+                    Some(scored) if scored.pattern != id => {
+                        scorer.term(0.0, 0.0, scored.fields).constant()
+                    }
+                    scored => {
+                        scorer.term(0.0, 0.0, scored.map_or(Fields::ALL, |scored| scored.fields))
+                    }
+                };
+                let found = Found::new(pattern, &reader, weigh, &effort)?;
+                if let Found::Many(many) = &found {
+                    allowance = allowance.checked_sub(many.rows.into()).ok_or_else(too_wide)?;
+                }
+                effort.spend(100).map(|()| found)
             };
-            let here = found.push_mut(query.patterns.iter().map(find).collect::<Result<Vec<_>>>()?);
+            let here = found
+                .push_mut(query.patterns.iter().enumerate().map(find).collect::<Result<Vec<_>>>()?);
             for (df, scored) in dfs.iter_mut().zip(&query.scored) {
                 *df += here[scored.pattern].live_rows(segment, host)?;
                 effort.spend(if segment.is_whole() { 0 } else { 2000 })?;
@@ -358,4 +371,18 @@ impl Search {
             survivors,
         }
     }
+}
+
+/// Each row that an expansion matches takes memory until the search ends.
+fn expansion_allowance(view: &View) -> u64 {
+    let rows: u64 = view.segments.iter().map(|view| u64::from(view.segment.meta.parts.rows)).sum();
+    rows.max(100_000) * limits::EXPANSIONS_PER_ROW
+}
+
+fn too_wide() -> Error {
+    Error::Limit(format!(
+        "the query's prefixes, typing errors and synonyms match each row more than the limit of \
+         {} times over; use fewer, or longer ones",
+        limits::EXPANSIONS_PER_ROW
+    ))
 }

@@ -1,6 +1,7 @@
 //! Checks that patterns stand in order, a batch of rows at a time.
 
 use crate::Result;
+use crate::effort::Effort;
 use crate::query::Fields;
 use crate::segment::Postings;
 
@@ -62,7 +63,11 @@ impl Places<'_> {
 }
 
 pub(super) struct PhraseMatcher<'a> {
-    parts: Vec<(u32, Places<'a>)>,
+    /// One for each distinct pattern.
+    places: Vec<Places<'a>>,
+    /// Each part's ordinal, and its index in `places`.
+    parts: Vec<(u32, usize)>,
+    effort: &'a Effort<'a>,
     slop: u32,
     fields: Fields,
     /// Where the parts so far can end, each with the fewest other words that lie between them.
@@ -75,9 +80,15 @@ pub(super) struct PhraseMatcher<'a> {
 }
 
 impl<'a> PhraseMatcher<'a> {
-    pub fn new(parts: Vec<(u32, Places<'a>)>, slop: u32, fields: Fields) -> Self {
+    pub fn new(
+        places: Vec<Places<'a>>,
+        parts: Vec<(u32, usize)>,
+        slop: u32,
+        fields: Fields,
+        effort: &'a Effort<'a>,
+    ) -> Self {
         let (ends, next_ends, spots, rows, indexes) = Default::default();
-        Self { parts, slop, fields, ends, next_ends, spots, rows, indexes }
+        Self { places, parts, effort, slop, fields, ends, next_ends, spots, rows, indexes }
     }
 
     pub fn retain(&mut self, rows: &mut Vec<u32>) -> Result<()> {
@@ -98,9 +109,13 @@ impl<'a> PhraseMatcher<'a> {
             self.indexes.clear();
             self.indexes.extend(0..batch.len() as u32);
             let mut previous = None;
-            for (ordinal, places) in &mut self.parts {
+            for (ordinal, at) in &self.parts {
+                if self.rows.is_empty() {
+                    break;
+                }
                 self.spots.clear();
-                places.list(&self.rows, &self.indexes, self.fields, &mut self.spots)?;
+                self.places[*at].list(&self.rows, &self.indexes, self.fields, &mut self.spots)?;
+                self.effort.spend(self.spots.len())?;
                 self.next_ends.clear();
                 match previous.replace(*ordinal) {
                     None => self.next_ends.extend(self.spots.iter().map(|&spot| (spot, 0))),
@@ -129,7 +144,7 @@ impl<'a> PhraseMatcher<'a> {
 
 /// Appends the `spots` that lie `distance` behind one of `ends`, or up to `slop` further in all.
 /// Spots of different fields are too far apart for any slop.
-pub(crate) fn extend(
+fn extend(
     ends: &[(Spot, u32)],
     spots: &[Spot],
     distance: u32,

@@ -52,10 +52,17 @@ impl Target {
         Self { text: folded.to_owned(), chars, alphabet, is_prefix, typos: typos.min(2) }
     }
 
+    /// The bytes that every match starts with, if they are all that it takes.
+    pub fn plain_prefix(&self) -> Option<&[u8]> {
+        (self.is_prefix && self.typos == 0).then_some(self.text.as_bytes())
+    }
+
     pub fn matches(&self, folded: &[u8]) -> bool {
         match (self.typos, self.is_prefix) {
             (0, true) => folded.starts_with(self.text.as_bytes()),
             (0, false) => folded == self.text.as_bytes(),
+            // A character has at most four bytes.
+            (typos, _) if folded.len() + 4 * usize::from(typos) < self.text.len() => false,
             _ => matches!(
                 self.judge(folded, &mut vec![self.start()]),
                 Verdict::Matches | Verdict::StartMatches(_)

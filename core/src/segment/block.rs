@@ -278,16 +278,37 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// Each row's count in one field of just these forms of the term.
+    /// Each row's count in one field of just those of the term's forms that are true in `forms`.
     pub fn counts_of_forms(
         &mut self,
         column: usize,
-        forms: &[u32],
+        forms: &[bool],
         out: &mut Lanes<u32>,
     ) -> Result<()> {
-        for (slot, count) in out[..self.count].iter_mut().enumerate() {
-            *count = 0;
-            self.places(column, slot, |place| *count += u32::from(forms.contains(&place.form)))?;
+        if self.place_ends.is_empty() {
+            self.locate_places().ok_or_else(malformed)?;
+        }
+        let ((first, ends), mask) = (&self.place_ends[column], !(u64::MAX << self.form_bits));
+        let counts = |place: u64| u32::from(forms.get((place & mask) as usize) == Some(&true));
+        // Running totals for a stretch of places at a time, so that no branch depends on a row.
+        let (mut totals, mut start, mut slot, mut total, mut before) =
+            ([0; 256], *first, 0, 0u32, 0);
+        while slot < self.count {
+            let (end, mut at) = (ends[self.count - 1].min(start.saturating_add(255)), 0u8);
+            totals[0] = total;
+            self.places.for_range(start.into()..end.into(), |place| {
+                (at, total) = (at.wrapping_add(1), total + counts(place));
+                totals[usize::from(at)] = total;
+            })?;
+            while slot < self.count && ends[slot] <= end {
+                let reached = totals[usize::from(ends[slot].wrapping_sub(start) as u8)];
+                out[slot] = reached.wrapping_sub(std::mem::replace(&mut before, reached));
+                slot += 1;
+            }
+            if slot < self.count && end <= start {
+                return Err(malformed());
+            }
+            start = end;
         }
         Ok(())
     }

@@ -46,6 +46,14 @@ pub(crate) fn rank(key: &[u8], (field, rows): (u8, u32)) -> Rank {
     Rank { lane: field, count: rows.into(), tie: leading_bytes(spelling(key)) }
 }
 
+/// The word's term: the part that it shares with the key, and the rest.
+#[inline]
+pub(crate) fn term<'a>(key: &'a [u8], mut payload: &'a [u8]) -> Result<[&'a [u8]; 2]> {
+    let term = varint::take_relative(&mut payload)
+        .and_then(|(shared, own)| Some([key.get(..shared)?, own]));
+    term.ok_or_else(|| Error::damaged("a malformed word"))
+}
+
 /// Overwrites `term` with the word's term, and returns its counts.
 pub(crate) fn parse(key: &[u8], payload: &[u8], term: &mut Vec<u8>) -> Result<FieldCounts> {
     let mut take = || {
