@@ -16,6 +16,11 @@ impl History<'_> {
         for _ in 0..count {
             let query = self.random_query();
             self.check_search(&query);
+            match self.rng.u8(..16) {
+                0 => self.check_fusion(),
+                1..5 => self.check_highlight(&query),
+                _ => {}
+            }
         }
     }
 
@@ -54,8 +59,8 @@ impl History<'_> {
         let terms = json["terms"].as_array().expect(&context);
         let shares = self.oracle.explain(query, key);
         assert_eq!(terms.len(), shares.len(), "{context}");
-        for share in shares {
-            let term = terms.iter().find(|term| term["term"] == share.term).expect(&context);
+        for (share, term) in shares.into_iter().zip(terms) {
+            assert_eq!(term["term"], share.term, "{context}");
             let right = [("tf", share.tf), ("df", share.df as f64), ("idf", share.idf)];
             for (name, right) in right {
                 assert!(agree(term[name].as_f64().expect(&context), right), "{context}: {share:?}");
@@ -92,7 +97,7 @@ impl History<'_> {
         }
     }
 
-    fn unanimous<T: PartialEq + Debug>(
+    pub(super) fn unanimous<T: PartialEq + Debug>(
         &mut self,
         question: &dyn std::fmt::Display,
         mut ask: impl FnMut(&mut dyn Subject) -> T,

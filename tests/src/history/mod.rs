@@ -3,6 +3,7 @@
 
 mod checks;
 mod keys;
+mod language;
 mod memory;
 mod sql;
 

@@ -1,6 +1,9 @@
 //! What a search should answer, worked out by reading every row. It shares no code with the
 //! engine, and understands only what [`Vocabulary`] writes: ASCII letters between punctuation.
 
+mod lexicon;
+mod meaning;
+mod queries;
 mod query;
 mod vocabulary;
 
@@ -8,9 +11,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use rust_stemmers::{Algorithm, Stemmer};
-
-pub use query::{Atom, Occur, Query};
+use lexicon::{Lexicon, WordId};
+use meaning::{Meaning, Summand};
+pub use query::{Atom, Clause, Occur, Query};
 pub use vocabulary::Vocabulary;
 
 /// The values of the key's columns. Compares as the contract says: text by its bytes.
@@ -41,21 +44,11 @@ pub struct Settings {
 pub struct Oracle {
     settings: Settings,
     rows: BTreeMap<Key, Rc<Row>>,
-    terms: Rc<RefCell<Terms>>,
+    lexicon: Rc<RefCell<Lexicon>>,
 }
 
-/// A term's number: comparing numbers keeps the brute force quick.
-type Term = usize;
-
-/// The terms of each field, in order.
-struct Row(Vec<Vec<Term>>);
-
-#[derive(Default)]
-struct Terms {
-    of_word: HashMap<String, Term>,
-    of_stem: HashMap<String, Term>,
-    stems: Vec<String>,
-}
+/// The words of each field, in order.
+struct Row(Vec<Vec<WordId>>);
 
 /// One term's part in a row's score.
 #[derive(Debug, Clone)]
@@ -84,7 +77,8 @@ impl Settings {
 
 impl Oracle {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, rows: BTreeMap::new(), terms: Rc::default() }
+        let lexicon = Rc::new(Lexicon::new(settings.stems).into());
+        Self { settings, rows: BTreeMap::new(), lexicon }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -94,7 +88,7 @@ impl Oracle {
     /// Inserts or replaces a row. A NULL field is the same as an empty one.
     pub fn put<S: AsRef<str>>(&mut self, key: Key, fields: &[Option<S>]) {
         let texts = fields.iter().map(|text| text.as_ref().map_or("", S::as_ref));
-        let row = Row(texts.map(|text| self.tokenize(text)).collect());
+        let row = Row(texts.map(|text| self.lexicon.borrow_mut().tokenize(text)).collect());
         self.rows.insert(key, row.into());
     }
 
@@ -117,33 +111,52 @@ impl Oracle {
 
     /// Every match, best first.
     pub fn search(&self, query: &Query) -> Vec<Hit> {
-        let (matcher, scorer) = (query.matcher(self), Scorer::new(self, query));
-        let matches = self.rows.iter().filter(|(_, row)| matcher.matches(row));
-        let mut hits: Vec<Hit> =
-            matches.map(|(key, row)| (key.clone(), scorer.score(row))).collect();
+        let mut hits: Vec<Hit> = self.matches(query, &Scorer::new(self, query)).collect();
         hits.sort_by(|a, b| b.1.total_cmp(&a.1));
         hits
     }
 
-    /// What each of the query's scoring terms adds to a row's score.
+    fn matches(&self, query: &Query, scorer: &Scorer) -> impl Iterator<Item = Hit> {
+        let others = self.rows.iter().filter(|(key, _)| query.like.as_ref() != Some(key));
+        let matches = others.filter(|(_, row)| scorer.meaning.matches(row));
+        matches.map(|(key, row)| (key.clone(), scorer.score(row)))
+    }
+
+    /// What each of the query's scoring terms adds to a row's score, in the order typed.
     pub fn explain(&self, query: &Query, key: &Key) -> Vec<Share> {
         let (scorer, row) = (Scorer::new(self, query), &self.rows[key]);
-        let share = |&(term, df, idf): &(Term, usize, f64)| {
-            let (tf, score) = (scorer.tf(row, term), scorer.share(row, term, idf));
-            Share { term: self.terms.borrow().stems[term].clone(), tf, df, idf, score }
+        let share = |(summand, &df): (&Summand, &usize)| Share {
+            term: summand.name.clone(),
+            tf: scorer.tf(row, summand),
+            df,
+            idf: self.idf(df),
+            score: self.idf(df) * scorer.share(row, summand),
         };
-        scorer.terms.iter().map(share).collect()
+        scorer.meaning.summands.iter().zip(&scorer.dfs).map(share).collect()
+    }
+
+    /// Whether anything in the query scores.
+    pub fn has_words(&self, query: &Query) -> bool {
+        !self.meaning(query).summands.is_empty()
+    }
+
+    /// The positions of the words that a highlight of `text` marks.
+    pub fn marks(&self, query: &Query, text: &str) -> BTreeSet<usize> {
+        let words = self.lexicon.borrow_mut().tokenize(text);
+        self.meaning(query).marks(&words)
     }
 
     /// Each term, and how many rows hold it.
     pub fn vocabulary(&self) -> BTreeMap<String, i64> {
-        let mut counts = BTreeMap::new();
+        let (lexicon, mut counts) = (self.lexicon.borrow(), HashMap::new());
         for row in self.rows.values() {
-            for &term in row.0.iter().flatten().collect::<BTreeSet<_>>() {
-                *counts.entry(self.terms.borrow().stems[term].clone()).or_default() += 1;
-            }
+            let stems = row.0.iter().flatten().map(|&word| lexicon.stem_of(word));
+            stems
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .for_each(|stem| *counts.entry(stem).or_default() += 1);
         }
-        counts
+        counts.into_iter().map(|(stem, count)| (stem.to_owned(), count)).collect()
     }
 
     /// Asserts that `hits` are all the matches, with the right scores, in the right order.
@@ -154,8 +167,8 @@ impl Oracle {
             let (a, b) = (&pair[0], &pair[1]);
             assert!(a.1 > b.1 || a.1 == b.1 && a.0 < b.0, "{query}: {a:?} came before {b:?}");
         }
-        let mut expected: HashMap<Key, f64> = self.search(query).into_iter().collect();
         let scorer = Scorer::new(self, query);
+        let mut expected: HashMap<Key, f64> = self.matches(query, &scorer).collect();
         let mut ties = HashMap::new();
         for (key, score) in hits {
             let Some(right) = expected.remove(key) else {
@@ -170,26 +183,39 @@ impl Oracle {
         assert!(missed.is_none(), "{query}: missed {} rows, such as {missed:?}", expected.len());
     }
 
-    fn tokenize(&self, text: &str) -> Vec<Term> {
-        let words = text.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
-        words.map(|word| self.term(word)).collect()
+    fn meaning(&self, query: &Query) -> Meaning {
+        let like = query.like.as_ref().map(|key| self.telling_stems(query, key));
+        Meaning::new(query, &self.settings, &self.lexicon.borrow(), like.as_deref())
     }
 
-    fn term(&self, word: &str) -> Term {
-        let Terms { of_word, of_stem, stems } = &mut *self.terms.borrow_mut();
-        if let Some(&term) = of_word.get(word) {
-            return term;
-        }
-        let mut stem = word.to_ascii_lowercase();
-        if self.settings.stems {
-            stem = Stemmer::create(Algorithm::English).stem(&stem).into_owned();
-        }
-        let term = *of_stem.entry(stem.clone()).or_insert_with(|| {
-            stems.push(stem);
-            stems.len() - 1
-        });
-        of_word.insert(word.to_owned(), term);
-        term
+    /// The 25 stems of a row with the highest `tf · idf` that another row has too.
+    fn telling_stems(&self, query: &Query, key: &Key) -> Vec<String> {
+        let Some(row) = self.rows.get(key) else { return Vec::new() };
+        let (lexicon, weights) = (self.lexicon.borrow(), self.weights(query));
+        let worth = |(stem, df): (String, i64)| {
+            let count = |field: &[WordId]| {
+                field.iter().filter(|&&word| lexicon.stem_of(word) == stem).count()
+            };
+            let tf: f64 = row
+                .0
+                .iter()
+                .zip(&weights)
+                .map(|(field, weight)| count(field) as f64 * weight)
+                .sum();
+            (df > 1 && tf > 0.0).then(|| (tf * self.idf(df as usize), stem))
+        };
+        let mut stems: Vec<_> = self.vocabulary().into_iter().filter_map(worth).collect();
+        stems.sort_by(|a, b| b.0.total_cmp(&a.0));
+        stems.into_iter().take(25).map(|(_, stem)| stem).collect()
+    }
+
+    fn weights(&self, query: &Query) -> Vec<f64> {
+        let weight = |(name, weight): &(&str, f64)| *query.weights.get(name).unwrap_or(weight);
+        self.settings.fields.iter().map(weight).collect()
+    }
+
+    fn idf(&self, df: usize) -> f64 {
+        (1.0 + (self.rows.len() as f64 - df as f64 + 0.5) / (df as f64 + 0.5)).ln()
     }
 }
 
@@ -204,73 +230,88 @@ struct Scorer {
     k1: f64,
     b: f64,
     average_length: f64,
-    /// Each distinct term that scores, with its df and idf.
-    terms: Vec<(Term, usize, f64)>,
+    meaning: Meaning,
+    /// By summand.
+    dfs: Vec<usize>,
+    idfs: Vec<f64>,
 }
 
 impl Scorer {
     fn new(oracle: &Oracle, query: &Query) -> Self {
-        let Settings { fields, k1, b, .. } = &oracle.settings;
-        let weight = |(name, weight): &(&str, f64)| *query.weights.get(name).unwrap_or(weight);
-        let rows = oracle.rows.len() as f64;
-        let statistics = |term: Term| {
-            let df = oracle.rows.values().filter(|row| row.holds(&[term])).count();
-            (term, df, (1.0 + (rows - df as f64 + 0.5) / (df as f64 + 0.5)).ln())
+        let (meaning, rows) = (oracle.meaning(query), oracle.rows.values());
+        let df = |summand: &Summand| {
+            rows.clone()
+                .filter(|row| row.0.iter().any(|field| summand.pattern.is_in(field)))
+                .count()
         };
+        let dfs: Vec<usize> = meaning.summands.iter().map(df).collect();
         let mut scorer = Self {
-            weights: fields.iter().map(weight).collect(),
-            k1: query.k1.unwrap_or(*k1),
-            b: query.b.unwrap_or(*b),
+            weights: oracle.weights(query),
+            k1: query.k1.unwrap_or(oracle.settings.k1),
+            b: query.b.unwrap_or(oracle.settings.b),
             average_length: 0.0,
-            terms: query.scoring_terms(oracle).into_iter().map(statistics).collect(),
+            meaning,
+            idfs: dfs.iter().map(|&df| oracle.idf(df)).collect(),
+            dfs,
         };
-        scorer.average_length = oracle.rows.values().map(|r| scorer.length(r)).sum::<f64>() / rows;
+        scorer.average_length =
+            rows.clone().map(|row| scorer.length(row)).sum::<f64>() / rows.len() as f64;
         scorer
     }
 
     fn score(&self, row: &Row) -> f64 {
-        self.terms.iter().map(|&(term, _, idf)| self.share(row, term, idf)).sum()
+        self.meaning
+            .summands
+            .iter()
+            .zip(&self.idfs)
+            .map(|(summand, idf)| idf * self.share(row, summand))
+            .sum()
     }
 
-    fn share(&self, row: &Row, term: Term, idf: f64) -> f64 {
+    /// A summand's score, but for its idf.
+    fn share(&self, row: &Row, summand: &Summand) -> f64 {
         let Self { k1, b, average_length, .. } = self;
-        let tf = self.tf(row, term);
+        let tf = self.tf(row, summand);
         if tf == 0.0 {
             return 0.0;
         }
-        idf * tf * (k1 + 1.0) / (tf + k1 * (1.0 - b + b * self.length(row) / average_length))
+        let bm25 = tf * (k1 + 1.0) / (tf + k1 * (1.0 - b + b * self.length(row) / average_length));
+        match is_exact(row, summand) {
+            None => bm25,
+            Some(false) => bm25 / 2.0,
+            Some(true) => (bm25 + k1 + 1.0) / 2.0,
+        }
     }
 
-    fn tf(&self, row: &Row, term: Term) -> f64 {
-        self.weighted(row, |field| occurrences(field, term))
+    fn tf(&self, row: &Row, summand: &Summand) -> f64 {
+        let count = |field: usize| summand.pattern.occurrences(&row.0[field]).count() as f64;
+        summand.fields.iter().map(|&field| count(field) * self.weights[field]).sum()
     }
 
     fn length(&self, row: &Row) -> f64 {
-        self.weighted(row, <[Term]>::len)
+        row.0.iter().zip(&self.weights).map(|(field, weight)| field.len() as f64 * weight).sum()
     }
 
-    fn weighted(&self, row: &Row, count: impl Fn(&[Term]) -> usize) -> f64 {
-        row.0.iter().zip(&self.weights).map(|(field, weight)| count(field) as f64 * weight).sum()
-    }
-
-    /// All that a row's score depends on.
+    /// All that a row's score depends on. Where weights are not whole, the `tf` of an expansion is
+    /// rounded after each of its words, so those count too.
     fn counts(&self, row: &Row) -> Vec<usize> {
-        let mut counts = Vec::new();
-        for field in &row.0 {
-            counts.push(field.len());
-            counts.extend(self.terms.iter().map(|&(term, ..)| occurrences(field, term)));
+        let is_whole = self.weights.iter().all(|weight| weight.fract() == 0.0);
+        let mut counts: Vec<usize> = row.0.iter().map(Vec::len).collect();
+        for summand in &self.meaning.summands {
+            counts.extend(is_exact(row, summand).map(usize::from));
+            for field in &row.0 {
+                counts.push(summand.pattern.occurrences(field).count());
+                if summand.exact.is_some() && !is_whole {
+                    counts.extend(summand.pattern.occurrences(field).flatten());
+                }
+            }
         }
         counts
     }
 }
 
-impl Row {
-    /// Whether some field has these terms side by side.
-    fn holds(&self, phrase: &[Term]) -> bool {
-        self.0.iter().any(|field| field.windows(phrase.len()).any(|run| run.iter().eq(phrase)))
-    }
-}
-
-fn occurrences(field: &[Term], term: Term) -> usize {
-    field.iter().filter(|&&other| other == term).count()
+/// Whether a row has the word that an expansion was typed as.
+fn is_exact(row: &Row, summand: &Summand) -> Option<bool> {
+    let exact = summand.exact.as_ref()?;
+    Some(summand.fields.iter().any(|&field| exact.is_in(&row.0[field])))
 }

@@ -1,24 +1,34 @@
 //! A query as a structure, which is written out for the engine and never parsed.
-//! A new operator is an [`Atom`] or an option, its spelling, and its meaning in [`Matcher`].
+//! A new operator is an [`Atom`] or an option, its spelling here, and its meaning in `meaning.rs`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{Oracle, Row, Term};
+use super::{Key, KeyPart};
 
 #[derive(Debug, Clone, Default)]
 pub struct Query {
-    pub clauses: Vec<(Occur, Atom)>,
+    pub clauses: Vec<Clause>,
     /// The option `match: "all"`.
     pub match_all: bool,
     /// The option `syntax: "plain"`.
     pub plain: bool,
+    pub prefix: bool,
+    pub fuzzy: bool,
+    /// Groups of phrases.
+    pub synonyms: Vec<Vec<Vec<String>>>,
     pub weights: BTreeMap<&'static str, f64>,
     pub k1: Option<f64>,
     pub b: Option<f64>,
+    /// The oracle itself ranks by one query: by `like` only if no clause has words to score.
+    pub like: Option<Key>,
+    pub also: Vec<Vec<Clause>>,
+    pub depth: Option<usize>,
 }
+
+pub type Clause = (Occur, Atom);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Occur {
@@ -27,12 +37,30 @@ pub enum Occur {
     Required,
     /// `-`
     Excluded,
+    /// `NOT`
+    Not,
 }
 
 #[derive(Debug, Clone)]
 pub enum Atom {
     Word(String),
+    /// `word*`
+    Prefix(String),
+    /// `word~` or `word~N`
+    Typos(String, Option<usize>),
+    /// `built-in`
+    Joined(Vec<String>),
     Phrase(Vec<String>),
+    /// `"red fox"~N`
+    Near(Vec<String>, usize),
+    /// `"red fo"*`
+    PhrasePrefix(Vec<String>),
+    /// `*`
+    Every,
+    /// `title:` before any other atom.
+    Field(&'static str, Box<Atom>),
+    /// In parentheses: lists joined by `AND`, and those by `OR`.
+    Group(Vec<Vec<Vec<Clause>>>),
 }
 
 impl Query {
@@ -43,66 +71,85 @@ impl Query {
     }
 
     pub fn text(&self) -> String {
-        let spell = |(occur, atom): &(Occur, Atom)| {
-            let sign = match occur {
-                Occur::Bare => "",
-                Occur::Required => "+",
-                Occur::Excluded => "-",
-            };
-            match atom {
-                Atom::Word(word) => format!("{sign}{word}"),
-                Atom::Phrase(words) => format!("{sign}\"{}\"", words.join(" ")),
-            }
-        };
-        self.clauses.iter().map(spell).collect::<Vec<_>>().join(" ")
+        spell(&self.clauses)
     }
 
     pub fn options(&self) -> String {
+        let phrases =
+            |group: &Vec<Vec<String>>| group.iter().map(|words| words.join(" ")).collect::<Json>();
         let options = [
             ("match", self.match_all.then(|| json!("all"))),
             ("syntax", self.plain.then(|| json!("plain"))),
+            ("prefix", self.prefix.then_some(Json::Bool(true))),
+            ("fuzzy", self.fuzzy.then_some(Json::Bool(true))),
+            (
+                "synonyms",
+                (!self.synonyms.is_empty()).then(|| self.synonyms.iter().map(phrases).collect()),
+            ),
             ("weights", (!self.weights.is_empty()).then(|| json!(self.weights))),
             ("k1", self.k1.map(Json::from)),
             ("b", self.b.map(Json::from)),
+            ("like", self.like.as_ref().map(|key| key.iter().map(to_json).collect())),
+            (
+                "also",
+                (!self.also.is_empty())
+                    .then(|| self.also.iter().map(|other| spell(other)).collect()),
+            ),
+            ("depth", self.depth.map(Json::from)),
         ];
         let given = options.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
         Json::Object(given.collect::<Map<_, _>>()).to_string()
     }
+}
 
-    pub(super) fn matcher(&self, oracle: &Oracle) -> Matcher {
-        let mut matcher = Matcher::default();
-        let bare_words_are_required = self.match_all;
-        for (occur, atom) in self.meant_clauses() {
-            let list = match (occur, &atom) {
-                (Occur::Excluded, _) => &mut matcher.excluded,
-                (Occur::Bare, Atom::Word(_)) if !bare_words_are_required => &mut matcher.optional,
-                _ => &mut matcher.required,
-            };
-            list.push(atom.words().iter().map(|word| oracle.term(word)).collect());
+fn to_json(part: &KeyPart) -> Json {
+    match part {
+        KeyPart::Integer(number) => json!(number),
+        KeyPart::Text(text) => json!(text),
+        KeyPart::Bytes(bytes) => {
+            json!(bytes.iter().fold("\\x".to_owned(), |hex, byte| format!("{hex}{byte:02x}")))
         }
-        matcher
-    }
-
-    pub(super) fn scoring_terms(&self, oracle: &Oracle) -> BTreeSet<Term> {
-        let Matcher { required, optional, .. } = self.matcher(oracle);
-        required.into_iter().chain(optional).flatten().collect()
-    }
-
-    /// Under plain syntax, signs and quotes mean nothing.
-    fn meant_clauses(&self) -> Vec<(Occur, Atom)> {
-        if !self.plain {
-            return self.clauses.clone();
-        }
-        let words: Vec<_> = self.clauses.iter().flat_map(|(_, atom)| atom.words()).collect();
-        Self::any(&words).clauses
     }
 }
 
-impl Atom {
-    fn words(&self) -> &[String] {
+fn spell(clauses: &[Clause]) -> String {
+    match clauses {
+        [(Occur::Bare, Atom::Group(branches))] => spell_group(branches),
+        _ => spell_list(clauses),
+    }
+}
+
+fn spell_group(branches: &[Vec<Vec<Clause>>]) -> String {
+    let branch = |lists: &Vec<Vec<Clause>>| {
+        lists.iter().map(|list| spell_list(list)).collect::<Vec<_>>().join(" AND ")
+    };
+    branches.iter().map(branch).collect::<Vec<_>>().join(" OR ")
+}
+
+fn spell_list(clauses: &[Clause]) -> String {
+    let spell = |(occur, atom): &Clause| match occur {
+        Occur::Bare => atom.to_string(),
+        Occur::Required => format!("+{atom}"),
+        Occur::Excluded => format!("-{atom}"),
+        Occur::Not => format!("NOT {atom}"),
+    };
+    clauses.iter().map(spell).collect::<Vec<_>>().join(" ")
+}
+
+impl fmt::Display for Atom {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Word(word) => std::slice::from_ref(word),
-            Self::Phrase(words) => words,
+            Self::Word(word) => write!(out, "{word}"),
+            Self::Prefix(word) => write!(out, "{word}*"),
+            Self::Typos(word, None) => write!(out, "{word}~"),
+            Self::Typos(word, Some(typos)) => write!(out, "{word}~{typos}"),
+            Self::Joined(words) => write!(out, "{}", words.join("-")),
+            Self::Phrase(words) => write!(out, "\"{}\"", words.join(" ")),
+            Self::Near(words, slop) => write!(out, "\"{}\"~{slop}", words.join(" ")),
+            Self::PhrasePrefix(words) => write!(out, "\"{}\"*", words.join(" ")),
+            Self::Every => write!(out, "*"),
+            Self::Field(name, atom) => write!(out, "{name}:{atom}"),
+            Self::Group(branches) => write!(out, "({})", spell_group(branches)),
         }
     }
 }
@@ -110,25 +157,5 @@ impl Atom {
 impl fmt::Display for Query {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "('{}', '{}')", self.text(), self.options())
-    }
-}
-
-/// Phrases that a row must, may and must not hold. A word is a phrase of one term.
-#[derive(Default)]
-pub(super) struct Matcher {
-    required: Vec<Vec<Term>>,
-    optional: Vec<Vec<Term>>,
-    excluded: Vec<Vec<Term>>,
-}
-
-impl Matcher {
-    pub(super) fn matches(&self, row: &Row) -> bool {
-        let held = |phrase: &Vec<Term>| row.holds(phrase);
-        let wanted = if self.required.is_empty() {
-            self.optional.iter().any(held)
-        } else {
-            self.required.iter().all(held)
-        };
-        wanted && !self.excluded.iter().any(held)
     }
 }

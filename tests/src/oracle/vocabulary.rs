@@ -1,8 +1,8 @@
-//! Made-up text and queries, with words as unevenly common as real ones.
+//! Made-up text, with words as unevenly common as real ones.
 
 use fastrand::Rng;
 
-use super::{Atom, Occur, Query, Settings};
+use super::Settings;
 
 /// This many word roots, each with English endings.
 #[derive(Debug, Clone, Copy)]
@@ -50,40 +50,6 @@ impl Vocabulary {
         };
         Some(self.text(rng, words))
     }
-
-    /// A query of any shape, at times with options.
-    pub fn query(self, rng: &mut Rng, settings: &Settings) -> Query {
-        let mut query = Query::default();
-        let only_words = rng.bool();
-        let clauses = if rng.u8(..5) == 0 { rng.usize(5..16) } else { rng.usize(1..5) };
-        for _ in 0..clauses {
-            let special = |rng: &mut Rng| !only_words && rng.usize(..clauses.max(3)) == 0;
-            let occur = match (special(rng), rng.bool()) {
-                (false, _) => Occur::Bare,
-                (true, true) => Occur::Required,
-                (true, false) => Occur::Excluded,
-            };
-            let atom = if special(rng) {
-                // Phrases of rare words would hardly ever match.
-                let common = Self(self.0.min(12));
-                Atom::Phrase((0..rng.usize(1..4)).map(|_| common.word(rng)).collect())
-            } else {
-                // A few of these are in no row.
-                Atom::Word(Self(self.0 + self.0 / 4 + 1).word(rng))
-            };
-            query.clauses.push((occur, atom));
-        }
-        query.match_all = clauses < 5 && rng.u8(..4) == 0;
-        query.plain = rng.u8(..12) == 0;
-        if rng.u8(..5) == 0 {
-            query.k1 = rng.bool().then(|| k1(rng));
-            query.b = rng.bool().then(|| b(rng));
-            for (name, _) in &settings.fields {
-                query.weights.extend(rng.bool().then(|| (*name, weight(rng))));
-            }
-        }
-        query
-    }
 }
 
 impl Settings {
@@ -99,14 +65,14 @@ impl Settings {
     }
 }
 
-fn weight(rng: &mut Rng) -> f64 {
+pub(super) fn weight(rng: &mut Rng) -> f64 {
     rng.choice([1.0, 1.0, 2.0, 10.0, 0.5, 0.1, 2.7, 0.001, 1000.0]).unwrap()
 }
 
-fn k1(rng: &mut Rng) -> f64 {
+pub(super) fn k1(rng: &mut Rng) -> f64 {
     rng.choice([0.0, 0.3, 1.2, 2.0, 50.0]).unwrap()
 }
 
-fn b(rng: &mut Rng) -> f64 {
+pub(super) fn b(rng: &mut Rng) -> f64 {
     rng.choice([0.0, 0.4, 0.75, 1.0]).unwrap()
 }
