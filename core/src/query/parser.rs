@@ -57,7 +57,7 @@ pub(super) fn parse(
         used,
         has_every: false,
     };
-    let root = parser.group(Context {
+    let (root, _) = parser.group(Context {
         fields: Fields::ALL,
         is_negated: false,
         needs_all: false,
@@ -111,14 +111,17 @@ impl<'a> Parser<'a> {
         self.lexemes.next_if(|(_, lexeme)| *lexeme == wanted).is_some()
     }
 
-    /// `None` if there is no word in it.
-    fn group(&mut self, context: Context) -> Result<Option<Node>> {
+    /// `None` if there is no word in it; and whether it does more than exclude.
+    fn group(&mut self, context: Context) -> Result<(Option<Node>, bool)> {
         if context.depth > limits::QUERY_DEPTH {
             return Err(too_long(limits::QUERY_DEPTH, "nested parentheses"));
         }
         let (mut branches, mut conjuncts, mut excluded) = (Vec::new(), Vec::new(), Vec::new());
+        let mut asks = false;
         loop {
-            conjuncts.extend(self.list(context, &mut excluded)?);
+            let (list, list_asks) = self.list(context, &mut excluded)?;
+            conjuncts.extend(list);
+            asks |= list_asks;
             if self.take(Lexeme::And) {
                 continue;
             }
@@ -133,10 +136,10 @@ impl<'a> Parser<'a> {
             .into_iter()
             .chain(excluded)
             .collect();
-        Ok((!parts.is_empty()).then(|| Node::all(distinct(parts))))
+        Ok(((!parts.is_empty()).then(|| Node::all(distinct(parts))), asks))
     }
 
-    fn list(&mut self, context: Context, excluded: &mut Vec<Node>) -> Result<Option<Node>> {
+    fn list(&mut self, context: Context, excluded: &mut Vec<Node>) -> Result<(Option<Node>, bool)> {
         let (mut required, mut optional, mut negated) = (Vec::new(), Vec::new(), Vec::new());
         // Plain words wait here, since several in a row may be one synonym.
         let mut plain = Vec::new();
@@ -167,18 +170,22 @@ impl<'a> Parser<'a> {
                 needs_all: has_not || modifiers.sign.is_some(),
                 ..context
             };
-            let nodes = self.item(at, lexeme, inner)?;
-            let is_phrase = matches!(lexeme, Lexeme::Item(_, Item::Phrase(..)));
-            // `fox (-hen)` narrows the list, though nothing marks the parentheses.
-            let only_excludes = |node: &Node| {
-                *node != Node::EVERY
-                    && node.conjuncts().iter().all(|part| matches!(part, Node::Not(_)))
+            let (nodes, asks) = match lexeme {
+                Lexeme::Item(_, item) => (self.item(at, item, inner)?, true),
+                _ => {
+                    let (node, asks) =
+                        self.group(Context { needs_all: false, depth: inner.depth + 1, ..inner })?;
+                    self.take(Lexeme::Close);
+                    (Vec::from_iter(node), asks)
+                }
             };
+            let is_phrase = matches!(lexeme, Lexeme::Item(_, Item::Phrase(..)));
             match (has_not, has_minus) {
                 _ if nodes.is_empty() => {}
                 (true, false) => negated.push(Node::all(nodes).not()),
                 (false, true) => excluded.push(Node::all(nodes).not()),
-                _ if nodes.iter().all(only_excludes) => negated.extend(nodes),
+                // `fox (-hen)` narrows the list, though nothing marks the parentheses.
+                _ if !asks => negated.extend(nodes),
                 _ if is_phrase || modifiers.sign.is_some() => required.extend(nodes),
                 _ => optional.extend(nodes),
             }
@@ -188,22 +195,23 @@ impl<'a> Parser<'a> {
         } else if required.is_empty() && !optional.is_empty() {
             required.push(Node::any(distinct(optional)));
         }
+        let asks = !required.is_empty();
         required.append(&mut negated);
-        Ok((!required.is_empty()).then(|| Node::all(distinct(required))))
+        Ok(((!required.is_empty()).then(|| Node::all(distinct(required))), asks))
     }
 
-    fn item(&mut self, at: usize, lexeme: Lexeme<'_>, context: Context) -> Result<Vec<Node>> {
-        Ok(match lexeme {
-            Lexeme::Item(_, Item::Every) => {
+    fn item(&mut self, at: usize, item: Item<'_>, context: Context) -> Result<Vec<Node>> {
+        Ok(match item {
+            Item::Every => {
                 self.count_words(1)?;
                 self.has_every |= !context.is_negated;
                 vec![Node::EVERY]
             }
-            Lexeme::Item(_, Item::Words(text, suffix)) => {
+            Item::Words(text, suffix) => {
                 let units = self.units(at, text, suffix, context)?;
                 self.words(&units, context)?
             }
-            Lexeme::Item(_, Item::Phrase(text, suffix)) => {
+            Item::Phrase(text, suffix) => {
                 let words: Vec<_> = self
                     .units(usize::MAX, text, Suffix::None, context)?
                     .into_iter()
@@ -219,12 +227,6 @@ impl<'a> Parser<'a> {
                     .then(|| self.unit(&unit, slop, context))
                     .into_iter()
                     .collect()
-            }
-            _ => {
-                let inner =
-                    self.group(Context { needs_all: false, depth: context.depth + 1, ..context })?;
-                self.take(Lexeme::Close);
-                inner.into_iter().collect()
             }
         })
     }

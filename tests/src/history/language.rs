@@ -10,10 +10,10 @@ impl History<'_> {
     /// Near ties could put the oracle's ranks in another order, so the ranks that are fused are the
     /// engine's own, once the oracle has passed them.
     pub fn check_fusion(&mut self) {
-        let mut query = self.random_query();
+        let mut query = Query { plain: false, ..self.random_query() };
         if self.rng.bool() {
             query.like = self.existing_keys(1).pop().or_else(|| Some(self.unused_key()));
-            (query.prefix, query.plain) = (false, false);
+            query.prefix = false;
             query.clauses.retain(|clause| !clause.1.to_string().contains('('));
         }
         let others = self.rng.usize(usize::from(query.like.is_none())..3);

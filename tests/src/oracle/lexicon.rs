@@ -53,13 +53,18 @@ impl Lexicon {
 
 /// Whether `word`, or with `is_prefix` some start of it, is `typed` but for up to `typos` letters
 /// added, dropped, replaced or swapped with a neighbour.
-pub(super) fn is_near(typed: &str, word: &str, typos: usize, is_prefix: bool) -> bool {
-    let (Some(first), Some(other)) = (typed.get(..1), word.get(..1)) else {
-        return typed.len() <= typos && (is_prefix || word.len() <= typos);
+pub fn is_near(typed: &str, word: &str, typos: usize, is_prefix: bool) -> bool {
+    let (mut typed_rest, mut word_rest) = (typed.chars(), word.chars());
+    let (Some(mine), Some(theirs)) = (typed_rest.next(), word_rest.next()) else {
+        return typed.chars().count() <= typos && (is_prefix || word.chars().count() <= typos);
     };
-    let rest =
-        |mine: usize, theirs: usize| is_near(&typed[mine..], &word[theirs..], typos - 1, is_prefix);
-    let is_swap = || typed.get(1..2) == Some(other) && word.get(1..2) == Some(first);
-    (first == other && is_near(&typed[1..], &word[1..], typos, is_prefix))
-        || (typos > 0 && (rest(1, 1) || rest(1, 0) || rest(0, 1) || (is_swap() && rest(2, 2))))
+    let (typed_rest, word_rest) = (typed_rest.as_str(), word_rest.as_str());
+    if mine == theirs {
+        return is_near(typed_rest, word_rest, typos, is_prefix);
+    }
+    let swapped = typed_rest.strip_prefix(theirs).zip(word_rest.strip_prefix(mine));
+    let mut edits = [(typed_rest, word_rest), (typed_rest, word), (typed, word_rest)]
+        .into_iter()
+        .chain(swapped);
+    typos > 0 && edits.any(|(typed, word)| is_near(typed, word, typos - 1, is_prefix))
 }

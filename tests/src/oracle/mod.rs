@@ -11,6 +11,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+pub use lexicon::is_near;
 use lexicon::{Lexicon, WordId};
 use meaning::{Meaning, Summand};
 pub use query::{Atom, Clause, Occur, Query};

@@ -29,6 +29,8 @@ impl Vocabulary {
             fuzzy: author.one_in(6),
             ..Query::default()
         };
+        // The oracle reads no digits, and plain syntax would make a word of the 2 in `~2`.
+        query.plain &= !query.text().contains(char::is_numeric);
         if author.one_in(5) {
             query.synonyms = author.synonyms(&query.text());
         }
