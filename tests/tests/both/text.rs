@@ -2,7 +2,7 @@
 
 use inlay_tests::{Db, on_both_hosts};
 
-use crate::support::{docs, found, insert};
+use crate::support::{TABLE, docs, found, insert};
 
 /// A query, rows that it finds, and rows that it does not.
 const CASES: &[(&str, &[&str], &[&str])] = &[
@@ -20,6 +20,15 @@ const CASES: &[(&str, &[&str], &[&str])] = &[
     ("html", &["parseHtmlString"], &[]),
     ("parsehtmlstring", &["parseHtmlString"], &[]),
     ("--force", &["git push --force"], &[]),
+    ("ann@co*", &["ann@corp.example"], &["ann@example.com"]),
+    ("XR-2040*", &["XR-2040B"], &["XR-2041"]),
+    ("runni*", &["running"], &["run"]),
+    ("the*", &["theory"], &[]),
+    ("happy*", &["happy"], &["happiness"]),
+    ("dyi*", &["dying"], &["die"]),
+    ("ŁÓD*", &["Lodz"], &[]),
+    ("京", &["我住在北京市"], &["北方"]),
+    ("서울", &["서울에서"], &[]),
     ("\"to be or not to be\"", &["To be, or not to be"], &["not to be or to be"]),
     ("北京", &["我住在北京市"], &["北方的南京"]),
     ("会議", &["明日の会議"], &[]),
@@ -46,6 +55,22 @@ on_both_hosts! {
             assert_eq!(found(db, query), ids, "{query}");
             db.run("SELECT inlay_optimize('docs_search')");
             assert_eq!(found(db, query), ids, "{query}");
+        }
+    }
+
+    fn ukrainian_forms_find_each_other(db: &Db) {
+        db.run(TABLE);
+        db.run(r#"SELECT inlay_create('docs_search', 'docs', 'body', '{"language": "ukrainian"}')"#);
+        let words = [
+            ["мова", "мовою", "Мовами"],
+            ["країна", "країні", "КРАЇНУ"],
+            ["український", "української", "українська"],
+            ["читати", "читала", "читає"],
+            ["комп'ютер", "комп’ютера", "компʼютери"],
+        ];
+        (0..).zip(words.as_flattened()).for_each(|(id, form)| insert(db, id, form));
+        for (id, form) in (0..).zip(words.as_flattened()) {
+            assert_eq!(found(db, form), [0, 1, 2].map(|other| id / 3 * 3 + other), "{form}");
         }
     }
 

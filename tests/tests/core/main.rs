@@ -4,6 +4,7 @@ mod damage;
 mod histories;
 mod pruning;
 mod upkeep;
+mod wide_queries;
 
 use inlay_core::Tuning;
 use inlay_tests::history::{KeyKind, Shape};

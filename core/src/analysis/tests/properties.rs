@@ -147,3 +147,19 @@ fn repetitive_texts_are_read_to_the_end() {
         assert_eq!(analyzer.query_groups(&text).pop().unwrap()[0].end, text.len());
     }
 }
+
+#[test]
+fn where_promised_a_term_starts_as_its_ascii_token_does() {
+    let mut rng = Rng::with_seed(9);
+    for &language in Language::ALL.iter().filter(|language| language.keeps_ascii_initials()) {
+        let analyzer = Analyzer::new(language);
+        let texts = (0..3000).map(|_| random_text(&mut rng, 12, 4));
+        for text in texts.chain(random_words(language, 20_000)) {
+            analyzer.tokenize(&text, |token| {
+                let initial = text.as_bytes()[token.start].to_ascii_lowercase();
+                let term = word(analyzer, &text, token).term;
+                assert!(!initial.is_ascii() || term.as_bytes()[0] == initial, "{text:?}: {term}");
+            });
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The query language, on cases that can be checked by eye.
+
+use inlay_tests::{Db, on_both_hosts, params};
+
+use crate::support::{animals, docs, found, found_with, insert_many};
+
+#[track_caller]
+fn best_first(db: &Db, query: &str, options: &str) -> Vec<i64> {
+    db.integers("SELECT id FROM docs_search($1, $2)", params![query, options])
+}
+
+on_both_hosts! {
+    fn fields_slop_and_operators(db: &Db) {
+        animals(db);
+        let cases: &[(&str, &[i64])] = &[
+            ("title:fox", &[1, 2]),
+            ("TITLE: fox", &[1, 2]),
+            ("title:\"red fox\"", &[1]),
+            ("title:(hen OR owl)", &[3, 6]),
+            ("fox -title:fox", &[3, 4]),
+            ("arctic:fox", &[2]),
+            ("owl: hen", &[3, 6]),
+            ("\"fox red\"~1", &[]),
+            ("“fox red”~2", &[2]),
+            ("\"quick fox dog\"~5", &[1]),
+            ("\"quick fox dog\"~4", &[]),
+            ("(dog OR white) AND fox NOT arctic", &[1]),
+            ("dog OR white AND hen", &[1]),
+            ("hen OR fox NOT red", &[3]),
+            ("owl OR fox -red", &[6]),
+            ("owl and hen", &[3, 6]),
+            ("owl AND", &[6]),
+            ("* -fox", &[5, 6]),
+            ("hen (* -fox)", &[3, 5, 6]),
+            ("fox (-hen)", &[1, 2, 4]),
+            ("NOT fox", &[]),
+        ];
+        for (query, ids) in cases {
+            assert_eq!(found(db, query), *ids, "{query}");
+        }
+    }
+
+    fn typing_errors_go_by_length(db: &Db) {
+        docs(db, &["bird", "house", "elephants", "ab1234", "молоко"]);
+        let cases: &[(&str, &[i64])] = &[
+            ("bord~", &[]),
+            ("bord~1", &[1]),
+            ("hosue~", &[2]),
+            ("mouze~", &[]),
+            ("mouze~2", &[2]),
+            ("elefantss~", &[]),
+            ("alephents~", &[3]),
+            ("ab1235~", &[]),
+            ("ab1235~1", &[4]),
+            ("малоко~", &[5]),
+            ("hosue~0", &[]),
+        ];
+        for (query, ids) in cases {
+            assert_eq!(found(db, query), *ids, "{query}");
+        }
+        let fuzzy = |query| found_with(db, query, r#"{"fuzzy": true}"#);
+        assert_eq!([fuzzy("hosue"), fuzzy("* -hosue"), fuzzy("* -hosue~")], [&[2][..], &[1, 2, 3, 4, 5], &[1, 3, 4, 5]]);
+        assert_eq!(found_with(db, "alepha", r#"{"fuzzy": true, "prefix": true}"#), [3]);
+    }
+
+    fn a_rare_expansion_never_beats_the_word_itself(db: &Db) {
+        docs(db, &["cart cart cart", &format!("car {}", "and so on ".repeat(30)), "car", "auto auto"]);
+        assert_eq!(best_first(db, "car*", "{}"), [3, 2, 1]);
+        assert_eq!(best_first(db, "car~1", "{}"), [3, 2, 1]);
+        assert_eq!(best_first(db, "cars", r#"{"prefix": true}"#), [3, 2]);
+        assert_eq!(best_first(db, "car", r#"{"synonyms": [["auto", "car"]]}"#), [3, 2, 4]);
+    }
+
+    fn expansions_are_never_cut_short(db: &Db) {
+        docs(db, &[]);
+        insert_many(db, 1, 20_000, "'w' || n");
+        assert_eq!(found(db, "w*").len(), 20_000);
+        assert_eq!(found(db, "w1*").len(), 11_111);
+    }
+
+    fn synonyms_may_be_phrases(db: &Db) {
+        docs(db, &["NYC hotels", "New York hotels", "York has new hotels", "new hotels"]);
+        let ask = |query, rule: &str| {
+            found_with(db, query, &format!(r#"{{"match": "{rule}", "synonyms": [["nyc", "New York"]]}}"#))
+        };
+        assert_eq!(ask("nyc", "any"), [1, 2]);
+        assert_eq!(ask("new york", "any"), [1, 2, 3, 4]);
+        assert_eq!(ask("new york hotel", "all"), [1, 2, 3]);
+        assert_eq!(ask("+new-york", "any"), [1, 2]);
+        assert_eq!(ask("\"new york\"", "any"), [2]);
+        assert_eq!(ask("hotel -nyc", "any"), [3, 4]);
+    }
+}
