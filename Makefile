@@ -40,7 +40,7 @@ demo: sqlite
 
 # ARGS goes to `cargo test`: make test ARGS="--test both search"
 test:
-	@scripts/require.sh demo postgres cli
+	@scripts/require.sh demo postgres cli test
 	cargo build -p inlay-sqlite
 	$(postgres_cargo) build $(postgres_package)
 	cargo test --no-fail-fast -p inlay-core -p inlay-fuzz -p inlay-tests $(ARGS)

@@ -1,11 +1,13 @@
 #!/bin/sh
 # Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
-# Usage: require.sh [sqlite] [demo] [postgres] [cli] [bench] [lint]
+# Usage: require.sh [sqlite] [demo] [postgres] [cli] [test] [bench] [lint]
 set -eu
 
 missing=
 has() { command -v "$1" >/dev/null; }
 need() { missing="$missing $*"; }
+
+loads_extensions() { "$1" -c 'import sqlite3; sqlite3.Connection.load_extension' 2>/dev/null; }
 
 has_libclang() {
     [ -n "${LIBCLANG_PATH:-}" ] || [ "$(uname)" != Linux ] ||
@@ -37,6 +39,7 @@ for job; do
     demo) has sqlite3 || need sqlite3 ;;
     postgres) need_postgres ;;
     cli) pkg-config --exists sqlite3 libpq 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev ;;
+    test) loads_extensions python3 || loads_extensions /usr/bin/python3 || need python3 ;;
     bench) has python3 || need python3 ;;
     lint) has shellcheck || need shellcheck ;;
     *) echo "unknown job: $job" >&2 && exit 2 ;;

@@ -8,13 +8,15 @@ use crate::definition::Definition;
 /// The largest whole number that stands for a weight.
 const MAX_UNIT: f64 = 100.0;
 
-/// Text fields are numbered from 0 in the order of the definition, and so are value fields.
+/// Text fields are numbered from 0 in the order of the definition, and so are the other kinds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub language: Language,
     /// Each text field's weight as a small whole number. Stored lengths and bounds use these.
     pub units: Vec<u32>,
     pub value_fields: usize,
+    /// The length of each vector field.
+    pub dimensions: Vec<usize>,
 }
 
 impl Layout {
@@ -26,6 +28,7 @@ impl Layout {
             language: definition.language,
             units: weights.iter().map(|weight| (weight * scale).round().max(1.0) as u32).collect(),
             value_fields: definition.value_fields().count(),
+            dimensions: definition.vector_fields().map(|(_, dimensions)| dimensions).collect(),
         }
     }
 

@@ -28,6 +28,7 @@ pub mod sql;
 mod store;
 mod upkeep;
 mod value;
+mod vector;
 mod verify;
 mod view;
 

@@ -8,6 +8,8 @@ pub const KEY_BYTES: usize = 3000;
 pub const WORD_BYTES: usize = 128;
 /// Fields in an index.
 pub const FIELDS: usize = 255;
+/// Numbers in a vector.
+pub const DIMENSIONS: usize = 16_384;
 /// Bytes in a query.
 pub const QUERY_BYTES: usize = 1 << 20;
 /// Words in a query.

@@ -1,6 +1,6 @@
 //! A set of a segment's rows.
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct RowSet {
     words: Vec<u64>,
 }
@@ -15,6 +15,18 @@ impl RowSet {
         let mut words = vec![u64::MAX; (rows / 64) as usize];
         words.extend((!rows.is_multiple_of(64)).then(|| (1 << (rows % 64)) - 1));
         Self { words }
+    }
+
+    /// The rows below `rows` whose bits are set in `words`.
+    pub fn of_words(words: Vec<u64>, rows: u32) -> Self {
+        let mut set = Self::full(rows);
+        set.words.iter_mut().zip(words).for_each(|(word, given)| *word &= given);
+        set
+    }
+
+    /// A bit for each row.
+    pub fn words(&self) -> &[u64] {
+        &self.words
     }
 
     #[inline]

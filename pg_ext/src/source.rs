@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use inlay_core::definition::{Field, FieldKind};
 use inlay_core::host::{Row, RowVisitor};
 use inlay_core::{Error, Key, Result, Value};
 
 use crate::pg::expression::{Context, Input, Program};
 use crate::pg::{
-    self, Arena, Codec, Compare, Direction, IndexScan, Reading, Scalar, Snapshot, Tuple,
+    self, Arena, Codec, Compare, Direction, Floats, IndexScan, Reading, Scalar, Snapshot, Tuple,
 };
 use crate::pg::{roles, sql, transaction};
 use crate::schema::layout::{Layout, Leaf, Source};
@@ -16,7 +17,7 @@ use crate::schema::record::{Origin, open_source};
 pub fn scan(layout: &Layout, snapshot: &Rc<Snapshot>, visit: RowVisitor<'_>) -> Result<()> {
     let source = layout.attached_source()?;
     as_owner(layout, source, || {
-        let (mut fields, mut arena) = (Fields::compile(layout)?, Arena::new());
+        let (mut fields, mut arena) = (Fields::with_floats(layout)?, Arena::new());
         source.leaves.iter().try_for_each(|leaf| {
             pg::scan_table(&open_source(leaf.id)?, Rc::clone(snapshot), |row| {
                 arena.run(|| fields.visit(layout, leaf, row, visit))
@@ -33,7 +34,7 @@ pub fn fetch(
 ) -> Result<()> {
     let source = layout.attached_source()?;
     as_owner(layout, source, || {
-        let (mut fields, mut arena) = (Fields::compile(layout)?, Arena::new());
+        let (mut fields, mut arena) = (Fields::with_floats(layout)?, Arena::new());
         let mut finder = Finder::new(source, snapshot, Reading::Untracked);
         keys.iter().try_for_each(|key| {
             arena.run(|| match finder.find(source, &key.parts()?)? {
@@ -129,15 +130,34 @@ impl Finder {
 pub struct Fields {
     /// One for each field; `None` for a plain column.
     programs: Vec<Option<(Program, Codec)>>,
+    /// One for each field; `Some` for a vector that can be read as it is stored.
+    floats: Vec<Option<Floats>>,
     condition: Option<Program>,
     input: Option<Input>,
 }
 
 impl Fields {
+    /// For [`Fields::visit`].
+    fn with_floats(layout: &Layout) -> Result<Self> {
+        let (mut fields, source) = (Self::compile(layout)?, layout.attached_source()?);
+        let index = layout.index.as_ref().map_err(Error::clone)?;
+        let floats = |(at, field): (usize, &Field)| {
+            let FieldKind::Vector { dimensions } = field.kind else { return None };
+            let codec = match layout.record.fields.get(at)? {
+                &Origin::Column(column) => source.codec(column),
+                Origin::Sql(_) => fields.codec(at)?,
+            };
+            Floats::new(codec.type_id(), dimensions)
+        };
+        fields.floats = index.definition().fields.iter().enumerate().map(floats).collect();
+        Ok(fields)
+    }
+
     pub fn compile(layout: &Layout) -> Result<Self> {
         let record = &layout.record;
         let mut fields = Self {
             programs: record.fields.iter().map(|_| None).collect(),
+            floats: Vec::new(),
             condition: None,
             input: None,
         };
@@ -202,18 +222,24 @@ impl Fields {
                 Err(error) => return visit(Row { key, fields: &vec![Err(error); origins.len()] }),
             }
         }
+        let blob =
+            |field: usize, scalar: Option<_>| self.floats.get(field)?.as_ref()?.read(scalar?);
         let value = |(field, origin): (usize, &Origin)| match (origin, self.codec(field)) {
             (&Origin::Column(at), _) => {
                 let (codec, stored) = (source.codec(at), row.get(leaf.numbers[at]));
-                if codec.prints() {
+                if let Some(blob) = blob(field, stored) {
+                    Ok(Ok(blob))
+                } else if codec.prints() {
                     catch(|| Ok(codec.value(stored)))
                 } else {
                     Ok(Ok(codec.value(stored)))
                 }
             }
-            (_, codec) => {
-                catch(|| Ok(codec.map_or(Value::Null, |codec| codec.value(self.compute(field)))))
-            }
+            (_, codec) => catch(|| {
+                let computed = self.compute(field);
+                let value = blob(field, computed).or_else(|| Some(codec?.value(computed)));
+                Ok(value.unwrap_or(Value::Null))
+            }),
         };
         let fields = origins.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
         visit(Row { key, fields: &fields })

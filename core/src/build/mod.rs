@@ -4,6 +4,7 @@ mod occurrences;
 mod short_tokens;
 mod term_writer;
 mod values;
+mod vectors;
 mod vocabulary;
 mod word_tally;
 
@@ -12,6 +13,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::occurrences::Occurrences;
 pub(crate) use self::term_writer::TermWriter;
 use self::values::ValuesBuilder;
+use self::vectors::VectorsBuilder;
+pub(crate) use self::vectors::{VectorSource, VectorWriter};
 use self::vocabulary::{Target, Vocabulary};
 use self::word_tally::WordTally;
 use crate::analysis::Token;
@@ -46,6 +49,7 @@ pub(crate) struct Builder<'a> {
     /// As [`Parts::columns`], in order of arrival.
     columns: Vec<Vec<u32>>,
     values: Vec<ValuesBuilder>,
+    vectors: Vec<VectorsBuilder>,
     has_failures: bool,
     tokens: Vec<Token>,
     targets: Vec<Target>,
@@ -62,6 +66,7 @@ impl<'a> Builder<'a> {
             long_key_bytes: 0,
             columns: vec![Vec::new(); FIRST_FIELD_COLUMN + fields],
             values: (0..index.layout.value_fields).map(|_| ValuesBuilder::default()).collect(),
+            vectors: index.layout.dimensions.iter().copied().map(VectorsBuilder::new).collect(),
             has_failures: false,
             tokens: Vec::new(),
             targets: Vec::new(),
@@ -80,6 +85,7 @@ impl<'a> Builder<'a> {
             + self.keys.len() * per_row
             + self.long_key_bytes
             + self.values.iter().map(ValuesBuilder::bytes).sum::<usize>()
+            + self.vectors.iter().map(VectorsBuilder::bytes).sum::<usize>()
     }
 
     pub fn add(&mut self, row: &Row<'_>, effort: &Effort<'_>) -> Result<()> {
@@ -94,7 +100,7 @@ impl<'a> Builder<'a> {
             self.values.iter_mut().for_each(|values| values.add(&Value::Null));
             return Ok(());
         }
-        let (mut text_field, mut value_field, mut length) = (0, 0, 0);
+        let (mut text_field, mut value_field, mut vector_field, mut length) = (0, 0, 0, 0);
         for (field, value) in self.index.definition().fields.iter().zip(row.fields) {
             let value = within_limit(value).unwrap_or_else(|error| {
                 self.fail(number, &format!("field \"{}\": {error}", field.name));
@@ -114,6 +120,15 @@ impl<'a> Builder<'a> {
                 FieldKind::Value => {
                     self.values[value_field].add(value);
                     value_field += 1;
+                }
+                FieldKind::Vector { .. } => {
+                    if let Err(problem) = self.vectors[vector_field].add(number, value) {
+                        self.fail(
+                            number,
+                            &format!("field \"{}\": the vector {problem}", field.name),
+                        );
+                    }
+                    vector_field += 1;
                 }
             }
             effort.spend(20 + value.bytes())?;
@@ -210,6 +225,9 @@ impl<'a> Builder<'a> {
                 chunks,
                 effort,
             )?);
+        }
+        for vectors in self.vectors {
+            parts.vectors.push(vectors.finish(&mut files.main, &order, chunks, effort)?);
         }
         Ok(SegmentMeta { files: files.finish(chunks)?, parts })
     }
@@ -314,10 +332,13 @@ fn within_limit<'v>(field: &'v Result<Value<'v>, String>) -> Result<&'v Value<'v
 
 /// A short hash of a row's indexed content, by which a change behind the triggers' back is found.
 pub(crate) fn content_hash(row: &Row<'_>) -> u32 {
-    let hash =
-        row.fields.iter().fold(0u64, |seed, value| match value.as_ref().map(Value::to_text) {
+    let hash = row.fields.iter().fold(0u64, |seed, value| match value {
+        // As text, much of a vector's blob would be lost.
+        Ok(Value::Bytes(bytes)) => xxh3_64_with_seed(bytes, seed),
+        _ => match value.as_ref().map(Value::to_text) {
             Ok(Some(text)) => xxh3_64_with_seed(text.as_bytes(), seed),
             Ok(None) | Err(_) => xxh3_64_with_seed(&[value.is_ok().into()], !seed),
-        });
+        },
+    });
     (hash >> (64 - HASH_BITS)) as u32
 }

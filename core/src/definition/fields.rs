@@ -1,4 +1,7 @@
-//! The `fields` argument: `title^3, body, (meta->>'project') AS project value, * value`.
+//! The `fields` argument: `title^3, body, (meta->>'project') AS project value, * value,
+//! embedding vector(384)`.
+
+use std::mem::discriminant;
 
 use super::table::take_name;
 use super::{ColumnType, Field, FieldKind, NameCase, Table, quote_name};
@@ -16,7 +19,7 @@ pub(super) fn parse(text: &str, table: &Table) -> Result<Vec<Field>> {
         let from_star = rest.starts_with('*');
         for field in take_item(&mut rest, table)? {
             let same = |(other, _): &&mut (Field, bool)| {
-                other.name == field.name && is_text(other) == is_text(&field)
+                other.name == field.name && discriminant(&other.kind) == discriminant(&field.kind)
             };
             match fields.iter_mut().find(same) {
                 None => fields.push((field, from_star)),
@@ -30,6 +33,14 @@ pub(super) fn parse(text: &str, table: &Table) -> Result<Vec<Field>> {
             }
         }
     }
+    // A vector kept as JSON is in a text column, but is no text for `*` to index.
+    let vectors = fields.iter().filter(|(field, _)| matches!(field.kind, FieldKind::Vector { .. }));
+    let vectors: Vec<String> = vectors.map(|(field, _)| field.name.clone()).collect();
+    fields.retain(|(field, from_star)| {
+        !from_star
+            || !vectors.contains(&field.name)
+            || matches!(field.kind, FieldKind::Vector { .. })
+    });
     let fields: Vec<Field> = fields.into_iter().map(|(field, _)| field).collect();
     check_names(&fields, table)?;
     Ok(fields)
@@ -45,6 +56,7 @@ pub(super) fn spell(field: &Field) -> String {
         FieldKind::Text { weight: 1.0 } => format!("{expression}{name}"),
         FieldKind::Text { weight } => format!("{expression}{name}^{weight}"),
         FieldKind::Value => format!("{expression}{name} value"),
+        FieldKind::Vector { dimensions } => format!("{expression}{name} vector({dimensions})"),
     }
 }
 
@@ -100,6 +112,9 @@ fn take_kind(rest: &mut &str) -> Result<FieldKind> {
     if take_keyword(rest, "value").is_some() {
         return Ok(FieldKind::Value);
     }
+    if take_keyword(rest, "vector").is_some() {
+        return take_dimensions(rest).map(|dimensions| FieldKind::Vector { dimensions });
+    }
     let Some(after) = rest.trim_start().strip_prefix('^').map(str::trim_start) else {
         return Ok(FieldKind::Text { weight: 1.0 });
     };
@@ -110,6 +125,21 @@ fn take_kind(rest: &mut &str) -> Result<FieldKind> {
         _ => Err(Error::Invalid(format!(
             "a field's weight must be a number from 0.001 to 1000000, not \"{}\"",
             excerpt(number.trim())
+        ))),
+    }
+}
+
+fn take_dimensions(rest: &mut &str) -> Result<usize> {
+    let given = rest.strip_prefix('(').and_then(|inner| inner.split_once(')'));
+    match given.map(|(number, after)| (number.trim().parse(), after)) {
+        Some((Ok(dimensions @ 1..=limits::DIMENSIONS), after)) => {
+            *rest = after;
+            Ok(dimensions)
+        }
+        _ => Err(Error::Invalid(format!(
+            "a vector field needs its length, from 1 to {}, as in vector(384), not \"vector{}\"",
+            limits::DIMENSIONS,
+            excerpt(rest.split(',').next().unwrap_or_default())
         ))),
     }
 }
@@ -167,10 +197,6 @@ fn check_names(fields: &[Field], table: &Table) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn is_text(field: &Field) -> bool {
-    matches!(field.kind, FieldKind::Text { .. })
 }
 
 fn invalid(field: &str, problem: &str) -> Error {

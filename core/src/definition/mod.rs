@@ -49,6 +49,7 @@ pub struct Field {
 pub enum FieldKind {
     Text { weight: f64 },
     Value,
+    Vector { dimensions: usize },
 }
 
 impl Definition {
@@ -102,7 +103,7 @@ impl Definition {
     pub(crate) fn text_fields(&self) -> impl Iterator<Item = (&str, f64)> + Clone {
         self.fields.iter().filter_map(|field| match field.kind {
             FieldKind::Text { weight } => Some((field.name.as_str(), weight)),
-            FieldKind::Value => None,
+            _ => None,
         })
     }
 
@@ -128,6 +129,20 @@ impl Definition {
                 "\"{name}\" is not a value field; add \"{name} value\" to the index's fields"
             ))
         })
+    }
+
+    /// The vector fields' names and lengths, in order.
+    pub(crate) fn vector_fields(&self) -> impl Iterator<Item = (&str, usize)> + Clone {
+        self.fields.iter().filter_map(|field| match field.kind {
+            FieldKind::Vector { dimensions } => Some((field.name.as_str(), dimensions)),
+            _ => None,
+        })
+    }
+
+    /// The number of the vector field called `name`, found as by [`Definition::text_field`].
+    pub(crate) fn vector_field(&self, name: &str) -> Result<usize> {
+        let names = self.vector_fields().map(|field| field.0);
+        position_of(names.clone(), name).ok_or_else(|| Error::unknown("vector field", name, names))
     }
 
     pub(crate) fn weights(&self) -> Vec<f64> {

@@ -5,6 +5,7 @@ mod mapping;
 mod rows;
 mod terms;
 mod values;
+mod vectors;
 mod words;
 
 use std::rc::Rc;
@@ -12,7 +13,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use self::mapping::{DROPPED, ScratchColumn};
-use crate::build::TermWriter;
+use crate::build::{TermWriter, VectorWriter};
 use crate::effort::Effort;
 use crate::host::{Chunks, Host};
 use crate::layout::Layout;
@@ -74,6 +75,7 @@ enum Stage {
     Terms(Box<terms::Progress>),
     Words(WordWriter, Vec<u32>),
     Values(Box<values::Progress>),
+    Vectors(VectorWriter),
     Done,
 }
 
@@ -130,6 +132,7 @@ impl Merge {
                 Stage::Terms(progress) => terms::merge(step, output, progress)?,
                 Stage::Words(writer, ordinals) => words::merge(step, output, writer, ordinals)?,
                 Stage::Values(progress) => progress.merge(step, output)?,
+                Stage::Vectors(writer) => vectors::merge(step, output, writer)?,
                 Stage::Done => {
                     let files = output.files.finish(step.host)?;
                     return Ok(Some(SegmentMeta { files, parts: output.parts.clone() }));
@@ -149,9 +152,13 @@ impl Merge {
                     }
                 },
                 Stage::Terms(_) => Stage::Words(WordWriter::default(), vec![0; step.inputs.len()]),
-                Stage::Words(..) | Stage::Values(_) | Stage::Done => {
-                    values::Progress::next_field(step, output)?
-                        .map_or(Stage::Done, |progress| Stage::Values(Box::new(progress)))
+                Stage::Words(..) | Stage::Values(_) | Stage::Vectors(_) | Stage::Done => {
+                    match values::Progress::next_field(step, output)? {
+                        Some(progress) => Stage::Values(Box::new(progress)),
+                        None => {
+                            vectors::next_field(step, output).map_or(Stage::Done, Stage::Vectors)
+                        }
+                    }
                 }
             };
         }

@@ -5,6 +5,7 @@ mod lexer;
 mod options;
 mod parser;
 mod synonyms;
+mod vectors;
 
 use std::rc::Rc;
 
@@ -15,8 +16,10 @@ pub(crate) use self::filter::{Span, ValueFilter, parse as parse_filter};
 pub(crate) use self::options::{SearchOptions, Sort};
 pub(crate) use self::parser::allowed_typos;
 pub(crate) use self::synonyms::Synonyms;
+pub(crate) use self::vectors::VectorQuery;
 use crate::Result;
 use crate::index::Index;
+use crate::rows::RowSet;
 use crate::view::RowId;
 
 /// Indexes [`Query::patterns`].
@@ -71,6 +74,8 @@ pub(crate) enum Node {
     Phrase(Phrase),
     Values(ValueFilter),
     Rows(Rc<[RowId]>),
+    /// A set for each of the view's segments.
+    Within(Rc<[RowSet]>),
     /// With no children, every row.
     All(Vec<Node>),
     /// With no children, no row.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::synonyms::Synonyms;
-use super::{Node, parse_filter};
+use super::{Node, VectorQuery, parse_filter, vectors};
 use crate::definition::{Definition, take_bm25_parameters};
 use crate::index::Index;
 use crate::options::{OneOrMany, Options};
@@ -48,6 +48,8 @@ pub(crate) struct SearchOptions {
     /// How many rows of each ranking are fused.
     pub depth: usize,
     pub like: Option<Key>,
+    pub vectors: Vec<VectorQuery>,
+    pub is_approximate: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -80,6 +82,8 @@ impl SearchOptions {
                 .take::<String>("sort", "a value field's name, or - and one")?
                 .map(|name| parse_sort(definition, name.trim()))
                 .transpose()?,
+            vectors: vectors::take(definition, &mut options)?,
+            is_approximate: options.take_flag("approximate")?,
             also: take_also(&mut options)?,
             depth: options
                 .take_if("depth", "a whole number, 1 or more", |&depth| depth > 0)?

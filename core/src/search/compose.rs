@@ -2,6 +2,7 @@
 
 use super::Search;
 use super::fusion::{Fusion, Voter};
+use super::nearest::Nearest;
 use crate::query::{Node, Query, SearchOptions};
 use crate::{OpenIndex, Result};
 
@@ -15,7 +16,7 @@ impl OpenIndex {
         conditions: Vec<Node>,
     ) -> Result<Search> {
         let mut queries = Query::parse_all(self.index(), text, options)?;
-        if options.also.is_empty() && options.like.is_none() {
+        if options.also.is_empty() && options.like.is_none() && options.vectors.is_empty() {
             return self.start_within(queries.remove(0), &conditions, options);
         }
         let liked = options.like.as_ref().map_or(Ok(None), |key| self.locate(key))?;
@@ -24,7 +25,10 @@ impl OpenIndex {
         let base = queries[0].exclusions(options);
         let texts = std::iter::once(text).chain(options.also.iter().map(String::as_str));
         let worded: Vec<_> = texts.zip(&queries).filter(|(_, query)| query.has_words()).collect();
-        let others = usize::from(options.like.is_some());
+        let liked_vectors = liked.map_or(Ok(Vec::new()), |id| Nearest::vectors_of(self, id))?;
+        let liked_text = options.like.as_ref().filter(|_| liked_vectors.is_empty());
+        let vectors: Vec<_> = options.vectors.iter().cloned().chain(liked_vectors).collect();
+        let others = vectors.len() + usize::from(liked_text.is_some());
         if worded.len() + others == 0 {
             return self.start_within(queries.remove(0), &conditions, options);
         }
@@ -38,7 +42,16 @@ impl OpenIndex {
             let search = self.start_within(query.clone(), &required, options)?;
             voters.push(Voter { label: ("query", text.into()), search });
         }
-        if let Some(key) = &options.like {
+        for vector in &vectors {
+            let nearest =
+                Nearest::new(self, vector.clone(), options.is_approximate, vectors.len())?;
+            let mut query = base.clone();
+            query.require(nearest.holders(self.host())?);
+            let search = self.start_within(query, &required, options)?.ranked_by(nearest);
+            let field = self.index().definition().vector_fields().nth(vector.field);
+            voters.push(Voter { label: ("vector", field.map(|field| field.0).into()), search });
+        }
+        if let Some(key) = liked_text {
             let terms = self.telling_terms(key, options)?;
             let search = self.start_within(base.with_any_of(terms), &required, options)?;
             voters.push(Voter { label: ("like", key.to_json()?), search });

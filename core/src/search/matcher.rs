@@ -92,6 +92,7 @@ impl<'a> Matcher<'a> {
                     (Kind::Values(Box::new(values)), most)
                 }
             },
+            Node::Within(sets) => return Ok(Self::of_set(scope, sets[scope.number].clone())),
             Node::Rows(ids) => {
                 let mut set = RowSet::new(scope.segment.rows());
                 let here = ids.iter().filter(|id| id.segment == scope.number);

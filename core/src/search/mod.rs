@@ -10,6 +10,7 @@ mod like;
 mod list;
 mod many;
 mod matcher;
+mod nearest;
 mod phrase;
 mod plan;
 mod rank;
@@ -266,6 +267,9 @@ impl Search {
 
     /// Roughly what ranking every match costs, in calls of [`Search::score`].
     pub fn cost_of_all(&self) -> u64 {
+        if let Some(cost) = self.ranking.as_ref().and_then(|ranking| ranking.cost_of_all()) {
+            return cost;
+        }
         let is_summed = self.found.iter().flatten().any(|found| matches!(found, Found::Many(_)));
         if is_summed {
             2

@@ -19,6 +19,11 @@ pub(crate) trait Ranking {
 
     /// What `inlay_explain` says of any live row, besides whether it matches and its score.
     fn explain(&self, host: &dyn Host, id: RowId) -> Result<Facts>;
+
+    /// [`Search::cost_of_all`], if ranking every match costs much.
+    fn cost_of_all(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl Search {

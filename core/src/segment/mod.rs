@@ -8,6 +8,7 @@ pub(crate) mod keys;
 mod postings;
 pub(crate) mod terms;
 pub(crate) mod values;
+pub(crate) mod vectors;
 pub(crate) mod words;
 
 use std::rc::Rc;
@@ -52,6 +53,7 @@ pub(crate) struct Parts {
     pub terms: Tree,
     pub words: Tree,
     pub values: Vec<values::ValuesMeta>,
+    pub vectors: Vec<vectors::VectorsMeta>,
     /// Whether the bounds of its [values](values::Start) count the whole index.
     pub is_counted: bool,
     /// Whether any term is one of [`terms::failure`].
@@ -121,6 +123,7 @@ impl SegmentMeta {
                 .values
                 .iter()
                 .all(|values| u64::from(values.dictionary.len()) <= self.files.main.bytes)
+            && self.parts.vectors.len() == layout.dimensions.len()
             && self.parts.columns.len() == FIRST_FIELD_COLUMN + fields
             && u64::from(self.parts.rows) <= self.files.main.bytes;
         if fits { Ok(()) } else { Err(Error::damaged("a segment does not fit the definition")) }

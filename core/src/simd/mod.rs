@@ -4,7 +4,9 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+pub(crate) mod dots;
 mod portable;
+pub(crate) mod signs;
 
 /// The most postings in a block.
 pub(crate) const BLOCK: usize = 128;

@@ -9,6 +9,7 @@ pub(crate) mod column;
 mod forgery;
 mod memory;
 mod ranked;
+pub(crate) mod records;
 pub(crate) mod tree;
 pub(crate) mod varint;
 mod writer;

@@ -8,6 +8,7 @@ pub mod catalog;
 mod codec;
 pub mod command;
 pub mod expression;
+mod floats;
 pub mod hooks;
 mod memory;
 mod relation;
@@ -25,6 +26,7 @@ use pgrx::pg_sys::panic::ErrorReport;
 use pgrx::{PgList, PgLogLevel, pg_sys};
 
 pub use codec::Codec;
+pub use floats::Floats;
 pub use memory::{Arena, keep_until_reset};
 pub use pgrx::PgSqlErrorCode as Code;
 pub use pgrx::pg_sys::Oid;

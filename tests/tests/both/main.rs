@@ -15,4 +15,5 @@ mod reads;
 mod searching;
 mod support;
 mod text;
+mod vectors;
 mod writes;

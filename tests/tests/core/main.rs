@@ -4,6 +4,7 @@ mod damage;
 mod histories;
 mod pruning;
 mod upkeep;
+mod vectors;
 mod wide_queries;
 
 use inlay_core::Tuning;
