@@ -2,6 +2,7 @@
 //! and any error will do; a panic, a hang or a huge allocation will not.
 
 use fastrand::Rng;
+use inlay_core::memory::Snapshot;
 
 use crate::sample::{INDEX, Sample};
 
@@ -19,7 +20,9 @@ const SEARCHES: [(&str, &str); 9] = [
 ];
 
 thread_local! {
-    static SAMPLES: [Sample; 2] = [false, true].map(|has_text_keys| Sample::new(ROWS, has_text_keys));
+    static SAMPLES: [(Snapshot, Sample); 2] = [false, true].map(|has_text_keys| {
+ let sample = Sample::new(ROWS, has_text_keys);
+ (sample.memory.snapshot(), sample)});
 }
 
 /// The first byte chooses the sample and what is done to it. Each four after it are an offset, and
@@ -29,8 +32,9 @@ pub fn run(input: &[u8]) {
     let edit = |&[a, b, c, byte]: &[u8; 4]| (u32::from_le_bytes([a, b, c, 0]), byte);
     let edits: Vec<_> = edits.as_chunks().0.iter().map(edit).collect();
     SAMPLES.with(|samples| {
-        let victim = samples[usize::from(choice % 2)].connect();
-        let sound = victim.memory.snapshot();
+        let (sound, sample) = &samples[usize::from(choice % 2)];
+        let victim = sample.connect();
+        victim.memory.roll_back(sound);
         victim.memory.edit(INDEX, |storage| inlay_core::forge(storage, &edits));
         match choice / 2 % 8 {
             0 => write(&victim),
@@ -39,7 +43,6 @@ pub fn run(input: &[u8]) {
             3 | 4 => browse(&victim),
             _ => search(&victim),
         }
-        victim.memory.roll_back(&sound);
     });
 }
 

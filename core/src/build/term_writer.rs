@@ -64,6 +64,11 @@ impl TermWriter {
         self.fields.len()
     }
 
+    /// Whether `row` is above those that wait for their block.
+    pub fn is_next(&self, row: u32) -> bool {
+        self.rows.last().is_none_or(|&last| last < row)
+    }
+
     /// Starts the posting of a row above all before it. At least one place must follow.
     #[inline]
     pub fn start_row(&mut self, files: &mut Files<FileWriter>, row: u32, length: u32) {

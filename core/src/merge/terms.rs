@@ -50,9 +50,17 @@ pub(super) fn merge(step: &Step<'_>, output: &mut Output, progress: &mut Progres
     let mut inputs: Vec<Option<Input<'_>>> = step.inputs.iter().map(|_| None).collect();
     let mut heads = Vec::new();
     while union.advance()? {
+        // Terms whose rows are all deleted never reach the check below.
+        if !heads.is_empty() && step.is_over() {
+            progress.ordinals = union.resume_at();
+            return Ok(false);
+        }
         heads.clear();
         for &number in &union.current {
             let term = Term::parse(union.cursors[number].shared_payload())?;
+            if progress.positions[number] == (0, 0) {
+                step.effort.spend(term.rows as usize / 8)?;
+            }
             let input = match &mut inputs[number] {
                 Some(input) => input.turn_to(term)?,
                 empty => empty.insert(Input::new(
@@ -66,6 +74,9 @@ pub(super) fn merge(step: &Step<'_>, output: &mut Output, progress: &mut Progres
         step.effort.spend(20 * heads.len())?;
         while let Some(head) = heads.iter_mut().min().filter(|head| head.0 != END) {
             let Some(input) = &mut inputs[head.1] else { break };
+            if !progress.writer.is_next(head.0) {
+                return Err(Error::damaged("a term's rows are out of order"));
+            }
             progress.writer.start_row(&mut output.files, head.0, input.lengths[input.slot]);
             let places = input.copy_places(union.key(), progress)?;
             head.0 = input.advance()?;

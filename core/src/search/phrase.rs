@@ -160,8 +160,9 @@ fn extend(
             gapless = gapless.max(Some((end + u64::from(distance)).saturating_sub(gaps.into())));
             next += 1;
         }
-        if let Some(gaps) =
-            gapless.map(|gapless| spot - gapless).filter(|&gaps| gaps <= slop.into())
+        if let Some(gaps) = gapless
+            .and_then(|gapless| spot.checked_sub(gapless))
+            .filter(|&gaps| gaps <= slop.into())
         {
             out.push((spot, gaps as u32));
         }

@@ -13,3 +13,4 @@ mod row_security;
 mod schema_changes;
 mod snapshots;
 mod support;
+mod upgrades;

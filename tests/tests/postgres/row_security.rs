@@ -76,10 +76,13 @@ fn a_function_called_on_every_row_asks_the_policy_once() {
         ["inlay_score('docs_search', 'fox', n)", "(SELECT inlay_score('docs_search', 'fox', n))"]
     {
         owner.run("ALTER SEQUENCE asked RESTART");
+        // Or `nextval` would assign the id in mid-query, which counts as a write.
+        tenant.run("BEGIN; SELECT pg_current_xact_id()");
         assert_eq!(
             number(&tenant, &format!("SELECT count({score}) FROM generate_series(1, 50) n")),
             2
         );
+        tenant.run("COMMIT");
         assert_eq!(number(&owner, "SELECT last_value FROM asked"), 3);
     }
 }
