@@ -8,6 +8,7 @@
 //! | `INLAY_KILLS` | the rounds of each crash test |
 //! | `INLAY_SEEDS` | the seeds of the random histories: `17`, or `0..5000` |
 
+pub mod browse;
 mod db;
 pub mod history;
 mod install;

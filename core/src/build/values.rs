@@ -5,7 +5,7 @@ use crate::effort::Effort;
 use crate::host::Chunks;
 use crate::scalar::{self, Scalar, search_text};
 use crate::segment::Files;
-use crate::segment::values::{Start, ValuesMeta, write_value};
+use crate::segment::values::{Listing, Start, ValuesMeta};
 use crate::segment::words::leading_bytes;
 use crate::store::FileWriter;
 use crate::store::column::ColumnWriter;
@@ -22,7 +22,7 @@ pub(super) struct ValuesBuilder {
     /// The texts that complete to values, each with its `00`: where it is, and the value.
     start_text: Vec<u8>,
     starts: Vec<(u32, u8, u32)>,
-    has_arrays: bool,
+    differs_from_host: bool,
 }
 
 impl ValuesBuilder {
@@ -40,7 +40,8 @@ impl ValuesBuilder {
         if *value == Value::Null {
             self.ids.push(self.keys.intern(scalar::NULL));
         }
-        self.has_arrays |= scalar::for_each(value, &mut |scalar| self.add_scalar(&scalar));
+        self.differs_from_host |= scalar::for_each(value, &mut |scalar| self.add_scalar(&scalar))
+            || matches!(value, Value::Text(bytes) if str::from_utf8(bytes).is_err());
         if self.ids.len() > first + 1 {
             let mut ids = self.ids.split_off(first);
             ids.sort_unstable();
@@ -62,7 +63,7 @@ impl ValuesBuilder {
         } else {
             String::from_utf8_lossy(&spelling)
         };
-        for start in search_text::starts(&text, search_text::STORED_BYTES) {
+        for start in search_text::Starts::new(&text, scalar::is_text(&key)).stored() {
             self.starts.push((self.start_text.len() as u32, start.len() as u8 + 1, id));
             self.start_text.extend(start.bytes().chain([0]));
         }
@@ -112,7 +113,7 @@ impl ValuesBuilder {
             rows: column(&mut files.postings, order.len(), &mut rows.into_iter())?,
             ordinals: column(&mut files.main, sorted.len(), &mut ordinals.into_iter())?,
             entries: self.ids.len() as u64,
-            has_arrays: self.has_arrays,
+            differs_from_host: self.differs_from_host,
             ..ValuesMeta::default()
         };
         if order.iter().any(|&arrival| ids_of(arrival).len() != 1) {
@@ -126,8 +127,9 @@ impl ValuesBuilder {
 
         let (mut tree, mut bounds, mut start) =
             (TreeWriter::default(), Vec::with_capacity(sorted.len()), 0);
-        for (&id, &end) in sorted.iter().zip(&ends) {
-            write_value(&mut tree, &mut files.main, self.keys.get(id), start.into()..end.into());
+        for (ordinal, (&id, &end)) in (0..).zip(sorted.iter().zip(&ends)) {
+            let listing = Listing { ordinal, entries: start.into()..end.into() };
+            listing.write(&mut tree, &mut files.main, self.keys.get(id));
             bounds.push(u64::from(end - start) + census.count(self.keys.get(id), effort)?);
             start = end;
             files.main.spill(chunks)?;
@@ -143,12 +145,13 @@ impl ValuesBuilder {
             a_head.cmp(b_head).then_with(|| rest(a).cmp(&rest(b)))
         });
         starts.dedup_by_key(|(_, start)| (start.2, text(start)));
-        for (_, start) in starts {
+        for (position, (_, start)) in (0..).zip(starts) {
             let ordinal = ordinal_of[start.2 as usize];
             Start::new(ordinal, self.keys.get(start.2), bounds[ordinal as usize]).write(
                 &mut tree,
                 &mut files.main,
                 text(start),
+                position,
             );
             files.main.spill(chunks)?;
             effort.spend(20)?;

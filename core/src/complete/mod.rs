@@ -1,22 +1,23 @@
 //! Completion: the commonest values or words that start with what was typed.
 
 mod best;
+mod keys;
 mod values;
 mod words;
 
 use std::cmp::Reverse;
 
 use self::best::Leaders;
+use self::keys::SmallestKeys;
+use crate::definition::Definition;
 use crate::effort::Effort;
 use crate::options::{OneOrMany, Options};
 use crate::query::{self, Node, Query, SearchOptions};
 use crate::rows::RowSet;
-use crate::search::Search;
-use crate::view::RowId;
+use crate::scalar::search_text;
+use crate::search::typos::Target;
+use crate::view::{RowId, SegmentView, View};
 use crate::{Error, Key, OpenIndex, Result, limits};
-
-/// How many keys come with a completion.
-const KEYS: usize = 5;
 
 #[derive(Debug)]
 pub(crate) struct Completion {
@@ -42,28 +43,25 @@ pub(crate) struct Request {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Field {
+enum Kind {
     Values { number: usize, text_only: bool },
     Words(u8),
 }
 
-/// What completing one field works with.
+/// What one pass over the fields works with.
 #[derive(Clone, Copy)]
 struct Context<'a> {
     index: &'a OpenIndex,
-    /// The rows that count, if not all live ones do: their search, and its matches in each segment.
-    among: Option<(&'a Search, &'a [RowSet])>,
+    view: &'a View,
+    /// Each segment's rows that count, if not all live ones do.
+    among: Option<&'a [RowSet]>,
+    /// The segments that have such rows.
+    in_use: &'a [usize],
+    /// [Normalized](search_text::normalize).
     prefix: &'a str,
-    is_near: bool,
+    /// In the second pass, the prefix with typing errors.
+    near: Option<&'a Target>,
     effort: &'a Effort<'a>,
-}
-
-/// A value or word of one field.
-struct Candidate {
-    count: u64,
-    value: Vec<u8>,
-    /// In its dictionary.
-    key: Vec<u8>,
 }
 
 impl Request {
@@ -98,33 +96,26 @@ impl Request {
         Ok(())
     }
 
-    fn fields_of(&self, index: &OpenIndex) -> Vec<(String, Field)> {
-        let definition = index.index().definition();
+    /// In order of name.
+    fn fields_of<'d>(&self, definition: &'d Definition) -> Vec<(&'d str, Kind)> {
         let values = |text_only| {
-            definition
-                .value_fields()
-                .enumerate()
-                .map(move |(number, name)| (name.to_owned(), Field::Values { number, text_only }))
+            let fields = definition.value_fields().enumerate();
+            fields.map(move |(number, name)| (name, Kind::Values { number, text_only }))
         };
         let words = || {
-            definition
-                .text_fields()
-                .zip(0..=u8::MAX)
-                .map(|((name, _), number)| (name.to_owned(), Field::Words(number)))
-        };
-        let Some(names) = &self.fields else {
-            return if values(true).next().is_some() {
-                values(true).collect()
-            } else {
-                words().collect()
-            };
+            let fields = definition.text_fields().zip(0..=u8::MAX);
+            fields.map(|((name, _), number)| (name, Kind::Words(number)))
         };
         let named = |name: &String| match definition.value_field(name) {
             Ok(number) => values(false).nth(number),
             Err(_) => words().nth(definition.text_field(name)?.into()),
         };
-        let mut fields: Vec<_> = names.iter().filter_map(named).collect();
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut fields: Vec<_> = match &self.fields {
+            Some(names) => names.iter().filter_map(named).collect(),
+            None if values(true).next().is_some() => values(true).collect(),
+            None => words().collect(),
+        };
+        fields.sort_by_key(|field| field.0);
         fields.dedup();
         fields
     }
@@ -137,58 +128,29 @@ impl Request {
                 limits::FIELD_BYTES
             )));
         }
-        let (host, effort) = (index.host(), &Effort::new(index.host()));
-        let search = self.restriction(index)?;
-        let mut matches = Vec::new();
-        if let Some(search) = &search {
-            matches = (0..search.view.segments.len())
-                .map(|segment| search.matches(host, effort, segment))
-                .collect::<Result<_>>()?;
-        }
-        let among = search.as_ref().map(|search| (search, &matches[..]));
-        let (fields, mut completions) = (self.fields_of(index), Vec::<Completion>::new());
-        for is_near in [false, true] {
-            let wanted = self.limit - completions.len();
-            if wanted == 0 || (is_near && !self.fuzzy) {
-                break;
-            }
-            let context = Context { index, among, prefix, is_near, effort };
-            let mut found: Vec<(Candidate, &(String, Field))> = Vec::new();
-            for named in &fields {
-                let mut leaders =
-                    Leaders::new(wanted, found.get(wanted - 1).map_or(1, |last| last.0.count));
-                match named.1 {
-                    Field::Values { number, text_only } => {
-                        values::complete(context, number, text_only, &mut leaders)?
-                    }
-                    Field::Words(number) => words::complete(context, number, &mut leaders)?,
-                }
-                found.extend(leaders.into_candidates().map(|candidate| (candidate, named)));
-                found.sort_by(|(a, a_field), (b, b_field)| {
-                    (b.count, &a.value, &a_field.0).cmp(&(a.count, &b.value, &b_field.0))
-                });
-                found.truncate(wanted);
-            }
-            for (Candidate { count, value, key }, (name, field)) in found {
-                let rows = match *field {
-                    Field::Values { number, .. } => values::first_rows(context, number, &key)?,
-                    Field::Words(number) => words::first_rows(context, number, &key)?,
-                };
-                completions.push(Completion {
-                    is_near,
-                    count,
-                    value,
-                    field: name.clone(),
-                    keys: context.smallest_keys(&rows)?,
-                });
-            }
+        let (view, effort) = (index.view()?, &Effort::new(index.host()));
+        let among = self.rows_that_count(index, effort)?;
+        let among = among.as_deref();
+        let is_in_use = |&at: &usize| among.is_none_or(|among| among[at].len() > 0);
+        let in_use: Vec<usize> = (0..view.segments.len()).filter(is_in_use).collect();
+        let (fields, prefix) =
+            (self.fields_of(index.index().definition()), &search_text::normalize(prefix));
+        let exact = Context { index, view, among, in_use: &in_use, prefix, near: None, effort };
+        let mut completions = exact.complete(&fields, self.limit)?;
+        if self.fuzzy && typos(prefix) > 0 {
+            let near = Target::new(prefix.trim_end(), true, typos(prefix));
+            let near = Context { near: Some(&near), ..exact };
+            completions.extend(near.complete(&fields, self.limit - completions.len())?);
         }
         Ok(completions)
     }
 
-    /// A search for the rows that count, if a filter or row-level security leaves many out. The
-    /// stored counts would then be poor bounds.
-    fn restriction(&self, index: &OpenIndex) -> Result<Option<Search>> {
+    /// Each segment's rows, if a filter or row-level security may leave most out.
+    fn rows_that_count(
+        &self,
+        index: &OpenIndex,
+        effort: &Effort<'_>,
+    ) -> Result<Option<Vec<RowSet>>> {
         if self.filter.is_none() && !index.host().hides_rows() {
             return Ok(None);
         }
@@ -196,25 +158,74 @@ impl Request {
         query.root = self.filter.as_ref().map_or(Ok(Node::EVERY), |filter| {
             query::parse_filter(index.index().definition(), filter)
         })?;
-        index.start(query, &SearchOptions::parse(index.index(), Options::default())?).map(Some)
+        let search =
+            index.start(query, &SearchOptions::parse(index.index(), Options::default())?)?;
+        (0..search.view.segments.len())
+            .map(|segment| search.matches(index.host(), effort, segment).map(Some))
+            .collect()
     }
 }
 
-impl Context<'_> {
-    /// How many typing errors `folded` may have in this pass.
-    fn typos(&self, folded: &str) -> u8 {
-        if self.is_near { query::allowed_typos(folded) as u8 } else { 0 }
+/// How many typing errors a prefix may have.
+fn typos(prefix: &str) -> u8 {
+    query::allowed_typos(prefix.trim_end()) as u8
+}
+
+impl<'a> Context<'a> {
+    fn complete(self, named: &[(&str, Kind)], wanted: usize) -> Result<Vec<Completion>> {
+        if wanted == 0 {
+            return Ok(Vec::new());
+        }
+        let open = |(place, (_, kind)): (usize, &(&str, Kind))| match *kind {
+            Kind::Values { number, text_only } => values::open(self, place, number, text_only),
+            Kind::Words(number) => words::open(self, place, number),
+        };
+        let mut fields = named.iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
+        // Stored counts are poor bounds when few rows count, and then those are soon gone through.
+        let budget = self.among.map_or(u64::MAX, |among| {
+            let rows = among.iter().map(RowSet::len).sum();
+            fields
+                .iter()
+                .map(|field| field.dictionary.cost_of_tally(rows))
+                .fold(0, u64::saturating_add)
+        });
+        let mut leaders = Leaders::new(wanted);
+        if !best::search(&mut fields, &mut leaders, self.effort, budget)? {
+            leaders = Leaders::new(wanted);
+            fields.iter_mut().try_for_each(|field| field.dictionary.tally(&mut leaders))?;
+        }
+        let mut keys = SmallestKeys::new(self.view.keys(self.index.host()));
+        let finish = |candidate: best::Candidate| {
+            fields[candidate.field].dictionary.find_keys(&candidate, &mut keys)?;
+            self.effort.spend(100)?;
+            Ok(Completion {
+                is_near: self.near.is_some(),
+                count: candidate.count,
+                value: candidate.value,
+                field: named[candidate.field].0.to_owned(),
+                keys: keys.take(),
+            })
+        };
+        leaders.into_sorted().into_iter().map(finish).collect()
     }
 
-    fn counts(&self, segment: usize, view: &crate::view::SegmentView, row: u32) -> bool {
-        self.among.map_or_else(|| view.is_live(row), |(_, matches)| matches[segment].contains(row))
+    fn segments(self) -> impl Iterator<Item = (usize, &'a SegmentView)> {
+        self.in_use.iter().map(move |&segment| (segment, &self.view.segments[segment]))
     }
 
-    fn smallest_keys(&self, rows: &[RowId]) -> Result<Vec<Key>> {
-        let mut reader = self.index.view()?.keys(self.index.host());
-        let mut keys = rows.iter().map(|&id| reader.of(id)).collect::<Result<Vec<_>>>()?;
-        keys.sort_unstable();
-        keys.truncate(KEYS);
-        Ok(keys)
+    #[inline]
+    fn counts(&self, id: RowId) -> bool {
+        match self.among {
+            Some(among) => among[id.segment].contains(id.row),
+            None => self.view.segments[id.segment].is_live(id.row),
+        }
+    }
+
+    /// Whether an entry with these texts belongs to this pass. The one with typing errors leaves
+    /// out what the one without them has given.
+    fn accepts<'t, I: Iterator<Item = &'t str>>(&self, texts: impl Fn() -> I) -> bool {
+        let is_exact = texts().any(|text| text.starts_with(self.prefix));
+        self.near
+            .map_or(is_exact, |near| !is_exact && texts().any(|text| near.matches(text.as_bytes())))
     }
 }

@@ -2,189 +2,239 @@
 
 use std::ops::Range;
 
-use super::best::{self, Dictionary, Leaders, Source};
-use super::{Candidate, Context, KEYS};
-use crate::Result;
-use crate::rows::RowSet;
-use crate::scalar::{self, search_text};
-use crate::search::typos::Target;
-use crate::search::{Search, Tally, commonest};
-use crate::segment::values::{NUMBER_AND_DATE_LANE, Start, TEXT_LANE};
-use crate::store::tree::{BestFirst, Rank, TreeReader};
-use crate::view::Census;
-use crate::view::RowId;
+use hashbrown::HashSet;
 
-/// A prefix is looked up by this much of it, which leaves room for two typing errors and a
-/// character cut short within what is stored.
-const LOOKED_UP_BYTES: usize = search_text::STORED_BYTES - 12;
+use super::Context;
+use super::best::{Candidate, Dictionary, Field, Leaders, Source};
+use super::keys::SmallestKeys;
+use crate::Result;
+use crate::rows::{RowSet, retain_marked};
+use crate::scalar;
+use crate::scalar::search_text::{FIRST_BYTES, LATER_BYTES, Starts, cut};
+use crate::search::tally::{Counter, Tally, Ties, commonest};
+use crate::search::typos::Target;
+use crate::segment::values::{Listing, NUMBER_AND_DATE_LANE, Start, TEXT_LANE};
+use crate::store::tree::{BestFirst, Rank, TreeReader, Within};
+use crate::view::{Census, Holdings, RowId};
+
+/// Room within a stored start for two typing errors and a character cut short.
+const TYPO_BYTES: usize = 12;
 /// Checking a value's text costs about as much as passing this many stored starts.
 const CHECK_COST: usize = 100;
 
 struct Values<'a> {
     context: Context<'a>,
+    place: usize,
+    text_only: bool,
     census: Census<'a>,
-    /// The prefix, without and with typing errors.
-    exact: Target,
-    wanted: Target,
-    /// Whether what is looked up only narrows the values down.
+    /// The segments and ordinals of the values that have been counted.
+    seen: HashSet<(usize, u32)>,
+    /// Whether the stored starts only narrow the values down.
     must_check: bool,
-    prefix_bytes: usize,
 }
 
-pub(super) fn complete(
+/// The search of value field `number`, which has `place` among the fields completed.
+pub(super) fn open(
     context: Context<'_>,
-    field: usize,
+    place: usize,
+    number: usize,
     text_only: bool,
-    leaders: &mut Leaders,
-) -> Result<()> {
-    let (host, prefix) = (context.index.host(), search_text::normalize(context.prefix));
-    let typos = context.typos(&prefix);
-    if context.is_near && typos == 0 {
-        return Ok(());
-    }
-    let looked_up = &prefix[..prefix.floor_char_boundary(LOOKED_UP_BYTES)];
-    let target = Target::new(looked_up, true, typos);
-    let mut values = Values {
+) -> Result<Field<'_>> {
+    let values = Values {
         context,
-        census: Census::new(&context.index.view()?.segments, host, field),
-        exact: Target::new(&prefix, true, 0),
-        wanted: Target::new(&prefix, true, typos),
-        must_check: context.is_near || looked_up.len() < prefix.len(),
-        prefix_bytes: prefix.len(),
+        place,
+        text_only,
+        census: Census::new(&context.view.segments, context.index.host(), number),
+        seen: HashSet::new(),
+        must_check: context.near.is_some() || context.prefix.len() > LATER_BYTES,
     };
-    let mut found = Vec::new();
-    for (view, reader) in &values.census.segments {
-        let starts = view.reader(host).tree(reader.meta.starts);
-        found.push((starts, target.ranges(&starts, context.effort)?));
-    }
-    if let Some((search, _)) = context.among {
-        return values.tally(search, field, &found, text_only, leaders);
-    }
-    let mut sources = Vec::new();
-    for (segment, (starts, ranges)) in found.into_iter().enumerate() {
-        let is_counted = values.census.segments[segment].0.segment.meta.parts.is_counted;
+    let mut sources = Vec::with_capacity(context.view.segments.len());
+    for (segment, view) in context.segments() {
+        let within = match values.must_check {
+            true => Within::Ordinals(values.ranges(segment)?),
+            false => Within::Prefix(context.prefix.as_bytes()),
+        };
         for lane in
             [TEXT_LANE, NUMBER_AND_DATE_LANE].into_iter().take(if text_only { 1 } else { 2 })
         {
-            let rank_of = |_, _: &[u8], payload: &[u8], _| {
-                Start::parse(payload).map(|start| (start.rank, start.ordinal))
-            };
-            sources.push(Source {
-                segment,
-                is_counted,
-                entries: BestFirst::new(starts, ranges.clone(), lane, rank_of),
-            });
+            let entries = BestFirst::new(values.starts(segment), within.clone(), lane);
+            sources.push(Source::new(segment, view.segment.meta.parts.is_counted, entries));
         }
     }
-    best::search(&mut values, sources, leaders)
+    Ok(Field::new(values, sources))
 }
 
-impl Values<'_> {
-    /// Counts every value among the rows that count, and keeps those that match.
-    fn tally(
-        &mut self,
-        search: &Search,
-        field: usize,
-        found: &[(TreeReader<'_>, Vec<Range<u32>>)],
-        text_only: bool,
-        leaders: &mut Leaders,
-    ) -> Result<()> {
-        let (host, effort) = (self.context.index.host(), self.context.effort);
-        let mut tallies = Vec::new();
-        for (segment, (starts, ranges)) in found.iter().enumerate() {
-            let entries: usize = ranges.iter().map(Range::len).sum();
-            let mut tally = if entries == 0 {
-                Tally::new()
-            } else {
-                search.tally(host, effort, segment, field)?
-            };
-            let dictionary = self.census.segments[segment].1.dictionary;
-            let first = if text_only { dictionary.lower_bound(&[scalar::TEXT])? } else { 0 };
-            tally.retain(|entry| entry.0 >= first);
-            let looks_up = self.prefix_bytes > 0 && entries < CHECK_COST * tally.len();
-            if looks_up {
-                let (mut ordinals, mut cursor) =
-                    (RowSet::new(dictionary.tree.len()), starts.cursor(0));
-                for entry in ranges.iter().flat_map(Range::clone) {
-                    Start::parse(cursor.move_to(entry)?.payload())
-                        .into_iter()
-                        .for_each(|start| ordinals.insert(start.ordinal));
-                    effort.spend(2)?;
-                }
-                tally.retain(|entry| ordinals.contains(entry.0));
-            }
-            if self.must_check || (!looks_up && self.prefix_bytes > 0) {
-                let mut cursor = dictionary.cursor(0);
-                let passes = tally.iter().map(|entry| {
-                    Ok(self.spell_if_matching(cursor.move_to(entry.0)?.key(), true)?.is_some())
-                });
-                let passes = passes.collect::<Result<Vec<_>>>()?;
-                crate::rows::retain_marked(&mut tally, &passes);
-            }
-            tallies.push(tally);
-        }
-        for (key, count) in commonest(&self.census, tallies, leaders.wanted, true, effort)? {
-            self.offer(key, count, false, leaders)?;
-        }
-        Ok(())
+impl<'a> Values<'a> {
+    fn starts(&self, segment: usize) -> TreeReader<'a> {
+        let values = &self.census.segments[segment].1;
+        TreeReader { tree: values.meta.starts, ..values.dictionary }
     }
 
-    fn spell_if_matching(&mut self, key: &[u8], check: bool) -> Result<Option<Vec<u8>>> {
+    /// The starts that match the prefix as far as they are stored.
+    fn ranges(&self, segment: usize) -> Result<Vec<Range<u32>>> {
+        let (Context { prefix, effort, .. }, starts) = (self.context, self.starts(segment));
+        if self.context.near.is_some() {
+            let looked_up = cut(prefix.trim_end(), LATER_BYTES - TYPO_BYTES);
+            return Target::new(looked_up, true, super::typos(prefix)).ranges(&starts, effort);
+        }
+        let mut ranges = Vec::new();
+        if prefix.len() > LATER_BYTES {
+            ranges
+                .push(starts.prefix_range(&[cut(prefix, LATER_BYTES).as_bytes(), &[0]].concat())?);
+        }
+        ranges.push(starts.prefix_range(cut(prefix, FIRST_BYTES).as_bytes())?);
+        Ok(ranges)
+    }
+
+    /// A value's text, unless `check` finds that it does not match.
+    fn spell(&mut self, key: &[u8], check: bool) -> Result<Option<Vec<u8>>> {
         let spelling = self.census.spelling(self.context.index.index().definition(), key)?;
         let Some(text) = spelling.as_ref().filter(|_| check) else { return Ok(spelling) };
         self.context.effort.spend(100 + text.len())?;
-        let starts = search_text::starts(&String::from_utf8_lossy(text), self.prefix_bytes + 16);
-        let starts_as =
-            |target: &Target| starts.iter().any(|start| target.matches(start.as_bytes()));
-        // The pass with typing errors leaves out what the pass without them has given.
-        Ok(spelling.filter(|_| {
-            starts_as(&self.wanted) && !(self.context.is_near && starts_as(&self.exact))
-        }))
+        let starts = Starts::new(&String::from_utf8_lossy(text), scalar::is_text(key));
+        Ok(spelling.filter(|_| self.context.accepts(|| starts.whole())))
     }
 
     fn offer(
         &mut self,
-        key: Vec<u8>,
+        key: &[u8],
         count: u64,
+        holdings: Holdings,
         check: bool,
         leaders: &mut Leaders,
     ) -> Result<()> {
-        if leaders.could_take(count)
-            && let Some(value) = self.spell_if_matching(&key, check)?
+        if count >= leaders.least()
+            && let Some(value) = self.spell(key, check)?
         {
-            leaders.offer(Candidate { count, value, key });
+            leaders.offer(Candidate {
+                count,
+                value,
+                field: self.place,
+                key: key.to_vec(),
+                holdings,
+            });
         }
         Ok(())
+    }
+
+    fn count(&mut self, segment: usize, listing: &Listing) -> Result<u64> {
+        let Some(among) = self.context.among else {
+            return self.census.live_rows(segment, listing);
+        };
+        let (rows, mut count) = (&mut self.census.segments[segment].1.rows, 0);
+        rows.for_range(listing.entries.clone(), |row| {
+            count += u64::from(among[segment].contains(row as u32))
+        })?;
+        self.context.effort.spend(listing.rows() as usize / 4).map(|()| count)
+    }
+
+    /// How many of `rows` hold each value that matches.
+    fn tally_segment(&mut self, segment: usize, rows: &RowSet) -> Result<Tally> {
+        let (effort, ranges) = (self.context.effort, self.ranges(segment)?);
+        let entries: usize = ranges.iter().map(Range::len).sum();
+        if entries == 0 {
+            return Ok(Tally::new());
+        }
+        let (values, rows) =
+            (&mut self.census.segments[segment].1, rows.iter().collect::<Vec<_>>());
+        let (dictionary, mut counter) =
+            (values.dictionary, Counter::new(values, rows.len() as u64));
+        counter.add(values, &rows)?;
+        effort.spend(rows.len())?;
+        let first = dictionary.lower_bound(&[if self.text_only {
+            scalar::TEXT
+        } else {
+            scalar::NUMBER
+        }])?;
+        let mut tally = counter.finish(first);
+        if self.context.prefix.is_empty() {
+            return Ok(tally);
+        }
+        let looks_up = entries < CHECK_COST * tally.len();
+        if looks_up {
+            let (mut ordinals, mut cursor) =
+                (RowSet::new(dictionary.tree.len()), self.starts(segment).cursor(0));
+            for entry in ranges.into_iter().flatten() {
+                if let Some(start) = Start::parse(cursor.move_to(entry)?.payload()) {
+                    ordinals.insert(start.ordinal);
+                }
+                effort.spend(2)?;
+            }
+            tally.retain(|entry| ordinals.contains(entry.0));
+        }
+        if self.must_check || !looks_up {
+            let mut cursor = dictionary.cursor(0);
+            let passes = tally
+                .iter()
+                .map(|entry| Ok(self.spell(cursor.move_to(entry.0)?.key(), true)?.is_some()));
+            let passes = passes.collect::<Result<Vec<_>>>()?;
+            retain_marked(&mut tally, &passes);
+        }
+        Ok(tally)
     }
 }
 
 impl Dictionary for Values<'_> {
-    fn key(&mut self, segment: usize, ordinal: u32) -> Result<Vec<u8>> {
-        Ok(self.census.segments[segment].1.dictionary.entry(ordinal)?.key().to_vec())
+    fn step(&mut self, source: &mut Source<'_>, leaders: &mut Leaders) -> Result<()> {
+        let met = source.entries.step::<Start>()?;
+        let Some(ordinal) = met.filter(|&ordinal| !self.seen.contains(&(source.segment, ordinal)))
+        else {
+            return Ok(());
+        };
+        let entry = self.census.segments[source.segment].1.dictionary.entry(ordinal)?;
+        let (mut holdings, mut count) = (Holdings::new(), 0);
+        for (segment, _) in self.context.segments() {
+            let listing = match segment == source.segment {
+                true => Some(Listing::parse(entry.payload())?),
+                false => self.census.segments[segment].1.find(entry.key())?,
+            };
+            if let Some(listing) = listing {
+                count += self.count(segment, &listing)?;
+                self.seen.insert((segment, listing.ordinal));
+                holdings.push((segment, listing));
+            }
+        }
+        self.context.effort.spend(40 * self.census.segments.len())?;
+        self.offer(entry.key(), count, holdings, self.must_check, leaders)
     }
 
     fn least_spelling(&mut self, segment: usize, rank: Rank) -> Result<Vec<u8>> {
-        match rank.lane {
-            TEXT_LANE => Ok(scalar::spelling(&self.key(segment, rank.tie as u32)?).into_owned()),
-            _ => Ok(crate::segment::words::from_leading_bytes(rank.tie)),
+        if rank.lane == TEXT_LANE {
+            let entry = self.census.segments[segment].1.dictionary.entry(rank.tie as u32)?;
+            return Ok(scalar::spelling(entry.key()).into_owned());
         }
+        // A start is in lower case, and capitals come first.
+        let entry = self.starts(segment).entry(rank.tie as u32)?;
+        Ok(entry.key().strip_suffix(b" \0").unwrap_or_default().to_ascii_uppercase())
     }
 
-    fn consider(&mut self, key: Vec<u8>, leaders: &mut Leaders) -> Result<()> {
-        let count = self.census.count(&key, self.context.effort)?;
-        self.offer(key, count, self.must_check, leaders)
+    fn tally(&mut self, leaders: &mut Leaders) -> Result<()> {
+        let among = self.context.among.unwrap_or_default().iter().enumerate();
+        let tallies = among
+            .map(|(segment, rows)| self.tally_segment(segment, rows))
+            .collect::<Result<_>>()?;
+        for (key, count) in
+            commonest(&self.census, tallies, leaders.wanted, Ties::BySpelling, self.context.effort)?
+        {
+            self.offer(&key, count, self.census.holdings(&key)?, false, leaders)?;
+        }
+        Ok(())
     }
-}
 
-/// Each segment's first rows with a value.
-pub(super) fn first_rows(context: Context<'_>, field: usize, key: &[u8]) -> Result<Vec<RowId>> {
-    let mut census = Census::new(&context.index.view()?.segments, context.index.host(), field);
-    let mut ids = Vec::new();
-    for holding in census.holdings(key)? {
-        let (segment, (view, values)) = (holding.segment, &mut census.segments[holding.segment]);
-        let rows =
-            values.first_rows(holding.entries, KEYS, |row| context.counts(segment, view, row))?;
-        ids.extend(rows.into_iter().map(|row| RowId { segment, row }));
+    fn cost_of_tally(&self, rows: u64) -> u64 {
+        2000 + rows
     }
-    Ok(ids)
+
+    fn find_keys(&mut self, candidate: &Candidate, keys: &mut SmallestKeys<'_>) -> Result<()> {
+        for &(segment, ref listing) in &candidate.holdings {
+            let rows = &mut self.census.segments[segment].1.rows;
+            for entry in listing.entries.clone() {
+                let id = RowId { segment, row: rows.get(entry)? as u32 };
+                if self.context.counts(id) && keys.offer(id)?.is_break() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
 }

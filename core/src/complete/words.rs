@@ -2,132 +2,204 @@
 
 use std::ops::ControlFlow;
 
-use super::best::{self, Dictionary, Leaders, Source};
-use super::{Candidate, Context, KEYS};
-use crate::Result;
-use crate::scalar::search_text;
-use crate::search::typos::Target;
+use hashbrown::{HashMap, HashSet};
+
+use super::Context;
+use super::best::{Candidate, Dictionary, Field, Leaders, Source};
+use super::keys::SmallestKeys;
+use crate::analysis::Word;
+use crate::definition::FieldKind;
 use crate::segment::{Postings, words};
-use crate::store::tree::{BestFirst, Rank};
-use crate::view::RowId;
-use crate::view::SegmentView;
+use crate::store::tree::{BestFirst, Rank, Ranking, Within};
+use crate::view::{Holdings, RowId};
+use crate::{Result, limits};
+
+/// Source rows are fetched this many at a time.
+const FETCHED_AT_ONCE: usize = 1024;
 
 struct Words<'a> {
     context: Context<'a>,
-    segments: &'a [SegmentView],
+    place: usize,
     field: u8,
-    prefix: String,
+    /// The keys that have been counted.
+    seen: HashSet<Vec<u8>>,
 }
 
-pub(super) fn complete(context: Context<'_>, field: u8, leaders: &mut Leaders) -> Result<()> {
-    let prefix = search_text::normalize(context.prefix).trim_end().to_owned();
-    let typos = context.typos(&prefix);
-    if context.is_near && typos == 0 {
-        return Ok(());
-    }
-    let (segments, target) = (&context.index.view()?.segments, Target::new(&prefix, true, typos));
+/// The search of text field `field`, which has `place` among the fields completed.
+pub(super) fn open(mut context: Context<'_>, place: usize, field: u8) -> Result<Field<'_>> {
+    context.prefix = context.prefix.trim_end();
     let mut sources = Vec::new();
-    for (segment, view) in segments.iter().enumerate() {
+    for (segment, view) in context.segments() {
         let tree = view.reader(context.index.host()).words();
-        let rank_of = |ordinal, key: &[u8], payload: &[u8], field| {
-            let count = words::counts(payload)?.into_iter().find(|count| count.0 == field)?;
-            Some((words::rank(key, count), ordinal))
+        let within = match context.near {
+            Some(near) => Within::Ordinals(near.ranges(&tree, context.effort)?),
+            None => Within::Prefix(context.prefix.as_bytes()),
         };
-        let entries = BestFirst::new(tree, target.ranges(&tree, context.effort)?, field, rank_of);
-        sources.push(Source { segment, is_counted: false, entries });
+        sources.push(Source::new(segment, false, BestFirst::new(tree, within, field)));
     }
-    best::search(&mut Words { context, segments, field, prefix }, sources, leaders)
+    Ok(Field::new(Words { context, place, field, seen: HashSet::new() }, sources))
+}
+
+impl Ranking for Words<'_> {
+    const READS_KEYS: bool = true;
+
+    fn rank(ordinal: u32, key: &[u8], payload: &[u8], field: u8) -> Option<(Rank, u32)> {
+        let count = words::counts(payload)?.into_iter().find(|count| count.0 == field)?;
+        Some((words::rank(key, count), ordinal))
+    }
+}
+
+impl Words<'_> {
+    fn count(&self, segment: usize, key: &[u8]) -> Result<u64> {
+        let (view, mut count) = (&self.context.view.segments[segment], 0);
+        self.context.effort.spend(100)?;
+        if self.context.among.is_some() {
+            self.for_each_row(segment, key, |_| {
+                count += 1;
+                Ok(ControlFlow::Continue(()))
+            })?;
+            return Ok(count);
+        }
+        let (reader, mut term) = (view.reader(self.context.index.host()), Vec::new());
+        let Some(payload) = reader.words().get(key)? else { return Ok(0) };
+        let mut counts = words::parse(key, &payload, &mut term)?;
+        counts.retain(|count| count.0 == self.field);
+        for removed in [&view.deleted, &view.hidden] {
+            if !counts.is_empty() {
+                words::subtract(&mut counts, &removed.holding_word(&reader, &term, key)?);
+            }
+        }
+        Ok(counts.first().map_or(0, |count| count.1.into()))
+    }
+
+    fn offer(&self, key: Vec<u8>, count: u64, leaders: &mut Leaders) {
+        if count >= leaders.least() {
+            let value = words::spelling(&key).to_vec();
+            leaders.offer(Candidate {
+                count,
+                value,
+                field: self.place,
+                key,
+                holdings: Holdings::new(),
+            });
+        }
+    }
+
+    /// Visits in order the rows that count and have the word in this field.
+    fn for_each_row(
+        &self,
+        segment: usize,
+        key: &[u8],
+        mut visit: impl FnMut(RowId) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let context = self.context;
+        let (reader, mut text) =
+            (context.view.segments[segment].reader(context.index.host()), Vec::new());
+        let Some(payload) = reader.words().get(key)? else { return Ok(()) };
+        if words::parse(key, &payload, &mut text)?.iter().all(|count| count.0 != self.field) {
+            return Ok(());
+        }
+        let (term, form) = reader.term_of_word(&text, key)?;
+        let mut postings = Postings::open(&reader, &term)?;
+        for index in 0..postings.blocks() {
+            let block = postings.block(index)?;
+            context.effort.spend(block.len())?;
+            let Some(column) = block.fields().position(|held| held == self.field) else { continue };
+            for slot in 0..block.len() {
+                let (id, mut is_there) = (RowId { segment, row: block.rows()?[slot] }, false);
+                if context.counts(id) {
+                    block.places(column, slot, |place| is_there |= place.form == form)?;
+                }
+                if is_there && visit(id)?.is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds one to the count of each matching word of a text.
+    fn count_text(&self, text: &str, counts: &mut HashMap<Vec<u8>, u64>) {
+        let (analyzer, mut word, mut keys) =
+            (self.context.index.index().analyzer, Word::default(), HashSet::new());
+        analyzer.tokenize(text, |token| {
+            analyzer.analyze(&text[token.start..token.end], &mut word);
+            if self.context.accepts(|| std::iter::once(&word.folded[..])) {
+                let mut key = Vec::new();
+                words::put_key(&mut key, &word);
+                keys.insert(key);
+            }
+        });
+        keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
+    }
 }
 
 impl Dictionary for Words<'_> {
-    fn key(&mut self, segment: usize, ordinal: u32) -> Result<Vec<u8>> {
-        Ok(self.segments[segment]
-            .reader(self.context.index.host())
+    fn step(&mut self, source: &mut Source<'_>, leaders: &mut Leaders) -> Result<()> {
+        let Some(ordinal) = source.entries.step::<Self>()? else { return Ok(()) };
+        let context = self.context;
+        let entry = context.view.segments[source.segment]
+            .reader(context.index.host())
             .words()
-            .entry(ordinal)?
-            .key()
-            .to_vec())
+            .entry(ordinal)?;
+        let key = entry.key();
+        let came_earlier = context.near.is_some() && key.starts_with(context.prefix.as_bytes());
+        if !came_earlier && self.seen.insert(key.to_vec()) {
+            let count = context
+                .segments()
+                .map(|(segment, _)| self.count(segment, key))
+                .sum::<Result<_>>()?;
+            self.offer(key.to_vec(), count, leaders);
+        }
+        Ok(())
     }
 
     fn least_spelling(&mut self, _: usize, rank: Rank) -> Result<Vec<u8>> {
         Ok(words::from_leading_bytes(rank.tie))
     }
 
-    fn consider(&mut self, key: Vec<u8>, leaders: &mut Leaders) -> Result<()> {
-        let (context, host) = (self.context, self.context.index.host());
-        if context.is_near && key.starts_with(self.prefix.as_bytes()) {
-            return Ok(());
-        }
-        let (mut count, mut term) = (0, Vec::new());
-        for (segment, view) in self.segments.iter().enumerate() {
-            context.effort.spend(100)?;
-            let reader = view.reader(host);
-            if context.among.is_some() {
-                for_each_row(context, segment, self.field, &key, |_| {
-                    count += 1;
-                    ControlFlow::Continue(())
-                })?;
-            } else if let Some(payload) = reader.words().get(&key)? {
-                let mut counts = words::parse(&key, &payload, &mut term)?;
-                counts.retain(|count| count.0 == self.field);
-                for removed in [&view.deleted, &view.hidden] {
-                    if !counts.is_empty() {
-                        words::subtract(&mut counts, &removed.holding_word(&reader, &term, &key)?);
+    /// The index does not lead from a row to its words, so this reads the rows.
+    fn tally(&mut self, leaders: &mut Leaders) -> Result<()> {
+        let Context { index, view, among, effort, .. } = self.context;
+        let (mut reader, mut counts) = (view.keys(index.host()), HashMap::new());
+        let fields = &index.index().definition().fields;
+        for (segment, rows) in among.unwrap_or_default().iter().enumerate() {
+            for rows in rows.iter().collect::<Vec<_>>().chunks(FETCHED_AT_ONCE) {
+                let keys = rows
+                    .iter()
+                    .map(|&row| reader.of(RowId { segment, row }))
+                    .collect::<Result<Vec<_>>>()?;
+                let mut awaited: HashSet<_> = keys.iter().collect();
+                index.host().fetch(&keys, &mut |row| {
+                    let mut texts = fields
+                        .iter()
+                        .zip(row.fields)
+                        .filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
+                    if let Some((_, Ok(text))) = texts.nth(self.field.into())
+                        && text.bytes() <= limits::FIELD_BYTES
+                        && awaited.remove(&row.key)
+                    {
+                        self.count_text(&text.to_text().unwrap_or_default(), &mut counts);
+                        effort.spend(200 + 4 * text.bytes())?;
                     }
-                }
-                count += counts.first().map_or(0, |count| u64::from(count.1));
+                    Ok(())
+                })?;
             }
         }
-        if leaders.could_take(count) {
-            leaders.offer(Candidate { count, value: words::spelling(&key).to_vec(), key });
-        }
+        counts.into_iter().for_each(|(key, count)| self.offer(key, count, leaders));
         Ok(())
     }
-}
 
-/// Each segment's first rows with a word in a field.
-pub(super) fn first_rows(context: Context<'_>, field: u8, key: &[u8]) -> Result<Vec<RowId>> {
-    let mut ids = Vec::new();
-    for segment in 0..context.index.view()?.segments.len() {
-        let enough = ids.len() + KEYS;
-        for_each_row(context, segment, field, key, |row| {
-            ids.push(RowId { segment, row });
-            if ids.len() < enough { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
+    fn cost_of_tally(&self, rows: u64) -> u64 {
+        let view = self.context.view;
+        let words = view.lengths[usize::from(self.field)] / view.rows.max(1);
+        rows.saturating_mul(words.saturating_mul(30).saturating_add(200))
     }
-    Ok(ids)
-}
 
-/// Visits in order the rows that count and have a word in a field.
-fn for_each_row(
-    context: Context<'_>,
-    segment: usize,
-    field: u8,
-    key: &[u8],
-    mut visit: impl FnMut(u32) -> ControlFlow<()>,
-) -> Result<()> {
-    let view = &context.index.view()?.segments[segment];
-    let (reader, mut text) = (view.reader(context.index.host()), Vec::new());
-    let Some(payload) = reader.words().get(key)? else { return Ok(()) };
-    let counts = words::parse(key, &payload, &mut text)?;
-    if counts.iter().all(|count| count.0 != field) {
-        return Ok(());
+    fn find_keys(&mut self, candidate: &Candidate, keys: &mut SmallestKeys<'_>) -> Result<()> {
+        let mut segments = self.context.segments();
+        segments.try_for_each(|(segment, _)| {
+            self.for_each_row(segment, &candidate.key, |id| keys.offer(id))
+        })
     }
-    let (term, form) = reader.term_of_word(&text, key)?;
-    let mut postings = Postings::open(&reader, &term)?;
-    for index in 0..postings.blocks() {
-        let block = postings.block(index)?;
-        let Some(column) = block.fields().position(|held| held == field) else { continue };
-        for slot in 0..block.len() {
-            let (row, mut is_there) = (block.rows()?[slot], false);
-            if context.counts(segment, view, row) {
-                block.places(column, slot, |place| is_there |= place.form == form)?;
-            }
-            if is_there && visit(row).is_break() {
-                return Ok(());
-            }
-        }
-        context.effort.spend(block.len())?;
-    }
-    Ok(())
 }

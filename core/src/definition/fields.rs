@@ -88,7 +88,10 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
     let mut expression = None;
     if let Some(after) = rest.strip_prefix('*') {
         *rest = after;
-        let text_columns = table.columns.iter().filter(|c| c.column_type == ColumnType::Text);
+        let text_columns = table
+            .columns
+            .iter()
+            .filter(|c| matches!(c.column_type, ColumnType::Text | ColumnType::Untyped));
         names.extend(text_columns.map(|column| column.name.clone()));
     } else if rest.starts_with('(') {
         expression = Some(take_expression(rest).ok_or_else(malformed)?.to_owned());

@@ -32,6 +32,8 @@ pub enum ColumnType {
     Bytes,
     /// A SQLite column whose declared type says nothing sure about its values.
     Any,
+    /// A SQLite column with no declared type, where people mostly keep text.
+    Untyped,
     /// Numbers with fractions, dates, arrays and the like: fit for a field, but not for a key.
     Other,
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mapping::{DROPPED, ScratchColumn};
 use super::{Output, Step};
-use crate::segment::values::{Start, ValuesMeta, ValuesReader, parse_value, write_value};
+use crate::segment::values::{Listing, Start, ValuesMeta, ValuesReader};
 use crate::store::File;
 use crate::store::column::{ColumnReader, ColumnWriter};
 use crate::store::tree::{TreeCursor, TreeWriter, Union};
@@ -31,8 +31,8 @@ enum Stage {
     RowStarts(u64),
     /// The next row.
     Ordinals(u64),
-    /// For each input, its next entry.
-    Starts(Vec<u32>),
+    /// For each input, its next entry; and how many are written.
+    Starts(Vec<u32>, u32),
 }
 
 impl Progress {
@@ -45,7 +45,7 @@ impl Progress {
         let values = inputs.iter().map(|input| u64::from(input.dictionary.tree.len())).sum();
         Ok(Some(Self {
             meta: ValuesMeta {
-                has_arrays: inputs.iter().any(|input| input.meta.has_arrays),
+                differs_from_host: inputs.iter().any(|input| input.meta.differs_from_host),
                 ..ValuesMeta::default()
             },
             new_ordinals: inputs
@@ -71,7 +71,7 @@ impl Progress {
                 Stage::RowStarts(_) | Stage::Ordinals(_) => {
                     self.merge_rows(step, output, &mut inputs)?
                 }
-                Stage::Starts(_) => self.merge_starts(step, output, &inputs)?,
+                Stage::Starts(..) => self.merge_starts(step, output, &inputs)?,
             };
             if !is_done {
                 return Ok(false);
@@ -99,9 +99,9 @@ impl Progress {
                 }
                 Stage::Ordinals(_) => {
                     (self.meta.ordinals, self.stage) =
-                        (column, Stage::Starts(vec![0; inputs.len()]))
+                        (column, Stage::Starts(vec![0; inputs.len()], 0))
                 }
-                Stage::Starts(_) => {
+                Stage::Starts(..) => {
                     self.meta.starts = self.tree.finish(main);
                     output.parts.values.push(self.meta.clone());
                     output.used_scratch.extend(self.scratch_files());
@@ -130,7 +130,7 @@ impl Progress {
         while union.advance()? {
             // The input's next kept row of this value.
             let mut next_row = |input: usize, done: &mut u64| -> Result<Option<u64>> {
-                let entries = parse_value(union.cursors[input].payload())?;
+                let entries = Listing::parse(union.cursors[input].payload())?.entries;
                 for entry in entries.start.saturating_add(*done)..entries.end {
                     match new_rows[input].get(inputs[input].rows.get(entry)?)? {
                         DROPPED => *done += 1,
@@ -158,7 +158,8 @@ impl Progress {
             let rows = std::mem::replace(start, self.column.len)..self.column.len;
             let is_kept = !rows.is_empty();
             if is_kept {
-                write_value(&mut self.tree, &mut output.files.main, union.key(), rows);
+                let listing = Listing { ordinal: self.bounds.len() as u32, entries: rows };
+                listing.write(&mut self.tree, &mut output.files.main, union.key());
                 self.bounds.push(
                     step.scratch,
                     census.count(union.key(), step.effort)?.min(u32::MAX.into()),
@@ -218,7 +219,7 @@ impl Progress {
     ) -> Result<bool> {
         let mut new_ordinals = self.new_ordinal_readers(step);
         let mut bounds = self.bounds.reader(step.scratch, step.cache);
-        let Stage::Starts(next) = &mut self.stage else { return Ok(true) };
+        let Stage::Starts(next, written) = &mut self.stage else { return Ok(true) };
         // The input's next entry whose value is kept, with that value's new ordinal.
         let mut advance = |cursor: &mut TreeCursor<'_>,
                            input: usize|
@@ -245,11 +246,13 @@ impl Progress {
             .min_by_key(|head| (head.0, head.1))
         {
             text.clone_into(&mut key);
-            start.moved(ordinal, bounds.get(ordinal.into())?).write(
+            Start { ordinal, bound: bounds.get(ordinal.into())?, ..start }.write(
                 &mut self.tree,
                 &mut output.files.main,
                 &key,
+                *written,
             );
+            *written += 1;
             for (input, (head, cursor)) in heads.iter_mut().enumerate() {
                 if head.is_some_and(|head| head.0 == ordinal) && cursor.key() == key {
                     next[input] = cursor.ordinal() + 1;

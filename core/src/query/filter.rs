@@ -1,6 +1,7 @@
 //! The option `filter`, and the conditions that a host passes down, as nodes of a query.
 
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
+use std::ops::Range;
 
 use serde_json::{Map, Value as Json};
 
@@ -25,10 +26,13 @@ pub(crate) struct ValueFilter {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Span {
+    Key(Vec<u8>),
     /// From a key up to, but without, another.
     Keys(Vec<u8>, Vec<u8>),
     /// Texts between bounds that may be wider than what is stored of them.
     Texts(Bound<String>, Bound<String>),
+    /// Texts that start so, and spell a number whose key is in the range.
+    Numerals(String, Range<Vec<u8>>),
 }
 
 /// A condition in the host's `WHERE` on a column that is a value field, which the host goes on
@@ -113,36 +117,42 @@ fn any_of(field: usize, values: &Json) -> Result<Node> {
     let mut spans = Vec::new();
     for json in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
         match Scalar::from_json(json) {
-            None => spans.push(only(scalar::NULL.to_vec())),
+            None => spans.push(Span::Key(scalar::NULL.to_vec())),
             Some(_) if json.is_array() || json.is_object() => {
                 return Err(invalid(
                     "a list of values holds numbers, strings, booleans and null",
                     json,
                 ));
             }
-            Some(value) => spans.extend(equal_to(&value)),
+            Some(value) => {
+                spans.extend(equal_to(&value));
+                // PostgreSQL's `->>` and CSV files spell booleans out.
+                spans.extend(
+                    json.as_bool().map(|flag| Span::Key(scalar::text_key(&flag.to_string()))),
+                );
+            }
         }
     }
     Ok(Node::Values(ValueFilter { field, spans, is_hint: false }))
 }
 
-fn only(key: Vec<u8>) -> Span {
-    let next = [&key[..], &[0]].concat();
-    Span::Keys(key, next)
-}
-
 /// Numbers and their digits as text are equal, since forms and CSV files turn one into the other.
 fn equal_to(value: &Scalar<'_>) -> Vec<Span> {
     let number = scalar::number_key(value.text());
-    let text = match (value, &number) {
+    let mut spans = Vec::new();
+    match (value, &number) {
         (Scalar::Number(_), Some(key)) => {
-            scalar::text_key(&String::from_utf8_lossy(&scalar::spelling(key)))
+            let digits = String::from_utf8_lossy(&scalar::spelling(key)).into_owned();
+            let padded = format!("{digits}{}", if digits.contains('.') { "0" } else { ".0" });
+            spans.push(Span::Key(scalar::text_key(&digits)));
+            spans.push(Span::Numerals(padded, key.clone()..[key, &[0][..]].concat()));
         }
-        _ => scalar::text_key(value.text()),
-    };
-    let date = scalar::instant(value.text())
-        .map(|at| Span::Keys(scalar::date_key(at), scalar::date_key(at + 1)));
-    number.into_iter().chain([text]).map(only).chain(date).collect()
+        _ => spans.push(Span::Key(scalar::text_key(value.text()))),
+    }
+    spans.extend(number.map(Span::Key));
+    let date = scalar::instant(value.text());
+    spans.extend(date.map(|at| Span::Keys(scalar::date_key(at), scalar::date_key(at + 1))));
+    spans
 }
 
 /// A span for each kind of value that both bounds can be read as.
@@ -156,7 +166,7 @@ fn between(low: Bound<&Scalar<'_>>, high: Bound<&Scalar<'_>>) -> Vec<Span> {
             Excluded(value) if !is_high => behind(value),
             Included(value) | Excluded(value) => key_of(value),
         };
-        Some(Span::Keys(end(low, false)?, end(high, true)?))
+        Some(end(low, false)?..end(high, true)?)
     };
     let text = |bound: Bound<&Scalar<'_>>| match bound {
         Included(Scalar::Number(_)) | Excluded(Scalar::Number(_)) => None,
@@ -169,7 +179,12 @@ fn between(low: Bound<&Scalar<'_>>, high: Bound<&Scalar<'_>>) -> Vec<Span> {
         ["", "-01", "-01-01"].iter().find_map(|rest| scalar::instant(&format!("{text}{rest}")))
     };
     let dates = span(DATE, &|value| instant(value.text()).map(scalar::date_key));
-    [numbers, dates, texts].into_iter().flatten().collect()
+    // Bounds that are strings compare with text by bytes, even if they are digits.
+    let numerals = numbers.clone().filter(|_| texts.is_none()).into_iter().flat_map(|keys| {
+        "-0123456789".chars().map(move |first| Span::Numerals(first.into(), keys.clone()))
+    });
+    let typed = numbers.into_iter().chain(dates).map(|keys| Span::Keys(keys.start, keys.end));
+    typed.chain(numerals).chain(texts).collect()
 }
 
 impl Condition {
@@ -177,7 +192,7 @@ impl Condition {
     pub(crate) fn to_node(&self, definition: &Definition) -> Option<Node> {
         let field = definition.value_fields().position(|name| name == self.field)?;
         let spans = match &self.comparison {
-            Comparison::IsNull => vec![only(scalar::NULL.to_vec())],
+            Comparison::IsNull => vec![Span::Key(scalar::NULL.to_vec())],
             Comparison::In(values) => {
                 let mut spans = Vec::new();
                 let is_array = values.iter().any(|value| {
@@ -201,7 +216,16 @@ impl Condition {
                 // Hosts order values of other kinds in their own ways, so all of those pass.
                 let (kind, after) = (key[0], vec![TEXT + 1]);
                 match is_least {
-                    true => vec![Span::Keys(vec![NUMBER], vec![kind]), Span::Keys(key, after)],
+                    true => {
+                        // SQLite puts bytes above all text.
+                        let bytes = scalar::text_key(scalar::BYTES_START);
+                        let behind_bytes = [&bytes[..], &[0xFF]].concat();
+                        vec![
+                            Span::Keys(vec![NUMBER], vec![kind]),
+                            Span::Keys(key, after),
+                            Span::Keys(bytes, behind_bytes),
+                        ]
+                    }
                     false => vec![
                         Span::Keys(vec![NUMBER], [&key[..], &[0xFF; 17]].concat()),
                         Span::Keys(vec![kind + 1], after),

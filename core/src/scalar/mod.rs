@@ -96,6 +96,9 @@ pub(crate) fn for_each(value: &Value<'_>, visit: &mut dyn FnMut(Scalar<'_>)) -> 
     true
 }
 
+/// Bytes are held as text: this, then hexadecimal digits.
+pub(crate) const BYTES_START: &str = "\\x";
+
 /// A value taken whole.
 pub(crate) fn one<'v>(value: &'v Value<'_>) -> Option<Scalar<'v>> {
     Some(match value {
@@ -103,7 +106,7 @@ pub(crate) fn one<'v>(value: &'v Value<'_>) -> Option<Scalar<'v>> {
         Value::Boolean(_) | Value::Integer(_) | Value::Decimal(_) => {
             Scalar::Number(value.to_text()?)
         }
-        Value::Bytes(bytes) => Scalar::Text(format!("\\x{}", hex::encode(bytes)).into()),
+        Value::Bytes(bytes) => Scalar::Text(format!("{BYTES_START}{}", hex::encode(bytes)).into()),
         Value::Null | Value::Text(_) | Value::List(_) => Scalar::Text(value.to_text()?),
     })
 }
@@ -111,6 +114,16 @@ pub(crate) fn one<'v>(value: &'v Value<'_>) -> Option<Scalar<'v>> {
 pub(crate) fn number_key(digits: &str) -> Option<Vec<u8>> {
     let mut key = vec![NUMBER];
     number::put(&mut key, digits).map(|()| key)
+}
+
+/// The number that a text spells in plain decimal digits, as in a CSV file. Digits with a leading
+/// zero are a code, not a number.
+pub(crate) fn numeral_key(text: &[u8]) -> Option<Vec<u8>> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let is_plain = matches!(unsigned, [b'0'] | [b'0', b'.', ..] | [b'1'..=b'9', ..])
+        && unsigned.last() != Some(&b'.')
+        && unsigned.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.');
+    number_key(str::from_utf8(text).ok().filter(|_| is_plain)?)
 }
 
 pub(crate) fn text_key(text: &str) -> Vec<u8> {
@@ -130,7 +143,7 @@ pub(crate) fn date_key(nanoseconds: i128) -> Vec<u8> {
 
 /// Nanoseconds since 1970 of a date with an optional time and offset; without one it is in UTC.
 pub(crate) fn instant(text: &str) -> Option<i128> {
-    let has_shape = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, rest @ ..] if rest.len() < 32);
+    let has_shape = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, rest @ ..] if rest.len() < 32 && !rest.contains(&b'['));
     let pieces = Pieces::parse(Some(text).filter(|_| has_shape)?).ok()?;
     let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
     let since_epoch = civil.duration_since(jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0));
@@ -141,9 +154,13 @@ pub(crate) fn instant(text: &str) -> Option<i128> {
     )
 }
 
+pub(crate) fn is_text(key: &[u8]) -> bool {
+    key.first() == Some(&TEXT)
+}
+
 /// Whether the key holds only the start of its text.
 pub(crate) fn is_wide(key: &[u8]) -> bool {
-    key.first() == Some(&TEXT) && key.len() > 1 + STORED_BYTES
+    is_text(key) && key.len() > 1 + STORED_BYTES
 }
 
 /// The start of a key that says where its value sorts, if other keys can share it: the spellings

@@ -1,10 +1,16 @@
 //! What a completion's prefix is compared with: a value's text from each of its first words on.
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::analysis::{Analyzer, Language, fold};
 
 const WORDS: u32 = 8;
-/// The bytes stored of each start. A longer prefix is checked against the value itself.
-pub(crate) const STORED_BYTES: usize = 48;
+/// The bytes stored from a value's start, where addresses and paths are long alike.
+pub(crate) const FIRST_BYTES: usize = 240;
+/// The bytes stored from each later word. A longer prefix is checked against the value itself.
+pub(crate) const LATER_BYTES: usize = 48;
+/// So many characters after an apostrophe are a word: those of `d'Ivoire`, but not of `we'll`.
+const LEAST_AFTER_APOSTROPHE: usize = 3;
 
 /// Folds text, and turns each run of spaces and control characters into one space.
 pub(crate) fn normalize(text: &str) -> String {
@@ -19,21 +25,59 @@ pub(crate) fn normalize(text: &str) -> String {
     normal
 }
 
-/// The normal text from the value's start and from each of its first words, cut to `most` bytes.
-/// Each ends in a space, so that `colin ` still finds `Colin`.
-pub(crate) fn starts(value: &str, most: usize) -> Vec<String> {
-    let mut normal = normalize(value);
-    if !normal.ends_with(' ') {
-        normal.push(' ');
+pub(crate) fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The places in a value at which a prefix may match.
+pub(crate) struct Starts {
+    /// Ends in a space, so that `colin ` still finds `Colin`.
+    normal: String,
+    offsets: SmallVec<[usize; 8]>,
+}
+
+impl Starts {
+    /// A number or a date is one word. In text, people count words by spaces and the analyzer by
+    /// punctuation too: the first few by either count are starts.
+    pub fn new(value: &str, is_text: bool) -> Self {
+        let (mut normal, mut offsets) = (normalize(value), smallvec![0]);
+        if !normal.ends_with(' ') {
+            normal.push(' ');
+        }
+        let is_one_word = normal.trim_end().bytes().all(|byte| byte.is_ascii_alphanumeric());
+        if is_text && !is_one_word {
+            find_words(&normal, &mut offsets);
+        }
+        Self { normal, offsets }
     }
-    let (mut offsets, mut words) = (vec![0], 0);
-    Analyzer::new(Language::None).tokenize(&normal, |token| {
-        if token.ordinal == words && words < WORDS {
-            offsets.extend((token.start > 0).then_some(token.start));
-            words += 1;
+
+    pub fn whole(&self) -> impl Iterator<Item = &str> {
+        self.offsets.iter().map(|&offset| &self.normal[offset..])
+    }
+
+    pub fn stored(&self) -> impl Iterator<Item = &str> {
+        let lengths = std::iter::once(FIRST_BYTES).chain(std::iter::repeat(LATER_BYTES));
+        self.whole().zip(lengths).map(|(text, bytes)| cut(text, bytes))
+    }
+}
+
+fn find_words(normal: &str, offsets: &mut SmallVec<[usize; 8]>) {
+    let (mut words, mut spaced_words, mut previous) = (0, 0, 0);
+    Analyzer::new(Language::None).tokenize(normal, |token| {
+        if token.ordinal != words || spaced_words > WORDS {
+            return;
+        }
+        let gap = normal.get(previous..token.start).unwrap_or_default();
+        let after_space = gap.rfind(' ').map(|at| previous + at + 1).or((words == 0).then_some(0));
+        (words, previous) = (words + 1, token.start);
+        spaced_words += u32::from(after_space.is_some());
+        if words <= WORDS || (after_space.is_some() && spaced_words <= WORDS) {
+            let elided = normal[token.start..token.end]
+                .split_once('\'')
+                .filter(|(_, rest)| rest.chars().nth(LEAST_AFTER_APOSTROPHE - 1).is_some())
+                .map(|(_, rest)| token.end - rest.len());
+            offsets.extend([after_space, Some(token.start), elided].into_iter().flatten());
         }
     });
-    let cut =
-        |&offset: &usize| normal[offset..][..normal[offset..].floor_char_boundary(most)].to_owned();
-    offsets.iter().map(cut).collect()
+    offsets.dedup();
 }

@@ -265,19 +265,13 @@ impl<'a> Matcher<'a> {
             Kind::Phrase(phrase) => in_batches(0..rows, effort, &mut |rows| {
                 phrase.retain(rows).and_then(|()| visit(rows))
             }),
-            Kind::Values(values) if self.most < rows / 256 => {
-                let mut few = Vec::new();
-                values.for_each_row(|row| few.push(row))?;
-                few.sort();
-                few.dedup();
-                in_batches(few.into_iter(), effort, visit)
-            }
+            Kind::Values(values) => values.for_each_batch(visit),
             _ => in_batches(self.collect()?.iter(), effort, visit),
         }
     }
 }
 
-fn in_batches(
+pub(super) fn in_batches(
     mut rows: impl Iterator<Item = u32>,
     effort: &Effort<'_>,
     visit: BatchVisitor<'_>,

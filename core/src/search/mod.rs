@@ -17,6 +17,7 @@ mod rank;
 pub(crate) mod ranking;
 mod scorer;
 mod sort;
+pub(crate) mod tally;
 mod top;
 pub(crate) mod typos;
 mod values;
@@ -26,7 +27,6 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 
 pub use self::cursor::{Cursor, Hit};
-pub(crate) use self::facets::{Tally, commonest};
 use self::found::Found;
 use self::list::{List, Norms};
 use self::matcher::{Matcher, Scope};

@@ -1,9 +1,10 @@
 //! Orders a search's matches by a value field: by a row's least value, or if descending by its
 //! greatest. Rows without a value come last either way, and ties go by ascending key.
 
-use std::cmp::Ordering;
+use std::ops::ControlFlow;
 
 use super::Search;
+use super::matcher::Matcher;
 use crate::effort::Effort;
 use crate::host::Host;
 use crate::query::Sort;
@@ -17,6 +18,8 @@ use crate::{Key, Result};
 /// The place of rows without a value. Others have their ordinal, or if descending its distance
 /// from the last.
 const LAST: u32 = u32::MAX;
+/// When under one row in this many matches, a list of them beats a set.
+const SPARSE: u32 = 512;
 
 impl Search {
     /// The first `wanted` rows, in order, with their scores.
@@ -31,44 +34,61 @@ impl Search {
         let (mut rows, mut keys) =
             (Vec::<(Option<Vec<u8>>, Key, RowId)>::new(), self.view.keys(host));
         for segment in 0..self.view.segments.len() {
-            let matches = self.matches(host, &effort, segment)?;
-            let mut order = Order::new(
-                ValuesReader::new(&self.view.segments[segment].reader(host), sort.field),
-                sort,
-            )?;
-            let leading = order.leading(&matches, wanted)?;
-            for alike in leading.chunk_by(|a, b| a.0 == b.0) {
-                let value = order
-                    .key_at(alike[0].0)?
-                    .map(|key| self.comparable(&mut census, key))
-                    .transpose()?;
+            let scope = self.scope(host, &effort, segment);
+            let mut order = Order::new(ValuesReader::new(&scope.segment, sort.field), sort)?;
+            let mut matcher = Matcher::new(scope, &self.query.root)?;
+            let mut candidates = Vec::new();
+            if matcher.most <= scope.segment.rows() / SPARSE {
+                matcher.for_each_batch(&mut |rows| {
+                    scope.view.retain_live(rows);
+                    candidates.extend_from_slice(rows);
+                    Ok(ControlFlow::Continue(()))
+                })?;
+            } else {
+                let mut matches = matcher.collect()?;
+                matches.remove_all(scope.view.deleted.set());
+                matches.remove_all(scope.view.hidden.set());
+                candidates =
+                    order.walk(&matches, wanted)?.unwrap_or_else(|| matches.iter().collect());
+            }
+            effort.spend(candidates.len())?;
+            for alike in order.leading(&candidates, wanted)?.chunk_by(|a, b| a.0 == b.0) {
+                let key = order.key_at(alike[0].0)?;
+                let has_rivals = order.values.meta.row_starts.is_some()
+                    && key.as_deref().is_some_and(scalar::is_wide);
+                let value = key.map(|key| self.comparable(&mut census, key)).transpose()?;
                 for id in alike.iter().map(|&(_, row)| RowId { segment, row }) {
-                    rows.push((value.clone(), keys.of(id)?, id));
+                    let mut value = value.clone();
+                    if has_rivals {
+                        value = self.extreme(&mut census, &mut order, id.row)?;
+                    }
+                    rows.push((value, keys.of(id)?, id));
                     effort.spend(50)?;
                 }
             }
         }
         rows.sort_by(|a, b| {
-            let by_value = match (&a.0, &b.0) {
-                (Some(a), Some(b)) => {
-                    if sort.is_descending {
-                        b.cmp(a)
-                    } else {
-                        a.cmp(b)
-                    }
-                }
-                (a, b) => {
-                    if a == b {
-                        Ordering::Equal
-                    } else {
-                        b.is_some().cmp(&a.is_some())
-                    }
-                }
-            };
-            by_value.then_with(|| a.1.cmp(&b.1))
+            let by_value = if sort.is_descending { b.0.cmp(&a.0) } else { a.0.cmp(&b.0) };
+            a.0.is_none().cmp(&b.0.is_none()).then(by_value).then_with(|| a.1.cmp(&b.1))
         });
         let ids: Vec<RowId> = rows.into_iter().take(wanted).map(|row| row.2).collect();
         Ok(ids.iter().copied().zip(self.scores(host, &ids)?).collect())
+    }
+
+    /// The value that a row sorts by, where it may have several that their keys do not put in order.
+    fn extreme(
+        &self,
+        census: &mut Census<'_>,
+        order: &mut Order<'_>,
+        row: u32,
+    ) -> Result<Option<Vec<u8>>> {
+        let (mut ordinals, mut values) = (Vec::new(), Vec::new());
+        order.values.ordinals_of(row, |ordinal| ordinals.push(ordinal))?;
+        for ordinal in ordinals {
+            let key = order.values.dictionary.entry(ordinal)?.key().to_vec();
+            values.push(self.comparable(census, key)?);
+        }
+        Ok(if order.is_descending { values.into_iter().max() } else { values.into_iter().min() })
     }
 
     /// Bytes that compare as the value does, even where its key does not.
@@ -94,7 +114,7 @@ struct Order<'a> {
 
 impl<'a> Order<'a> {
     fn new(values: ValuesReader<'a>, sort: Sort) -> Result<Self> {
-        let first = values.dictionary.lower_bound(&[scalar::NUMBER])?;
+        let first = values.first_value()?;
         Ok(Self { values, is_descending: sort.is_descending, first })
     }
 
@@ -128,13 +148,9 @@ impl<'a> Order<'a> {
         Ok(placed)
     }
 
-    /// The places and rows, in order, of all matches that could be among the first `wanted`.
-    fn leading(&mut self, matches: &RowSet, wanted: usize) -> Result<Vec<(u32, u32)>> {
-        let rows = match self.walk(matches, wanted)? {
-            Some(rows) => rows,
-            None => matches.iter().collect(),
-        };
-        let mut placed = self.place(&rows)?;
+    /// The places and rows, in order, of all that could be among the first `wanted`.
+    fn leading(&mut self, ascending: &[u32], wanted: usize) -> Result<Vec<(u32, u32)>> {
+        let mut placed = self.place(ascending)?;
         if placed.len() > wanted {
             let cut = *placed.select_nth_unstable(wanted - 1).1;
             let unsure = self.unsure_around(cut.0)?;
@@ -160,8 +176,9 @@ impl<'a> Order<'a> {
     fn walk(&mut self, matches: &RowSet, wanted: usize) -> Result<Option<Vec<u32>>> {
         let all = self.values.entries_of(self.first..self.values.dictionary.tree.len())?;
         let (mut rows, mut seen) = (Vec::new(), hashbrown::HashSet::new());
-        let steps = (all.end.saturating_sub(all.start)).min(matches.len());
-        if wanted as u64 > steps / 8 {
+        let (entries, matching) = (all.end.saturating_sub(all.start), matches.len());
+        let steps = entries.min(matching);
+        if (wanted as u64).saturating_mul(8.max(entries / matching.max(1))) > steps {
             return Ok(None);
         }
         for step in 0..steps {

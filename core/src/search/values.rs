@@ -2,77 +2,167 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use super::matcher::Scope;
+use super::matcher::{BatchVisitor, Scope, in_batches};
 use crate::Result;
 use crate::query::{Span, ValueFilter};
 use crate::rows::RowSet;
 use crate::scalar::{self, STORED_BYTES, TEXT};
-use crate::segment::values::ValuesReader;
+use crate::segment::values::{Listing, ValuesReader};
 use crate::view::Census;
 
+/// When over one row in this many passes, looking at every row is as quick as gathering those,
+/// and can stop early.
+const DENSE: u64 = 4;
+/// When under one row in this many passes, sorting them beats a set.
+const SPARSE: u64 = 256;
+/// Rows are read this many at a time.
+const BATCH: u64 = 512;
+
+/// Neighbouring values, and where their rows are.
+type Run = (Range<u32>, Range<u64>);
+
 pub(super) struct ValueMatcher<'a> {
+    scope: Scope<'a>,
     values: ValuesReader<'a>,
-    /// In order and apart, each with where its rows are.
-    ranges: Vec<(Range<u32>, Range<u64>)>,
+    /// In order and apart.
+    runs: Vec<Run>,
+    /// The ordinals of `runs`, once checking rows has cost as much as making this does.
+    ordinals: Option<RowSet>,
+    checked: usize,
 }
 
 impl<'a> ValueMatcher<'a> {
     /// `None` if every row passes.
     pub fn new(scope: Scope<'a>, filter: &ValueFilter) -> Result<Option<Self>> {
         let values = ValuesReader::new(&scope.segment, filter.field);
-        // The host compares an array as a whole, and sees a field that failed here.
-        if filter.is_hint && (values.meta.has_arrays || scope.segment.meta.parts.has_failures) {
+        // The host sees a field that failed here.
+        if filter.is_hint
+            && (values.meta.differs_from_host || scope.segment.meta.parts.has_failures)
+        {
             return Ok(None);
         }
-        let mut ordinals = Vec::new();
+        let (dictionary, mut runs, mut ordinals) = (values.dictionary, Vec::new(), Vec::new());
+        let alone = |value: Listing| (value.ordinal..value.ordinal + 1, value.entries);
+        let mut has_digits = None;
         for span in &filter.spans {
             match span {
-                Span::Keys(from, to) => ordinals
-                    .push(values.dictionary.lower_bound(from)?..values.dictionary.lower_bound(to)?),
-                Span::Texts(low, high) => texts_between(
-                    scope,
-                    filter.field,
-                    (low.as_ref(), high.as_ref()),
-                    &mut ordinals,
-                )?,
+                Span::Key(key) => runs.extend(values.find(key)?.map(alone)),
+                Span::Keys(from, to) => {
+                    ordinals.push(dictionary.lower_bound(from)?..dictionary.lower_bound(to)?);
+                }
+                Span::Texts(low, high) => {
+                    texts_between(
+                        scope,
+                        filter.field,
+                        (low.as_ref(), high.as_ref()),
+                        &mut ordinals,
+                    )?;
+                }
+                Span::Numerals(start, numbers) => {
+                    if has_digits.is_none() {
+                        let first = dictionary.lower_bound(&[TEXT, b'-'])?;
+                        has_digits = Some(first < dictionary.lower_bound(&[TEXT, b'9' + 1])?);
+                    }
+                    if has_digits == Some(false) {
+                        continue;
+                    }
+                    let mut cursor = dictionary.cursor(0);
+                    for ordinal in dictionary.prefix_range(&scalar::text_key(start))? {
+                        let text = cursor.move_to(ordinal)?.key().get(1..).unwrap_or_default();
+                        if scalar::numeral_key(text).is_some_and(|key| numbers.contains(&key)) {
+                            runs.push(alone(Listing::parse(cursor.payload())?));
+                        }
+                        scope.effort.spend(10)?;
+                    }
+                }
             }
             scope.effort.spend(100)?;
         }
-        ordinals.retain(|range| !range.is_empty());
-        ordinals.sort_by_key(|range| range.start);
-        ordinals.dedup_by(|next, joined| {
-            let touches = next.start <= joined.end;
-            joined.end = if touches { joined.end.max(next.end) } else { joined.end };
+        for range in ordinals {
+            runs.push((range.clone(), values.entries_of(range)?));
+        }
+        runs.retain(|run| !run.0.is_empty());
+        runs.sort_by_key(|run| run.0.start);
+        runs.dedup_by(|next, joined| {
+            let touches = next.0.start <= joined.0.end;
+            if touches && next.0.end > joined.0.end {
+                (joined.0.end, joined.1.end) = (next.0.end, next.1.end);
+            }
             touches
         });
-        let located = |range: Range<u32>| Ok((range.clone(), values.entries_of(range)?));
-        Ok(Some(Self { ranges: ordinals.into_iter().map(located).collect::<Result<_>>()?, values }))
+        Ok(Some(Self { scope, values, runs, ordinals: None, checked: 0 }))
     }
 
     /// At most this many rows pass.
     pub fn most(&self) -> u64 {
-        self.ranges.iter().map(|(_, entries)| entries.end.saturating_sub(entries.start)).sum()
+        let rows = self.runs.iter().map(|(_, entries)| entries.end.saturating_sub(entries.start));
+        rows.fold(0, u64::saturating_add)
     }
 
     pub fn retain(&mut self, rows: &mut Vec<u32>) -> Result<()> {
-        let mut passes = vec![false; rows.len()];
-        self.values.for_each_ordinal(rows, |at, ordinal| {
-            let range =
-                self.ranges.get(self.ranges.partition_point(|(range, _)| range.end <= ordinal));
-            passes[at] |= range.is_some_and(|(range, _)| range.start <= ordinal);
-        })?;
-        crate::rows::retain_marked(rows, &passes);
-        Ok(())
+        let distinct = self.values.dictionary.tree.len();
+        self.checked += rows.len();
+        if self.runs.len() > 1 && self.ordinals.is_none() && self.checked > distinct as usize / 8 {
+            let set = self.ordinals.insert(RowSet::new(distinct));
+            let ordinals = self.runs.iter().flat_map(|run| run.0.start..run.0.end.min(distinct));
+            ordinals.for_each(|ordinal| set.insert(ordinal));
+        }
+        match (&self.runs[..], &self.ordinals) {
+            ([(range, _)], _) => {
+                let (first, count) = (range.start, range.len() as u32);
+                self.values.retain(rows, |ordinal| ordinal.wrapping_sub(first) < count)
+            }
+            (_, Some(set)) => self.values.retain(rows, |ordinal| set.contains(ordinal)),
+            (runs, None) => self.values.retain(rows, |ordinal| {
+                let run = runs.get(runs.partition_point(|run| run.0.end <= ordinal));
+                run.is_some_and(|run| run.0.start <= ordinal)
+            }),
+        }
     }
 
-    /// The rows that pass, in any order and perhaps more than once.
-    pub fn for_each_row(&mut self, mut visit: impl FnMut(u32)) -> Result<()> {
-        let mut entries = self.ranges.iter().map(|(_, entries)| entries.clone());
-        entries.try_for_each(|entries| self.values.rows.for_range(entries, |row| visit(row as u32)))
+    /// Visits the rows that pass in ascending order, until `visit` breaks.
+    pub fn for_each_batch(&mut self, visit: BatchVisitor<'_>) -> Result<()> {
+        let (effort, rows, most) = (self.scope.effort, self.scope.segment.rows(), self.most());
+        if let [(ordinals, entries)] = &self.runs[..]
+            && ordinals.len() == 1
+        {
+            let mut batch = Vec::with_capacity(most.min(BATCH) as usize);
+            for first in entries.clone().step_by(BATCH as usize) {
+                batch.clear();
+                let some = first..entries.end.min(first.saturating_add(BATCH));
+                self.values.rows.for_range(some, |row| batch.push(row as u32))?;
+                effort.spend(batch.len())?;
+                if visit(&mut batch)?.is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        } else if most > u64::from(rows) / DENSE {
+            in_batches(0..rows, effort, &mut |rows| self.retain(rows).and_then(|()| visit(rows)))
+        } else if most < u64::from(rows) / SPARSE {
+            let mut few = Vec::new();
+            self.for_each_row(|row| few.push(row))?;
+            few.sort_unstable();
+            few.dedup();
+            in_batches(few.into_iter(), effort, visit)
+        } else {
+            let mut set = RowSet::new(rows);
+            self.insert_into(&mut set)?;
+            in_batches(set.iter(), effort, visit)
+        }
     }
 
     pub fn insert_into(&mut self, set: &mut RowSet) -> Result<()> {
         self.for_each_row(|row| set.insert(row))
+    }
+
+    /// The rows that pass, in any order and perhaps more than once.
+    fn for_each_row(&mut self, mut visit: impl FnMut(u32)) -> Result<()> {
+        for (_, entries) in &self.runs {
+            self.values.rows.for_range(entries.clone(), |row| visit(row as u32))?;
+            self.scope.effort.spend(entries.end.saturating_sub(entries.start) as usize / 4)?;
+        }
+        Ok(())
     }
 }
 

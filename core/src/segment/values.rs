@@ -1,7 +1,7 @@
 //! One value field of a segment.
 //!
 //! - `dictionary`: each distinct [value](crate::scalar), numbered by its ordinal. The payload is
-//!   varints for where its rows start in `rows`, and how many they are.
+//!   varints for that ordinal, for where its rows start in `rows`, and for how many they are.
 //! - `rows`: a column in the postings file: each value's rows, ascending.
 //! - `ordinals`: a column of each row's values, ascending. If some row has not exactly one,
 //!   `row_starts` says where each row's start, and where the last row's end.
@@ -13,15 +13,16 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::SegmentReader;
-use super::words::leading_bytes;
 use crate::store::column::{Column, ColumnReader};
-use crate::store::tree::{Rank, Tree, TreeReader, TreeWriter};
+use crate::store::tree::{Rank, Ranking, Tree, TreeReader, TreeWriter};
 use crate::store::{FileWriter, varint};
 use crate::{Error, Result, scalar};
 
 /// The lanes of `starts`.
 pub(crate) const TEXT_LANE: u8 = 0;
 pub(crate) const NUMBER_AND_DATE_LANE: u8 = 1;
+/// Ordinals are read this many at a time.
+const GATHERED: usize = 256;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ValuesMeta {
@@ -32,75 +33,97 @@ pub(crate) struct ValuesMeta {
     pub ordinals: Column,
     pub row_starts: Option<Column>,
     pub starts: Tree,
-    /// Whether any row's field was an array.
-    pub has_arrays: bool,
+    /// Whether the host compares some row's field otherwise than its values here: it is an array,
+    /// or text that is not UTF-8.
+    pub differs_from_host: bool,
 }
 
-/// What a text in `starts` leads to: varints for the ordinal, for twice the bound plus the lane,
-/// and outside the text lane for the tie.
+/// What a text in `starts` leads to: varints for the ordinal, and for twice the bound plus the lane.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Start {
     pub ordinal: u32,
-    /// Its count is a bound: how many live rows of the whole index held the value when this was
-    /// written, or only of this segment if it is not [`counted`](super::Parts::is_counted).
-    /// Later rows come with later bounds, so a value's highest bound is never below its count.
-    pub rank: Rank,
+    pub lane: u8,
+    /// How many live rows of the whole index held the value when this was written, or only of
+    /// this segment if it is not [`counted`](super::Parts::is_counted). Later rows come with later
+    /// bounds, so a value's highest bound is never below its count.
+    pub bound: u64,
 }
 
 impl Start {
-    /// Ties go by the value's spelling, which for text is the order of the ordinals.
     pub fn new(ordinal: u32, key: &[u8], bound: u64) -> Self {
-        let (lane, tie) = match key.first() {
-            Some(&scalar::TEXT) => (TEXT_LANE, ordinal.into()),
-            _ => (NUMBER_AND_DATE_LANE, leading_bytes(&scalar::spelling(key))),
-        };
-        Self { ordinal, rank: Rank { lane, count: bound, tie } }
+        Self {
+            ordinal,
+            lane: if scalar::is_text(key) { TEXT_LANE } else { NUMBER_AND_DATE_LANE },
+            bound,
+        }
     }
 
-    /// The same value in a merged segment.
-    pub fn moved(self, ordinal: u32, bound: u64) -> Self {
-        let tie = if self.rank.lane == TEXT_LANE { ordinal.into() } else { self.rank.tie };
-        Self { ordinal, rank: Rank { count: bound, tie, ..self.rank } }
-    }
-
+    #[inline]
     pub fn parse(mut payload: &[u8]) -> Option<Self> {
         let (ordinal, bound) = (varint::take_u32(&mut payload)?, varint::take(&mut payload)?);
-        let lane = (bound & 1) as u8;
-        let tie = if lane == TEXT_LANE { ordinal.into() } else { varint::take(&mut payload)? };
-        Some(Self { ordinal, rank: Rank { lane, count: bound >> 1, tie } })
+        Some(Self { ordinal, lane: (bound & 1) as u8, bound: bound >> 1 })
     }
 
-    /// `key` has its `00`.
-    pub fn write(self, tree: &mut TreeWriter, file: &mut FileWriter, key: &[u8]) {
+    /// `key` has its `00`, and `position` is the number of starts before it.
+    pub fn write(self, tree: &mut TreeWriter, file: &mut FileWriter, key: &[u8], position: u32) {
         let mut payload = Vec::with_capacity(16);
         varint::put(&mut payload, self.ordinal.into());
-        varint::put(&mut payload, self.rank.count << 1 | u64::from(self.rank.lane));
-        if self.rank.lane != TEXT_LANE {
-            varint::put(&mut payload, self.rank.tie);
-        }
-        tree.push(file, key, &payload, &[self.rank]);
+        varint::put(&mut payload, self.bound << 1 | u64::from(self.lane));
+        tree.push(file, key, &payload, &[self.rank_at(position)]);
+    }
+
+    /// Ties go by spelling. For text that is the order of the dictionary; a number or a date has
+    /// one start, its own spelling, so for those it is the order of the starts.
+    #[inline]
+    fn rank_at(self, position: u32) -> Rank {
+        let tie = if self.lane == TEXT_LANE { self.ordinal } else { position };
+        Rank { lane: self.lane, count: self.bound, tie: tie.into() }
     }
 }
 
-pub(crate) fn write_value(
-    tree: &mut TreeWriter,
-    file: &mut FileWriter,
-    key: &[u8],
-    rows: Range<u64>,
-) {
-    let mut payload = Vec::with_capacity(16);
-    varint::put(&mut payload, rows.start);
-    varint::put(&mut payload, rows.end - rows.start);
-    tree.push(file, key, &payload, &[]);
+impl Ranking for Start {
+    const READS_KEYS: bool = false;
+
+    #[inline]
+    fn rank(position: u32, _: &[u8], payload: &[u8], lane: u8) -> Option<(Rank, u32)> {
+        let start = Self::parse(payload).filter(|start| start.lane == lane)?;
+        Some((start.rank_at(position), start.ordinal))
+    }
 }
 
-/// Where a value's rows are in [`ValuesMeta::rows`].
-pub(crate) fn parse_value(mut payload: &[u8]) -> Result<Range<u64>> {
-    let mut take = || {
-        let start = varint::take(&mut payload)?;
-        Some(start..start.checked_add(varint::take_u32(&mut payload)?.into())?)
-    };
-    take().ok_or_else(|| Error::damaged("a malformed value"))
+/// A value's payload in the dictionary.
+#[derive(Debug, Clone)]
+pub(crate) struct Listing {
+    pub ordinal: u32,
+    /// Where its rows are in [`ValuesMeta::rows`].
+    pub entries: Range<u64>,
+}
+
+impl Listing {
+    #[inline]
+    pub fn parse(mut payload: &[u8]) -> Result<Self> {
+        let mut take = || {
+            let (ordinal, start) = (varint::take_u32(&mut payload)?, varint::take(&mut payload)?);
+            let end = start.checked_add(varint::take_u32(&mut payload)?.into())?;
+            Some(Self { ordinal, entries: start..end })
+        };
+        take()
+            .filter(|listing| listing.ordinal < u32::MAX)
+            .ok_or_else(|| Error::damaged("a malformed value"))
+    }
+
+    pub fn write(&self, tree: &mut TreeWriter, file: &mut FileWriter, key: &[u8]) {
+        let mut payload = Vec::with_capacity(16);
+        for number in [self.ordinal.into(), self.entries.start, self.rows()] {
+            varint::put(&mut payload, number);
+        }
+        tree.push(file, key, &payload, &[]);
+    }
+
+    /// Deleted ones too.
+    pub fn rows(&self) -> u64 {
+        self.entries.end - self.entries.start
+    }
 }
 
 pub(crate) struct ValuesReader<'a> {
@@ -123,12 +146,23 @@ impl<'a> ValuesReader<'a> {
         }
     }
 
+    pub fn find(&self, key: &[u8]) -> Result<Option<Listing>> {
+        self.dictionary.get(key)?.map(|payload| Listing::parse(&payload)).transpose()
+    }
+
+    /// The first ordinal that is not NULL's.
+    pub fn first_value(&self) -> Result<u32> {
+        Ok(self.dictionary.get(scalar::NULL)?.is_some().into())
+    }
+
     /// Where the rows of a range of values are in [`ValuesMeta::rows`].
     pub fn entries_of(&self, ordinals: Range<u32>) -> Result<Range<u64>> {
         if ordinals.is_empty() {
             return Ok(0..0);
         }
-        let of = |ordinal| parse_value(self.dictionary.entry(ordinal)?.payload());
+        let of = |ordinal| {
+            Listing::parse(self.dictionary.entry(ordinal)?.payload()).map(|value| value.entries)
+        };
         let first = of(ordinals.start)?;
         Ok(first.start..if ordinals.len() == 1 { first.end } else { of(ordinals.end - 1)?.end })
     }
@@ -155,6 +189,31 @@ impl<'a> ValuesReader<'a> {
         self.ordinals.for_range(entries, |ordinal| visit(ordinal as u32))
     }
 
+    /// Keeps the rows that have an ordinal that passes.
+    #[inline]
+    pub fn retain(&mut self, ascending: &mut Vec<u32>, passes: impl Fn(u32) -> bool) -> Result<()> {
+        let (mut ordinals, mut kept) = ([0; GATHERED], 0);
+        for first in (0..ascending.len()).step_by(GATHERED) {
+            let batch = first..ascending.len().min(first + GATHERED);
+            if self.row_starts.is_some() {
+                for at in batch {
+                    let (row, mut is_kept) = (ascending[at], false);
+                    self.ordinals_of(row, |ordinal| is_kept |= passes(ordinal))?;
+                    ascending[kept] = row;
+                    kept += usize::from(is_kept);
+                }
+            } else {
+                self.ordinals.gather(&ascending[batch.clone()], &mut ordinals)?;
+                for (at, &ordinal) in batch.zip(&ordinals) {
+                    ascending[kept] = ascending[at];
+                    kept += usize::from(passes(ordinal));
+                }
+            }
+        }
+        ascending.truncate(kept);
+        Ok(())
+    }
+
     /// Visits the index in `ascending` of each row, with each of its ordinals.
     #[inline]
     pub fn for_each_ordinal(
@@ -168,7 +227,7 @@ impl<'a> ValuesReader<'a> {
                 .enumerate()
                 .try_for_each(|(at, &row)| self.ordinals_of(row, |ordinal| visit(at, ordinal)));
         }
-        let mut ordinals = [0; 512];
+        let mut ordinals = [0; GATHERED];
         for (batch, rows) in ascending.chunks(ordinals.len()).enumerate() {
             self.ordinals.gather(rows, &mut ordinals)?;
             (batch * ordinals.len()..)

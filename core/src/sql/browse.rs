@@ -34,27 +34,34 @@ pub(super) fn complete(arguments: &Arguments<'_>) -> Result<Output> {
     };
     let mut indexes =
         names.iter().map(|name| database.open(name, Access::Read)).collect::<Result<Vec<_>>>()?;
-    indexes.sort_by_cached_key(|index| index.host().name());
-    indexes.dedup_by_key(|index| index.host().name());
+    if indexes.len() > 1 {
+        indexes.sort_by_cached_key(|index| index.host().name());
+        indexes.dedup_by_key(|index| index.host().name());
+    }
     request.check_fields(&indexes)?;
     let Some(prefix) = arguments.text("prefix") else { return Ok(Output::rows([])) };
+    let names: Vec<String> = indexes.iter().map(|index| index.host().name()).collect();
     let mut completions = Vec::new();
-    for index in &indexes {
+    for (index, name) in indexes.iter().zip(&names) {
         completions
-            .extend(request.run(index, &prefix)?.into_iter().map(|completion| (completion, index)));
+            .extend(request.run(index, &prefix)?.into_iter().map(|completion| (completion, name)));
     }
     completions.sort_by(|a, b| a.0.order().cmp(&b.0.order()));
-    let rows = completions.into_iter().take(request.limit).map(|(completion, index)| {
-        let keys: serde_json::Value =
-            completion.keys.iter().map(Key::to_json).collect::<Result<_>>()?;
-        let value = Value::Text(completion.value.into());
+    let rows = completions.into_iter().take(request.limit).map(|(completion, name)| {
         Ok(vec![
             completion.field.into(),
-            value,
+            Value::Text(completion.value.into()),
             completion.count.into(),
-            keys.to_string().into(),
-            index.host().name().into(),
+            Value::Text(json_array(&completion.keys)?.into()),
+            name.clone().into(),
         ])
     });
     Ok(Output::rows(rows.collect::<Result<Vec<_>>>()?))
+}
+
+fn json_array(keys: &[Key]) -> Result<Vec<u8>> {
+    let json =
+        |key: &Key| key.as_integer().map_or_else(|| key.to_json(), |number| Ok(number.into()));
+    let keys = keys.iter().map(json).collect::<Result<Vec<_>>>()?;
+    Ok(serde_json::to_vec(&keys).expect("JSON values can be written"))
 }

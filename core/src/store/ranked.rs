@@ -1,12 +1,12 @@
 //! Visits a range of a tree best first, opening only the nodes that can hold the next entry.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::tree::{Child, TreeReader, malformed, take_entry};
+use super::tree::{Child, NODE_ENTRIES, TreeReader, malformed, take_entry};
 use super::varint;
 use crate::Result;
 
@@ -36,6 +36,7 @@ impl Rank {
         [self.lane.into(), self.count, self.tie].into_iter().for_each(|n| varint::put(out, n));
     }
 
+    #[inline]
     fn find(mut ranks: &[u8], lane: u8) -> Option<Self> {
         loop {
             let mut next = || varint::take(&mut ranks);
@@ -47,87 +48,202 @@ impl Rank {
     }
 }
 
-/// Gives a leaf entry's rank, and a number to know it by, from its ordinal, key and payload and
-/// the lane.
-pub(crate) type RankOf = fn(u32, &[u8], &[u8], u8) -> Option<(Rank, u32)>;
+/// How one kind of tree ranks its entries.
+pub(crate) trait Ranking {
+    /// If not, [`Ranking::rank`] gets an empty key.
+    const READS_KEYS: bool;
+
+    /// An entry's rank in a lane, and a number to know it by.
+    fn rank(ordinal: u32, key: &[u8], payload: &[u8], lane: u8) -> Option<(Rank, u32)>;
+}
+
+/// The entries to visit.
+#[derive(Clone)]
+pub(crate) enum Within<'a> {
+    /// Costs no look-up: nodes are compared with it only if their rank has them opened.
+    Prefix(&'a [u8]),
+    /// In order and apart.
+    Ordinals(Vec<Range<u32>>),
+}
 
 pub(crate) struct BestFirst<'a> {
     reader: TreeReader<'a>,
-    /// In order and apart.
-    ranges: Vec<Range<u32>>,
+    within: Within<'a>,
     lane: u8,
-    rank_of: RankOf,
     heap: BinaryHeap<Item>,
+    key: Vec<u8>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// A node or an entry.
+#[derive(Clone, Copy)]
 struct Item {
-    order: (u64, Reverse<u64>),
-    /// Of equal ranks, finish the one nearest to an entry.
-    depth: u8,
+    /// The count, the inverted tie, and the depth: of equal ranks, finish the nearest to an entry.
+    order: u128,
+    address: u64,
+    length: u32,
     /// A node's first ordinal, or an entry's number.
     id: u32,
-    node: Option<Child>,
 }
 
+impl Item {
+    const MOST_COUNT: u64 = u64::MAX >> 8;
+
+    #[inline]
+    fn new(rank: Rank, depth: u8, id: u32, node: Child) -> Self {
+        let count = u128::from(rank.count.min(Self::MOST_COUNT));
+        let order = count << 72 | u128::from(!rank.tie) << 8 | u128::from(depth);
+        Self { order, address: node.address, length: node.length, id }
+    }
+
+    fn depth(&self) -> u8 {
+        self.order as u8
+    }
+}
+
+impl Ord for Item {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.order.cmp(&other.order)
+    }
+}
+
+impl PartialOrd for Item {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        self.order == other.order
+    }
+}
+
+impl Eq for Item {}
+
 impl<'a> BestFirst<'a> {
-    pub fn new(
-        reader: TreeReader<'a>,
-        mut ranges: Vec<Range<u32>>,
-        lane: u8,
-        rank_of: RankOf,
-    ) -> Self {
-        ranges.retain(|range| !range.is_empty());
-        let root =
-            Item { order: (u64::MAX, Reverse(0)), depth: 0, id: 0, node: Some(reader.tree.root) };
-        let heap = (!ranges.is_empty()).then_some(root).into_iter().collect();
-        Self { reader, ranges, lane, rank_of, heap }
+    pub fn new(reader: TreeReader<'a>, within: Within<'a>, lane: u8) -> Self {
+        let root = Item::new(Rank { lane, count: u64::MAX, tie: 0 }, 0, 0, reader.tree.root);
+        let mut heap = BinaryHeap::with_capacity(NODE_ENTRIES as usize);
+        heap.extend((reader.tree.len() > 0).then_some(root));
+        Self { reader, within, lane, heap, key: Vec::new() }
     }
 
     /// No entry still to come ranks higher.
+    #[inline]
     pub fn peek(&self) -> Option<Rank> {
-        self.heap.peek().map(|item| Rank {
-            lane: self.lane,
-            count: item.order.0,
-            tie: item.order.1.0,
-        })
+        let order = self.heap.peek()?.order;
+        Some(Rank { lane: self.lane, count: (order >> 72) as u64, tie: !((order >> 8) as u64) })
     }
 
-    /// Takes the next entry if it is known, or else opens one node.
-    pub fn step(&mut self) -> Result<Option<u32>> {
+    /// Takes the next entry if it is known, or else opens one node. Those of count 0 never come.
+    pub fn step<R: Ranking>(&mut self) -> Result<Option<u32>> {
         let Some(item) = self.heap.pop() else { return Ok(None) };
-        let Some(child) = item.node else { return Ok(Some(item.id)) };
-        self.open(&child.read(&self.reader.file)?, &item).ok_or_else(malformed)?;
+        let open = match item.depth().cmp(&self.reader.tree.height) {
+            Ordering::Greater => return Ok(Some(item.id)),
+            Ordering::Equal => Self::open_leaf::<R>,
+            Ordering::Less => Self::open_inner,
+        };
+        let node = self.reader.file.span(item.address, item.length as usize)?;
+        open(self, &node, item).ok_or_else(malformed)?;
         Ok(None)
     }
 
-    fn open(&mut self, mut node: &[u8], item: &Item) -> Option<()> {
-        let (is_leaf, depth) = (item.depth == self.reader.tree.height, item.depth.checked_add(1)?);
-        let mut ranges = &self.ranges[self.ranges.partition_point(|range| range.end <= item.id)..];
-        let (mut first, mut key) = (item.id, Vec::with_capacity(64));
-        while let Some(range) = ranges.first().filter(|_| !node.is_empty()) {
-            let (shared, own, mut payload) = take_entry(&mut node)?;
-            let child = if is_leaf { None } else { Some(Child::take(&mut payload)?) };
-            let end = first.checked_add(child.map_or(1, |child| child.entries))?;
-            if is_leaf {
-                key.truncate(shared);
-                key.extend_from_slice(own);
+    fn open_leaf<R: Ranking>(&mut self, mut node: &[u8], item: Item) -> Option<()> {
+        let (mut walk, depth) = (Walk::new(&self.within, item.id), item.depth().checked_add(1)?);
+        let mut ordinal = item.id;
+        while !node.is_empty() {
+            let (shared, own, payload) = take_entry(&mut node)?;
+            if R::READS_KEYS {
+                self.key.truncate(shared);
+                self.key.extend_from_slice(own);
             }
-            let ranked = match is_leaf {
-                _ if end <= range.start => None,
-                true => (self.rank_of)(first, &key, payload, self.lane)
-                    .filter(|(rank, _)| rank.lane == self.lane),
-                false => Rank::find(payload, self.lane).map(|rank| (rank, first)),
-            };
-            self.heap.extend(ranked.map(|(rank, id)| Item {
-                order: rank.order(),
-                depth,
-                id,
-                node: child,
-            }));
-            first = end;
-            ranges = &ranges[ranges.iter().take_while(|range| range.end <= first).count()..];
+            let next = ordinal.checked_add(1)?;
+            match walk.place(shared, own, ordinal..next) {
+                Ordering::Less => {}
+                Ordering::Equal => {
+                    if let Some((rank, id)) = R::rank(ordinal, &self.key, payload, self.lane)
+                        && rank.count > 0
+                    {
+                        self.heap.push(Item::new(rank, depth, id, Child::default()));
+                    }
+                }
+                Ordering::Greater => break,
+            }
+            ordinal = next;
         }
         Some(())
+    }
+
+    fn open_inner(&mut self, mut node: &[u8], item: Item) -> Option<()> {
+        let (mut walk, is_by_key) =
+            (Walk::new(&self.within, item.id), matches!(self.within, Within::Prefix(_)));
+        let mut push = |first: u32, child: Child, ranks: &[u8]| {
+            if let Some(rank) = Rank::find(ranks, self.lane).filter(|rank| rank.count > 0) {
+                self.heap.push(Item::new(rank, item.depth() + 1, first, child));
+            }
+        };
+        // The last child that starts below a prefix may reach into it.
+        let (mut first, mut last_below) = (item.id, None);
+        while !node.is_empty() {
+            let (shared, own, mut payload) = take_entry(&mut node)?;
+            let child = Child::take(&mut payload)?;
+            let next = first.checked_add(child.entries)?;
+            match walk.place(shared, own, first..next) {
+                Ordering::Less => last_below = Some((first, child, payload)),
+                Ordering::Equal => push(first, child, payload),
+                Ordering::Greater => break,
+            }
+            first = next;
+        }
+        if let Some((first, child, ranks)) = last_below.filter(|_| is_by_key) {
+            push(first, child, ranks);
+        }
+        Some(())
+    }
+}
+
+/// Places a node's entries, one after another, against a [`Within`].
+enum Walk<'w> {
+    /// With how much of it the previous key starts.
+    Prefix(&'w [u8], usize),
+    Ordinals(&'w [Range<u32>]),
+}
+
+impl<'w> Walk<'w> {
+    fn new(within: &'w Within<'_>, first: u32) -> Self {
+        match within {
+            Within::Prefix(prefix) => Self::Prefix(prefix, 0),
+            Within::Ordinals(all) => {
+                Self::Ordinals(&all[all.partition_point(|range| range.end <= first)..])
+            }
+        }
+    }
+
+    /// `Equal` for an entry that is within; `Greater` once no more can be.
+    #[inline(always)]
+    fn place(&mut self, shared: usize, own: &[u8], ordinals: Range<u32>) -> Ordering {
+        match self {
+            Self::Prefix(prefix, matched) => match shared.cmp(matched) {
+                Ordering::Less => Ordering::Greater,
+                _ if *matched == prefix.len() => Ordering::Equal,
+                Ordering::Greater => Ordering::Less,
+                Ordering::Equal => {
+                    let common = varint::shared_prefix(own, &prefix[shared..]);
+                    *matched += common;
+                    prefix
+                        .get(*matched)
+                        .map_or(Ordering::Equal, |next| own.get(common).cmp(&Some(next)))
+                }
+            },
+            Self::Ordinals(ranges) => {
+                *ranges = &ranges
+                    [ranges.iter().take_while(|range| range.end <= ordinals.start).count()..];
+                match ranges.first() {
+                    None => Ordering::Greater,
+                    Some(range) if ordinals.end <= range.start => Ordering::Less,
+                    Some(_) => Ordering::Equal,
+                }
+            }
+        }
     }
 }

@@ -10,11 +10,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use super::ranked::{BestFirst, Rank};
+pub(crate) use super::ranked::{BestFirst, Rank, Ranking, Within};
 use super::{Bytes, FileReader, FileWriter, varint};
 use crate::{Error, Result};
 
-const NODE_ENTRIES: u32 = 32;
+pub(super) const NODE_ENTRIES: u32 = 32;
 const NODE_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

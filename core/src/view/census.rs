@@ -1,13 +1,13 @@
 //! How many live rows hold a value, and what a wide value is in full.
 
-use std::ops::Range;
+use smallvec::SmallVec;
 
 use super::SegmentView;
 use crate::definition::{Definition, FieldKind};
 use crate::effort::Effort;
 use crate::host::Host;
 use crate::segment::keys::KeyReader;
-use crate::segment::values::{ValuesReader, parse_value};
+use crate::segment::values::{Listing, ValuesReader};
 use crate::{Error, Result, scalar};
 
 /// A value with up to this many rows is counted by looking at each.
@@ -20,12 +20,8 @@ pub(crate) struct Census<'a> {
     pub segments: Vec<(&'a SegmentView, ValuesReader<'a>)>,
 }
 
-/// A value in one segment.
-#[derive(Debug, Clone)]
-pub(crate) struct Holding {
-    pub segment: usize,
-    pub entries: Range<u64>,
-}
+/// The segments that hold a value, each with its listing there.
+pub(crate) type Holdings = SmallVec<[(usize, Listing); 2]>;
 
 impl<'a> Census<'a> {
     pub fn new(segments: &'a [SegmentView], host: &'a dyn Host, field: usize) -> Self {
@@ -34,37 +30,32 @@ impl<'a> Census<'a> {
         Self { host, field, segments: segments.iter().map(open).collect() }
     }
 
-    pub fn holdings(&self, key: &[u8]) -> Result<Vec<Holding>> {
-        let mut holdings = Vec::new();
+    pub fn holdings(&self, key: &[u8]) -> Result<Holdings> {
+        let mut holdings = Holdings::new();
         for (segment, (_, values)) in self.segments.iter().enumerate() {
-            if let Some(payload) = values.dictionary.get(key)? {
-                holdings.push(Holding { segment, entries: parse_value(&payload)? });
-            }
+            holdings.extend(values.find(key)?.map(|listing| (segment, listing)));
         }
         Ok(holdings)
     }
 
     pub fn count(&mut self, key: &[u8], effort: &Effort<'_>) -> Result<u64> {
         effort.spend(10 + 30 * self.segments.len())?;
-        self.holdings(key)?.iter().map(|holding| self.live_rows(key, holding)).sum()
+        self.holdings(key)?.iter().map(|(segment, listing)| self.live_rows(*segment, listing)).sum()
     }
 
-    pub fn live_rows(&mut self, key: &[u8], holding: &Holding) -> Result<u64> {
-        let (segment, values) = &mut self.segments[holding.segment];
-        let mut count = holding.entries.end - holding.entries.start;
-        if segment.is_whole() {
+    pub fn live_rows(&mut self, segment: usize, listing: &Listing) -> Result<u64> {
+        let ((view, values), mut count) = (&mut self.segments[segment], listing.rows());
+        if view.is_whole() {
             return Ok(count);
         }
         if count <= FEW_ROWS {
-            values.rows.for_range(holding.entries.clone(), |row| {
-                count -= u64::from(!segment.is_live(row as u32))
-            })?;
+            let entries = listing.entries.clone();
+            values.rows.for_range(entries, |row| count -= u64::from(!view.is_live(row as u32)))?;
             return Ok(count);
         }
-        let ordinal = values.dictionary.lower_bound(key)?;
-        for removed in [&segment.deleted, &segment.hidden] {
-            count =
-                count.saturating_sub(removed.holding_value(values, self.field, ordinal)?.into());
+        for removed in [&view.deleted, &view.hidden] {
+            let gone = removed.holding_value(values, self.field, listing.ordinal)?;
+            count = count.saturating_sub(gone.into());
         }
         Ok(count)
     }
@@ -74,10 +65,10 @@ impl<'a> Census<'a> {
         if !scalar::is_wide(key) {
             return Ok(Some(scalar::spelling(key).into_owned()));
         }
-        for holding in self.holdings(key)? {
-            let (segment, values) = &mut self.segments[holding.segment];
+        for (segment, listing) in self.holdings(key)? {
+            let (segment, values) = &mut self.segments[segment];
             if let Some(&row) =
-                values.first_rows(holding.entries, 1, |row| segment.is_live(row))?.first()
+                values.first_rows(listing.entries, 1, |row| segment.is_live(row))?.first()
             {
                 let row = KeyReader::new(&segment.reader(self.host)).key(row)?;
                 return self.fetch(definition, row, key).map(Some);

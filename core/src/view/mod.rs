@@ -8,9 +8,9 @@ mod state;
 
 use std::rc::Rc;
 
-pub(crate) use census::Census;
+pub(crate) use census::{Census, Holdings};
 pub(crate) use changes::{Batch, Sink, batches_in, build_rows, distinct_keys};
-pub(crate) use keys::RowId;
+pub(crate) use keys::{Keys, RowId};
 pub(crate) use state::ViewCache;
 
 use crate::host::Host;

@@ -146,7 +146,8 @@ impl Table {
                 Affinity::Integer => ColumnType::Integer,
                 Affinity::Text => ColumnType::Text,
                 Affinity::Blob if !column.declared_type.is_empty() => ColumnType::Bytes,
-                Affinity::Blob | Affinity::Numeric => ColumnType::Any,
+                Affinity::Blob => ColumnType::Untyped,
+                Affinity::Numeric => ColumnType::Any,
                 Affinity::Real => ColumnType::Other,
             },
         };

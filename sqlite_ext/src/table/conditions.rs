@@ -74,11 +74,9 @@ fn any_of(affinity: Affinity, mut values: Vec<Value<'static>>) -> Vec<Comparison
 
 fn bound(affinity: Affinity, value: Value<'static>, is_lower: bool) -> Option<Comparison> {
     let may_miss = match &value {
-        // Blobs are above all text, but the core holds them as text that starts `\x`.
-        Value::Text(text) if is_lower => text[..] > b"\\x"[..],
         // Text from a numeric column makes SQLite read '999' as a number, which is below all text.
         // The core lets it through below a date.
-        Value::Text(text) if matches!(affinity, Affinity::Text | Affinity::Blob) => {
+        Value::Text(text) if !is_lower && matches!(affinity, Affinity::Text | Affinity::Blob) => {
             let is_date = matches!(text[..], [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..]);
             text[..] < b":"[..] && !is_date
         }

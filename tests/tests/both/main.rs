@@ -1,8 +1,10 @@
 //! Cases that hold on SQLite and PostgreSQL alike, through SQL.
 
 mod defaults;
+mod completing;
 mod defining;
 mod docs;
+mod filtering;
 mod functions;
 mod fusion;
 mod harness;

@@ -1,5 +1,6 @@
 //! What is particular to PostgreSQL.
 
+mod browsing;
 mod concurrency;
 mod damage;
 mod dumps;

@@ -15,7 +15,13 @@ const VALUES: &str = "NULL; 0; -0.0; 1; 1.0; 1.5; -7; 10; 0.1; 9e999; -9e999; 46
 
 #[test]
 fn a_condition_means_what_it_means_on_the_table() {
-    let rows = VALUES.split(';').map(|value| format!("({value})")).collect::<Vec<_>>().join(", ");
+    agrees_with_the_table(VALUES.split(';'));
+    // An array keeps every condition out of its segment.
+    agrees_with_the_table(VALUES.split(';').filter(|value| !value.contains('[')));
+}
+
+fn agrees_with_the_table<'a>(values: impl Iterator<Item = &'a str>) {
+    let rows = values.map(|value| format!("({value})")).collect::<Vec<_>>().join(", ");
     for (column, field, encoding) in [
         ("v INTEGER", "v", "UTF-8"),
         ("v REAL", "v", "UTF-8"),
@@ -69,6 +75,7 @@ fn a_rare_value_is_found_without_reading_the_other_rows() {
     for (condition, ids) in [
         ("tag = 'rare'", vec![9000]),
         ("tag IN ('rare', 'odd')", vec![9001, 9000]),
+        ("tag > 'p'", vec![9000]),
         ("price IS NULL", vec![9000]),
         ("price > 4998 AND price < 5000", vec![4999]),
     ] {

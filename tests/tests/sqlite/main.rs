@@ -1,5 +1,6 @@
 //! What is particular to SQLite. The shell `sqlite3` must be the version of the library under test.
 
+mod browsing;
 mod conditions;
 mod connections;
 mod damage;

@@ -1,0 +1,38 @@
+//! The smallest keys of the rows that hold a completion.
+
+use std::ops::ControlFlow;
+
+use crate::view::{Keys, RowId};
+use crate::{Key, Result};
+
+/// How many keys come with a completion.
+const KEYS: usize = 5;
+
+pub(super) struct SmallestKeys<'a> {
+    reader: Keys<'a>,
+    /// In order.
+    smallest: Vec<Key>,
+}
+
+impl<'a> SmallestKeys<'a> {
+    pub fn new(reader: Keys<'a>) -> Self {
+        Self { reader, smallest: Vec::new() }
+    }
+
+    /// Breaks when no later row of this segment can be among the smallest.
+    pub fn offer(&mut self, id: RowId) -> Result<ControlFlow<()>> {
+        let key = self.reader.of(id)?;
+        let at = self.smallest.iter().rposition(|other| *other < key).map_or(0, |below| below + 1);
+        if at < KEYS {
+            self.smallest.truncate(KEYS - 1);
+            self.smallest.reserve_exact(KEYS - self.smallest.len());
+            self.smallest.insert(at, key);
+        }
+        Ok(if at + 1 < KEYS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    }
+
+    /// Starts on another completion.
+    pub fn take(&mut self) -> Vec<Key> {
+        std::mem::take(&mut self.smallest)
+    }
+}

@@ -1,0 +1,216 @@
+//! `inlay_complete`, sentence by sentence.
+
+use inlay_core::Tuning;
+use inlay_tests::browse::{Browsing, MemoryShelf};
+use inlay_tests::history::seeds;
+use inlay_tests::{Db, Host, on_both_hosts, params};
+
+use crate::support::*;
+
+#[test]
+fn random_histories_equal_the_brute_force_on_both_hosts() {
+    for seed in seeds(6) {
+        let mut memory = MemoryShelf::new(Tuning::default(), 0.0);
+        let (mut sqlite, mut postgres) = (Db::new(Host::Sqlite), Db::new(Host::Postgres));
+        let rows = [0, 30, 400][seed as usize % 3];
+        Browsing::new(seed, rows, vec![&mut memory, &mut sqlite, &mut postgres]).wander(30, 60);
+    }
+}
+
+fn people(db: &Db, fields: &str) {
+    db.run(
+        r#"CREATE TABLE people (id integer PRIMARY KEY, name text, country text, tags text, age integer, born date);
+           INSERT INTO people VALUES
+           (1, 'Colin Dellow', 'Canada', '["baking", "maps"]', 40, '1984-05-01'),
+           (2, 'Gérard Müller', 'Germany', '["baking", "baking"]', 41, '1983-01-02'),
+           (3, 'Gerda Colt', 'Germany', '[]', 40, NULL),
+           (4, 'Georgia', 'Georgia', NULL, 4, '2020-01-01')"#,
+    );
+    db.rows("SELECT inlay_create('people_search', 'people', $1)", params![fields]);
+}
+
+const VALUES: &str = "name value, country value, tags value, age value, born value";
+
+#[track_caller]
+fn complete(db: &Db, prefix: &str, options: &str) -> Vec<String> {
+    let sql = "SELECT field, value, count, keys FROM inlay_complete('people_search', $1, $2)";
+    db.lines(sql, params![prefix, options])
+}
+
+#[track_caller]
+fn values(db: &Db, prefix: &str, options: &str) -> Vec<String> {
+    db.lines("SELECT value FROM inlay_complete('people_search', $1, $2)", params![prefix, options])
+}
+
+#[track_caller]
+fn add(db: &Db, id: i64, name: &str) {
+    db.rows("INSERT INTO people (id, name) VALUES ($1, $2)", params![id, name]);
+}
+
+on_both_hosts! {
+    fn completions_come_by_count_then_bytes_then_field(db: &Db) {
+        people(db, VALUES);
+        assert_eq!(complete(db, "ge", ""), [
+            "country|Germany|2|[2,3]",
+            "country|Georgia|1|[4]",
+            "name|Georgia|1|[4]",
+            "name|Gerda Colt|1|[3]",
+            "name|Gérard Müller|1|[2]",
+        ]);
+        assert_eq!(complete(db, "bak", ""), ["tags|baking|2|[1,2]"]);
+        assert_eq!(values(db, "", r#"{"limit": 3}"#), ["Germany", "baking", "Canada"]);
+        assert_eq!(values(db, "", r#"{"limit": 0}"#), [""; 0]);
+        assert_eq!(values(db, "zz", ""), [""; 0]);
+        assert_eq!(db.lines("SELECT * FROM inlay_complete('people_search', NULL)", &[]), [""; 0]);
+    }
+
+    fn a_prefix_matches_at_any_of_the_first_eight_words(db: &Db) {
+        people(db, VALUES);
+        let cases: [(&str, &[&str], &[&str]); 9] = [
+            ("Colin Dellow", &["coli", "dell", "colin d", " COLIN\u{a0} D", "colin dellow "], &["olin", "colind", "dellow c"]),
+            ("Gérard Müller", &["gerard m", "MULL", "Ge\u{301}rard", "müller"], &["ller"]),
+            ("one two three four five six seven eight nine", &["eig", "eight nine"], &["nin"]),
+            ("a-b c-d e-f g-h i-j k-l m-n omega psi", &["h i", "ome"], &["psi"]),
+            ("Côte d’Ivoire", &["cote d'iv", "d’i", "ivo"], &["voire"]),
+            ("Frankfurt (Oder)", &["oder", "(od"], &[")"]),
+            ("100% _wool_", &["100%", "_wo", "wool"], &["%", "1_"]),
+            ("我住在北京市", &["北京", "我住"], &["京北"]),
+            ("ann@corp.example", &["ann@c", "corp", "exam"], &["orp"]),
+        ];
+        for (id, (value, finding, others)) in (10..).zip(cases) {
+            add(db, id, value);
+            let finds = |prefix: &str| values(db, prefix, "").iter().any(|found| found == value);
+            finding.iter().for_each(|prefix| assert!(finds(prefix), "{prefix} missed {value}"));
+            others.iter().for_each(|prefix| assert!(!finds(prefix), "{prefix} found {value}"));
+        }
+    }
+
+    fn counts_and_keys_follow_every_write(db: &Db) {
+        people(db, VALUES);
+        db.run(&format!("INSERT INTO people (id, name) SELECT n, 'Springfield' FROM {}", numbers(10, 309)));
+        assert_eq!(complete(db, "spr", ""), ["name|Springfield|300|[10,11,12,13,14]"]);
+        db.run("BEGIN; DELETE FROM people WHERE id IN (10, 12); UPDATE people SET id = -1 WHERE id = 300");
+        assert_eq!(complete(db, "spr", ""), ["name|Springfield|298|[-1,11,13,14,15]"]);
+        db.run("ROLLBACK");
+        db.run("UPDATE people SET name = 'springfield' WHERE id > 10");
+        assert_eq!(complete(db, "spr", ""), ["name|springfield|299|[11,12,13,14,15]", "name|Springfield|1|[10]"]);
+        db.run("DELETE FROM people WHERE id > 10");
+        assert_eq!(complete(db, "spr", ""), ["name|Springfield|1|[10]"]);
+        db.run("UPDATE people SET name = NULL WHERE id = 10");
+        assert_eq!(complete(db, "spr", ""), [""; 0]);
+    }
+
+    fn a_megabyte_value_takes_little_space_and_comes_back_whole(db: &Db) {
+        people(db, "name value");
+        let start: String = (0..150_000).map(|number| format!("w{number} ")).collect();
+        let wide = ["c", "a", "b", "a"].map(|end| format!("{start}{end}"));
+        (10..).zip(&wide).for_each(|(id, value)| add(db, id, value));
+        for _ in ["as written", "merged"] {
+            for length in [2, 47, 49, 241, 257, 500_000, start.len()] {
+                let right = [(1, "2|[11,13]"), (2, "1|[12]"), (0, "1|[10]")].map(|(at, rest)| format!("name|{}|{rest}", wide[at]));
+                assert!(complete(db, &start[..length], "") == right, "a prefix of {length} bytes");
+            }
+            assert!(values(db, &wide[2], "") == wide[2..3]);
+            assert!(values(db, &wide[0][3..], "") == wide[..1]);
+            assert!(values(db, &format!("{start}d"), "").is_empty());
+            assert!(values(db, "w0", r#"{"limit": 2}"#) == wide[1..3]);
+            let filter = serde_json::json!({"filter": {"name": wide[1]}}).to_string();
+            assert_eq!(db.integers("SELECT id FROM people_search('*', $1)", params![filter]), [11, 13]);
+            assert_eq!(db.integers(r#"SELECT id FROM people_search('*', '{"sort": "-name"}') LIMIT 3"#, &[]), [10, 12, 11]);
+            assert!(db.lines("SELECT value FROM inlay_facets('people_search', '*', 'name') LIMIT 1", &[]) == wide[1..2]);
+            db.run("SELECT inlay_optimize('people_search')");
+        }
+        assert!(db.one("SELECT bytes FROM inlay_status('people_search')", &[]).integer() < 5000);
+    }
+
+    fn numbers_and_dates_complete_only_when_their_field_is_named(db: &Db) {
+        people(db, VALUES);
+        add(db, 5, "40210");
+        add(db, 6, "1999-12-31");
+        assert_eq!(values(db, "4", ""), ["40210"]);
+        assert_eq!(values(db, "19", ""), [""; 0]);
+        assert_eq!(complete(db, "4", r#"{"field": "age"}"#), ["age|40|2|[1,3]", "age|4|1|[4]", "age|41|1|[2]"]);
+        assert_eq!(values(db, "19", r#"{"field": ["born", "NAME"]}"#), ["1983-01-02", "1984-05-01", "1999-12-31"]);
+    }
+
+    fn text_fields_complete_words_as_written(db: &Db) {
+        people(db, "name, country");
+        add(db, 5, "Running runs, RUNNING");
+        add(db, 6, "running");
+        assert_eq!(complete(db, "runn", ""), ["name|running|2|[5,6]"]);
+        assert_eq!(values(db, "run", ""), ["running", "runs"]);
+        assert_eq!(complete(db, "GER", ""), ["country|germany|2|[2,3]", "name|gerda|1|[3]", "name|gérard|1|[2]"]);
+        db.run("DELETE FROM people WHERE id IN (2, 5)");
+        assert_eq!(complete(db, "ger", r#"{"field": "name"}"#), ["name|gerda|1|[3]"]);
+        assert_eq!(complete(db, "run", ""), ["name|running|1|[6]"]);
+    }
+
+    fn value_fields_come_before_text_fields(db: &Db) {
+        people(db, "name, tags, tags value, country value");
+        assert_eq!(values(db, "ger", ""), ["Germany"]);
+        assert_eq!(values(db, "ger", r#"{"field": ["name", "country"]}"#), ["Germany", "gerda", "gérard"]);
+        assert_eq!(complete(db, "bak", r#"{"field": "tags"}"#), ["tags|baking|2|[1,2]"]);
+    }
+
+    fn a_star_and_named_expressions_make_value_fields(db: &Db) {
+        people(db, "* value, (upper(substr(country, 1, 3))) AS code value, (tags || '') AS hobbies value");
+        assert_eq!(values(db, "ca", ""), ["CAN", "Canada"]);
+        assert_eq!(complete(db, "map", ""), ["hobbies|maps|1|[1]", "tags|maps|1|[1]"]);
+        db.run("UPDATE people SET country = 'Germany' WHERE id = 1");
+        assert_eq!(complete(db, "", r#"{"field": "code"}"#), ["code|GER|3|[1,2,3]", "code|GEO|1|[4]"]);
+        db.fails(r#"SELECT * FROM inlay_complete('people_search', '', '{"field": "age"}')"#, &["age"]);
+    }
+
+    fn a_filter_narrows_counts_and_keys(db: &Db) {
+        people(db, VALUES);
+        assert_eq!(complete(db, "ger", r#"{"filter": {"age": 40}}"#), ["name|Gerda Colt|1|[3]", "country|Germany|1|[3]"]);
+        assert_eq!(complete(db, "", r#"{"filter": {"age": []}}"#), [""; 0]);
+    }
+
+    fn typing_errors_come_after_exact_matches(db: &Db) {
+        people(db, VALUES);
+        add(db, 5, "Gremlin");
+        add(db, 6, "Gremany");
+        assert_eq!(values(db, "grema", ""), ["Gremany"]);
+        assert_eq!(values(db, "grema", r#"{"fuzzy": true}"#), ["Gremany", "Germany", "Gremlin"]);
+        assert_eq!(values(db, "colni delow", r#"{"fuzzy": true}"#), ["Colin Dellow"]);
+    }
+
+    fn one_call_spans_several_indexes(db: &Db) {
+        people(db, VALUES);
+        db.run(
+            "CREATE TABLE towns (region text, code integer, town text, PRIMARY KEY (region, code));
+             INSERT INTO towns VALUES ('TH', 1, 'Gera'), ('TH', 2, 'Gera'), ('HE', 9, 'Gera');
+             SELECT inlay_create('towns_search', 'towns', 'town value')",
+        );
+        let ask = |indexes: &str, options: &str| {
+            db.lines("SELECT index_name, value, keys FROM inlay_complete($1, 'ger', $2)", params![indexes, options])
+        };
+        let both = [r#"towns_search|Gera|[["HE",9],["TH",1],["TH",2]]"#, "people_search|Germany|[2,3]"];
+        for indexes in ["*", r#"["people_search", "towns_search", "people_search"]"#] {
+            assert_eq!(ask(indexes, r#"{"limit": 2}"#), both);
+            assert_eq!(ask(indexes, r#"{"field": "country"}"#), both[1..]);
+        }
+        assert_eq!(ask("[]", ""), [""; 0]);
+        db.fails(r#"SELECT * FROM inlay_complete('["town_search"]', 'a')"#, &["town_search", "towns_search"]);
+        db.fails(r#"SELECT * FROM inlay_complete('["towns_search", 3]', 'a')"#, &["JSON list of strings"]);
+    }
+
+    fn a_completion_joins_to_its_prefixes(db: &Db) {
+        people(db, VALUES);
+        let sql = "SELECT p.id, c.value FROM people p, inlay_complete('people_search', p.country, '{\"limit\": 1}') c ORDER BY 1";
+        assert_eq!(db.lines(sql, &[]), ["1|Canada", "2|Germany", "3|Germany", "4|Georgia"]);
+    }
+
+    fn bad_options_are_named(db: &Db) {
+        people(db, VALUES);
+        for (options, parts) in [
+            (r#"{"field": "contry"}"#, &["contry", "country"][..]),
+            (r#"{"feild": "name"}"#, &["feild", "field"]),
+            (r#"{"limit": -1}"#, &["limit", "-1"]),
+            (r#"{"filter": {"agee": 1}}"#, &["agee", "age"]),
+        ] {
+            db.fails(&format!("SELECT * FROM inlay_complete('people_search', 'a', '{options}')"), parts);
+        }
+    }
+}
