@@ -1,5 +1,6 @@
 -- Run by `make demo`, in the sqlite3 shell with Inlay loaded.
 .read examples/articles.sql
+.read examples/people.sql
 .mode box
 .echo on
 
@@ -28,3 +29,17 @@ INSERT INTO articles VALUES (21, 'The snowy owl', 'nature', 'An owl that hunts b
 SELECT id, title FROM articles_search('owls') ORDER BY _score DESC;
 ROLLBACK;
 SELECT inlay_count('articles_search', 'owls') AS owls_after_rollback;
+
+-- Value fields hold whole values: for completion, filters, sorting and facets.
+SELECT inlay_create('people_search', 'people', 'about, name value, country value, tags value, rate value') AS created;
+
+-- Complete what someone types, commonest first, with the keys of the first rows.
+SELECT field, value, count, keys FROM inlay_complete('people_search', 'ge');
+
+-- From any word of a value, and out of JSON arrays.
+SELECT field, value, count, keys FROM inlay_complete('people_search', 'dell')
+UNION ALL SELECT field, value, count, keys FROM inlay_complete('people_search', 'bak');
+
+-- Filter and sort inside the index, and count a field's values over all matches.
+SELECT name, rate FROM people_search('bread', '{"filter": {"rate": {"$gt": 50}}, "sort": "-rate"}');
+SELECT value, count FROM inlay_facets('people_search', 'bake', 'country');

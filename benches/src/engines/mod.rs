@@ -24,6 +24,11 @@ pub enum Engine {
     Tantivy,
     Fts5,
     Gin,
+    /// The peers of completion, which only its suite times
+    #[value(skip)]
+    CountedSqlite,
+    #[value(skip)]
+    CountedPostgres,
 }
 
 /// A row's id and score.
@@ -67,6 +72,8 @@ impl fmt::Display for Engine {
             Self::Tantivy => "Tantivy",
             Self::Fts5 => "FTS5",
             Self::Gin => "GIN",
+            Self::CountedSqlite => "table/SQLite",
+            Self::CountedPostgres => "table/PostgreSQL",
         })
     }
 }

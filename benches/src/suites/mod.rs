@@ -1,5 +1,6 @@
 //! What is measured. A suite fills tables, and states its targets beside its figures.
 
+mod browse;
 mod build;
 mod cancel;
 mod relevance;
@@ -27,6 +28,10 @@ pub enum Suite {
     Count,
     /// The best 10 after a tenth of the rows changed in small commits
     Churn,
+    /// Completion beside a counted table, fresh and after churn; with --data, of places too
+    Complete,
+    /// Filters, sorting and facets, fresh and after churn
+    Filter,
     /// One-row inserts, updates and deletes
     Write,
     /// Commits a second at 1, 2 and 8 PostgreSQL clients
@@ -48,6 +53,8 @@ impl Suite {
             Self::Top100 => search::run(shop, Ask::Top(100)),
             Self::Count => search::run(shop, Ask::Count),
             Self::Churn => search::after_churn(shop),
+            Self::Complete => return browse::completion::run(shop),
+            Self::Filter => return browse::filters::run(shop),
             Self::Write => write::latency(shop),
             Self::Throughput => write::throughput(shop),
             Self::Relevance => relevance::run(shop),

@@ -47,7 +47,9 @@ impl Samples {
             let rests = std::iter::successors(Some(self.skewed() as usize), |rest| {
                 (*rest >= 12).then(|| rest / 12)
             });
-            rests.map(|rest| SYLLABLES[rest % 12]).collect()
+            // A capital inside a word would split it into parts.
+            let mut syllables = rests.map(|rest| SYLLABLES[rest % 12]);
+            syllables.next().unwrap().to_owned() + &syllables.collect::<String>().to_lowercase()
         };
         (0..count).map(word).collect()
     }

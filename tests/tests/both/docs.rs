@@ -38,6 +38,9 @@ fn the_demo_finds_rows() {
     for title in ["Flatbread in a pan", "Streaming replication", "Crème brûlée", "Yule log"] {
         assert!(printed.contains(title), "no {title} in:\n{printed}");
     }
+    for completion in ["Germany", "[2,3,4]", "Colin Dellow"] {
+        assert!(printed.contains(completion), "no {completion} in:\n{printed}");
+    }
     assert!(!printed.contains("The redo log in MySQL"), "{printed}");
 }
 
