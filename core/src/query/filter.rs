@@ -229,6 +229,8 @@ impl Condition {
                     false => vec![
                         Span::Keys(vec![NUMBER], [&key[..], &[0xFF; 17]].concat()),
                         Span::Keys(vec![kind + 1], after),
+                        // SQLite may read '999' as a number, which is below all text.
+                        Span::Keys(vec![TEXT], vec![TEXT, b'9' + 1]),
                     ],
                 }
             }

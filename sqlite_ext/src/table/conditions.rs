@@ -73,17 +73,8 @@ fn any_of(affinity: Affinity, mut values: Vec<Value<'static>>) -> Vec<Comparison
 }
 
 fn bound(affinity: Affinity, value: Value<'static>, is_lower: bool) -> Option<Comparison> {
-    let may_miss = match &value {
-        // Text from a numeric column makes SQLite read '999' as a number, which is below all text.
-        // The core lets it through below a date.
-        Value::Text(text) if !is_lower && matches!(affinity, Affinity::Text | Affinity::Blob) => {
-            let is_date = matches!(text[..], [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..]);
-            text[..] < b":"[..] && !is_date
-        }
-        _ => false,
-    };
     let comparison = if is_lower { Comparison::AtLeast } else { Comparison::AtMost };
-    (is_unconverted(affinity, &value) && !may_miss).then(|| comparison(value))
+    is_unconverted(affinity, &value).then(|| comparison(value))
 }
 
 /// Whether SQLite compares `value` as it is with a column of this affinity.

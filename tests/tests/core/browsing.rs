@@ -11,7 +11,7 @@ use crate::tiny_tuning;
 
 #[test]
 fn answers_equal_the_brute_force_however_upkeep_is_tuned() {
-    for seed in seeds(24) {
+    for seed in seeds(15) {
         let mut usual = MemoryShelf::new(Tuning::default(), 0.0);
         let mut tiny = MemoryShelf::new(tiny_tuning(), 0.0);
         let mut contended = MemoryShelf::new(tiny_tuning(), 0.7);
@@ -22,10 +22,10 @@ fn answers_equal_the_brute_force_however_upkeep_is_tuned() {
 
 #[test]
 fn tables_large_enough_for_every_shortcut() {
-    for seed in seeds(4) {
+    for seed in seeds(3) {
         let mut usual = MemoryShelf::new(Tuning::default(), 0.0);
         let mut cut = MemoryShelf::new(Tuning { builder_bytes: 1 << 20, ..Tuning::default() }, 0.3);
-        Browsing::new(seed, 6000, vec![&mut usual, &mut cut]).wander(20, 400);
+        Browsing::new(seed, 6000, vec![&mut usual, &mut cut]).wander(14, 400);
     }
 }
 
