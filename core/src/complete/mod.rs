@@ -7,6 +7,8 @@ mod words;
 
 use std::cmp::Reverse;
 
+use serde_json::{Map, Value as Json};
+
 use self::best::Leaders;
 use self::keys::SmallestKeys;
 use crate::definition::Definition;
@@ -18,6 +20,9 @@ use crate::scalar::search_text;
 use crate::search::typos::Target;
 use crate::view::{RowId, SegmentView, View};
 use crate::{Error, Key, OpenIndex, Result, limits};
+
+/// These mean what they do in a search, and take each index's defaults.
+const SEARCH_OPTIONS: [&str; 2] = ["filter", "fuzzy"];
 
 #[derive(Debug)]
 pub(crate) struct Completion {
@@ -38,8 +43,8 @@ impl Completion {
 pub(crate) struct Request {
     fields: Option<Vec<String>>,
     pub limit: usize,
-    fuzzy: bool,
-    filter: Option<serde_json::Value>,
+    /// Those of [`SEARCH_OPTIONS`] that were given.
+    search_options: Map<String, Json>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -66,13 +71,19 @@ struct Context<'a> {
 
 impl Request {
     pub fn new(mut options: Options) -> Result<Self> {
+        let mut search_options = Map::new();
+        for name in SEARCH_OPTIONS {
+            if options.is_given(name) {
+                search_options
+                    .insert(name.to_owned(), options.take(name, "JSON")?.unwrap_or_default());
+            }
+        }
         let request = Self {
             fields: options
                 .take::<OneOrMany<String>>("field", "a field's name or a list of them")?
                 .map(OneOrMany::into_vec),
             limit: options.take_limit(10)?,
-            fuzzy: options.take_flag("fuzzy")?,
-            filter: options.take("filter", "an object")?,
+            search_options,
         };
         options.finish().map(|()| request)
     }
@@ -128,8 +139,9 @@ impl Request {
                 limits::FIELD_BYTES
             )));
         }
+        let options = SearchOptions::parse(index.index(), self.search_options.clone().into())?;
         let (view, effort) = (index.view()?, &Effort::new(index.host()));
-        let among = self.rows_that_count(index, effort)?;
+        let among = rows_that_count(index, &options, effort)?;
         let among = among.as_deref();
         let is_in_use = |&at: &usize| among.is_none_or(|among| among[at].len() > 0);
         let in_use: Vec<usize> = (0..view.segments.len()).filter(is_in_use).collect();
@@ -137,33 +149,30 @@ impl Request {
             (self.fields_of(index.index().definition()), &search_text::normalize(prefix));
         let exact = Context { index, view, among, in_use: &in_use, prefix, near: None, effort };
         let mut completions = exact.complete(&fields, self.limit)?;
-        if self.fuzzy && typos(prefix) > 0 {
+        if options.fuzzy && typos(prefix) > 0 {
             let near = Target::new(prefix.trim_end(), true, typos(prefix));
             let near = Context { near: Some(&near), ..exact };
             completions.extend(near.complete(&fields, self.limit - completions.len())?);
         }
         Ok(completions)
     }
+}
 
-    /// Each segment's rows, if a filter or row-level security may leave most out.
-    fn rows_that_count(
-        &self,
-        index: &OpenIndex,
-        effort: &Effort<'_>,
-    ) -> Result<Option<Vec<RowSet>>> {
-        if self.filter.is_none() && !index.host().hides_rows() {
-            return Ok(None);
-        }
-        let mut query = Query::empty();
-        query.root = self.filter.as_ref().map_or(Ok(Node::EVERY), |filter| {
-            query::parse_filter(index.index().definition(), filter)
-        })?;
-        let search =
-            index.start(query, &SearchOptions::parse(index.index(), Options::default())?)?;
-        (0..search.view.segments.len())
-            .map(|segment| search.matches(index.host(), effort, segment).map(Some))
-            .collect()
+/// Each segment's rows, if a filter or row-level security may leave most out.
+fn rows_that_count(
+    index: &OpenIndex,
+    options: &SearchOptions,
+    effort: &Effort<'_>,
+) -> Result<Option<Vec<RowSet>>> {
+    if options.filters.is_empty() && !index.host().hides_rows() {
+        return Ok(None);
     }
+    let mut query = Query::empty();
+    query.root = Node::all(options.filters.clone());
+    let search = index.start(query, options)?;
+    (0..search.view.segments.len())
+        .map(|segment| search.matches(index.host(), effort, segment).map(Some))
+        .collect()
 }
 
 /// How many typing errors a prefix may have.

@@ -167,6 +167,18 @@ on_both_hosts! {
         assert_eq!(complete(db, "", r#"{"filter": {"age": []}}"#), [""; 0]);
     }
 
+    fn an_index_s_default_filter_and_fuzziness_apply(db: &Db) {
+        people(db, VALUES);
+        db.run(
+            r#"SELECT inlay_drop('people_search');
+               SELECT inlay_create('people_search', 'people', 'country value, age value',
+                                   '{"defaults": {"filter": {"age": 40}, "fuzzy": true, "sort": "age"}}')"#,
+        );
+        assert_eq!(complete(db, "grema", ""), ["country|Germany|1|[3]"]);
+        assert_eq!(complete(db, "grema", r#"{"filter": null}"#), ["country|Germany|2|[2,3]"]);
+        assert_eq!(complete(db, "grema", r#"{"fuzzy": false}"#), [""; 0]);
+    }
+
     fn typing_errors_come_after_exact_matches(db: &Db) {
         people(db, VALUES);
         add(db, 5, "Gremlin");

@@ -1,7 +1,7 @@
 //! Cases that hold on SQLite and PostgreSQL alike, through SQL.
 
-mod defaults;
 mod completing;
+mod defaults;
 mod defining;
 mod docs;
 mod filtering;
