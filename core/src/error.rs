@@ -24,6 +24,13 @@ pub enum Error {
          upgrade Inlay, or rebuild the index with inlay_reindex"
     )]
     Version { what: &'static str, found: u32, supported: u32 },
+    #[error(
+        "more rows wait to be indexed than a search takes on ({} rows, or {} MB); call \
+         inlay_work until it returns 0, or pass the option {{\"stale\": true}} to leave them out",
+        crate::limits::BACKLOG_ROWS,
+        crate::limits::BACKLOG_BYTES >> 20
+    )]
+    Backlog,
     #[error("interrupted")]
     Interrupted,
     /// The host's own error, with its own code.

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::definition::{Definition, Table};
 use crate::{Key, OpenIndex, Result, Value};
 
@@ -42,6 +44,11 @@ pub enum Access {
     Read,
     /// Changes the index as its owner. Holds the upkeep lock; the table stays writable.
     Maintain,
+    /// Reads as its owner, with no lock, to prepare a step of work that other connections share.
+    Prepare,
+    /// As `Maintain`, to publish that step. It sees all that others have published meanwhile, at
+    /// any isolation level.
+    Publish,
     /// Replaces the index's contents as its owner. Holds the upkeep lock, keeps writers out, and
     /// sees every committed row. The triggers and the fingerprint have been put in place anew.
     Rebuild,
@@ -77,6 +84,15 @@ pub trait Host: Chunks + Queue + Source {
     /// Never waits. On success, reads from here on see everything that earlier holders published.
     fn try_lock(&self) -> Result<bool>;
 
+    /// Takes a share of the work until the transaction ends, unless another worker has it and
+    /// `waits` is false. It only saves doing work twice, so a host may always grant it.
+    fn claim(&self, _share: u64, _waits: bool) -> bool {
+        true
+    }
+
+    /// Says that nothing more will be read through this `Host`, so it need hold no writer back.
+    fn stop_reading(&self) {}
+
     /// Fails if the user has cancelled the statement. Called every few milliseconds of work.
     fn check_interrupt(&self) -> Result<()>;
 }
@@ -108,6 +124,9 @@ pub enum Change {
     /// "Look at this key again." `bytes` is the rough size of the row's indexed text, 0 if it was
     /// deleted, and only decides how soon the queue is flushed.
     Key { key: Key, bytes: u32 },
+    /// "Look again at the keys that these values lead to": a row has changed in a table behind a
+    /// view. `watch` is a position in [`Definition::watch`], and `values` are that entry's columns.
+    Watched { watch: usize, values: Key },
     /// What [`Queue::hand_over`] was given.
     Batch(Vec<u8>),
 }
@@ -143,6 +162,56 @@ pub struct Row<'a> {
     pub key: Key,
     /// One for each of [`Definition::fields`], or why it could not be computed.
     pub fields: &'a [Result<Value<'a>, String>],
+    /// Why the row as a whole is left out, as when `where` fails. It then has no fields.
+    pub rejection: Option<&'a str>,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(key: Key, fields: &'a [Result<Value<'a>, String>]) -> Self {
+        Self { key, fields, rejection: None }
+    }
+
+    pub fn rejected(key: Key, reason: &'a str) -> Self {
+        Self { key, fields: &[], rejection: Some(reason) }
+    }
+
+    pub fn to_owned(&self) -> OwnedRow {
+        let own = |field: &Result<Value<'_>, String>| field.clone().map(Value::into_owned);
+        OwnedRow {
+            key: self.key.clone(),
+            fields: self.fields.iter().map(own).collect(),
+            rejection: self.rejection.map(str::to_owned),
+        }
+    }
+}
+
+/// A [`Row`] that outlives the statement that read it.
+#[derive(Debug)]
+pub struct OwnedRow {
+    pub key: Key,
+    pub fields: Vec<Result<Value<'static>, String>>,
+    pub rejection: Option<String>,
+}
+
+impl OwnedRow {
+    pub fn as_row(&self) -> Row<'_> {
+        Row { key: self.key.clone(), fields: &self.fields, rejection: self.rejection.as_deref() }
+    }
+}
+
+/// Keys in the host's own order, which only the host can compare. The default is all of them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyRange {
+    pub after: Option<Key>,
+    pub through: Option<Key>,
+}
+
+/// The start of a [`KeyRange`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stretch {
+    pub rows: u64,
+    /// The key of its last row, or `None` if it is all of the range and short of the limit.
+    pub last: Option<Key>,
 }
 
 pub type RowVisitor<'v> = &'v mut dyn FnMut(Row<'_>) -> Result<()>;
@@ -156,6 +225,21 @@ pub trait Source {
     /// Visits the rows with these keys, in any order. A row comes with its key as stored, which
     /// differs from the one asked for where the host's equality is wider than that of bytes.
     fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()>;
+
+    /// Visits the rows in a range, in the host's order of keys. Keys with a NULL in them have no
+    /// place in that order: they come first, in the range that starts after no key.
+    fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()>;
+
+    /// Counts up to `limit` rows from the start of a range, whether or not `where` admits them.
+    fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch>;
+
+    /// Text that changes whenever the host's order of keys may, as with another collation.
+    fn key_order(&self) -> String;
+
+    /// Visits the keys that the query of an entry of [`Definition::watch`] gives for `values`.
+    fn resolve(&self, _watch: usize, _values: &Key, _visit: &mut dyn FnMut(Key)) -> Result<()> {
+        Err(crate::Error::damaged("the queue has an entry that no watch explains"))
+    }
 
     /// Whether row-level security may hide rows from the caller.
     fn hides_rows(&self) -> bool {

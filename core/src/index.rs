@@ -13,7 +13,7 @@ use crate::passage::{Finder, Highlighter};
 use crate::query::{Condition, Query, SearchOptions, Synonyms};
 use crate::search::{Cursor, Hit, Search};
 use crate::store::{Cache, ReadGuard};
-use crate::view::{RowId, View, ViewCache};
+use crate::view::{Freshness, RowId, View, ViewCache};
 use crate::{Key, Result, upkeep};
 
 /// When upkeep flushes and how much it merges. Tests shrink these; hosts take the default.
@@ -25,11 +25,18 @@ pub struct Tuning {
     pub builder_bytes: usize,
     /// The least work in one step of merging, roughly in bytes merged.
     pub merge_step: u64,
+    /// The most rows that a search indexes for itself while they wait for `inlay_work`.
+    pub backlog_rows: usize,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { flush_rows: 32, builder_bytes: 400 << 20, merge_step: 100_000 }
+        Self {
+            flush_rows: 32,
+            builder_bytes: 400 << 20,
+            merge_step: 100_000,
+            backlog_rows: crate::limits::BACKLOG_ROWS,
+        }
     }
 }
 
@@ -85,6 +92,9 @@ struct Open {
     index: Rc<Index>,
     host: Rc<dyn Host>,
     view: OnceCell<(Rc<View>, ReadGuard)>,
+    freshness: Freshness,
+    /// The same index, for requests with the option `stale`.
+    stale: OnceCell<OpenIndex>,
 }
 
 /// What a transaction's triggers queued.
@@ -109,10 +119,40 @@ pub struct SearchRequest<'a> {
 
 impl OpenIndex {
     pub fn new(index: Rc<Index>, host: Rc<dyn Host>) -> Self {
-        Self(Rc::new(Open { index, host, view: OnceCell::new() }))
+        Self::with_freshness(index, host, Freshness::Exact)
+    }
+
+    fn with_freshness(index: Rc<Index>, host: Rc<dyn Host>, freshness: Freshness) -> Self {
+        Self(Rc::new(Open {
+            index,
+            host,
+            freshness,
+            view: OnceCell::new(),
+            stale: OnceCell::new(),
+        }))
+    }
+
+    /// This index as a request with these options sees it.
+    pub(crate) fn for_options(&self, options: Option<&str>) -> Result<&Self> {
+        let defaults = &self.index().definition.defaults;
+        // Most requests need not be parsed twice.
+        let mut options = Options::parse(options.filter(|text| text.contains("stale")))?;
+        options.fall_back_on(defaults);
+        let is_stale = options.take_flag("stale")?;
+        Ok(if is_stale { self.stale() } else { self })
+    }
+
+    /// This index without the rows that wait for `inlay_work`.
+    pub(crate) fn stale(&self) -> &Self {
+        let Open { index, host, stale, .. } = &*self.0;
+        stale.get_or_init(|| Self::with_freshness(index.clone(), host.clone(), Freshness::Stale))
     }
 
     pub fn search(&self, request: SearchRequest<'_>) -> Result<Cursor> {
+        self.for_options(request.options)?.open_cursor(request)
+    }
+
+    fn open_cursor(&self, request: SearchRequest<'_>) -> Result<Cursor> {
         if let Some(key) = request.only_key {
             let score = self.score([request.query, request.options], &key)?;
             return Ok(Cursor::of_hits(score.map(|score| Hit { key, score })));
@@ -148,7 +188,7 @@ impl OpenIndex {
         }
         let (index, host) = (self.index(), self.host());
         host.check_attached()?;
-        let mut view = index.views.view(index, host)?;
+        let mut view = index.views.view(index, host, self.0.freshness)?;
         if host.hides_rows() {
             view = Rc::new(view.restricted(host)?);
         }

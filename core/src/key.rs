@@ -87,9 +87,12 @@ impl Key {
                 "the key's {bytes} bytes are over the limit of {limit}; shorten it"
             ));
         }
+        self.has_null().then(|| "the key is NULL; give the row a key".to_owned())
+    }
+
+    pub(crate) fn has_null(&self) -> bool {
         let may_hold_null = self.as_integer().is_none() && self.0.contains(&NULL);
-        (may_hold_null && self.parts().is_ok_and(|parts| parts.contains(&Value::Null)))
-            .then(|| "the key is NULL; give the row a key".to_owned())
+        may_hold_null && self.parts().is_ok_and(|parts| parts.contains(&Value::Null))
     }
 
     fn push(&mut self, part: &Value<'_>) {

@@ -27,3 +27,9 @@ pub const MARKER_BYTES: usize = 256 << 20;
 pub const QUERY_DEPTH: usize = 64;
 /// Bytes in the JSON text of options.
 pub const OPTIONS_BYTES: usize = 16 << 20;
+/// Rows that a search indexes for itself while they wait for `inlay_work`. With more it fails.
+pub const BACKLOG_ROWS: usize = 100_000;
+/// Bytes of text in those rows.
+pub const BACKLOG_BYTES: usize = 256 << 20;
+/// Times that a row with a failure is indexed before `inlay_work` leaves it alone.
+pub const ATTEMPTS: u32 = 3;

@@ -13,6 +13,7 @@ use crate::analysis::RULES_VERSION;
 use crate::layout::Layout;
 use crate::segment::{Deletions, SegmentMeta};
 use crate::store::{self, File};
+use crate::upkeep::{Backfill, Journal};
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"INLY";
@@ -25,12 +26,17 @@ pub(crate) struct Manifest {
     pub merges: Vec<PendingMerge>,
     /// Chunks that nothing names any more, which upkeep deletes a few at a time.
     pub garbage: Vec<Range<i64>>,
+    /// The rows that have yet to be read for the first time.
+    pub backfill: Option<Backfill>,
+    pub journal: Journal,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct StoredSegment {
     pub meta: SegmentMeta,
     pub deletions: Deletions,
+    /// Whether `inlay_work` built it from a large part of a backlog, and so is slow to merge it.
+    pub is_bulk: bool,
 }
 
 /// A merge that a later step will resume.
@@ -44,7 +50,8 @@ pub(crate) struct PendingMerge {
 
 impl Manifest {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, segments: Vec::new(), merges: Vec::new(), garbage: Vec::new() }
+        let (segments, merges, garbage, backfill, journal) = Default::default();
+        Self { layout, segments, merges, garbage, backfill, journal }
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -89,7 +96,8 @@ impl Manifest {
     /// Every file in use.
     pub fn files(&self) -> impl Iterator<Item = File> {
         let merges = self.merges.iter().flat_map(PendingMerge::all_files);
-        self.segments.iter().flat_map(StoredSegment::files).chain(merges)
+        let segments = self.segments.iter().flat_map(StoredSegment::files);
+        segments.chain(merges).chain(self.journal.files())
     }
 
     pub fn discard(&mut self, files: impl IntoIterator<Item = File>) {
@@ -104,7 +112,7 @@ impl Manifest {
 
 impl StoredSegment {
     pub fn new(meta: SegmentMeta) -> Self {
-        Self { meta, deletions: Deletions::default() }
+        Self { meta, deletions: Deletions::default(), is_bulk: false }
     }
 
     pub fn files(&self) -> impl Iterator<Item = File> {

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use crate::definition::{Column, ColumnType, Definition, NameCase, Table};
 use crate::host::{
-    Access, CHUNK_BYTES, Change, Chunks, Database, Entry, EntryId, Host, Queue, Row, RowVisitor,
-    Scope, Source,
+    Access, CHUNK_BYTES, Change, Chunks, Database, Entry, EntryId, Host, KeyRange, Queue, Row,
+    RowVisitor, Scope, Source, Stretch,
 };
 use crate::sql::{FUNCTIONS, Output};
 use crate::{Cache, Error, Index, Key, OpenIndex, Result, Tuning, Value, Written};
@@ -34,6 +34,8 @@ pub struct Controls {
     pub interrupt_after: Cell<Option<u64>>,
     /// Rows that row-level security hides from readers.
     pub hidden: RefCell<Vec<Key>>,
+    /// Runs once, between a worker's reading rows and its publishing them.
+    pub before_publishing: Cell<Option<Box<dyn FnOnce()>>>,
     pub chunks_read: Cell<u64>,
     pub bytes_written: Cell<u64>,
     pub batches_handed_over: Cell<u64>,
@@ -193,8 +195,18 @@ impl Memory {
 impl Database for Memory {
     fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
         match access {
-            Access::Read => self.open_on(name, Rc::new(self.snapshot().into()), false),
+            Access::Read | Access::Prepare => {
+                self.open_on(name, Rc::new(self.snapshot().into()), false)
+            }
             Access::Maintain | Access::Rebuild => self.open_on(name, self.state.clone(), true),
+            Access::Publish => {
+                self.controls
+                    .before_publishing
+                    .take()
+                    .into_iter()
+                    .for_each(|meanwhile| meanwhile());
+                self.open_on(name, self.state.clone(), true)
+            }
         }
     }
 
@@ -294,7 +306,7 @@ impl MemoryHost {
             let row = [&key.parts()?[..], values].concat();
             let columns = self.definition.fields.iter().filter_map(|field| position(&field.name));
             let fields: Vec<_> = columns.map(|column| Ok(row[column].clone())).collect();
-            visit(Row { key: key.clone(), fields: &fields })
+            visit(Row::new(key.clone(), &fields))
         })
     }
 }
@@ -409,6 +421,22 @@ impl Source for MemoryHost {
         self.visit(keys.iter().rev().filter_map(|key| rows.get_key_value(key)), visit)
     }
 
+    fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
+        self.visit(within(&self.rows(), range), visit)
+    }
+
+    fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
+        let rows = self.rows();
+        let last = (1..=limit).zip(within(&rows, range)).last();
+        let last = last.map(|(number, (key, _))| (number, (number == limit).then(|| key.clone())));
+        let (rows, last) = last.unwrap_or_default();
+        Ok(Stretch { rows, last })
+    }
+
+    fn key_order(&self) -> String {
+        "descending".to_owned()
+    }
+
     fn hides_rows(&self) -> bool {
         !self.controls.hidden.borrow().is_empty()
     }
@@ -421,4 +449,14 @@ impl Source for MemoryHost {
     fn is_settled(&self) -> bool {
         true
     }
+}
+
+/// This host orders keys backwards, lest the engine come to rely on the order of their bytes.
+fn within<'a>(
+    rows: &'a Rows,
+    range: &'a KeyRange,
+) -> impl Iterator<Item = (&'a Key, &'a Rc<[Value<'static>]>)> {
+    let start = range.after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+    let is_within = |(key, _): &(&Key, _)| range.through.as_ref().is_none_or(|last| *key >= last);
+    rows.range((Bound::Unbounded, start)).rev().take_while(is_within)
 }

@@ -10,7 +10,7 @@ use crate::manifest::StoredSegment;
 use crate::rows::RowSet;
 use crate::segment::HASH_COLUMN;
 use crate::store::{self, Cache};
-use crate::view::{Batch, RowId, SegmentView, batches_in};
+use crate::view::{Batch, Freshness, RowId, SegmentView, batches_in, distinct_keys};
 use crate::{Error, Key, Result};
 
 /// A kind of problem, and its detail.
@@ -98,7 +98,14 @@ impl Check<'_> {
 
     fn rows(&mut self) -> Result<()> {
         let host = self.host;
-        let view = self.index.views.view(self.index, host)?;
+        // Rows that wait for `inlay_work` have nothing to be checked against.
+        let stored = self.index.views.stored(self.index, host)?;
+        let is_waiting = stored.is_left_to_workers(self.index);
+        let freshness = if is_waiting { Freshness::Stale } else { Freshness::Exact };
+        let view = self.index.views.view(self.index, host, freshness)?;
+        let queued = distinct_keys(self.index, host, &host.entries(Scope::All, None, usize::MAX)?)?;
+        let may_wait =
+            |key: &Key| stored.manifest.backfill.is_some() || queued.binary_search(key).is_ok();
         let readers: Vec<_> = view.segments.iter().map(|segment| segment.reader(host)).collect();
         let mut hashes: Vec<_> =
             readers.iter().map(|reader| reader.row_column(HASH_COLUMN)).collect();
@@ -107,6 +114,7 @@ impl Check<'_> {
         let (mut keys, effort) = (view.keys(host), Effort::new(host));
         host.scan(&mut |row| {
             match keys.find(&row.key)? {
+                None if is_waiting && may_wait(&row.key) => {}
                 None => self.report_row(
                     "missing row",
                     &row.key,

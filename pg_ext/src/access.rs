@@ -131,14 +131,16 @@ fn too_old(storage: &str) -> Error {
     )
 }
 
-/// Locks the table in `mode`, then takes the upkeep lock.
-fn lock_as_owner(storage: &str, mode: Lock) -> Result<Rc<Layout>> {
+/// Locks the table in `mode`, and then takes the upkeep lock if it `excludes_others`.
+fn lock_as_owner(storage: &str, mode: Lock, excludes_others: bool) -> Result<Rc<Layout>> {
     transaction::require_writable();
     loop {
         let owner = registry::layout(storage).ok_or_else(|| missing(storage))?.storage.owner;
         require_owner(owner, || format!("index {}", wrappers::index_name(storage)))?;
         let layout = registry::locked_layout(storage, mode).ok_or_else(|| missing(storage))?;
-        layout.storage.lock();
+        if excludes_others {
+            layout.storage.lock();
+        }
         if !layout.is_stale.get() && layout.storage.owner == owner {
             transaction::next_command();
             return Ok(layout);
@@ -146,13 +148,27 @@ fn lock_as_owner(storage: &str, mode: Lock) -> Result<Rc<Layout>> {
     }
 }
 
+/// Opens an index for one half of a worker's step. Workers would make each other fail under
+/// `REPEATABLE READ`, so one whose snapshot has missed a change takes a newer one.
+pub fn work(storage: &str, purpose: Purpose) -> Result<Rc<PostgresHost>> {
+    let layout = lock_as_owner(storage, Lock::AccessShare, purpose == Purpose::Maintain)?;
+    let mut snapshot = Snapshot::transaction();
+    if transaction::is_repeatable() && !is_up_to_date(&layout, &snapshot)? {
+        AHEAD_OF_SNAPSHOT.with_borrow_mut(|ahead| ahead.push(storage.to_owned()));
+        snapshot = Snapshot::latest();
+    }
+    Ok(PostgresHost::new(layout, snapshot, purpose))
+}
+
+fn is_up_to_date(layout: &Layout, snapshot: &Rc<Snapshot>) -> Result<bool> {
+    Ok(matches!(compare(layout, snapshot, snapshot.stamp())?, Age::Agrees)
+        && sees_newest_manifest(layout, snapshot)?)
+}
+
 pub fn maintain(storage: &str) -> Result<Rc<PostgresHost>> {
-    let layout = lock_as_owner(storage, Lock::AccessShare)?;
+    let layout = lock_as_owner(storage, Lock::AccessShare, true)?;
     let snapshot = Snapshot::transaction();
-    if transaction::is_repeatable()
-        && !(matches!(compare(&layout, &snapshot, snapshot.stamp())?, Age::Agrees)
-            && sees_newest_manifest(&layout, &snapshot)?)
-    {
+    if transaction::is_repeatable() && !is_up_to_date(&layout, &snapshot)? {
         return Err(too_old(storage));
     }
     Ok(PostgresHost::new(layout, snapshot, Purpose::Maintain))
@@ -164,14 +180,14 @@ fn sees_newest_manifest(layout: &Layout, snapshot: &Rc<Snapshot>) -> Result<bool
 }
 
 pub fn rebuild(wrapper: &Wrapper) -> Result<Rc<PostgresHost>> {
-    let layout = lock_as_owner(&wrapper.storage, Lock::ShareRowExclusive)?;
+    let layout = lock_as_owner(&wrapper.storage, Lock::ShareRowExclusive, true)?;
     install::mend(&layout, wrapper)?;
     build(&wrapper.storage)
 }
 
 /// Opens an index whose objects are in place, to fill it with every committed row.
 pub fn build(storage: &str) -> Result<Rc<PostgresHost>> {
-    let layout = lock_as_owner(storage, Lock::ShareRowExclusive)?;
+    let layout = lock_as_owner(storage, Lock::ShareRowExclusive, true)?;
     let source = layout
         .attached_source()
         .map_err(|_| install::cannot_mend(layout.problem.as_deref().unwrap_or_default()))?;

@@ -8,6 +8,7 @@ use inlay_core::host::{Access, Database};
 use inlay_core::{Error, OpenIndex, Result};
 
 use crate::access;
+use crate::host::Purpose;
 use crate::pg::catalog::{self, Function, Table, UniqueIndex};
 use crate::pg::{self, Code, Codec, Lock, Oid, Snapshot, roles, sql, transaction};
 use crate::schema::layout::Layout;
@@ -65,6 +66,10 @@ impl Database for PostgresDatabase {
         match access {
             Access::Read => self.read(name),
             Access::Maintain => access::maintain(&self.wrapper(name)?.storage)?.open(),
+            Access::Prepare => access::work(&self.wrapper(name)?.storage, Purpose::Prepare)?.open(),
+            Access::Publish => {
+                access::work(&self.wrapper(name)?.storage, Purpose::Maintain)?.open()
+            }
             Access::Rebuild => access::rebuild(&*self.wrapper(name)?)?.open(),
         }
     }

@@ -6,11 +6,14 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
-use inlay_core::host::{Change, Chunks, Entry, EntryId, Host, Queue, RowVisitor, Scope, Source};
+use inlay_core::host::{
+    Change, Chunks, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope, Source, Stretch,
+};
 use inlay_core::{Key, OpenIndex, Result};
 
 use crate::pg::catalog::Table;
-use crate::pg::{self, Arena, Snapshot, transaction};
+use crate::pg::{self, Arena, Snapshot, roles, transaction};
+use crate::ranges::Ranges;
 use crate::schema::layout::Layout;
 use crate::schema::{names, wrappers};
 use crate::source;
@@ -24,6 +27,8 @@ pub enum Purpose {
     },
     /// At commit, without the upkeep lock so far.
     Upkeep,
+    /// For a worker, which reads without the upkeep lock.
+    Prepare,
     /// With the upkeep lock.
     Maintain,
 }
@@ -117,6 +122,12 @@ impl Host for PostgresHost {
         Ok(self.purpose.get() == Purpose::Maintain)
     }
 
+    fn claim(&self, share: u64, waits: bool) -> bool {
+        // A transaction that has written may hold what the share's holder will wait for.
+        let waits = waits && transaction::id_if_assigned().is_none();
+        pg::lock_share(self.layout.storage.state_table, share, waits)
+    }
+
     fn check_interrupt(&self) -> Result<()> {
         pg::check_interrupt();
         Ok(())
@@ -162,6 +173,22 @@ impl Source for PostgresHost {
 
     fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
         self.read(|_, snapshot| source::fetch(&self.layout, snapshot, keys, visit))
+    }
+
+    fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
+        self.read(|_, snapshot| source::scan_range(&self.layout, &snapshot, range, visit))
+    }
+
+    fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
+        let ranges = Ranges::new(&self.layout)?;
+        self.read(|storage, snapshot| {
+            roles::run_seeing_all_as(storage.owner, || ranges.count(range, limit, &snapshot))
+        })
+    }
+
+    fn key_order(&self) -> String {
+        Arena::scratch(|| Ranges::new(&self.layout).map(|ranges| ranges.describe_order()))
+            .unwrap_or_default()
     }
 
     fn hides_rows(&self) -> bool {

@@ -5,7 +5,7 @@
 //! | `functions` | how the core's SQL functions are declared and called |
 //! | `search` | how an index's table function becomes a lazy scan |
 //! | `access` | who may open an index, under which locks and snapshot |
-//! | `host`, `storage`, `source` | how the core reads and writes an open index |
+//! | `host`, `storage`, `source`, `ranges` | how the core reads and writes an open index |
 //! | `changes` | how a write reaches the index: triggers, then upkeep at commit |
 //! | `schema` | which objects make up an index, and how they follow DDL |
 //! | `pg` | how the server is called safely |
@@ -16,6 +16,7 @@ mod database;
 mod functions;
 mod host;
 mod pg;
+mod ranges;
 mod schema;
 mod search;
 mod source;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use inlay_core::definition::{Field, FieldKind};
-use inlay_core::host::{Row, RowVisitor};
+use inlay_core::host::{KeyRange, Row, RowVisitor};
 use inlay_core::{Error, Key, Result, Value};
 
 use crate::pg::expression::{Context, Input, Program};
@@ -11,6 +11,7 @@ use crate::pg::{
     self, Arena, Codec, Compare, Direction, Floats, IndexScan, Reading, Scalar, Snapshot, Tuple,
 };
 use crate::pg::{roles, sql, transaction};
+use crate::ranges::{Ranges, selected};
 use crate::schema::layout::{Layout, Leaf, Source};
 use crate::schema::record::{Origin, open_source};
 
@@ -23,6 +24,20 @@ pub fn scan(layout: &Layout, snapshot: &Rc<Snapshot>, visit: RowVisitor<'_>) -> 
                 arena.run(|| fields.visit(layout, leaf, row, visit))
             })
         })
+    })
+}
+
+pub fn scan_range(
+    layout: &Layout,
+    snapshot: &Snapshot,
+    range: &KeyRange,
+    visit: RowVisitor<'_>,
+) -> Result<()> {
+    let (ranges, columns) = (Ranges::new(layout)?, layout.record.columns.len());
+    let leaf = Leaf { id: pg::Oid::INVALID, numbers: selected(columns), key_index: None };
+    roles::run_seeing_all_as(layout.storage.owner, || {
+        let mut fields = Fields::with_floats(layout)?;
+        ranges.select(columns, range, snapshot, |row| fields.visit(layout, &leaf, row, visit))
     })
 }
 
@@ -58,7 +73,7 @@ pub fn visible_keys(
         columns.join(", "),
         layout.attached_source()?.table.sql_name()
     );
-    let numbers: Vec<i16> = (1..=key.len() as i16).collect();
+    let numbers = selected(key.len());
     sql::each_row(&query, snapshot, |row| layout.key(&numbers, row).map_or(Ok(()), &mut *visit))
 }
 
@@ -219,7 +234,9 @@ impl Fields {
             match catch(|| Ok(input.evaluate(condition).and_then(Scalar::as_bool)))? {
                 Ok(Some(true)) => {}
                 Ok(_) => return Ok(()),
-                Err(error) => return visit(Row { key, fields: &vec![Err(error); origins.len()] }),
+                Err(error) => {
+                    return visit(Row::rejected(key, &format!("option \"where\": {error}")));
+                }
             }
         }
         let blob =
@@ -242,7 +259,7 @@ impl Fields {
             }),
         };
         let fields = origins.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
-        visit(Row { key, fields: &fields })
+        visit(Row::new(key, &fields))
     }
 }
 

@@ -130,7 +130,7 @@ impl<'a> Catalog<'a> {
 impl Database for Catalog<'_> {
     fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
         let (mut handle, pin) = self.session.find(name)?;
-        if self.savepoint.is_none() {
+        if self.savepoint.is_none() || access == Access::Prepare {
             return Ok(IndexHost::pinned(&handle, pin));
         }
         drop(pin);

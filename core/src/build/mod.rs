@@ -50,7 +50,9 @@ pub(crate) struct Builder<'a> {
     columns: Vec<Vec<u32>>,
     values: Vec<ValuesBuilder>,
     vectors: Vec<VectorsBuilder>,
-    has_failures: bool,
+    last_failed: Option<u32>,
+    /// Which try this is for the rows being added, should they fail.
+    pub attempt: u32,
     tokens: Vec<Token>,
     targets: Vec<Target>,
 }
@@ -67,7 +69,8 @@ impl<'a> Builder<'a> {
             columns: vec![Vec::new(); FIRST_FIELD_COLUMN + fields],
             values: (0..index.layout.value_fields).map(|_| ValuesBuilder::default()).collect(),
             vectors: index.layout.dimensions.iter().copied().map(VectorsBuilder::new).collect(),
-            has_failures: false,
+            last_failed: None,
+            attempt: 1,
             tokens: Vec::new(),
             targets: Vec::new(),
         }
@@ -94,7 +97,7 @@ impl<'a> Builder<'a> {
         self.columns[HASH_COLUMN][number as usize] = content_hash(row);
         self.long_key_bytes += row.key.as_bytes().len().saturating_sub(16);
         self.keys.push(row.key.clone());
-        if let Some(problem) = row.key.problem() {
+        if let Some(problem) = row.key.problem().or(row.rejection.map(str::to_owned)) {
             self.mark(number, failure::UNKEYED);
             self.fail(number, &problem);
             self.values.iter_mut().for_each(|values| values.add(&Value::Null));
@@ -168,6 +171,9 @@ impl<'a> Builder<'a> {
     fn fail(&mut self, row: u32, message: &str) {
         let message = &message[..message.floor_char_boundary(MESSAGE_BYTES)];
         self.mark(row, &[failure::MESSAGE, message.as_bytes()].concat());
+        if self.last_failed.replace(row) != Some(row) {
+            self.mark(row, &failure::attempts(self.attempt));
+        }
     }
 
     fn mark(&mut self, row: u32, term: &[u8]) {
@@ -179,7 +185,6 @@ impl<'a> Builder<'a> {
             &[Target { term, form: 0 }],
             0..1,
         );
-        self.has_failures = true;
     }
 
     /// `others` is the rest of the index, over which values are counted.
@@ -196,7 +201,7 @@ impl<'a> Builder<'a> {
         let mut parts = Parts {
             rows: order.len() as u32,
             total_lengths: self.columns[FIRST_FIELD_COLUMN..].iter().map(sum).collect(),
-            has_failures: self.has_failures,
+            has_failures: self.last_failed.is_some(),
             is_counted: others.is_some(),
             ..Parts::default()
         };

@@ -78,6 +78,8 @@ impl Request {
                     .insert(name.to_owned(), options.take(name, "JSON")?.unwrap_or_default());
             }
         }
+        // `OpenIndex::for_options` has acted on it.
+        options.take_flag("stale")?;
         let request = Self {
             fields: options
                 .take::<OneOrMany<String>>("field", "a field's name or a list of them")?

@@ -2,10 +2,12 @@
 
 mod fields;
 mod table;
+mod watch;
 
 use serde::{Deserialize, Serialize};
 
 pub use table::{Column, ColumnType, NameCase, Table, quote_name, split_name};
+pub use watch::Watch;
 
 use crate::analysis::Language;
 use crate::options::{Defaults, OneOrMany, Options};
@@ -17,6 +19,11 @@ use crate::{Error, Result};
 pub struct Definition {
     /// [`Table::name`] at creation.
     pub source: String,
+    /// For a view, how each table behind it leads to keys. Empty for a table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub watch: Vec<Watch>,
+    #[serde(default)]
+    pub maintenance: Maintenance,
     pub key: Vec<KeyColumn>,
     pub fields: Vec<Field>,
     pub language: Language,
@@ -27,6 +34,16 @@ pub struct Definition {
     /// Search options that apply unless a query overrides them.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub defaults: Defaults,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Maintenance {
+    /// Commits flush the queue.
+    #[default]
+    Auto,
+    /// Only `inlay_work` does.
+    Manual,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,6 +79,8 @@ impl Definition {
         options.finish()?;
         let definition = Self {
             source: table.name.clone(),
+            watch: Vec::new(),
+            maintenance: Maintenance::Auto,
             key: table.key(key.map(OneOrMany::into_vec))?,
             fields: fields::parse(fields, table)?,
             language: language.as_deref().map(Language::from_name).transpose()?.unwrap_or_default(),
@@ -71,6 +90,14 @@ impl Definition {
             defaults: defaults.unwrap_or_default(),
         };
         SearchOptions::check_defaults(&definition).map(|()| definition)
+    }
+
+    pub fn is_view(&self) -> bool {
+        !self.watch.is_empty()
+    }
+
+    pub fn is_manual(&self) -> bool {
+        self.maintenance == Maintenance::Manual
     }
 
     pub fn to_json(&self) -> String {

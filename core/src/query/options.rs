@@ -64,6 +64,8 @@ impl SearchOptions {
         let definition = index.definition();
         options.fall_back_on(&definition.defaults);
         let (k1, b) = take_bm25_parameters(&mut options)?;
+        // `OpenIndex::for_options` has acted on it.
+        options.take_flag("stale")?;
         let parsed = Self {
             match_all: options.take("match", "\"any\" or \"all\"")? == Some(Match::All),
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),

@@ -19,12 +19,17 @@ const HAS_FORMS: u64 = 4;
 /// Terms that no text gives, since words hold no control characters. They mark the rows that could
 /// not be indexed in full, so that failures follow their rows through merges and deletions.
 pub(crate) mod failure {
-    /// The term of a row whose key is unusable. Such a row counts for nothing else.
+    /// The term of a row that is left out whole, as for an unusable key. It counts for nothing else.
     pub const UNKEYED: &[u8] = b"\x00";
     /// The start of a term whose rest is an error message.
     pub const MESSAGE: &[u8] = b"\x01";
     /// All other terms sort from here on.
     pub const END: &[u8] = b"\x02";
+
+    /// The term of a row that has failed this many times in a row: [`UNKEYED`], then digits.
+    pub fn attempts(count: u32) -> Vec<u8> {
+        [UNKEYED, count.to_string().as_bytes()].concat()
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

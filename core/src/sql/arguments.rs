@@ -35,7 +35,16 @@ impl Arguments<'_> {
     }
 
     pub fn open(&self, access: Access) -> Result<OpenIndex> {
-        self.database.open(&self.required("index")?, access)
+        let name = self.required("index")?;
+        if access == Access::Read { self.read(&name) } else { self.database.open(&name, access) }
+    }
+
+    /// Opens an index as the options ask to see it.
+    pub fn read(&self, name: &str) -> Result<OpenIndex> {
+        self.database
+            .open(name, Access::Read)?
+            .for_options(self.text("options").as_deref())
+            .cloned()
     }
 
     /// The argument `key`; `None` if it is NULL.
@@ -79,7 +88,7 @@ pub(crate) fn key_from_json(columns: &[KeyColumn], json: &serde_json::Value) -> 
 }
 
 /// Converts what a user passed to the column's type, as a comparison in SQL would.
-fn key_part<'v>(column: &KeyColumn, value: Value<'v>) -> Result<Value<'v>> {
+pub(crate) fn key_part<'v>(column: &KeyColumn, value: Value<'v>) -> Result<Value<'v>> {
     let text = value.to_text().unwrap_or_default().into_owned();
     let mismatch = |expected: &str| {
         Error::Invalid(format!(

@@ -32,8 +32,7 @@ pub(super) fn complete(arguments: &Arguments<'_>) -> Result<Output> {
         }
         _ => vec![named.into_owned()],
     };
-    let mut indexes =
-        names.iter().map(|name| database.open(name, Access::Read)).collect::<Result<Vec<_>>>()?;
+    let mut indexes = names.iter().map(|name| arguments.read(name)).collect::<Result<Vec<_>>>()?;
     if indexes.len() > 1 {
         indexes.sort_by_cached_key(|index| index.host().name());
         indexes.dedup_by_key(|index| index.host().name());

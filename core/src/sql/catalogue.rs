@@ -3,6 +3,7 @@
 use super::Type::{Integer, Json, Real, Text};
 use super::{
     Accepts, Effect, Function, Parameter, Returns, browse, define, highlight, inspect, score,
+    status,
 };
 
 const fn text(name: &'static str) -> Parameter {
@@ -141,7 +142,15 @@ pub static FUNCTIONS: &[Function] = &[
             ("problem", Text),
         ]),
         effect: Effect::Reads,
-        body: inspect::status,
+        body: status::status,
+    },
+    Function {
+        name: "inlay_work",
+        about: "One bounded step of backfill, queue and merging; returns the work left, 0 for none",
+        parameters: &[INDEX, OPTIONS],
+        returns: Returns::Value(Integer),
+        effect: Effect::Writes,
+        body: define::work,
     },
     Function {
         name: "inlay_failures",
@@ -149,7 +158,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX],
         returns: Returns::Rows(&[("key", Text), ("error", Text), ("attempts", Integer)]),
         effect: Effect::Reads,
-        body: inspect::failures,
+        body: status::failures,
     },
     Function {
         name: "inlay_verify",

@@ -1,17 +1,12 @@
-//! The functions that show what an index holds and how it is doing.
-
-use std::collections::BTreeMap;
+//! The functions that show what an index holds.
 
 use super::Output;
 use super::arguments::Arguments;
 use crate::analysis::Word;
-use crate::host::{Access, Host, Scope};
-use crate::segment::Postings;
-use crate::segment::keys::KeyReader;
+use crate::host::Access;
 use crate::segment::terms::{Term, failure};
 use crate::store::tree::Union;
-use crate::view::{View, distinct_keys};
-use crate::{Error, Key, OpenIndex, Result, Value, verify};
+use crate::{Error, OpenIndex, Result, Value, verify};
 
 /// Terms are read this many at a time.
 const TERMS_AT_ONCE: usize = 1024;
@@ -73,87 +68,6 @@ fn page_of_terms(
         read += 1;
     }
     Ok(rows)
-}
-
-pub(super) fn status(arguments: &Arguments<'_>) -> Result<Output> {
-    let database = arguments.database;
-    let names = match arguments.text("index") {
-        Some(name) => vec![name.into_owned()],
-        None => database.index_names()?,
-    };
-    let row = |name: &String| status_of(&database.open(name, Access::Read)?);
-    Ok(Output::rows(names.iter().map(row).collect::<Result<Vec<_>>>()?))
-}
-
-fn status_of(open: &OpenIndex) -> Result<Vec<Value<'static>>> {
-    let (index, host) = (open.index(), open.host());
-    let figures = || -> Result<[Value<'static>; 6]> {
-        let (view, stored) = (open.view()?, index.views.stored(index, host)?.manifest);
-        let pending = distinct_keys(&host.entries(Scope::All, None, usize::MAX)?).len() as u64;
-        let bytes: u64 = stored.files().map(|file| file.stored_bytes()).sum();
-        // These would tell a restricted reader about other people's rows.
-        let whole = |figure: u64| Value::from((!host.hides_rows()).then_some(figure));
-        let failed = failed_rows(view, host)?.len() as u64;
-        Ok([
-            view.rows.into(),
-            whole(pending),
-            failed.into(),
-            whole(stored.segments.len() as u64),
-            whole(bytes),
-            1.0.into(),
-        ])
-    };
-    let (figures, problem) = match figures() {
-        Ok(figures) => (figures, None),
-        Err(error @ (Error::Damaged(_) | Error::Detached(_) | Error::Version { .. })) => {
-            ([const { Value::Null }; 6], Some(error.to_string()))
-        }
-        Err(error) => return Err(error),
-    };
-    let definition = index.definition();
-    let described = [
-        host.name(),
-        host.source_name(),
-        definition.fields_text(),
-        definition.options_json().to_string(),
-    ];
-    Ok(described.map(Value::from).into_iter().chain(figures).chain([problem.into()]).collect())
-}
-
-pub(super) fn failures(arguments: &Arguments<'_>) -> Result<Output> {
-    let index = arguments.open(Access::Read)?;
-    let row = |(key, errors): (Key, Vec<String>)| {
-        Ok(vec![key.to_text()?.into(), errors.join("; ").into(), 1u64.into()])
-    };
-    Ok(Output::Rows(Box::new(failed_rows(index.view()?, index.host())?.into_iter().map(row))))
-}
-
-/// The errors of each row that is not indexed in full.
-pub(super) fn failed_rows(view: &View, host: &dyn Host) -> Result<BTreeMap<Key, Vec<String>>> {
-    let mut failed = BTreeMap::<Key, Vec<String>>::new();
-    for segment in view.segments.iter().filter(|segment| segment.segment.meta.parts.has_failures) {
-        let reader = segment.reader(host);
-        let (mut keys, mut terms) = (
-            KeyReader::new(&reader),
-            reader.terms().cursor(reader.terms().lower_bound(failure::MESSAGE)?),
-        );
-        while terms.advance()?
-            && let Some(message) = terms.key().strip_prefix(failure::MESSAGE)
-        {
-            let mut postings = Postings::open(&reader, &Term::parse(terms.shared_payload())?)?;
-            for block in 0..postings.blocks() {
-                for &row in
-                    postings.block(block)?.rows()?.iter().filter(|&&row| segment.is_live(row))
-                {
-                    failed
-                        .entry(keys.key(row)?)
-                        .or_default()
-                        .push(String::from_utf8_lossy(message).into_owned());
-                }
-            }
-        }
-    }
-    Ok(failed)
 }
 
 pub(super) fn verify(arguments: &Arguments<'_>) -> Result<Output> {

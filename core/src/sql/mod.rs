@@ -7,9 +7,10 @@ mod define;
 mod highlight;
 mod inspect;
 mod score;
+mod status;
 
 use self::arguments::Arguments;
-pub(crate) use self::arguments::key_from_json;
+pub(crate) use self::arguments::{key_from_json, key_part};
 pub use self::catalogue::FUNCTIONS;
 use crate::host::Database;
 use crate::{Result, Value};

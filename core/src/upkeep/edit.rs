@@ -1,13 +1,14 @@
 //! One change to the manifest, made under the upkeep lock.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::Result;
 use crate::host::{Entry, EntryId, Host, Scope};
 use crate::index::Index;
 use crate::manifest::{Manifest, StoredSegment};
 use crate::segment::Removed;
-use crate::view::{Batch, SegmentView, Sink, batches_in, build_rows, distinct_keys, hide_keys};
+use crate::view::{Batch, Cutter, SegmentView, Sink, batches_in, distinct_keys, hide_keys};
+use crate::{Key, Result};
 
 /// Deleting a chunk costs about as much as merging this many bytes.
 const EFFORT_PER_DELETED_CHUNK: u64 = 512;
@@ -20,33 +21,85 @@ pub(super) struct Edit<'a> {
     /// Merges leave them as they are: they hold the same live rows either way.
     pub segments: Vec<SegmentView>,
     consumed: Vec<EntryId>,
+    /// The keys that this edit has brought up to date, for the journal.
+    renewed: Vec<Key>,
+    has_batches_left: bool,
 }
 
 impl<'a> Edit<'a> {
     pub fn begin(index: &'a Index, host: &'a dyn Host) -> Result<Self> {
         let stored = index.views.stored(index, host)?;
-        let manifest = Rc::unwrap_or_clone(stored.manifest);
-        Ok(Self { index, host, manifest, segments: stored.segments, consumed: Vec::new() })
+        Ok(Self {
+            index,
+            host,
+            manifest: Rc::unwrap_or_clone(stored.manifest),
+            segments: stored.segments,
+            consumed: Vec::new(),
+            renewed: Vec::new(),
+            has_batches_left: true,
+        })
     }
 
-    /// Applies every waiting batch, then the keys among `entries`. Returns the bytes written.
-    pub fn flush(&mut self, entries: Vec<Entry>) -> Result<u64> {
-        let (index, host) = (self.index, self.host);
-        let batches = host.entries(Scope::Batches, None, usize::MAX)?;
-        for (_, record) in batches_in(&batches)? {
-            Batch::read(index, host, record)?.apply(index, host, &mut self.segments)?;
+    /// Applies every waiting batch, then the keys among `entries`.
+    pub fn flush(&mut self, entries: &[Entry]) -> Result<()> {
+        let keys = distinct_keys(self.index, self.host, entries)?;
+        self.reread(&keys, |_| 1)?;
+        self.consume(entries.iter().map(|entry| entry.id), keys);
+        Ok(())
+    }
+
+    /// Indexes rows again, each as the try with the given number.
+    pub fn retry(&mut self, rows: &BTreeMap<Key, u32>) -> Result<()> {
+        let keys: Vec<Key> = rows.keys().cloned().collect();
+        self.reread(&keys, |key| rows[key])?;
+        self.consume([], keys);
+        Ok(())
+    }
+
+    /// Takes entries off the queue, now that their `keys` are up to date.
+    pub fn consume(&mut self, entries: impl IntoIterator<Item = EntryId>, keys: Vec<Key>) {
+        self.consumed.extend(entries);
+        self.renewed.extend(keys);
+    }
+
+    /// The keys that have been brought up to date since `turn`, if that is still known.
+    pub fn renewed_since(&mut self, turn: u64) -> Result<Option<Vec<Key>>> {
+        self.apply_batches()?;
+        let keys = self.manifest.journal.since(self.host, turn)?;
+        Ok(keys.map(|keys| [keys, self.renewed.clone()].concat()))
+    }
+
+    /// A batch is older than any row that is read while it waits, so it must come first.
+    fn apply_batches(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.has_batches_left) {
+            return Ok(());
+        }
+        let entries = self.host.entries(Scope::Batches, None, usize::MAX)?;
+        for (_, record) in batches_in(&entries)? {
+            let batch = Batch::read(self.index, self.host, record)?;
+            self.renewed.extend(batch.keys.iter().cloned());
+            batch.apply(self.index, self.host, &mut self.segments)?;
             self.manifest.discard([record]);
         }
-        let keys = distinct_keys(&entries);
-        self.consumed = entries.into_iter().chain(batches).map(|entry| entry.id).collect();
-        self.consumed.sort_unstable();
-        self.consumed.dedup();
-        hide_keys(&mut self.segments, host, &keys)?;
-        let built = build_rows(index, host, Some(&keys), Some(&self.segments), Sink::Stored)?;
-        let written = built.iter().map(|view| view.segment.meta.bytes()).sum();
-        self.segments.extend(built);
+        self.consumed.extend(entries.iter().map(|entry| entry.id));
+        Ok(())
+    }
 
+    fn reread(&mut self, keys: &[Key], attempt: impl Fn(&Key) -> u32) -> Result<()> {
+        self.apply_batches()?;
+        hide_keys(&mut self.segments, self.host, keys)?;
+        let mut cutter = Cutter::new(self.index, self.host, Some(&self.segments), Sink::Stored);
+        cutter.add_keys(keys, attempt)?;
+        self.segments.extend(cutter.finish()?);
+        Ok(())
+    }
+
+    /// Enters the new segments and the hidden rows in the manifest, once, before any merging.
+    /// Returns the bytes of those segments.
+    pub fn settle(&mut self) -> Result<u64> {
+        let host = self.host;
         let added = &self.segments[self.manifest.segments.len()..];
+        let written = added.iter().map(|view| view.segment.meta.bytes()).sum();
         self.manifest
             .segments
             .extend(added.iter().map(|view| StoredSegment::new(view.segment.meta.clone())));
@@ -81,6 +134,11 @@ impl<'a> Edit<'a> {
 
     /// Deletes as much garbage as `effort` pays for, and stores the manifest.
     pub fn publish(mut self, is_drained: bool, effort: u64) -> Result<()> {
+        let may_have_workers = !is_drained || self.manifest.backfill.is_some();
+        let forgotten = self.manifest.journal.note(self.host, &self.renewed, may_have_workers)?;
+        self.manifest.discard(forgotten);
+        self.consumed.sort_unstable();
+        self.consumed.dedup();
         let mut chunks_left = if self.index.cache.has_readers() {
             0
         } else {

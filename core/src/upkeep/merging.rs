@@ -1,7 +1,7 @@
 //! Starts, resumes and completes merges.
 
 use super::edit::Edit;
-use super::policy;
+use super::policy::{self, Pace};
 use crate::effort::Effort;
 use crate::host::Chunks;
 use crate::manifest::{PendingMerge, StoredSegment};
@@ -14,11 +14,11 @@ use crate::{Error, Result};
 const CACHE_BYTES: usize = 32 << 20;
 
 /// Spends about `budget` on merging. Small merges come first: they keep the segments few.
-pub(super) fn advance(edit: &mut Edit<'_>, budget: u64) -> Result<()> {
+pub(super) fn advance(edit: &mut Edit<'_>, budget: u64, pace: Pace) -> Result<()> {
     drop_empty(edit);
     let effort = Effort::new(edit.host);
     while effort.spent() < budget {
-        let (inputs, pending) = match policy::choose(&edit.manifest) {
+        let (inputs, pending) = match policy::choose(&edit.manifest, pace) {
             Some(inputs) => (inputs, None),
             None => match edit.manifest.merges.pop() {
                 Some(pending) => (pending.inputs.clone(), Some(pending)),
@@ -100,7 +100,8 @@ fn run(
         return Ok(());
     };
 
-    let mut merged = StoredSegment::new(meta);
+    let is_bulk = inputs.iter().all(|input| input.is_bulk);
+    let mut merged = StoredSegment { is_bulk, ..StoredSegment::new(meta) };
     if pending.is_some() {
         let mut deleted_since = Vec::new();
         for (input, rows) in deleted()?.iter().enumerate() {

@@ -1,16 +1,25 @@
 //! Everything that changes a stored index: flushing the queue, merging, and deleting old files.
 
+mod backfill;
 mod edit;
+mod job;
+mod journal;
 mod merging;
 mod policy;
+pub(crate) mod work;
 
+use std::collections::BTreeMap;
+
+pub(crate) use self::backfill::Backfill;
 use self::edit::Edit;
-use crate::Result;
+pub(crate) use self::journal::Journal;
+use self::policy::Pace;
 use crate::host::{Change, Entry, Host, Scope};
 use crate::index::{Index, Written};
 use crate::manifest::{Manifest, StoredSegment};
 use crate::store;
 use crate::view::{Batch, Sink, batches_in, build_rows, distinct_keys};
+use crate::{Key, Result};
 
 /// A commit flushes once the queued rows hold this much text, however few they are.
 const FLUSH_BYTES: u64 = 64 << 10;
@@ -24,13 +33,18 @@ const MERGE_RATIO: u64 = 16;
 
 /// The upkeep that a transaction owes as it commits.
 pub(crate) fn at_commit(index: &Index, host: &dyn Host, written: Written) -> Result<()> {
+    if index.definition().is_manual() {
+        return Ok(());
+    }
     let is_large = written.rows >= index.tuning.flush_rows as u64 || written.bytes >= FLUSH_BYTES;
     if !is_large && !is_flush_due(index, host)? {
         return Ok(());
     }
     host.check_attached()?;
     if !host.try_lock()? {
-        return if is_large { hand_over(index, host) } else { Ok(()) };
+        // A writer holds the locks of a table's rows, but of no view's.
+        let owns_rows = !index.definition().is_view();
+        return if is_large && owns_rows { hand_over(index, host) } else { Ok(()) };
     }
     // An update may queue two keys.
     drain(
@@ -59,9 +73,10 @@ fn drain(index: &Index, host: &dyn Host, quota: Written) -> Result<()> {
             (rows_left - entries.len() as u64, entries.last().map(|entry| entry.id));
 
         let mut edit = Edit::begin(index, host)?;
-        let flushed_bytes = edit.flush(entries)?;
-        let effort = index.tuning.merge_step + MERGE_RATIO * flushed_bytes;
-        merging::advance(&mut edit, effort)?;
+        edit.flush(&entries)?;
+        let effort = index.tuning.merge_step + MERGE_RATIO * edit.settle()?;
+        let pace = if edit.manifest.backfill.is_some() { Pace::Patient } else { Pace::Eager };
+        merging::advance(&mut edit, effort, pace)?;
         edit.publish(is_drained, effort)?;
         if is_drained || rows_left == 0 || bytes_left == 0 {
             return Ok(());
@@ -72,12 +87,20 @@ fn drain(index: &Index, host: &dyn Host, quota: Written) -> Result<()> {
 fn is_flush_due(index: &Index, host: &dyn Host) -> Result<bool> {
     let entries = host.entries(Scope::All, None, index.tuning.flush_rows)?;
     Ok(entries.len() >= index.tuning.flush_rows
-        || entries.iter().map(bytes_of).sum::<u64>() >= FLUSH_BYTES)
+        || entries.iter().map(bytes_of).sum::<u64>() >= FLUSH_BYTES
+        || entries.iter().any(|entry| fans_out(index, entry)))
+}
+
+/// Whether an entry may stand for any number of rows.
+fn fans_out(index: &Index, entry: &Entry) -> bool {
+    let Change::Watched { watch, .. } = entry.change else { return false };
+    index.definition().watch.get(watch).is_some_and(|watch| watch.query.is_some())
 }
 
 fn bytes_of(entry: &Entry) -> u64 {
     match entry.change {
         Change::Key { bytes, .. } => bytes.into(),
+        Change::Watched { .. } => 0,
         Change::Batch(_) => FLUSH_BYTES,
     }
 }
@@ -90,7 +113,7 @@ fn hand_over(index: &Index, host: &dyn Host) -> Result<()> {
         let entries = host.entries(Scope::Own, after, PAGE_ENTRIES as usize)?;
         let Some(last) = entries.last() else { break };
         after = Some(last.id);
-        let keys = distinct_keys(&entries);
+        let keys = distinct_keys(index, host, &entries)?;
         let segments = build_rows(index, host, Some(&keys), None, Sink::Stored)?;
         let segments = segments.iter().map(|view| view.segment.meta.clone()).collect();
         let record = store::write_record(host, &Batch { keys, segments })?;
@@ -104,16 +127,38 @@ pub(crate) fn flush_all(index: &Index, host: &dyn Host) -> Result<()> {
     drain(index, host, Written { rows: u64::MAX, bytes: u64::MAX })
 }
 
+/// Indexes these rows again, each as the try with the given number. The queue must be empty.
+pub(crate) fn retry(index: &Index, host: &dyn Host, rows: &BTreeMap<Key, u32>) -> Result<()> {
+    let mut edit = Edit::begin(index, host)?;
+    edit.retry(rows)?;
+    let effort = index.tuning.merge_step + MERGE_RATIO * edit.settle()?;
+    merging::advance(&mut edit, effort, Pace::Patient)?;
+    edit.publish(true, effort)
+}
+
 /// Flushes the whole queue and merges everything into one segment.
 pub(crate) fn optimize(index: &Index, host: &dyn Host) -> Result<()> {
+    while index.views.stored(index, host)?.manifest.backfill.is_some() {
+        work::backfill_under_lock(index, host)?;
+    }
     flush_all(index, host)?;
     let mut edit = Edit::begin(index, host)?;
     merging::merge_all(&mut edit)?;
     edit.publish(true, u64::MAX)
 }
 
+/// The option `build`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Build {
+    #[default]
+    Now,
+    /// Leaves the rows to `inlay_work`.
+    Later,
+}
+
 /// Replaces whatever is stored, sound or not, by an index of the source as it is.
-pub(crate) fn rebuild(index: &Index, host: &dyn Host) -> Result<()> {
+pub(crate) fn rebuild(index: &Index, host: &dyn Host, build: Build) -> Result<()> {
     index.views.clear();
     let mut manifest = Manifest::new(index.layout.clone());
     let readable = host.manifest()?.and_then(|bytes| Manifest::decode(&bytes, &index.layout).ok());
@@ -124,9 +169,15 @@ pub(crate) fn rebuild(index: &Index, host: &dyn Host) -> Result<()> {
         }
         None => host.delete_chunks(0..i64::MAX)?,
     }
-    let segments = build_rows(index, host, None, Some(&[]), Sink::Stored)?;
-    manifest.segments =
-        segments.iter().map(|view| StoredSegment::new(view.segment.meta.clone())).collect();
+    manifest.journal = Journal::new()?;
+    match build {
+        Build::Later => manifest.backfill = Backfill::start(index, host)?,
+        Build::Now => {
+            let segments = build_rows(index, host, None, Some(&[]), Sink::Stored)?;
+            let metas = segments.iter().map(|view| view.segment.meta.clone());
+            manifest.segments = metas.map(StoredSegment::new).collect();
+        }
+    }
     let consumed: Vec<_> =
         host.entries(Scope::All, None, usize::MAX)?.iter().map(|entry| entry.id).collect();
     host.publish(&manifest.encode()?, &consumed, true)

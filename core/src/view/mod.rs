@@ -2,16 +2,20 @@
 
 mod census;
 mod changes;
+mod failures;
 mod keys;
 mod overlay;
+mod page;
 mod state;
 
 use std::rc::Rc;
 
 pub(crate) use census::{Census, Holdings};
-pub(crate) use changes::{Batch, Sink, batches_in, build_rows, distinct_keys};
+pub(crate) use changes::{Batch, Cutter, Sink, batches_in, build_rows, distinct_keys, keys_of};
+pub(crate) use failures::{due_for_retry, failed_rows};
 pub(crate) use keys::{Keys, RowId};
-pub(crate) use state::ViewCache;
+pub(crate) use page::Page;
+pub(crate) use state::{Freshness, ViewCache};
 
 use crate::host::Host;
 use crate::rows::RowSet;
@@ -73,6 +77,27 @@ impl SegmentView {
         Ok(term.rows.saturating_sub(gone))
     }
 
+    /// The live rows with these sorted keys.
+    pub fn find(&self, host: &dyn Host, mut keys: &[Key]) -> Result<Vec<u32>> {
+        let (mut reader, mut rows) = (KeyReader::new(&self.reader(host)), Vec::new());
+        // A backfill's segments do not overlap, so most hold none of the next one's keys.
+        if let Some(last) = self.segment.meta.parts.rows.checked_sub(1).filter(|_| keys.len() > 256)
+        {
+            let (first, last) = (reader.key(0)?, reader.key(last)?);
+            keys = &keys[..keys.partition_point(|key| *key <= last)];
+            keys = &keys[keys.partition_point(|key| *key < first)..];
+        }
+        for batch in keys.chunks(4096) {
+            for key in batch {
+                rows.extend(reader.find(key)?.filter(|&row| self.is_live(row)));
+            }
+            if batch.len() == 4096 {
+                host.check_interrupt()?;
+            }
+        }
+        Ok(rows)
+    }
+
     /// Leaves out rows that are live.
     pub fn hide(&mut self, host: &dyn Host, rows: &[u32]) -> Result<()> {
         if rows.is_empty() {
@@ -87,21 +112,9 @@ impl SegmentView {
     }
 }
 
-/// Leaves the rows with these keys out of every segment.
+/// Leaves the rows with these sorted keys out of every segment.
 pub(crate) fn hide_keys(segments: &mut [SegmentView], host: &dyn Host, keys: &[Key]) -> Result<()> {
-    for segment in segments {
-        let (mut reader, mut rows) = (KeyReader::new(&segment.reader(host)), Vec::new());
-        for batch in keys.chunks(4096) {
-            for key in batch {
-                rows.extend(reader.find(key)?.filter(|&row| segment.is_live(row)));
-            }
-            if batch.len() == 4096 {
-                host.check_interrupt()?;
-            }
-        }
-        segment.hide(host, &rows)?;
-    }
-    Ok(())
+    segments.iter_mut().try_for_each(|segment| segment.hide(host, &segment.find(host, keys)?))
 }
 
 pub(crate) struct View {

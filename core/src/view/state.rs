@@ -21,6 +21,22 @@ pub(crate) struct Stored {
     pub segments: Vec<SegmentView>,
 }
 
+impl Stored {
+    /// Whether commits leave rows for `inlay_work`, so that any number of them may be waiting.
+    pub fn is_left_to_workers(&self, index: &Index) -> bool {
+        index.definition().is_manual() || self.manifest.backfill.is_some()
+    }
+}
+
+/// What a view does about the rows that wait for `inlay_work`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    /// Indexes them in memory, or fails if they are too many.
+    Exact,
+    /// Leaves them out.
+    Stale,
+}
+
 #[derive(Default)]
 pub(crate) struct ViewCache(RefCell<State>);
 
@@ -29,38 +45,42 @@ pub(crate) struct ViewCache(RefCell<State>);
 #[derive(Default)]
 struct State {
     stored: Option<Stored>,
+    /// By [`Freshness`].
+    laid: [Laid; 2],
+}
+
+/// An overlay, and the view that it last made, with the host's stamp at the time.
+#[derive(Clone, Default)]
+struct Laid {
     overlay: Overlay,
     view: Option<(Rc<View>, Option<u128>)>,
 }
 
 impl ViewCache {
     /// The index as `host` sees it, before row-level security.
-    pub fn view(&self, index: &Index, host: &dyn Host) -> Result<Rc<View>> {
-        let stamp = host.stamp();
-        if let Some((view, known)) = &self.0.borrow().view
+    pub fn view(&self, index: &Index, host: &dyn Host, freshness: Freshness) -> Result<Rc<View>> {
+        let (stamp, at) = (host.stamp(), freshness as usize);
+        if let Some((view, known)) = &self.0.borrow().laid[at].view
             && stamp.is_some()
             && *known == stamp
         {
             return Ok(view.clone());
         }
-        let mut state = self.0.take();
-        let stored = state.refresh(index, host)?;
-        let (mut overlay, view) = (std::mem::take(&mut state.overlay), state.view.take());
         // What is stored stays cached even if the overlay fails.
-        self.0.replace(state);
-        let entries = host.entries(Scope::All, None, usize::MAX)?;
-        let earlier = (!host.is_settled()).then(|| (overlay.clone(), view.clone()));
-        let changed = overlay.update(index, host, &stored.segments, entries)?;
+        let stored = self.stored(index, host)?;
+        let laid = std::mem::take(&mut self.0.borrow_mut().laid[at]);
+        let earlier = (!host.is_settled()).then(|| laid.clone());
+        let Laid { mut overlay, view } = laid;
+        let changed = overlay.update(index, host, &stored, freshness)?;
         let view = match view.filter(|_| !changed) {
             Some((view, _)) => view,
             None => {
                 Rc::new(View::new(overlay.segments().to_vec(), host, index.layout.units.len())?)
             }
         };
-        let state = &mut *self.0.borrow_mut();
-        (state.overlay, state.view) = match earlier.filter(|_| changed) {
+        self.0.borrow_mut().laid[at] = match earlier.filter(|_| changed) {
             Some(earlier) => earlier,
-            None => (overlay, Some((view.clone(), stamp))),
+            None => Laid { overlay, view: Some((view.clone(), stamp)) },
         };
         Ok(view)
     }
@@ -117,7 +137,7 @@ impl State {
 /// after a restore of the schema alone.
 fn check_all_queued(index: &Index, host: &dyn Host) -> Result<()> {
     let entries = host.entries(Scope::All, None, usize::MAX)?;
-    let mut queued: HashSet<Key> = distinct_keys(&entries).into_iter().collect();
+    let mut queued: HashSet<Key> = distinct_keys(index, host, &entries)?.into_iter().collect();
     for (_, record) in batches_in(&entries)? {
         queued.extend(Batch::read(index, host, record)?.keys);
     }

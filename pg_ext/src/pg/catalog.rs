@@ -22,6 +22,7 @@ const TRIGGER_BY_ID: Lookup = Lookup(2620, 2702, 1);
 const TRIGGER_BY_TABLE: Lookup = Lookup(2620, 2701, 2);
 const PROC_BY_ID: Lookup = Lookup(1255, 2690, 1);
 const DATABASE_BY_ID: Lookup = Lookup(1262, 2672, 1);
+const OPERATOR_BY_ID: Lookup = Lookup(2617, 2688, 1);
 const DEPEND_BY_TARGET: Lookup = Lookup(2608, 2674, 4);
 
 impl Lookup {
@@ -118,6 +119,7 @@ impl Table {
                 name: row.named(c"attname")?.as_string()?,
                 number: row.named(c"attnum")?.as_integer()? as i16,
                 type_id: row.named(c"atttypid")?.as_oid()?,
+                collation: row.named(c"attcollation")?.as_oid()?,
                 is_required: flag(row, c"attnotnull"),
             };
             (column.number > 0 && !flag(row, c"attisdropped")).then_some(column)
@@ -167,6 +169,7 @@ pub struct Column {
     pub name: String,
     pub number: i16,
     pub type_id: Oid,
+    pub collation: Oid,
     pub is_required: bool,
 }
 
@@ -339,6 +342,29 @@ pub fn sorts_bytewise(collation: Oid) -> bool {
     };
     let (_, database) = super::transaction::database_identity();
     DATABASE_BY_ID.rows(&[database.into()], is_bytewise) == [true]
+}
+
+/// Text that differs between collations that may sort differently, in this cluster or another.
+pub fn describe_collation(collation: Oid) -> String {
+    if collation != pg_sys::DEFAULT_COLLATION_OID {
+        // SAFETY: returns a string or null.
+        return unsafe { owned_string(pg_sys::get_collation_name(collation)) }.unwrap_or_default();
+    }
+    let describe = |row: Tuple<'_>| {
+        let columns = [c"datcollate", c"daticulocale", c"datlocale", c"datcollversion"];
+        Some(columns.iter().filter_map(|column| row.named(column)?.as_string()).collect::<String>())
+    };
+    let (_, database) = super::transaction::database_identity();
+    DATABASE_BY_ID.rows(&[database.into()], describe).concat()
+}
+
+/// The schema of the operators by which `ORDER BY` compares values of a type.
+pub fn operator_schema(type_id: Oid) -> String {
+    // SAFETY: returns an entry that is never freed, or raises an error for an unknown type.
+    let less =
+        unsafe { (*pg_sys::lookup_type_cache(type_id, pg_sys::TYPECACHE_LT_OPR as i32)).lt_opr };
+    let schema = OPERATOR_BY_ID.rows(&[less], |row| row.named(c"oprnamespace")?.as_oid()).pop();
+    schema.map_or_else(|| "pg_catalog".to_owned(), schema_name)
 }
 
 /// Takes in what other transactions have changed in the catalogue.

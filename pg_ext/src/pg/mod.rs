@@ -30,7 +30,7 @@ pub use floats::Floats;
 pub use memory::{Arena, keep_until_reset};
 pub use pgrx::PgSqlErrorCode as Code;
 pub use pgrx::pg_sys::Oid;
-pub use relation::{Lock, Relation, lock, try_lock, without_waiting};
+pub use relation::{Lock, Relation, lock, lock_share, try_lock, without_waiting};
 pub use scalar::{Scalar, Tuple};
 pub use scan::{Compare, Direction, IndexScan, Reading, scan_table, sees_same_rows};
 pub use snapshot::Snapshot;
@@ -47,7 +47,7 @@ pub fn raise(error: Error) -> ! {
         Error::Limit(_) => Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         Error::NoIndex { .. } => Code::ERRCODE_UNDEFINED_OBJECT,
         Error::Damaged(_) => Code::ERRCODE_INDEX_CORRUPTED,
-        Error::Detached(_) => Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        Error::Detached(_) | Error::Backlog => Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         Error::Version { .. } => Code::ERRCODE_FEATURE_NOT_SUPPORTED,
         Error::Interrupted => Code::ERRCODE_QUERY_CANCELED,
         Error::Host { code, .. } => Code::from(*code),

@@ -52,6 +52,22 @@ pub fn try_lock(relation: Oid, mode: Lock) -> bool {
     unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }
 }
 
+/// Takes a numbered lock of a relation's until the transaction ends. It shows in `pg_locks` as
+/// `userlock`, which no advisory lock can meet.
+pub fn lock_share(relation: Oid, number: u64, waits: bool) -> bool {
+    let tag = pg_sys::LOCKTAG {
+        locktag_field1: super::transaction::database_identity().1,
+        locktag_field2: relation.to_u32(),
+        locktag_field3: number as u32,
+        locktag_field4: (number >> 32) as u16,
+        locktag_type: pg_sys::LockTagType::LOCKTAG_USERLOCK as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+    };
+    // SAFETY: any tag can be locked.
+    let outcome = unsafe { pg_sys::LockAcquire(&tag, Lock::Exclusive as i32, false, !waits) };
+    outcome != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+}
+
 /// An open table or index, and the lock to release as it closes.
 pub struct Relation(pub(super) pg_sys::Relation, pg_sys::LOCKMODE);
 

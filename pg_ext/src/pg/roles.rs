@@ -108,3 +108,17 @@ pub fn run_pinned_as<T>(role: Oid, work: impl FnOnce() -> T) -> T {
         work()
     })
 }
+
+/// Like [`run_pinned_as`], and SQL sees every row of `role`'s tables, even under `FORCE ROW LEVEL
+/// SECURITY`, as the checks of a foreign key do.
+pub fn run_seeing_all_as<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    run_pinned_as(role, || {
+        let (mut user, mut context) = (Oid::INVALID, 0);
+        // SAFETY: `run_as` undoes the change.
+        unsafe {
+            pg_sys::GetUserIdAndSecContext(&mut user, &mut context);
+            pg_sys::SetUserIdAndSecContext(user, context | pg_sys::SECURITY_NOFORCE_RLS as i32);
+        }
+        work()
+    })
+}

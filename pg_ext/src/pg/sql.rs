@@ -1,11 +1,11 @@
 //! Runs SQL as the current user.
 
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 use inlay_core::Result;
 use pgrx::pg_sys;
 
-use super::{Arena, Oid, Snapshot, Tuple, c_string, owned_string};
+use super::{Arena, Oid, Scalar, Snapshot, Tuple, c_string, owned_string};
 
 const ROWS_PER_FETCH: i64 = 1000;
 
@@ -23,19 +23,29 @@ pub fn run(statements: &str) {
 pub fn each_row(
     query: &str,
     snapshot: &Snapshot,
+    visit: impl FnMut(Tuple<'_>) -> Result<()>,
+) -> Result<()> {
+    each_row_with(query, &[], snapshot, visit)
+}
+
+/// Like [`each_row`], with values for `$1`, `$2`, ….
+pub fn each_row_with(
+    query: &str,
+    parameters: &[Scalar<'_>],
+    snapshot: &Snapshot,
     mut visit: impl FnMut(Tuple<'_>) -> Result<()>,
 ) -> Result<()> {
     let query = c_string(query);
+    let (mut types, mut values) = split(parameters);
     // SAFETY: each row stays in the slot while it is visited, and a batch is freed after that.
     snapshot.activate(|| unsafe {
         pg_sys::SPI_connect();
-        let (types, values) = (null_mut(), null_mut());
         let cursor = pg_sys::SPI_cursor_open_with_args(
             null(),
             query.as_ptr(),
-            0,
-            types,
-            values,
+            types.len() as i32,
+            types.as_mut_ptr(),
+            values.as_mut_ptr(),
             null(),
             true,
             0,
@@ -48,7 +58,7 @@ pub fn each_row(
             let (batch, count) = (pg_sys::SPI_tuptable, pg_sys::SPI_processed as usize);
             let row =
                 |at| Tuple::new(pg_sys::ExecStoreHeapTuple(*(*batch).vals.add(at), slot, false));
-            let outcome = arena.run(|| (0..count).try_for_each(|at| visit(row(at))));
+            let outcome = (0..count).try_for_each(|at| arena.run(|| visit(row(at))));
             pg_sys::SPI_freetuptable(batch);
             if count == 0 || outcome.is_err() {
                 break outcome;
@@ -60,6 +70,10 @@ pub fn each_row(
         pg_sys::SPI_finish();
         outcome
     })
+}
+
+fn split(parameters: &[Scalar<'_>]) -> (Vec<Oid>, Vec<pg_sys::Datum>) {
+    parameters.iter().map(|value| (value.type_id(), value.datum())).unzip()
 }
 
 /// `text` as a string constant.

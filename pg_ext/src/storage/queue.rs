@@ -13,7 +13,7 @@ use crate::pg::{Direction, Lock, Relation, Scalar, Snapshot, Tuple, transaction}
 
 const ID: i16 = 1;
 const KEY: i16 = 2;
-/// NULL in a batch.
+/// NULL in a batch. For a watched table, minus one, less the number of the watch.
 const SIZE: i16 = 3;
 
 thread_local! {
@@ -29,6 +29,9 @@ pub(super) fn next_id() -> EntryId {
 pub fn push(storage: &Storage, change: &Change) -> Result<()> {
     let (bytes, size) = match change {
         Change::Key { key, bytes } => (key.as_bytes(), Some(Scalar::bigint((*bytes).into()))),
+        Change::Watched { watch, values } => {
+            (values.as_bytes(), Some(Scalar::bigint(-1 - *watch as i64)))
+        }
         Change::Batch(batch) => (batch.as_slice(), None),
     };
     let table = storage.open(Part::Queue, Lock::RowExclusive)?;
@@ -93,9 +96,10 @@ pub fn entries(
 fn read(row: Tuple<'_>) -> Option<Entry> {
     let stored = row.get(KEY)?.as_bytes()?;
     let change = match row.get(SIZE) {
-        Some(size) => {
-            Change::Key { key: Key::from_bytes(stored), bytes: size.as_integer()? as u32 }
-        }
+        Some(size) => match (Key::from_bytes(stored), size.as_integer()?) {
+            (key, bytes @ 0..) => Change::Key { key, bytes: bytes as u32 },
+            (values, watch) => Change::Watched { watch: (-1 - watch) as usize, values },
+        },
         None => Change::Batch(stored.to_vec()),
     };
     Some(Entry { id: row.get(ID)?.as_uuid()?, change })

@@ -120,7 +120,7 @@ impl Handle {
         let announced = &table.unique_columns();
         Triggers { index, declaration, table, names, announced }.create(self.db)?;
         let (attachment, _) = self.current()?;
-        self.storage.clear_alarm(attachment.source()?)
+        self.storage.clear_alarm(attachment.source()?.may_have_gaps()?)
     }
 
     fn inspect(&self) -> Result<Rc<Attachment>> {

@@ -1,9 +1,12 @@
 //! An index in one transaction, as the core sees it.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use inlay_core::host::{self, Chunks, Entry, EntryId, Host, Queue, RowVisitor, Scope};
+use inlay_core::host::{
+    self, Chunks, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope, Stretch,
+};
 use inlay_core::{Error, Key, OpenIndex, Result};
 
 use super::{Attachment, Handle, Pin};
@@ -14,7 +17,7 @@ pub struct IndexHost {
     stamp: Option<u128>,
     /// Whether the user's writes are known to have finished, with all their triggers.
     is_between_writes: bool,
-    _pin: Option<Pin>,
+    pin: RefCell<Option<Pin>>,
 }
 
 impl IndexHost {
@@ -26,7 +29,7 @@ impl IndexHost {
             attachment,
             stamp,
             is_between_writes: false,
-            _pin: Some(pin),
+            pin: Some(pin).into(),
         }
         .open()
     }
@@ -37,15 +40,22 @@ impl IndexHost {
         attachment: Rc<Attachment>,
         stamp: Option<u128>,
     ) -> OpenIndex {
-        Self { handle: handle.clone(), attachment, stamp, is_between_writes: false, _pin: None }
-            .open()
+        Self {
+            handle: handle.clone(),
+            attachment,
+            stamp,
+            is_between_writes: false,
+            pin: None.into(),
+        }
+        .open()
     }
 
     /// For a function that writes and for a commit, which hold the write lock.
     pub fn writing(handle: &Rc<Handle>) -> Result<OpenIndex> {
         let (attachment, _) = handle.current()?;
         let handle = handle.clone();
-        Ok(Self { handle, attachment, stamp: None, is_between_writes: true, _pin: None }.open())
+        Ok(Self { handle, attachment, stamp: None, is_between_writes: true, pin: None.into() }
+            .open())
     }
 
     fn open(self) -> OpenIndex {
@@ -94,6 +104,10 @@ impl Host for IndexHost {
         Ok(true)
     }
 
+    fn stop_reading(&self) {
+        self.pin.take();
+    }
+
     fn check_interrupt(&self) -> Result<()> {
         self.handle.check_interrupt()
     }
@@ -138,6 +152,18 @@ impl host::Source for IndexHost {
 
     fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
         self.attachment.source()?.fetch(keys, visit)
+    }
+
+    fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
+        self.attachment.source()?.scan_range(range, visit)
+    }
+
+    fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
+        self.attachment.source()?.ranges.count(range, limit)
+    }
+
+    fn key_order(&self) -> String {
+        self.attachment.source().map(|source| source.ranges.order()).unwrap_or_default()
     }
 
     fn is_settled(&self) -> bool {

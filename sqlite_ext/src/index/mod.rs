@@ -6,6 +6,7 @@ mod conflicts;
 mod declaration;
 mod handle;
 mod host;
+mod ranges;
 mod recorder;
 mod source;
 mod storage;

@@ -4,16 +4,19 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
-use inlay_core::host::{Row, RowVisitor};
+use inlay_core::host::{KeyRange, Row, RowVisitor};
 use inlay_core::{Key, Result, Value};
 
 use super::Declaration;
 use super::attachment::has_implicit_key;
 use super::conflicts::Conflicts;
 use super::declaration::unqualified;
+use super::ranges::Ranges;
 use super::storage::read_key;
 use crate::ffi::{self, Connection, Prepared, Query};
 use crate::schema::{Name, Table, join};
+
+const ROWIDS_COUNTED: u32 = 100_000;
 
 pub struct Source {
     db: Connection,
@@ -22,7 +25,10 @@ pub struct Source {
     pub conflicts: Conflicts,
     /// Whether the key's unique index compares as its columns do.
     pub has_key_collations: bool,
-    /// The key and the stored fields of every row.
+    pub ranges: Ranges,
+    /// The key and the stored fields, as a `SELECT` lists them.
+    stored: String,
+    /// Selects those of every row.
     scan: Prepared,
     /// The same of one row. This and what follows take a key.
     fetch: Prepared,
@@ -81,6 +87,12 @@ impl Source {
             stored = format!("{stored}, {}", if is_computed { "NULL".into() } else { field.sql() });
             fields.push(Field { select: by_key(&unqualified(&field.sql())), is_computed });
         }
+        let terms = unique.terms.iter().filter_map(|term| {
+            let at = key_names.iter().position(|name| term.column.as_ref() == Some(name))?;
+            Some((at, format!("COLLATE {}", quote_name(&term.collation))))
+        });
+        let first_names: Vec<&str> = declaration.key().iter().map(|column| &*column.name).collect();
+        let ranges = Ranges::new(db, rows.clone(), &first_names, terms.collect());
         let condition = declaration.definition.condition.as_ref();
         Self {
             db,
@@ -95,16 +107,27 @@ impl Source {
             has_gaps: has_implicit_key(&declaration, &table).then(|| {
                 let rowid = &key_columns;
                 db.prepared(format!(
-                    "SELECT min({rowid}) <> 1 OR max({rowid}) <> count(*) FROM {rows}"
+                    "SELECT (SELECT min({rowid}) FROM {rows}) <> 1 \
+                     OR (SELECT max({rowid}) FROM {rows}) \
+                     <> (SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {ROWIDS_COUNTED}))"
                 ))
             }),
             are_expressions_checked: Cell::new(false),
+            ranges,
+            stored,
             declaration,
         }
     }
 
     pub fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
         self.visit(self.scan.query(&[])?, visit)
+    }
+
+    pub fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
+        if range.after.is_none() {
+            self.visit(self.ranges.select_unkeyed(&self.stored)?, visit)?;
+        }
+        self.visit(self.ranges.select(&self.stored, range)?, visit)
     }
 
     pub fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
@@ -135,8 +158,8 @@ impl Source {
         self.has_gaps.is_some()
     }
 
-    /// Whether a dump would change the keys. Reads the whole table.
-    pub fn has_gaps(&self) -> Result<bool> {
+    /// Whether a dump may change the keys. A table too large to count at once is taken to.
+    pub fn may_have_gaps(&self) -> Result<bool> {
         let Some(has_gaps) = &self.has_gaps else { return Ok(false) };
         Ok(has_gaps.first(&[])?.is_some_and(|row| row.integer(0) != 0))
     }
@@ -145,17 +168,16 @@ impl Source {
         let key_columns = self.declaration.key().len();
         while row.step()? {
             let key = read_key(&row, 0..key_columns)?;
-            let fields =
-                match self.condition.as_ref().map(|sql| self.compute(sql, &key)).transpose()? {
-                    Some(Ok(verdict)) if verdict.as_ref().is_none_or(|row| row.integer(0) == 0) => {
-                        continue;
-                    }
-                    Some(Err(error)) => {
-                        vec![Err(format!("option \"where\": {error}")); self.fields.len()]
-                    }
-                    None | Some(Ok(_)) => self.read_fields(&row, &key)?,
-                };
-            visit(Row { key, fields: &fields })?;
+            match self.condition.as_ref().map(|sql| self.compute(sql, &key)).transpose()? {
+                Some(Ok(verdict)) if verdict.as_ref().is_none_or(|row| row.integer(0) == 0) => {}
+                Some(Err(error)) => {
+                    visit(Row::rejected(key, &format!("option \"where\": {error}")))?
+                }
+                None | Some(Ok(_)) => {
+                    let fields = self.read_fields(&row, &key)?;
+                    visit(Row::new(key, &fields))?;
+                }
+            }
         }
         Ok(())
     }

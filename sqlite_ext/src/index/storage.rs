@@ -11,7 +11,6 @@ use std::ops::Range;
 use inlay_core::host::{Change, Entry, EntryId};
 use inlay_core::{Error, Key, Result, Value};
 
-use super::Source;
 use crate::ffi::{self, Connection, Prepared, Query};
 use crate::schema::{Name, join};
 
@@ -58,7 +57,10 @@ impl Storage {
             )),
             enqueue: db
                 .prepared(format!("INSERT INTO {queue} ({key}, bytes) VALUES ({key_values}, ?)")),
-            dequeue: db.prepared(format!("DELETE FROM {queue} WHERE id = ?")),
+            dequeue: db.prepared(format!(
+                "DELETE FROM {queue} WHERE id BETWEEN ?1 AND ?2 \
+                 AND EXISTS (SELECT 1 FROM {queue} WHERE id = ?2 AND token = ?3)"
+            )),
             clear_queue: db.prepared(format!("DELETE FROM {queue}")),
             read_manifest: db
                 .prepared(format!("SELECT value FROM {state} WHERE +name = 'manifest'")),
@@ -141,7 +143,21 @@ impl Storage {
         if drained {
             return self.clear_queue.run(&[]);
         }
-        consumed.iter().try_for_each(|&id| self.dequeue.run(&[rowid_of(id).into()]))
+        let is_next = |a: &EntryId, b: &EntryId| rowid_of(*a).wrapping_add(1) == rowid_of(*b);
+        for run in consumed.chunk_by(is_next) {
+            if !self.dequeue(run)? {
+                run.chunks(1).try_for_each(|entry| self.dequeue(entry).map(drop))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes consecutive entries, unless the last is gone. Another worker may have emptied the
+    /// queue since they were read, and then their rowids belong to newer ones.
+    fn dequeue(&self, run: &[EntryId]) -> Result<bool> {
+        let (first, last) = (run[0], run[run.len() - 1]);
+        self.dequeue.run(&[rowid_of(first).into(), rowid_of(last).into(), (last as i64).into()])?;
+        Ok(self.db.changes() > 0)
     }
 
     /// Fails if a write has gone unrecorded, or the source's rowids have been renumbered.
@@ -168,11 +184,11 @@ impl Storage {
         self.note_gaps.run(&[])
     }
 
-    /// Starts afresh for an index that is about to be filled from `source`.
-    pub fn clear_alarm(&self, source: &Source) -> Result<()> {
+    /// Starts afresh for an index that is about to be filled.
+    pub fn clear_alarm(&self, may_have_gaps: bool) -> Result<()> {
         let state = self.name.part("state").sql();
         self.db.execute(&format!("DELETE FROM {state} WHERE name IN ('detached', 'gaps')"))?;
-        if source.has_gaps()? { self.note_gaps() } else { Ok(()) }
+        if may_have_gaps { self.note_gaps() } else { Ok(()) }
     }
 
     /// Makes `changes()` answer `count`. Only a statement that changes so many rows can.

@@ -1,5 +1,6 @@
 //! Cases that hold on SQLite and PostgreSQL alike, through SQL.
 
+mod backfill;
 mod completing;
 mod defaults;
 mod defining;

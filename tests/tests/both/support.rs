@@ -94,3 +94,15 @@ pub fn assert_same_catalogue(db: &Db, before: &[String]) {
     let added: Vec<_> = after.iter().filter(|name| before.binary_search(name).is_err()).collect();
     assert!(after == before, "{} objects became {}: {added:?}", before.len(), after.len());
 }
+
+/// One step of `inlay_work`, and what it leaves.
+#[track_caller]
+pub fn work(db: &Db, rows: i64) -> i64 {
+    db.one("SELECT inlay_work('docs_search', $1)", params![format!(r#"{{"rows": {rows}}}"#)])
+        .integer()
+}
+
+#[track_caller]
+pub fn progress(db: &Db) -> f64 {
+    db.one("SELECT progress FROM inlay_status('docs_search')", &[]).real()
+}

@@ -14,7 +14,7 @@ use inlay_tests::oracle::{Settings, Vocabulary};
 
 /// Flushes, cuts segments and leaves merges half done within a few dozen rows.
 fn tiny_tuning() -> Tuning {
-    Tuning { flush_rows: 3, builder_bytes: 16 << 10, merge_step: 50 }
+    Tuning { flush_rows: 3, builder_bytes: 16 << 10, merge_step: 50, ..Tuning::default() }
 }
 
 /// Integer keys, `body, title^3`, and the default parameters.

@@ -1,0 +1,196 @@
+//! `inlay_work`: one bounded step of backfill, queue, retries and merging.
+//!
+//! A step first claims a share of the rows and indexes it in memory, under no lock, so that any
+//! number of workers and writers go on meanwhile. It takes the lock only to publish. Nothing but
+//! the committed manifest and queue records progress, so a killed worker loses only its step.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::backfill::{Backfill, Part};
+use super::edit::Edit;
+use super::job::Job;
+use super::policy::{self, Pace};
+use super::{BACKLOG_BYTES, BACKLOG_ROWS, bytes_of, fans_out, merging};
+use crate::host::{Access, Change, Entry, Host, Scope};
+use crate::index::Index;
+use crate::view::due_for_retry;
+use crate::{Key, OpenIndex, Result};
+
+/// The option `rows`, by default.
+pub(crate) const STEP_ROWS: usize = 100_000;
+/// A larger `rows` is read as this, which bounds a step's memory.
+pub(crate) const MOST_STEP_ROWS: usize = 1 << 20;
+/// The merging, or the deleting of old chunks, that one step does under the lock.
+const STEP_EFFORT: u64 = 1_500_000;
+/// A step of so many rows, or bytes of segment, leaves a bulk segment.
+const BULK_ROWS: u32 = 16_384;
+const BULK_BYTES: u64 = 2 << 20;
+/// The queue is counted this far for the figure that a step returns.
+const COUNTED_ENTRIES: usize = 1 << 18;
+/// The share that is the counting of a backfill's rows.
+const COUNTING: u64 = u64::MAX;
+
+enum Plan {
+    /// There is no work.
+    Rest,
+    /// All that there is, is done under the lock.
+    Tidy,
+    Publish(Box<Job>),
+    /// Others have all the parts of the backfill, so one is cut off for the next step.
+    Split(Part, Key),
+}
+
+/// Does one step, and returns about how many rows are left. `open` opens the index.
+pub(crate) fn step(open: &dyn Fn(Access) -> Result<OpenIndex>, rows: usize) -> Result<u64> {
+    let (plan, queued) = prepare(open, rows)?;
+    if matches!(plan, Plan::Rest) {
+        return Ok(0);
+    }
+    let opened = open(Access::Publish)?;
+    opened.host().check_attached()?;
+    publish(opened.index(), opened.host(), plan, rows, queued)
+}
+
+/// One step of an unfinished backfill, for a caller that holds the lock.
+pub(super) fn backfill_under_lock(index: &Index, host: &dyn Host) -> Result<()> {
+    let Some(backfill) = backfill_of(index, host)? else { return Ok(()) };
+    let Some(part) = backfill.parts.first().cloned() else {
+        return Err(crate::Error::damaged("a backfill has no range left"));
+    };
+    let job = Job::of_backfill(index, host, (&backfill, part), STEP_ROWS as u64, false)?;
+    publish(index, host, Plan::Publish(job.into()), STEP_ROWS, 0).map(drop)
+}
+
+/// Also tells how many entries the queue will have left.
+fn prepare(open: &dyn Fn(Access) -> Result<OpenIndex>, rows: usize) -> Result<(Plan, usize)> {
+    let mut held = None;
+    loop {
+        let opened = open(Access::Prepare)?;
+        let (index, host) = (opened.index(), opened.host());
+        host.check_attached()?;
+        let backfill = backfill_of(index, host)?;
+        let mut entries = host.entries(Scope::All, None, COUNTED_ENTRIES.max(rows))?;
+        let has_entries = !entries.is_empty();
+        entries.retain(|entry| !matches!(entry.change, Change::Batch(_)));
+        // A short queue waits for the backfill to end, lest steady writes starve that.
+        let queue_is_due = entries.len() >= rows || (backfill.is_none() && !entries.is_empty());
+        let blocks =
+            entries.chunks(rows).filter(|_| queue_is_due && !is_light(index, &entries, rows));
+        let parts = backfill.iter().flat_map(|backfill| &backfill.parts);
+        let shares: Vec<(u64, Share<'_>)> = blocks
+            .map(|block| (xxh3_64(&block[0].id.to_le_bytes()), Share::Queue(block)))
+            .chain(parts.map(|part| (part.id, Share::Backfill(part))))
+            .collect();
+        let Some(&(first, _)) = shares.first() else {
+            let is_idle = !has_entries && upkeep_left(index, host)? == 0;
+            return Ok((if is_idle { Plan::Rest } else { Plan::Tidy }, entries.len()));
+        };
+        match (shares.iter().find(|(id, _)| held == Some(*id)), &backfill) {
+            (Some((_, Share::Queue(block))), _) => {
+                let job = Job::of_queue(index, host, block, rows)?;
+                let left = entries.len() - job.entries();
+                return Ok((Plan::Publish(job.into()), left));
+            }
+            (Some((_, Share::Backfill(part))), Some(backfill)) => {
+                let counts = backfill.is_counting() && host.claim(COUNTING, false);
+                let job = Job::of_backfill(
+                    index,
+                    host,
+                    (backfill, (*part).clone()),
+                    rows as u64,
+                    counts,
+                )?;
+                return Ok((Plan::Publish(job.into()), entries.len()));
+            }
+            _ => {}
+        }
+        // What was read may predate the claim's last holder, so it is read again.
+        if let Some((id, _)) = shares.iter().find(|(id, _)| host.claim(*id, false)) {
+            held = Some(*id);
+            continue;
+        }
+        if let Some(tail) = backfill.as_ref().and_then(Backfill::tail)
+            && let Some(cut) = host.count_range(&tail.range, rows as u64)?.last
+        {
+            return Ok((Plan::Split(tail.clone(), cut), entries.len()));
+        }
+        // Waiting keeps a plain loop from spinning. One who holds a claim might deadlock.
+        host.claim(first, held.is_none());
+        return Ok((Plan::Tidy, entries.len()));
+    }
+}
+
+enum Share<'a> {
+    Queue(&'a [Entry]),
+    Backfill(&'a Part),
+}
+
+fn backfill_of(index: &Index, host: &dyn Host) -> Result<Option<Backfill>> {
+    let manifest = index.views.stored(index, host)?.manifest;
+    Ok(manifest.backfill.as_ref().map(|backfill| backfill.in_order_of(host)))
+}
+
+/// Whether these entries are quickly flushed under the lock, as at a commit.
+fn is_light(index: &Index, entries: &[Entry], rows: usize) -> bool {
+    entries.len() <= rows.min(BACKLOG_ROWS as usize)
+        && entries.iter().map(bytes_of).sum::<u64>() <= BACKLOG_BYTES
+        && !entries.iter().any(|entry| fans_out(index, entry))
+}
+
+fn publish(index: &Index, host: &dyn Host, plan: Plan, rows: usize, queued: usize) -> Result<u64> {
+    let mut edit = Edit::begin(index, host)?;
+    let (mut added, mut is_drained, mut pace) = (Vec::new(), false, Pace::Patient);
+    let is_from_queue = matches!(&plan, Plan::Publish(job) if job.entries() > 0);
+    match plan {
+        Plan::Publish(job) => added = job.publish(&mut edit)?,
+        Plan::Split(tail, cut) => {
+            edit.manifest.backfill = backfill_of(index, host)?;
+            edit.manifest.backfill.iter_mut().for_each(|rest| rest.split(&tail, cut.clone()));
+        }
+        Plan::Rest | Plan::Tidy => {
+            let mut entries = host.entries(Scope::All, None, BACKLOG_ROWS as usize + 1)?;
+            let is_all = entries.len() <= BACKLOG_ROWS as usize;
+            entries.retain(|entry| !matches!(entry.change, Change::Batch(_)));
+            is_drained = is_all && is_light(index, &entries, rows);
+            edit.flush(if is_drained { &entries } else { &[] })?;
+            if entries.is_empty() {
+                let most = rows.min(BACKLOG_ROWS as usize);
+                edit.retry(&due_for_retry(&edit.segments, host, most)?)?;
+            } else if is_drained && edit.manifest.backfill.is_none() {
+                // The table is in use, so its index is worth the shape that commits would give it.
+                pace = Pace::Eager;
+            }
+        }
+    }
+    edit.settle()?;
+    let mut effort = STEP_EFFORT;
+    for segment in edit.manifest.segments.iter_mut().filter(|s| added.contains(&s.meta.id())) {
+        segment.is_bulk =
+            segment.meta.parts.rows >= BULK_ROWS || segment.meta.bytes() >= BULK_BYTES;
+        // Storing it has held the lock for long enough.
+        effort = if segment.is_bulk { 0 } else { effort };
+    }
+    merging::advance(&mut edit, effort, pace)?;
+    edit.publish(is_drained, effort)?;
+    let waiting = host.entries(Scope::All, None, BACKLOG_ROWS as usize)?.len();
+    if waiting == 0 && is_from_queue {
+        // Tells the host that the queue is drained, and drops the journal.
+        Edit::begin(index, host)?.publish(true, 0)?;
+    }
+    let waiting = if waiting < BACKLOG_ROWS as usize { waiting } else { waiting.max(queued) };
+    Ok(waiting as u64 + upkeep_left(index, host)?)
+}
+
+/// The work that the manifest shows: the backfill's rows, and 1 for any retries or merging.
+fn upkeep_left(index: &Index, host: &dyn Host) -> Result<u64> {
+    let stored = index.views.stored(index, host)?;
+    let manifest = &stored.manifest;
+    if let Some(backfill) = &manifest.backfill {
+        return Ok(backfill.rows_left());
+    }
+    let has_chores = !manifest.merges.is_empty()
+        || policy::choose(manifest, Pace::Patient).is_some()
+        || !(manifest.garbage.is_empty() || index.cache.has_readers())
+        || !due_for_retry(&stored.segments, host, 1)?.is_empty();
+    Ok(has_chores.into())
+}

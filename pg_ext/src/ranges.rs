@@ -1,0 +1,127 @@
+//! Reads the source by ranges of keys. That takes SQL, since only the planner can merge partitions.
+
+use inlay_core::host::{KeyRange, Stretch};
+use inlay_core::{Error, Key, Result};
+
+use crate::pg::sql::{self, identifier};
+use crate::pg::{Scalar, Snapshot, Tuple, catalog};
+use crate::schema::layout::{Layout, Source};
+
+pub struct Ranges<'a> {
+    layout: &'a Layout,
+    source: &'a Source,
+    /// Positions in the key, in the order of its unique index.
+    order: Vec<usize>,
+}
+
+impl<'a> Ranges<'a> {
+    pub fn new(layout: &'a Layout) -> Result<Self> {
+        let source = layout.attached_source()?;
+        let indexed = source.leaves.first().and_then(|leaf| Some(leaf.key_index.clone()?.1));
+        let order = indexed.unwrap_or_else(|| (0..layout.record.key_length).collect());
+        Ok(Self { layout, source, order })
+    }
+
+    /// Text that changes with the order of keys.
+    pub fn describe_order(&self) -> String {
+        let describe = |&at: &usize| {
+            let collation = self.source.columns[at].as_ref().map(|column| column.collation);
+            format!("{at} {};", collation.map(catalog::describe_collation).unwrap_or_default())
+        };
+        self.order.iter().map(describe).collect()
+    }
+
+    /// Visits the first `columns` of the record in the rows of a range, in order.
+    pub fn select(
+        &self,
+        columns: usize,
+        range: &KeyRange,
+        snapshot: &Snapshot,
+        visit: impl FnMut(Tuple<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (rows, values) = self.rows_in(range)?;
+        let (columns, order) = (self.list(0..columns), self.list(self.order.iter().copied()));
+        let query = format!("SELECT {columns} {rows} ORDER BY {order}");
+        sql::each_row_with(&query, &values, snapshot, visit)
+    }
+
+    pub fn count(&self, range: &KeyRange, limit: u64, snapshot: &Snapshot) -> Result<Stretch> {
+        let (rows, values) = self.rows_in(range)?;
+        let key_length = self.layout.record.key_length;
+        let (key, order) = (self.list(0..key_length), self.list(self.order.iter().copied()));
+        let skipped = limit.saturating_sub(1);
+        let query = format!("SELECT {key} {rows} ORDER BY {order} OFFSET {skipped} LIMIT 1");
+        let mut stretch = Stretch { rows: limit, last: None };
+        sql::each_row_with(&query, &values, snapshot, |row| {
+            stretch.last = self.layout.key(&selected(key_length), row);
+            Ok(())
+        })?;
+        if stretch.last.is_none() {
+            let query = format!("SELECT pg_catalog.count(*) {rows}");
+            sql::each_row_with(&query, &values, snapshot, |row| {
+                stretch.rows = row.get(1).and_then(Scalar::as_integer).unwrap_or(0) as u64;
+                Ok(())
+            })?;
+        }
+        Ok(stretch)
+    }
+
+    fn name(&self, column: usize) -> String {
+        identifier(&self.layout.record.columns[column].name)
+    }
+
+    fn list(&self, columns: impl Iterator<Item = usize>) -> String {
+        columns.map(|at| self.name(at)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// A `FROM` and a `WHERE`, and their parameters.
+    fn rows_in(&self, range: &KeyRange) -> Result<(String, Vec<Scalar<'static>>)> {
+        let mut conditions: Vec<_> =
+            self.order.iter().map(|&at| format!("{} IS NOT NULL", self.name(at))).collect();
+        let mut values = Vec::new();
+        for (bound, operator) in [(&range.after, ">"), (&range.through, "<=")] {
+            let Some(key) = bound else { continue };
+            conditions.push(self.compare(operator, values.len()));
+            let parts =
+                self.scalars(key)?.ok_or_else(|| Error::Damaged("a key of another type".into()))?;
+            values.extend(parts);
+        }
+        let table = self.source.table.sql_name();
+        Ok((format!("FROM {table} WHERE {}", conditions.join(" AND ")), values))
+    }
+
+    /// A key's parts as values of their columns' types, if they can be.
+    fn scalars(&self, key: &Key) -> Result<Option<Vec<Scalar<'static>>>> {
+        let parts = key.parts()?;
+        let scalar = |at: usize| self.source.codec(at).scalar(parts.get(at)?);
+        Ok((0..self.layout.record.key_length).map(scalar).collect())
+    }
+
+    /// Compares the key with the parameters that follow the first `taken`.
+    fn compare(&self, operator: &str, taken: usize) -> String {
+        let schema =
+            |at: usize| identifier(&catalog::operator_schema(self.source.codec(at).type_id()));
+        let place = |at: usize| format!("${}", taken + at + 1);
+        let first = self.order[0];
+        if self.order.iter().all(|&at| schema(at) == schema(first)) {
+            let places = self.order.iter().map(|&at| place(at)).collect::<Vec<_>>().join(", ");
+            let columns = self.list(self.order.iter().copied());
+            return format!("({columns}) OPERATOR({}.{operator}) ({places})", schema(first));
+        }
+        // A comparison of rows takes all its operators from one schema.
+        let test = |at, sign: &str| {
+            format!("{} OPERATOR({}.{sign}) {}", self.name(at), schema(at), place(at))
+        };
+        let (strict, loose) = (&operator[..1], format!("{}=", &operator[..1]));
+        let mut backwards = self.order.iter().rev();
+        let last = backwards.next().map(|&at| test(at, operator)).unwrap_or_default();
+        backwards.fold(last, |rest, &at| {
+            format!("({} AND ({} OR {rest}))", test(at, &loose), test(at, strict))
+        })
+    }
+}
+
+/// The numbers of the columns of a query that selects so many of the record's.
+pub fn selected(columns: usize) -> Vec<i16> {
+    (1..=columns as i16).collect()
+}
