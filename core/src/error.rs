@@ -13,6 +13,9 @@ pub enum Error {
     /// No index has this name.
     #[error("there is no index named \"{name}\"; {hint}")]
     NoIndex { name: String, hint: String },
+    /// An index has this name already. `index` finds it, and `message` is for the user.
+    #[error("{message}")]
+    Taken { index: String, message: String },
     /// Stored bytes are not what was written.
     #[error("the index is damaged ({0}); rebuild it with inlay_repair")]
     Damaged(String),

@@ -188,10 +188,12 @@ impl OpenIndex {
         }
         let (index, host) = (self.index(), self.host());
         host.check_attached()?;
-        let mut view = index.views.view(index, host, self.0.freshness)?;
-        if host.hides_rows() {
-            view = Rc::new(view.restricted(host)?);
-        }
+        let whole = || index.views.view(index, host, self.0.freshness);
+        let view = match host.hides_rows() {
+            false => whole()?,
+            true if index.definition.is_view() => Rc::new(View::of_source(index, host)?),
+            true => Rc::new(whole()?.restricted(host)?),
+        };
         Ok(&self.0.view.get_or_init(|| (view, ReadGuard::new(&index.cache))).0)
     }
 

@@ -9,6 +9,7 @@ mod effort;
 mod error;
 pub mod host;
 mod index;
+pub mod joined;
 mod key;
 mod layout;
 pub mod limits;

@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use inlay_core::host::Access;
 use inlay_core::{Error, Result};
 
 use crate::host::{PostgresHost, Purpose};
-use crate::pg::{self, Code, Lock, Oid, Snapshot, catalog, roles, transaction};
-use crate::schema::layout::Layout;
+use crate::pg::{self, Code, Lock, Oid, Snapshot, catalog, roles, sql, transaction};
+use crate::schema::layout::{Layout, Source};
 use crate::schema::record::open_source;
+use crate::schema::watching::Behind;
 use crate::schema::wrappers::{self, Wrapper};
 use crate::schema::{install, registry};
 use crate::storage::{Part, manifest, state};
@@ -20,6 +22,11 @@ thread_local! {
 
 pub fn after_transaction() {
     AHEAD_OF_SNAPSHOT.take();
+}
+
+/// Notes that an index holds rows that this transaction's snapshot may not see.
+pub fn mark_ahead(storage: &str) {
+    AHEAD_OF_SNAPSHOT.with_borrow_mut(|ahead| ahead.push(storage.to_owned()));
 }
 
 fn missing(storage: &str) -> Error {
@@ -54,7 +61,11 @@ pub fn check_reader(layout: &Layout) -> Result<()> {
         return Err(pg::error(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message));
     }
     match layout.source.as_ref().filter(|source| source.is_certain) {
-        Some(source) if roles::may_select(source.table.id, &source.numbers) => Ok(()),
+        Some(source) if roles::may_select(source.table.id, &source.numbers) => {
+            let is_sure = layout.problem.is_some()
+                || source.behind.as_ref().is_none_or(Behind::needs_no_more);
+            if is_sure { Ok(()) } else { try_selecting(layout, source) }
+        }
         Some(source) if layout.problem.is_none() => Err(denied(format!(
             "permission denied for table {}; searching it needs SELECT on its key and indexed columns",
             source.table.sql_name()
@@ -62,6 +73,14 @@ pub fn check_reader(layout: &Layout) -> Result<()> {
         _ if roles::acts_as(layout.storage.owner) => Ok(()),
         _ => layout.attached_source().map(drop),
     }
+}
+
+/// Lets the server judge what a view asks of its readers.
+fn try_selecting(layout: &Layout, source: &Source) -> Result<()> {
+    let columns: Vec<_> =
+        layout.record.columns.iter().map(|column| sql::identifier(&column.name)).collect();
+    let query = format!("SELECT {} FROM {} LIMIT 0", columns.join(", "), source.table.sql_name());
+    transaction::attempt(|| sql::each_row(&query, &Snapshot::active(), |_| Ok(())))
 }
 
 pub fn read(storage: &str, mut snapshot: Rc<Snapshot>) -> Result<Rc<PostgresHost>> {
@@ -73,8 +92,11 @@ pub fn read(storage: &str, mut snapshot: Rc<Snapshot>) -> Result<Rc<PostgresHost
         let stamp = snapshot.stamp();
         match compare(&layout, &snapshot, stamp)? {
             Age::Agrees => {
-                let is_secured = |source: &catalog::Table| roles::is_under_row_security(source.id);
-                let hides_rows = layout.members().first().is_some_and(is_secured);
+                let hides_rows =
+                    layout.source.as_ref().is_some_and(|source| match &source.behind {
+                        Some(behind) => behind.hides_rows(),
+                        None => roles::is_under_row_security(source.table.id, roles::current()),
+                    });
                 return Ok(PostgresHost::new(
                     layout,
                     snapshot,
@@ -132,7 +154,7 @@ fn too_old(storage: &str) -> Error {
 }
 
 /// Locks the table in `mode`, and then takes the upkeep lock if it `excludes_others`.
-fn lock_as_owner(storage: &str, mode: Lock, excludes_others: bool) -> Result<Rc<Layout>> {
+pub fn lock_as_owner(storage: &str, mode: Lock, excludes_others: bool) -> Result<Rc<Layout>> {
     transaction::require_writable();
     loop {
         let owner = registry::layout(storage).ok_or_else(|| missing(storage))?.storage.owner;
@@ -148,13 +170,24 @@ fn lock_as_owner(storage: &str, mode: Lock, excludes_others: bool) -> Result<Rc<
     }
 }
 
+/// Opens any generation, whose objects are taken to be in place.
+pub fn open(storage: &str, access: Access) -> Result<Rc<PostgresHost>> {
+    match access {
+        Access::Read => read(storage, Snapshot::active()),
+        Access::Maintain => maintain(storage),
+        Access::Prepare => work(storage, Purpose::Prepare),
+        Access::Publish => work(storage, Purpose::Maintain),
+        Access::Rebuild => build(storage),
+    }
+}
+
 /// Opens an index for one half of a worker's step. Workers would make each other fail under
 /// `REPEATABLE READ`, so one whose snapshot has missed a change takes a newer one.
-pub fn work(storage: &str, purpose: Purpose) -> Result<Rc<PostgresHost>> {
+fn work(storage: &str, purpose: Purpose) -> Result<Rc<PostgresHost>> {
     let layout = lock_as_owner(storage, Lock::AccessShare, purpose == Purpose::Maintain)?;
     let mut snapshot = Snapshot::transaction();
     if transaction::is_repeatable() && !is_up_to_date(&layout, &snapshot)? {
-        AHEAD_OF_SNAPSHOT.with_borrow_mut(|ahead| ahead.push(storage.to_owned()));
+        mark_ahead(storage);
         snapshot = Snapshot::latest();
     }
     Ok(PostgresHost::new(layout, snapshot, purpose))
@@ -165,7 +198,7 @@ fn is_up_to_date(layout: &Layout, snapshot: &Rc<Snapshot>) -> Result<bool> {
         && sees_newest_manifest(layout, snapshot)?)
 }
 
-pub fn maintain(storage: &str) -> Result<Rc<PostgresHost>> {
+fn maintain(storage: &str) -> Result<Rc<PostgresHost>> {
     let layout = lock_as_owner(storage, Lock::AccessShare, true)?;
     let snapshot = Snapshot::transaction();
     if transaction::is_repeatable() && !is_up_to_date(&layout, &snapshot)? {
@@ -187,7 +220,11 @@ pub fn rebuild(wrapper: &Wrapper) -> Result<Rc<PostgresHost>> {
 
 /// Opens an index whose objects are in place, to fill it with every committed row.
 pub fn build(storage: &str) -> Result<Rc<PostgresHost>> {
-    let layout = lock_as_owner(storage, Lock::ShareRowExclusive, true)?;
+    fill(lock_as_owner(storage, Lock::ShareRowExclusive, true)?)
+}
+
+/// Like [`build`], given the locks.
+pub fn fill(layout: Rc<Layout>) -> Result<Rc<PostgresHost>> {
     let source = layout
         .attached_source()
         .map_err(|_| install::cannot_mend(layout.problem.as_deref().unwrap_or_default()))?;
@@ -195,12 +232,14 @@ pub fn build(storage: &str) -> Result<Rc<PostgresHost>> {
     if transaction::is_repeatable() {
         let own = Snapshot::transaction();
         let mut agrees = sees_newest_manifest(&layout, &own)?;
-        for leaf in &source.leaves {
+        for leaf in
+            source.members.iter().filter(|member| member.is_heap && !member.is_partitioned())
+        {
             agrees =
                 agrees && pg::sees_same_rows(&open_source(leaf.id)?, Rc::clone(&own), &snapshot)?;
         }
         if !agrees {
-            AHEAD_OF_SNAPSHOT.with_borrow_mut(|ahead| ahead.push(storage.to_owned()));
+            mark_ahead(&layout.storage.name);
         }
     }
     Ok(PostgresHost::new(layout, snapshot, Purpose::Maintain))

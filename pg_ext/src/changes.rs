@@ -4,15 +4,17 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use inlay_core::host::Change;
-use inlay_core::{Key, Result, Written};
+use inlay_core::{Result, Written};
 use pgrx::pg_sys::Datum;
 
 use crate::host::{PostgresHost, Purpose};
-use crate::pg::call::Call;
-use crate::pg::{self, Arena, Lock, Snapshot, Tuple, transaction};
+use crate::pg::call::{Call, Firing};
+use crate::pg::catalog::Table;
+use crate::pg::{self, Arena, Lock, Oid, Snapshot, Tuple, transaction};
 use crate::schema::layout::{Layout, Leaf};
 use crate::schema::record::open_source;
 use crate::schema::triggers::{AFTER_ROW, BEFORE_TRUNCATE};
+use crate::schema::watching::{Watched, column_numbers};
 use crate::schema::{registry, wrappers};
 use crate::storage::queue;
 use crate::storage::state::{self, Event};
@@ -28,6 +30,9 @@ pub fn record(call: Call) -> Result<Datum> {
     let Some(layout) = firing.argument().and_then(registry::layout) else {
         return Ok(Datum::null());
     };
+    if layout.is_view() {
+        return record_behind_view(&layout, &firing).map(|()| Datum::null());
+    }
     let Some(source) = layout.source.as_ref().filter(|source| source.is_certain) else {
         return Ok(Datum::null());
     };
@@ -38,10 +43,46 @@ pub fn record(call: Call) -> Result<Datum> {
         if firing.is_owners(AFTER_ROW) && queue_row(&layout, leaf, firing.rows()).is_none() {
             give_up(&layout)?;
         } else if firing.is_owners(BEFORE_TRUNCATE) && !layout.storage.is_blank() {
-            requeue(&layout, std::slice::from_ref(leaf))?;
+            requeue(&layout, leaf.id, Table::get(leaf.id).as_slice())?;
         }
     }
     Ok(Datum::null())
+}
+
+fn record_behind_view(layout: &Layout, firing: &Firing<'_>) -> Result<()> {
+    let table = firing.table();
+    if layout.state.detached.is_some()
+        || layout.watched.iter().all(|w| w.numbers_in(table).is_none())
+    {
+        return Ok(());
+    }
+    if firing.is_owners(BEFORE_TRUNCATE) {
+        return requeue(layout, table, Table::get(table).as_slice());
+    }
+    let queue = |watched: &Watched| match watched.numbers_in(table) {
+        Some(numbers) => queue_watched(layout, watched, numbers, firing.rows()),
+        None => Some(()),
+    };
+    if firing.is_owners(AFTER_ROW) && layout.watched.iter().try_for_each(queue).is_none() {
+        give_up(layout)?;
+    }
+    Ok(())
+}
+
+/// `None` if the change cannot be recorded.
+fn queue_watched(
+    layout: &Layout,
+    watched: &Watched,
+    numbers: &[i16],
+    (old, new): (Option<Tuple<'_>>, Option<Tuple<'_>>),
+) -> Option<()> {
+    let has_moved =
+        |old: &Tuple<'_>| new.is_none_or(|new| numbers.iter().any(|&n| !old.stores_same(new, n)));
+    for row in old.filter(has_moved).into_iter().chain(new) {
+        let values = watched.values(layout.storage.owner, numbers, row)?;
+        push(layout, &Change::Watched { watch: watched.number, values }).ok()?;
+    }
+    Some(())
 }
 
 /// The function of the trigger that keeps replicated rows out of storage.
@@ -64,18 +105,20 @@ fn queue_row(
     if keeps_key && is_unchanged(other_columns) {
         return Some(());
     }
-    let size = |row: Tuple<'_>| other_columns.iter().map(|&column| row.size(column)).sum();
+    let size = |row: Tuple<'_>| other_columns.iter().map(|&column| row.size(column)).sum::<usize>();
     let versions =
         [old.filter(|_| !keeps_key).map(|row| (row, 0)), new.map(|row| (row, size(row)))];
     for (row, size) in versions.into_iter().flatten() {
-        push(layout, layout.key(&leaf.numbers, row)?, size).ok()?;
+        let (key, bytes) =
+            (layout.key(&leaf.numbers, row)?, u32::try_from(size).unwrap_or(u32::MAX));
+        push(layout, &Change::Key { key, bytes }).ok()?;
     }
     Some(())
 }
 
-fn push(layout: &Layout, key: Key, size: usize) -> Result<()> {
-    let bytes = u32::try_from(size).unwrap_or(u32::MAX);
-    queue::push(&layout.storage, &Change::Key { key, bytes })?;
+fn push(layout: &Layout, change: &Change) -> Result<()> {
+    let bytes = if let Change::Key { bytes, .. } = change { *bytes } else { 0 };
+    queue::push(&layout.storage, change)?;
     WRITTEN.with_borrow_mut(|all| {
         let name = &layout.storage.name;
         let written = match all.get_mut(name) {
@@ -98,9 +141,10 @@ fn give_up(layout: &Layout) -> Result<()> {
     state::note(&layout.storage, Event::Detached(reason), None)
 }
 
-/// Queues every key of partitions that are joining or leaving the table, whose rows no one else
-/// can change.
-pub fn requeue(layout: &Layout, leaves: &[Leaf]) -> Result<()> {
+/// Queues every row of `moving`, which no one else can change: tables that are being emptied, or
+/// are joining or leaving the partitions beneath `parent`.
+pub fn requeue(layout: &Layout, parent: Oid, moving: &[Table]) -> Result<()> {
+    let leaves = Leaf::all(moving, &layout.record);
     let tables = leaves.iter().map(|leaf| open_source(leaf.id)).collect::<Result<Vec<_>>>()?;
     let has_rows = tables.iter().any(|table| !table.is_blank());
     state::note(&layout.storage, if has_rows { Event::RowsMoved } else { Event::Grown }, None)?;
@@ -110,9 +154,21 @@ pub fn requeue(layout: &Layout, leaves: &[Leaf]) -> Result<()> {
     let (snapshot, mut arena) = (Snapshot::latest(), Arena::new());
     let mut has_missed = false;
     for (leaf, table) in leaves.iter().zip(&tables).filter(|(_, table)| table.is_heap()) {
+        let watches = layout.watched.iter().filter(|watched| watched.numbers_in(parent).is_some());
+        let numbered = |watched: &'_ Watched| {
+            Some(column_numbers(&Table::get(leaf.id)?, &layout.record.watch[watched.number]))
+        };
+        let watches: Vec<_> =
+            watches.filter_map(|watched| Some((watched, numbered(watched)?))).collect();
+        let queue = |row: Tuple<'_>| match layout.is_view() {
+            true => watches
+                .iter()
+                .try_for_each(|(w, numbers)| queue_watched(layout, w, numbers, (None, Some(row)))),
+            false => queue_row(layout, leaf, (None, Some(row))),
+        };
         snapshot.activate(|| {
             pg::scan_table(table, snapshot.clone(), |row| {
-                has_missed |= arena.run(|| queue_row(layout, leaf, (None, Some(row)))).is_none();
+                has_missed |= arena.run(|| queue(row)).is_none();
                 Ok(())
             })
         })?;
@@ -140,7 +196,9 @@ fn upkeep(storage: &str, written: Written) -> Result<()> {
         else {
             return Ok(());
         };
-        pg::lock(layout.members()[0].id, Lock::AccessShare);
+        // But SQL on a view would wait for its tables, which upkeep must not.
+        let needed = if layout.is_view() { layout.members() } else { &layout.members()[..1] };
+        needed.iter().for_each(|member| pg::lock(member.id, Lock::AccessShare));
         if !layout.is_stale.get() {
             break layout;
         }

@@ -8,11 +8,11 @@ use inlay_core::host::{Access, Database};
 use inlay_core::{Error, OpenIndex, Result};
 
 use crate::access;
-use crate::host::Purpose;
 use crate::pg::catalog::{self, Function, Table, UniqueIndex};
 use crate::pg::{self, Code, Codec, Lock, Oid, Snapshot, roles, sql, transaction};
 use crate::schema::layout::Layout;
 use crate::schema::names::Name;
+use crate::schema::watching::{Behind, members_of};
 use crate::schema::wrappers::{self, Wrapper};
 use crate::schema::{install, registry};
 use crate::storage::Storage;
@@ -33,7 +33,7 @@ struct LastRead {
 }
 
 impl PostgresDatabase {
-    fn wrapper(&self, name: &str) -> Result<Rc<Wrapper>> {
+    pub fn wrapper(&self, name: &str) -> Result<Rc<Wrapper>> {
         match Wrapper::named(name)? {
             Some(wrapper) => Ok(wrapper),
             None => Err(Error::no_index(name, self.index_names()?)),
@@ -65,12 +65,8 @@ impl Database for PostgresDatabase {
     fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
         match access {
             Access::Read => self.read(name),
-            Access::Maintain => access::maintain(&self.wrapper(name)?.storage)?.open(),
-            Access::Prepare => access::work(&self.wrapper(name)?.storage, Purpose::Prepare)?.open(),
-            Access::Publish => {
-                access::work(&self.wrapper(name)?.storage, Purpose::Maintain)?.open()
-            }
             Access::Rebuild => access::rebuild(&*self.wrapper(name)?)?.open(),
+            _ => access::open(&self.wrapper(name)?.storage, access)?.open(),
         }
     }
 
@@ -88,30 +84,14 @@ impl Database for PostgresDatabase {
     }
 
     fn describe(&self, source: &str) -> Result<definition::Table> {
-        let table = lock_table(source)?;
+        let table = lock_table(source, Lock::AccessShare)?;
         install::check_table(&table)?;
-        let (columns, indexes) = (table.columns(), table.unique_indexes());
-        let name = |number: &i16| {
-            Some(columns.iter().find(|column| column.number == *number)?.name.clone())
-        };
-        let describe = |column: &catalog::Column| definition::Column {
-            name: column.name.clone(),
-            column_type: Codec::new(column.type_id).column_type(),
-        };
-        Ok(definition::Table {
-            name: table.sql_name(),
-            columns: columns.iter().map(describe).collect(),
-            unique_keys: indexes
-                .iter()
-                .map(|index| index.columns.iter().filter_map(name).collect())
-                .collect(),
-            has_default_key: indexes.first().is_some_and(|index: &UniqueIndex| index.is_primary),
-            name_case: NameCase::FoldedUnlessQuoted,
-        })
+        let reads =
+            table.is_view().then(|| Behind::of(&table).tables.iter().map(describe).collect());
+        Ok(definition::Table { reads, ..describe(&table) })
     }
 
     fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex> {
-        let table = lock_table(&definition.source)?;
         let (schema, name) = Name::parse(name)?.place()?;
         let quoted = sql::identifier(&name);
         if catalog::is_temporary_schema(schema) {
@@ -119,20 +99,16 @@ impl Database for PostgresDatabase {
                 "index {quoted} cannot be temporary; name another schema"
             )));
         }
-        match Wrapper::at(schema, &name) {
-            Some(old) if has_lost_its_table(&old.storage) => install::remove(&old.storage),
-            Some(_) => {
-                return Err(taken(format!(
-                    "index {quoted} already exists; remove it with inlay_drop, or"
-                )));
-            }
-            None => {}
-        }
+        // First without the lock, which `inlay_ensure` should not take for nothing.
+        lost_index(schema, &name)?;
+        let table = lock_table(&definition.source, Lock::ShareRowExclusive)?;
+        lost_index(schema, &name)?.inspect(|old| install::remove(&old.storage));
         if [&*catalog::schema_name(schema), "pg_catalog"]
             .iter()
             .any(|schema| Function::exists(schema, &name))
         {
-            return Err(taken(format!("a function named {quoted} already exists;")));
+            let message = format!("a function named {quoted} already exists; choose another name");
+            return Err(pg::error(Code::ERRCODE_DUPLICATE_OBJECT, message));
         }
         access::build(&install::create(schema, &name, &table, definition)?)?.open()
     }
@@ -148,8 +124,40 @@ impl Database for PostgresDatabase {
     }
 }
 
-fn taken(problem: String) -> Error {
-    pg::error(Code::ERRCODE_DUPLICATE_OBJECT, format!("{problem} choose another name"))
+/// A table or view, less what that reads.
+fn describe(table: &Table) -> definition::Table {
+    let (columns, indexes) = (table.columns(), table.unique_indexes());
+    let name =
+        |number: &i16| Some(columns.iter().find(|column| column.number == *number)?.name.clone());
+    let describe = |column: &catalog::Column| definition::Column {
+        name: column.name.clone(),
+        column_type: Codec::new(column.type_id).column_type(),
+    };
+    definition::Table {
+        name: table.sql_name(),
+        columns: columns.iter().map(describe).collect(),
+        unique_keys: indexes
+            .iter()
+            .map(|index| index.columns.iter().filter_map(name).collect())
+            .collect(),
+        has_default_key: indexes.first().is_some_and(|index: &UniqueIndex| index.is_primary),
+        name_case: NameCase::FoldedUnlessQuoted,
+        reads: None,
+    }
+}
+
+/// The index of this name, if it has lost its table. Fails for any other.
+fn lost_index(schema: Oid, name: &str) -> Result<Option<Rc<Wrapper>>> {
+    match Wrapper::at(schema, name) {
+        Some(old) if !has_lost_its_table(&old.storage) => Err(Error::Taken {
+            index: catalog::qualify(schema, name),
+            message: format!(
+                "index {} already exists; remove it with inlay_drop, or choose another name",
+                sql::identifier(name)
+            ),
+        }),
+        old => Ok(old),
+    }
 }
 
 /// An index of the caller's that was emptied when its table was dropped gives way to a new one.
@@ -162,8 +170,8 @@ fn has_lost_its_table(storage: &str) -> bool {
     })
 }
 
-/// Finds a table of the caller's, and locks out its writers and its partitions'.
-fn lock_table(name: &str) -> Result<Table> {
+/// Finds a table or view of the caller's, and locks it and all that is beneath or behind it.
+pub fn lock_table(name: &str, mode: Lock) -> Result<Table> {
     transaction::require_writable();
     if !pg::is_utf8_database() {
         let message = "Inlay needs a database whose encoding is UTF8; convert this one with a dump and a restore";
@@ -173,19 +181,23 @@ fn lock_table(name: &str) -> Result<Table> {
     loop {
         let table = Name::parse(name)?.find(Table::named)?.ok_or_else(|| no_table(name))?;
         access::require_owner(table.owner, || format!("table {}", table.sql_name()))?;
-        let members: Vec<_> = table.with_descendants().iter().map(|member| member.id).collect();
+        if table.is_view() {
+            // Its owner may lock only what they own.
+            install::check_table(&table)?;
+        }
+        let members: Vec<_> = members_of(&table).iter().map(|member| member.id).collect();
         // While we waited, the name may have passed to another table.
         if members == locked {
             return Ok(table);
         }
-        members.iter().for_each(|&member| pg::lock(member, Lock::ShareRowExclusive));
+        members.iter().for_each(|&member| pg::lock(member, mode));
         locked = members;
     }
 }
 
 fn no_table(name: &str) -> Error {
     let query = "SELECT relname FROM pg_catalog.pg_class
-                 WHERE relkind OPERATOR(pg_catalog.=) ANY ('{r,p}') AND pg_catalog.pg_table_is_visible(oid)
+                 WHERE relkind OPERATOR(pg_catalog.=) ANY ('{r,p,v}') AND pg_catalog.pg_table_is_visible(oid)
                      AND oid OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid";
     let mut names = Vec::new();
     let listed = sql::each_row(query, &Snapshot::latest(), |row| {

@@ -9,8 +9,10 @@ use std::rc::Rc;
 use inlay_core::host::{
     Change, Chunks, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope, Source, Stretch,
 };
+use inlay_core::joined::{self, Joined};
 use inlay_core::{Key, OpenIndex, Result};
 
+use crate::joined::{Reader, resolve};
 use crate::pg::catalog::Table;
 use crate::pg::{self, Arena, Snapshot, roles, transaction};
 use crate::ranges::Ranges;
@@ -65,6 +67,10 @@ impl PostgresHost {
 
     fn read<T>(&self, work: impl FnOnce(&Storage, Rc<Snapshot>) -> T) -> T {
         Arena::scratch(|| work(&self.layout.storage, self.snapshot()))
+    }
+
+    fn read_view(&self, read: impl FnOnce(&dyn Joined) -> Result<()>) -> Result<()> {
+        self.read(|_, snapshot| Reader::new(&self.layout, snapshot, self.hides_rows())?.read(read))
     }
 
     fn write(&self, work: impl FnOnce(&Storage) -> Result<()>) -> Result<()> {
@@ -168,14 +174,23 @@ impl Queue for PostgresHost {
 
 impl Source for PostgresHost {
     fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
+        if self.layout.is_view() {
+            return self.scan_range(&KeyRange::default(), visit);
+        }
         self.read(|_, snapshot| source::scan(&self.layout, &snapshot, visit))
     }
 
     fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
+        if self.layout.is_view() {
+            return self.read_view(|view| joined::fetch(view, keys, visit));
+        }
         self.read(|_, snapshot| source::fetch(&self.layout, snapshot, keys, visit))
     }
 
     fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
+        if self.layout.is_view() {
+            return self.read_view(|view| joined::scan_range(view, range, visit));
+        }
         self.read(|_, snapshot| source::scan_range(&self.layout, &snapshot, range, visit))
     }
 
@@ -189,6 +204,10 @@ impl Source for PostgresHost {
     fn key_order(&self) -> String {
         Arena::scratch(|| Ranges::new(&self.layout).map(|ranges| ranges.describe_order()))
             .unwrap_or_default()
+    }
+
+    fn resolve(&self, watch: usize, values: &Key, visit: &mut dyn FnMut(Key)) -> Result<()> {
+        self.read(|_, snapshot| resolve(&self.layout, &snapshot, (watch, values), visit))
     }
 
     fn hides_rows(&self) -> bool {

@@ -5,7 +5,8 @@
 //! | `functions` | how the core's SQL functions are declared and called |
 //! | `search` | how an index's table function becomes a lazy scan |
 //! | `access` | who may open an index, under which locks and snapshot |
-//! | `host`, `storage`, `source`, `ranges` | how the core reads and writes an open index |
+//! | `host`, `storage`, `source`, `ranges`, `joined` | how the core reads and writes an open index |
+//! | `generations` | how an index is replaced while it answers |
 //! | `changes` | how a write reaches the index: triggers, then upkeep at commit |
 //! | `schema` | which objects make up an index, and how they follow DDL |
 //! | `pg` | how the server is called safely |
@@ -14,7 +15,9 @@ mod access;
 mod changes;
 mod database;
 mod functions;
+mod generations;
 mod host;
+mod joined;
 mod pg;
 mod ranges;
 mod schema;

@@ -3,7 +3,7 @@
 use inlay_core::host::{KeyRange, Stretch};
 use inlay_core::{Error, Key, Result};
 
-use crate::pg::sql::{self, identifier};
+use crate::pg::sql::{Parameter, Query, identifier};
 use crate::pg::{Scalar, Snapshot, Tuple, catalog};
 use crate::schema::layout::{Layout, Source};
 
@@ -42,7 +42,22 @@ impl<'a> Ranges<'a> {
         let (rows, values) = self.rows_in(range)?;
         let (columns, order) = (self.list(0..columns), self.list(self.order.iter().copied()));
         let query = format!("SELECT {columns} {rows} ORDER BY {order}");
-        sql::each_row_with(&query, &values, snapshot, visit)
+        once(&query, &values).each_row(snapshot, visit)
+    }
+
+    /// A query for the record's columns in the rows whose key is `$1`, `$2`, ….
+    pub fn by_key(&self) -> String {
+        let equal = |&at: &usize| {
+            format!("{} OPERATOR({}.=) ${}", self.name(at), self.operators(at), at + 1)
+        };
+        let condition = self.order.iter().map(equal).collect::<Vec<_>>().join(" AND ");
+        let columns = self.list(0..self.layout.record.columns.len());
+        format!("SELECT {columns} FROM {} WHERE {condition}", self.source.table.sql_name())
+    }
+
+    /// The schema of a key column's operators.
+    fn operators(&self, column: usize) -> String {
+        identifier(&catalog::operator_schema(self.source.codec(column).type_id()))
     }
 
     pub fn count(&self, range: &KeyRange, limit: u64, snapshot: &Snapshot) -> Result<Stretch> {
@@ -52,13 +67,13 @@ impl<'a> Ranges<'a> {
         let skipped = limit.saturating_sub(1);
         let query = format!("SELECT {key} {rows} ORDER BY {order} OFFSET {skipped} LIMIT 1");
         let mut stretch = Stretch { rows: limit, last: None };
-        sql::each_row_with(&query, &values, snapshot, |row| {
+        once(&query, &values).each_row(snapshot, |row| {
             stretch.last = self.layout.key(&selected(key_length), row);
             Ok(())
         })?;
         if stretch.last.is_none() {
             let query = format!("SELECT pg_catalog.count(*) {rows}");
-            sql::each_row_with(&query, &values, snapshot, |row| {
+            once(&query, &values).each_row(snapshot, |row| {
                 stretch.rows = row.get(1).and_then(Scalar::as_integer).unwrap_or(0) as u64;
                 Ok(())
             })?;
@@ -75,15 +90,16 @@ impl<'a> Ranges<'a> {
     }
 
     /// A `FROM` and a `WHERE`, and their parameters.
-    fn rows_in(&self, range: &KeyRange) -> Result<(String, Vec<Scalar<'static>>)> {
+    fn rows_in(&self, range: &KeyRange) -> Result<(String, Vec<Parameter<'static>>)> {
         let mut conditions: Vec<_> =
             self.order.iter().map(|&at| format!("{} IS NOT NULL", self.name(at))).collect();
         let mut values = Vec::new();
         for (bound, operator) in [(&range.after, ">"), (&range.through, "<=")] {
             let Some(key) = bound else { continue };
             conditions.push(self.compare(operator, values.len()));
-            let parts =
-                self.scalars(key)?.ok_or_else(|| Error::Damaged("a key of another type".into()))?;
+            let parts = self
+                .parameters(key)?
+                .ok_or_else(|| Error::Damaged("a key of another type".into()))?;
             values.extend(parts);
         }
         let table = self.source.table.sql_name();
@@ -91,16 +107,17 @@ impl<'a> Ranges<'a> {
     }
 
     /// A key's parts as values of their columns' types, if they can be.
-    fn scalars(&self, key: &Key) -> Result<Option<Vec<Scalar<'static>>>> {
+    pub fn parameters(&self, key: &Key) -> Result<Option<Vec<Parameter<'static>>>> {
         let parts = key.parts()?;
-        let scalar = |at: usize| self.source.codec(at).scalar(parts.get(at)?);
+        let scalar = |at: usize| {
+            self.source.codec(at).scalar(parts.get(at)?).map(|part| (part.type_id(), Some(part)))
+        };
         Ok((0..self.layout.record.key_length).map(scalar).collect())
     }
 
     /// Compares the key with the parameters that follow the first `taken`.
     fn compare(&self, operator: &str, taken: usize) -> String {
-        let schema =
-            |at: usize| identifier(&catalog::operator_schema(self.source.codec(at).type_id()));
+        let schema = |at: usize| self.operators(at);
         let place = |at: usize| format!("${}", taken + at + 1);
         let first = self.order[0];
         if self.order.iter().all(|&at| schema(at) == schema(first)) {
@@ -124,4 +141,8 @@ impl<'a> Ranges<'a> {
 /// The numbers of the columns of a query that selects so many of the record's.
 pub fn selected(columns: usize) -> Vec<i16> {
     (1..=columns as i16).collect()
+}
+
+fn once<'a>(text: &'a str, parameters: &'a [Parameter<'a>]) -> Query<'a> {
+    Query { text, parameters, is_repeated: false }
 }

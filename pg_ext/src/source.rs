@@ -34,10 +34,10 @@ pub fn scan_range(
     visit: RowVisitor<'_>,
 ) -> Result<()> {
     let (ranges, columns) = (Ranges::new(layout)?, layout.record.columns.len());
-    let leaf = Leaf { id: pg::Oid::INVALID, numbers: selected(columns), key_index: None };
+    let leaf = &layout.attached_source()?.selected;
     roles::run_seeing_all_as(layout.storage.owner, || {
         let mut fields = Fields::with_floats(layout)?;
-        ranges.select(columns, range, snapshot, |row| fields.visit(layout, &leaf, row, visit))
+        ranges.select(columns, range, snapshot, |row| fields.visit(layout, leaf, row, visit))
     })
 }
 
@@ -78,7 +78,7 @@ pub fn visible_keys(
 }
 
 /// Reading plain columns runs no one's code and depends on no setting, so it skips the switch.
-fn as_owner<T>(layout: &Layout, source: &Source, work: impl FnOnce() -> T) -> T {
+pub fn as_owner<T>(layout: &Layout, source: &Source, work: impl FnOnce() -> T) -> T {
     let is_plain =
         |origin: &Origin| matches!(origin, &Origin::Column(at) if !source.codec(at).prints());
     if layout.record.condition.is_none() && layout.record.fields.iter().all(is_plain) {
@@ -153,7 +153,7 @@ pub struct Fields {
 
 impl Fields {
     /// For [`Fields::visit`].
-    fn with_floats(layout: &Layout) -> Result<Self> {
+    pub fn with_floats(layout: &Layout) -> Result<Self> {
         let (mut fields, source) = (Self::compile(layout)?, layout.attached_source()?);
         let index = layout.index.as_ref().map_err(Error::clone)?;
         let floats = |(at, field): (usize, &Field)| {
@@ -219,7 +219,7 @@ impl Fields {
         self.input.as_ref()?.evaluate(&self.programs[field].as_ref()?.0)
     }
 
-    fn visit(
+    pub fn visit(
         &mut self,
         layout: &Layout,
         leaf: &Leaf,

@@ -1,19 +1,21 @@
 //! What Inlay keeps for one connection.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use inlay_core::{Cache, Error, Result};
 
 use crate::ffi::Connection;
-use crate::index::{Declaration, Handle, Pin};
+use crate::index::{self, Declaration, Handle, Pin};
 use crate::schema::{self, Name};
 
 pub struct Session {
     pub db: Connection,
     /// One for all indexes: through it the core knows which chunks open cursors still need.
     pub cache: Rc<Cache>,
+    /// Whether the index being dropped is making way for its next generation.
+    pub is_replacing: Rc<Cell<bool>>,
     /// Virtual tables own the handles, because SQLite lets go of those before it closes.
     handles: RefCell<Vec<Weak<Handle>>>,
 }
@@ -39,7 +41,12 @@ impl Session {
         let mut connections = connections();
         (!connections.contains(&db.id())).then(|| {
             connections.push(db.id());
-            Self { db, cache: Rc::default(), handles: RefCell::default() }
+            Self {
+                db,
+                cache: Rc::default(),
+                is_replacing: Rc::default(),
+                handles: RefCell::default(),
+            }
         })
     }
 
@@ -87,7 +94,8 @@ impl Session {
         let mut names = Vec::new();
         for schema in self.db.schemas() {
             let declared = self.declared_in(&schema)?;
-            names.extend(declared.iter().map(|(name, _)| name.unambiguous(self.db)));
+            let live = declared.iter().filter(|(name, _)| index::live_of(name).is_none());
+            names.extend(live.map(|(name, _)| name.unambiguous(self.db)));
         }
         names.sort();
         Ok(names)

@@ -76,12 +76,15 @@ impl Definition {
         let (k1, b) = take_bm25_parameters(&mut options)?;
         let condition = options.take::<String>("where", "a SQL condition, as a string")?;
         let defaults = options.take("defaults", "an object of search options")?;
+        let watch = options.take("watch", "an object of tables, each with a column or a query")?;
+        let maintenance = options.take("maintenance", "\"auto\" or \"manual\"")?;
         options.finish()?;
+        let key = table.key(key.map(OneOrMany::into_vec))?;
         let definition = Self {
             source: table.name.clone(),
-            watch: Vec::new(),
-            maintenance: Maintenance::Auto,
-            key: table.key(key.map(OneOrMany::into_vec))?,
+            watch: watch::parse(watch.unwrap_or_default(), table, key.len())?,
+            maintenance: maintenance.unwrap_or_default(),
+            key,
             fields: fields::parse(fields, table)?,
             language: language.as_deref().map(Language::from_name).transpose()?.unwrap_or_default(),
             k1: k1.unwrap_or(1.2),
@@ -186,6 +189,12 @@ impl Definition {
         let key: Vec<&str> = self.key.iter().map(|column| column.name.as_str()).collect();
         let mut options =
             serde_json::json!({"key": key, "language": self.language, "k1": self.k1, "b": self.b});
+        if self.is_view() {
+            options["watch"] = watch::spell(&self.watch);
+        }
+        if self.is_manual() {
+            options["maintenance"] = serde_json::json!(self.maintenance);
+        }
         if let Some(condition) = &self.condition {
             options["where"] = condition.as_str().into();
         }

@@ -15,6 +15,8 @@ pub struct Table {
     /// Whether the first of `unique_keys` is the primary key (or SQLite's rowid).
     pub has_default_key: bool,
     pub name_case: NameCase,
+    /// For a view, the tables that it reads, through other views too. It has no unique keys.
+    pub reads: Option<Vec<Table>>,
 }
 
 #[derive(Debug, Clone)]
@@ -61,6 +63,15 @@ impl Table {
     /// The key that the option `key` names, or the default one.
     pub(super) fn key(&self, names: Option<Vec<String>>) -> Result<Vec<KeyColumn>> {
         let table = &self.name;
+        if self.reads.is_some() {
+            let names = names.filter(|names| !names.is_empty()).ok_or_else(|| {
+                Error::Invalid(format!(
+                    "{table} is a view, and so has no primary key; name the column that tells its \
+                     rows apart in the option \"key\""
+                ))
+            })?;
+            return names.iter().map(|name| self.key_column(name)).collect();
+        }
         let default = self.unique_keys.first().filter(|_| self.has_default_key).cloned();
         let names = names.or(default).filter(|names| !names.is_empty()).ok_or_else(|| {
             Error::Invalid(format!(
@@ -83,12 +94,32 @@ impl Table {
         Ok(key)
     }
 
-    fn key_column(&self, name: &str) -> Result<KeyColumn> {
+    /// The column that an option names.
+    pub(super) fn column_in_json(&self, name: &str) -> Result<&Column> {
         // A JSON string is quoted already, but users also write names as they would in SQL.
-        let column = self.column(name, true).or_else(|error| match take_name(&mut &*name) {
+        self.column(name, true).or_else(|error| match take_name(&mut &*name) {
             Some((bare, quoted)) if quoted || bare == name => self.column(&bare, quoted),
             _ => Err(error),
-        })?;
+        })
+    }
+
+    /// Whether `text`, with or without a schema, can mean this table.
+    pub(super) fn is_called(&self, text: &str) -> bool {
+        let (Some(own), Some(given)) = (split_name(&self.name), split_name(text)) else {
+            return false;
+        };
+        own.iter().rev().zip(given.iter().rev()).all(|((own, _), (given, quoted))| {
+            match self.name_case {
+                NameCase::Ignored => own.eq_ignore_ascii_case(given),
+                NameCase::FoldedUnlessQuoted => {
+                    own == given || (!quoted && *own == given.to_ascii_lowercase())
+                }
+            }
+        })
+    }
+
+    fn key_column(&self, name: &str) -> Result<KeyColumn> {
+        let column = self.column_in_json(name)?;
         if column.column_type == ColumnType::Other {
             return Err(Error::Invalid(format!(
                 "column \"{}\" cannot be part of a key, which takes integers, text, UUIDs and \

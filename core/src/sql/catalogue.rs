@@ -2,8 +2,8 @@
 
 use super::Type::{Integer, Json, Real, Text};
 use super::{
-    Accepts, Effect, Function, Parameter, Returns, browse, define, highlight, inspect, score,
-    status,
+    Accepts, Effect, Function, Parameter, Returns, browse, define, generations, highlight, inspect,
+    score, status,
 };
 
 const fn text(name: &'static str) -> Parameter {
@@ -19,11 +19,19 @@ const OPTIONS: Parameter = Parameter { name: "options", accepts: Accepts::Json, 
 pub static FUNCTIONS: &[Function] = &[
     Function {
         name: "inlay_create",
-        about: "Indexes a table, and returns the number of rows indexed",
+        about: "Indexes a table or a view, and returns the number of rows indexed",
         parameters: &[INDEX, text("source"), text("fields"), OPTIONS],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
         body: define::create,
+    },
+    Function {
+        name: "inlay_ensure",
+        about: "Creates, repairs or redefines an index as needed; returns 1 if it did, or else 0",
+        parameters: &[INDEX, text("source"), text("fields"), OPTIONS],
+        returns: Returns::Value(Integer),
+        effect: Effect::Writes,
+        body: generations::ensure,
     },
     Function {
         name: "inlay_drop",
@@ -150,7 +158,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, OPTIONS],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: define::work,
+        body: generations::work,
     },
     Function {
         name: "inlay_failures",

@@ -2,34 +2,52 @@
 
 use std::collections::BTreeMap;
 
-use super::Output;
 use super::arguments::{Arguments, key_from_json};
+use super::{Output, generations};
 use crate::definition::Definition;
 use crate::host::Access;
+use crate::joined::REPEATED_KEY;
 use crate::options::Options;
 use crate::upkeep::{self, Build};
 use crate::view::{Freshness, failed_rows};
 use crate::{Error, OpenIndex, Result, verify};
 
 pub(super) fn create(arguments: &Arguments<'_>) -> Result<Output> {
-    let (name, database) = (arguments.required("index")?, arguments.database);
-    let table = database.describe(&arguments.required("source")?)?;
-    let mut options = arguments.options()?;
-    let build = take_build(&mut options)?;
-    let definition = Definition::new(&table, &arguments.required("fields")?, options)?;
-    rebuild(&database.create(&name, &definition)?, build)
+    let name = arguments.required("index")?;
+    let (definition, build) = definition_in(arguments)?;
+    let index = arguments.database.create(&name, &definition)?;
+    fill_new(&index, build)?;
+    documents(&index)
 }
 
-fn take_build(options: &mut Options) -> Result<Build> {
-    Ok(options.take("build", "\"now\" or \"later\"")?.unwrap_or_default())
+/// What the arguments of `inlay_create` ask for.
+pub(super) fn definition_in(arguments: &Arguments<'_>) -> Result<(Definition, Build)> {
+    let table = arguments.database.describe(&arguments.required("source")?)?;
+    let mut options = arguments.options()?;
+    let build = take_build(&mut options)?.unwrap_or_default();
+    Ok((Definition::new(&table, &arguments.required("fields")?, options)?, build))
 }
 
-pub(super) fn work(arguments: &Arguments<'_>) -> Result<Output> {
-    let mut options = arguments.options()?;
-    let rows = options.take_if("rows", "a whole number, 1 or more", |&rows: &usize| rows > 0)?;
-    options.finish()?;
-    let rows = rows.unwrap_or(upkeep::work::STEP_ROWS).min(upkeep::work::MOST_STEP_ROWS);
-    Ok(upkeep::work::step(&|access| arguments.open(access), rows)?.into())
+fn take_build(options: &mut Options) -> Result<Option<Build>> {
+    options.take("build", "\"now\" or \"later\"")
+}
+
+/// Fills an index under a new definition. A view that repeats a key is a mistake in that.
+pub(super) fn fill_new(open: &OpenIndex, build: Build) -> Result<()> {
+    let (index, host) = (open.index(), open.host());
+    upkeep::rebuild(index, host, build)?;
+    if !index.definition().is_view() {
+        return Ok(());
+    }
+    let failed = failed_rows(&index.views.stored(index, host)?.segments, host)?;
+    match failed.iter().find(|(_, failure)| failure.errors == [REPEATED_KEY]) {
+        Some((key, _)) => Err(Error::Invalid(format!(
+            "the view has several rows with the key {}; group them into one, or choose a key that \
+             is unique",
+            key.to_json()?
+        ))),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn drop(arguments: &Arguments<'_>) -> Result<Output> {
@@ -53,9 +71,22 @@ pub(super) fn reindex(arguments: &Arguments<'_>) -> Result<Output> {
     let mut options = arguments.options()?;
     let given = options.take::<Vec<serde_json::Value>>("keys", "a list of keys")?;
     let failed = options.take_flag("failed")?;
+    let build = take_build(&mut options)?;
     options.finish()?;
     if given.is_none() && !failed {
-        return rebuild(&arguments.open(Access::Rebuild)?, Build::Now);
+        let name = arguments.required("index")?;
+        return match build.unwrap_or_default() {
+            Build::Later if generations::can_answer(&arguments.open(Access::Prepare)?)? => {
+                generations::abandon_next(arguments.database, &name)?;
+                generations::start_next(arguments.database, &name, None).map(|()| 0u64.into())
+            }
+            build => rebuild(arguments, build),
+        };
+    }
+    if build == Some(Build::Later) {
+        let message =
+            "option \"build\" is for the whole index; leave it out beside \"keys\" or \"failed\"";
+        return Err(Error::Invalid(message.into()));
     }
     let index = arguments.open(Access::Maintain)?;
     index.host().check_attached()?;
@@ -82,14 +113,16 @@ pub(super) fn repair(arguments: &Arguments<'_>) -> Result<Output> {
         Err(error) => return Err(error),
     };
     if problems > 0 {
-        rebuild(&arguments.open(Access::Rebuild)?, Build::Now)?;
+        rebuild(arguments, Build::Now)?;
     }
     Ok((problems as u64).into())
 }
 
-fn rebuild(index: &OpenIndex, build: Build) -> Result<Output> {
+fn rebuild(arguments: &Arguments<'_>, build: Build) -> Result<Output> {
+    arguments.database.drop_next(&arguments.required("index")?)?;
+    let index = arguments.open(Access::Rebuild)?;
     upkeep::rebuild(index.index(), index.host(), build)?;
-    documents(index)
+    documents(&index)
 }
 
 fn documents(index: &OpenIndex) -> Result<Output> {

@@ -4,6 +4,7 @@ mod arguments;
 mod browse;
 mod catalogue;
 mod define;
+mod generations;
 mod highlight;
 mod inspect;
 mod score;

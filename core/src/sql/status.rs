@@ -2,9 +2,12 @@
 
 use super::Output;
 use super::arguments::Arguments;
+use super::generations::next_has_failed;
 use crate::host::{Access, Scope};
 use crate::view::{distinct_keys, failed_rows};
 use crate::{Error, OpenIndex, Result, Value};
+
+const ALMOST_DONE: f64 = 0.99;
 
 pub(super) fn status(arguments: &Arguments<'_>) -> Result<Output> {
     let database = arguments.database;
@@ -12,15 +15,27 @@ pub(super) fn status(arguments: &Arguments<'_>) -> Result<Output> {
         Some(name) => vec![name.into_owned()],
         None => database.index_names()?,
     };
-    let row = |name: &String| status_of(&database.open(name, Access::Read)?);
+    let row = |name: &String| {
+        status_of(&database.open(name, Access::Read)?, database.open_next(name, Access::Read)?)
+    };
     Ok(Output::rows(names.iter().map(row).collect::<Result<Vec<_>>>()?))
 }
 
-fn status_of(open: &OpenIndex) -> Result<Vec<Value<'static>>> {
+fn status_of(open: &OpenIndex, next: Option<OpenIndex>) -> Result<Vec<Value<'static>>> {
     let (index, host) = (open.index(), open.host());
+    let (coming, next_problem) = match next.as_ref().map(Backlog::of_next).transpose() {
+        Ok(coming) => (coming, None),
+        Err(error) if is_problem(&error) => {
+            (Some(Backlog { rows: 0, progress: 0.0 }), Some(next_has_failed(error).to_string()))
+        }
+        Err(error) => return Err(error),
+    };
     let figures = || -> Result<[Value<'static>; 6]> {
         let (view, stored) = (indexed(open)?.view()?, index.views.stored(index, host)?.manifest);
-        let backlog = Backlog::of(open)?;
+        let mut backlog = Backlog::of(open)?;
+        if let Some(coming) = &coming {
+            backlog = Backlog { rows: backlog.rows.saturating_add(coming.rows), ..*coming };
+        }
         let bytes: u64 = stored.files().map(|file| file.stored_bytes()).sum();
         // These would tell a restricted reader about other people's rows.
         let whole = |figure: u64| Value::from((!host.hides_rows()).then_some(figure));
@@ -35,10 +50,8 @@ fn status_of(open: &OpenIndex) -> Result<Vec<Value<'static>>> {
         ])
     };
     let (figures, problem) = match figures() {
-        Ok(figures) => (figures, None),
-        Err(error @ (Error::Damaged(_) | Error::Detached(_) | Error::Version { .. })) => {
-            ([const { Value::Null }; 6], Some(error.to_string()))
-        }
+        Ok(figures) => (figures, next_problem),
+        Err(error) if is_problem(&error) => ([const { Value::Null }; 6], Some(error.to_string())),
         Err(error) => return Err(error),
     };
     let definition = index.definition();
@@ -51,6 +64,10 @@ fn status_of(open: &OpenIndex) -> Result<Vec<Value<'static>>> {
     Ok(described.map(Value::from).into_iter().chain(figures).chain([problem.into()]).collect())
 }
 
+fn is_problem(error: &Error) -> bool {
+    matches!(error, Error::Damaged(_) | Error::Detached(_) | Error::Version { .. })
+}
+
 /// The rows that wait to be indexed.
 struct Backlog {
     rows: u64,
@@ -59,6 +76,12 @@ struct Backlog {
 }
 
 impl Backlog {
+    /// A next generation is not done until it has taken over.
+    fn of_next(next: &OpenIndex) -> Result<Self> {
+        next.host().check_attached()?;
+        Self::of(next).map(|own| Self { progress: own.progress.min(ALMOST_DONE), ..own })
+    }
+
     fn of(open: &OpenIndex) -> Result<Self> {
         let (index, host) = (open.index(), open.host());
         let manifest = index.views.stored(index, host)?.manifest;

@@ -169,6 +169,15 @@ pub(crate) fn rebuild(index: &Index, host: &dyn Host, build: Build) -> Result<()
         }
         None => host.delete_chunks(0..i64::MAX)?,
     }
+    fill(index, host, manifest, build)
+}
+
+/// Starts a generation that has stored nothing yet. It may share its chunks' table.
+pub(crate) fn start_backfill(index: &Index, host: &dyn Host) -> Result<()> {
+    fill(index, host, Manifest::new(index.layout.clone()), Build::Later)
+}
+
+fn fill(index: &Index, host: &dyn Host, mut manifest: Manifest, build: Build) -> Result<()> {
     manifest.journal = Journal::new()?;
     match build {
         Build::Later => manifest.backfill = Backfill::start(index, host)?,
@@ -181,4 +190,16 @@ pub(crate) fn rebuild(index: &Index, host: &dyn Host, build: Build) -> Result<()
     let consumed: Vec<_> =
         host.entries(Scope::All, None, usize::MAX)?.iter().map(|entry| entry.id).collect();
     host.publish(&manifest.encode()?, &consumed, true)
+}
+
+/// Leaves the files of a generation that is gone for upkeep to delete.
+pub(crate) fn inherit_garbage(index: &Index, host: &dyn Host, manifest: &[u8]) -> Result<()> {
+    // What a damaged manifest named is lost until the next rebuild.
+    let Ok(gone) = Manifest::unseal(manifest).and_then(store::decode::<Manifest>) else {
+        return Ok(());
+    };
+    let mut edit = Edit::begin(index, host)?;
+    edit.manifest.discard(gone.files());
+    edit.manifest.garbage.extend(gone.garbage);
+    edit.publish(false, 0)
 }

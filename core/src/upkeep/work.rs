@@ -11,7 +11,7 @@ use super::edit::Edit;
 use super::job::Job;
 use super::policy::{self, Pace};
 use super::{BACKLOG_BYTES, BACKLOG_ROWS, bytes_of, fans_out, merging};
-use crate::host::{Access, Change, Entry, Host, Scope};
+use crate::host::{Change, Entry, Host, Scope};
 use crate::index::Index;
 use crate::view::due_for_retry;
 use crate::{Key, OpenIndex, Result};
@@ -40,15 +40,36 @@ enum Plan {
     Split(Part, Key),
 }
 
-/// Does one step, and returns about how many rows are left. `open` opens the index.
-pub(crate) fn step(open: &dyn Fn(Access) -> Result<OpenIndex>, rows: usize) -> Result<u64> {
-    let (plan, queued) = prepare(open, rows)?;
-    if matches!(plan, Plan::Rest) {
-        return Ok(0);
+/// A step that is ready to be published.
+pub(crate) struct Step {
+    plan: Plan,
+    rows: usize,
+    /// How many entries the queue will have left.
+    queued: usize,
+}
+
+impl Step {
+    /// Does all that needs no lock. `open` opens the index for [`Access::Prepare`].
+    ///
+    /// [`Access::Prepare`]: crate::host::Access::Prepare
+    pub fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<Self> {
+        prepare(open, rows).map(|(plan, queued)| Self { plan, rows, queued })
     }
-    let opened = open(Access::Publish)?;
-    opened.host().check_attached()?;
-    publish(opened.index(), opened.host(), plan, rows, queued)
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.plan, Plan::Rest)
+    }
+
+    /// Whether it has indexed rows, which is as much as one call may do.
+    pub fn is_heavy(&self) -> bool {
+        matches!(self.plan, Plan::Publish(_))
+    }
+
+    /// Returns about how many rows are left. It merges only if it `has_time`.
+    pub fn publish(self, opened: &OpenIndex, has_time: bool) -> Result<u64> {
+        opened.host().check_attached()?;
+        publish(opened.index(), opened.host(), self, if has_time { STEP_EFFORT } else { 0 })
+    }
 }
 
 /// One step of an unfinished backfill, for a caller that holds the lock.
@@ -58,14 +79,15 @@ pub(super) fn backfill_under_lock(index: &Index, host: &dyn Host) -> Result<()> 
         return Err(crate::Error::damaged("a backfill has no range left"));
     };
     let job = Job::of_backfill(index, host, (&backfill, part), STEP_ROWS as u64, false)?;
-    publish(index, host, Plan::Publish(job.into()), STEP_ROWS, 0).map(drop)
+    publish(index, host, Step { plan: Plan::Publish(job.into()), rows: STEP_ROWS, queued: 0 }, 0)
+        .map(drop)
 }
 
 /// Also tells how many entries the queue will have left.
-fn prepare(open: &dyn Fn(Access) -> Result<OpenIndex>, rows: usize) -> Result<(Plan, usize)> {
+fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<(Plan, usize)> {
     let mut held = None;
     loop {
-        let opened = open(Access::Prepare)?;
+        let opened = open()?;
         let (index, host) = (opened.index(), opened.host());
         host.check_attached()?;
         let backfill = backfill_of(index, host)?;
@@ -137,7 +159,8 @@ fn is_light(index: &Index, entries: &[Entry], rows: usize) -> bool {
         && !entries.iter().any(|entry| fans_out(index, entry))
 }
 
-fn publish(index: &Index, host: &dyn Host, plan: Plan, rows: usize, queued: usize) -> Result<u64> {
+fn publish(index: &Index, host: &dyn Host, step: Step, mut effort: u64) -> Result<u64> {
+    let Step { plan, rows, queued } = step;
     let mut edit = Edit::begin(index, host)?;
     let (mut added, mut is_drained, mut pace) = (Vec::new(), false, Pace::Patient);
     let is_from_queue = matches!(&plan, Plan::Publish(job) if job.entries() > 0);
@@ -163,7 +186,6 @@ fn publish(index: &Index, host: &dyn Host, plan: Plan, rows: usize, queued: usiz
         }
     }
     edit.settle()?;
-    let mut effort = STEP_EFFORT;
     for segment in edit.manifest.segments.iter_mut().filter(|s| added.contains(&s.meta.id())) {
         segment.is_bulk =
             segment.meta.parts.rows >= BULK_ROWS || segment.meta.bytes() >= BULK_BYTES;
@@ -182,7 +204,7 @@ fn publish(index: &Index, host: &dyn Host, plan: Plan, rows: usize, queued: usiz
 }
 
 /// The work that the manifest shows: the backfill's rows, and 1 for any retries or merging.
-fn upkeep_left(index: &Index, host: &dyn Host) -> Result<u64> {
+pub(crate) fn upkeep_left(index: &Index, host: &dyn Host) -> Result<u64> {
     let stored = index.views.stored(index, host)?;
     let manifest = &stored.manifest;
     if let Some(backfill) = &manifest.backfill {
@@ -193,4 +215,10 @@ fn upkeep_left(index: &Index, host: &dyn Host) -> Result<u64> {
         || !(manifest.garbage.is_empty() || index.cache.has_readers())
         || !due_for_retry(&stored.segments, host, 1)?.is_empty();
     Ok(has_chores.into())
+}
+
+/// The entries in the queue, or 0 if searches can lay them over the index at little cost.
+pub(crate) fn long_queue(host: &dyn Host) -> Result<u64> {
+    let entries = host.entries(Scope::All, None, COUNTED_ENTRIES)?.len() as u64;
+    Ok(if entries > 4 * BACKLOG_ROWS { entries } else { 0 })
 }

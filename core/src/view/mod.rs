@@ -18,6 +18,7 @@ pub(crate) use page::Page;
 pub(crate) use state::{Freshness, ViewCache};
 
 use crate::host::Host;
+use crate::index::Index;
 use crate::rows::RowSet;
 use crate::segment::keys::KeyReader;
 use crate::segment::terms::{Term, failure};
@@ -146,6 +147,13 @@ impl View {
             }
         }
         Ok(Self { segments, rows: rows.saturating_sub(unkeyed_rows), unkeyed_rows, lengths })
+    }
+
+    /// Indexes the whole source in memory. Row-level security behind a joined record can change its
+    /// text, so what is stored is of no use to a reader under it.
+    pub fn of_source(index: &Index, host: &dyn Host) -> Result<Self> {
+        let segments = build_rows(index, host, None, Some(&[]), Sink::Memory)?;
+        Self::new(segments, host, index.layout.units.len())
     }
 
     /// This view as a reader under row-level security sees it.

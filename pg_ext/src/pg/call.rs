@@ -117,7 +117,15 @@ impl Call {
             let result = &*self.info().resultinfo.cast::<pg_sys::ReturnSetInfo>();
             let type_of =
                 |number| attribute(result.setDesc, number).map_or(Oid::INVALID, |c| c.atttypid);
-            Rows { result, types: (1..=(*result.setDesc).natts as i16).map(type_of).collect() }
+            let name_of = |number| {
+                attribute(result.setDesc, number).map(|c| pgrx::name_data_to_str(&c.attname))
+            };
+            let numbers = 1..=(*result.setDesc).natts as i16;
+            Rows {
+                result,
+                types: numbers.clone().map(type_of).collect(),
+                names: numbers.filter_map(name_of).collect(),
+            }
         }
     }
 
@@ -156,6 +164,7 @@ fn not_a_trigger() -> inlay_core::Error {
 pub struct Rows<'a> {
     result: &'a pg_sys::ReturnSetInfo,
     pub types: Vec<Oid>,
+    pub names: Vec<&'a str>,
 }
 
 impl Rows<'_> {

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use pgrx::{PgList, pg_sys};
 
-use super::{Arena, Oid, Relation, Scalar, Tuple, c_string, name_list, owned_string};
+use super::{Arena, Codec, Oid, Relation, Scalar, Tuple, c_string, name_list, owned_string};
 
 pub const TABLES: Oid = pg_sys::RelationRelationId;
 pub const TRIGGERS: Oid = pg_sys::TriggerRelationId;
@@ -23,6 +23,7 @@ const TRIGGER_BY_TABLE: Lookup = Lookup(2620, 2701, 2);
 const PROC_BY_ID: Lookup = Lookup(1255, 2690, 1);
 const DATABASE_BY_ID: Lookup = Lookup(1262, 2672, 1);
 const OPERATOR_BY_ID: Lookup = Lookup(2617, 2688, 1);
+const REWRITE_BY_TABLE: Lookup = Lookup(2618, 2693, 3);
 const DEPEND_BY_TARGET: Lookup = Lookup(2608, 2674, 4);
 
 impl Lookup {
@@ -103,6 +104,24 @@ impl Table {
 
     pub fn is_partitioned(&self) -> bool {
         self.kind == pg_sys::RELKIND_PARTITIONED_TABLE
+    }
+
+    pub fn is_view(&self) -> bool {
+        self.kind == pg_sys::RELKIND_VIEW
+    }
+
+    /// Whether this view may check its reader's privileges, in place of its owner's.
+    pub fn may_be_invokers(&self) -> bool {
+        let has_option = |row: Tuple<'_>| {
+            let options = row.named(c"reloptions")?;
+            Some(
+                Codec::new(options.type_id())
+                    .value(Some(options))
+                    .to_text()?
+                    .contains("security_invoker"),
+            )
+        };
+        CLASS_BY_ID.rows(&[self.id], has_option) == [true]
     }
 
     pub fn is_unlogged(&self) -> bool {
@@ -279,6 +298,15 @@ impl Function {
         // SAFETY: returns a string.
         unsafe { owned_string(pg_sys::format_procedure_qualified(self.id)) }.unwrap_or_default()
     }
+}
+
+/// A view's query, as the server writes out a tree.
+pub(super) fn view_action(view: Oid) -> Option<String> {
+    let action = |row: Tuple<'_>| {
+        row.named(c"rulename")?.as_string().filter(|name| name == "_RETURN")?;
+        row.named(c"ev_action")?.as_string()
+    };
+    REWRITE_BY_TABLE.rows(&[view], action).pop()
 }
 
 /// The objects in the catalogue `class` that call a function.

@@ -62,6 +62,29 @@ impl Codec {
         Self { type_id, base, form }
     }
 
+    /// A codec whose values [`Codec::restore`] takes back: any that is no key's crosses as its text.
+    pub fn lossless(type_id: Oid) -> Self {
+        let codec = Self::new(type_id);
+        if codec.is_key() { codec } else { Self { form: Form::Printed, ..codec } }
+    }
+
+    /// The inverse of [`Codec::value`], for a [lossless](Codec::lossless) codec.
+    pub fn restore(&self, value: &Value<'_>) -> Option<Scalar<'static>> {
+        if self.is_key() {
+            return self.scalar(value);
+        }
+        let (text, mut function, mut element) =
+            (super::c_string(&value.to_text()?), Oid::INVALID, Oid::INVALID);
+        // SAFETY: the type's own input function makes the datum, or raises an error.
+        Some(unsafe {
+            pg_sys::getTypeInputInfo(self.base, &mut function, &mut element);
+            Scalar::new(
+                pg_sys::OidInputFunctionCall(function, text.as_ptr().cast_mut(), element, -1),
+                self.type_id,
+            )
+        })
+    }
+
     pub fn type_id(&self) -> Oid {
         self.type_id
     }

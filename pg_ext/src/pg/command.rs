@@ -20,10 +20,19 @@ pub enum Moment {
 /// The commands that can change what an index covers, with their names resolved as of now.
 pub enum Command {
     AlterTable(Table, Vec<Step>),
-    RenameColumn { table: Table, before: String, now: String },
+    RenameColumn {
+        table: Table,
+        before: String,
+        now: String,
+    },
     CreatePartition(Table),
     DropTables(Vec<Table>),
     RenameEnumLabel(Oid),
+    /// `CREATE [OR REPLACE] VIEW`.
+    DefineView(Table),
+    /// A relation gets another name or schema.
+    MoveTable(Table),
+    RenameSchema(Oid),
 }
 
 pub enum Step {
@@ -55,14 +64,15 @@ impl Call {
                 }
                 _ => Moment::End,
             };
-            Ok((moment, command(event.parsetree)))
+            let command = command(event.parsetree, matches!(moment, Moment::End));
+            Ok((moment, command))
         }
     }
 }
 
 /// # Safety
 /// `tree` is a raw utility statement.
-unsafe fn command(tree: *mut pg_sys::Node) -> Option<Command> {
+unsafe fn command(tree: *mut pg_sys::Node, has_run: bool) -> Option<Command> {
     // SAFETY: the caller's promise; each cast follows the tag.
     unsafe {
         Some(match (*tree).type_ {
@@ -75,13 +85,33 @@ unsafe fn command(tree: *mut pg_sys::Node) -> Option<Command> {
                 )
             }
             NodeTag::T_RenameStmt => {
-                let rename = Some(&*tree.cast::<pg_sys::RenameStmt>())
-                    .filter(|rename| rename.renameType == pg_sys::ObjectType::OBJECT_COLUMN)?;
-                Command::RenameColumn {
-                    table: table(rename.relation)?,
-                    before: owned_string(rename.subname)?,
-                    now: owned_string(rename.newname)?,
+                let rename = &*tree.cast::<pg_sys::RenameStmt>();
+                match rename.renameType {
+                    pg_sys::ObjectType::OBJECT_COLUMN => Command::RenameColumn {
+                        table: table(rename.relation)?,
+                        before: owned_string(rename.subname)?,
+                        now: owned_string(rename.newname)?,
+                    },
+                    pg_sys::ObjectType::OBJECT_SCHEMA => {
+                        let name = if has_run { rename.newname } else { rename.subname };
+                        Command::RenameSchema(super::catalog::schema(&owned_string(name)?)?)
+                    }
+                    pg_sys::ObjectType::OBJECT_TABLE | pg_sys::ObjectType::OBJECT_VIEW => {
+                        let old = rename.relation.as_ref()?;
+                        let relname = if has_run { rename.newname } else { old.relname };
+                        Command::MoveTable(table(&pg_sys::RangeVar { relname, ..*old })?)
+                    }
+                    _ => return None,
                 }
+            }
+            NodeTag::T_AlterObjectSchemaStmt => {
+                let alter = &*tree.cast::<pg_sys::AlterObjectSchemaStmt>();
+                let old = alter.relation.as_ref()?;
+                let schemaname = if has_run { alter.newschema } else { old.schemaname };
+                Command::MoveTable(table(&pg_sys::RangeVar { schemaname, ..*old })?)
+            }
+            NodeTag::T_ViewStmt => {
+                Command::DefineView(table((*tree.cast::<pg_sys::ViewStmt>()).view)?)
             }
             NodeTag::T_CreateStmt => {
                 let create = &*tree.cast::<pg_sys::CreateStmt>();

@@ -208,7 +208,7 @@ impl Input {
 pub struct Forwarding {
     pub callee: Oid,
     pub argument: String,
-    pub column_types: Vec<Oid>,
+    pub columns: Vec<(String, Oid)>,
 }
 
 impl Forwarding {
@@ -233,8 +233,24 @@ impl Forwarding {
             Some(Self {
                 callee: call.funcid,
                 argument: Scalar::new(argument.constvalue, argument.consttype).as_string()?,
-                column_types: pgrx::PgList::<()>::from_pg(item.funccoltypes).iter_oid().collect(),
+                columns: declared_columns(item),
             })
         }
+    }
+}
+
+/// The names and types in the `AS (…)` of a function in `FROM`.
+///
+/// # Safety
+/// `function` is part of a valid tree.
+pub unsafe fn declared_columns(function: &pg_sys::RangeTblFunction) -> Vec<(String, Oid)> {
+    // SAFETY: the caller's promise; one list holds strings, and the other ids.
+    unsafe {
+        let names = items::<pg_sys::String>(function.funccolnames).into_iter();
+        let types = pgrx::PgList::<()>::from_pg(function.funccoltypes);
+        names
+            .map(|name| owned_string((*name).sval).unwrap_or_default())
+            .zip(types.iter_oid())
+            .collect()
     }
 }

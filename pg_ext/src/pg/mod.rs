@@ -11,6 +11,7 @@ pub mod expression;
 mod floats;
 pub mod hooks;
 mod memory;
+pub mod query;
 mod relation;
 pub mod roles;
 mod scalar;
@@ -30,7 +31,7 @@ pub use floats::Floats;
 pub use memory::{Arena, keep_until_reset};
 pub use pgrx::PgSqlErrorCode as Code;
 pub use pgrx::pg_sys::Oid;
-pub use relation::{Lock, Relation, lock, lock_share, try_lock, without_waiting};
+pub use relation::{Lock, Relation, lock, lock_politely, lock_share, try_lock, without_waiting};
 pub use scalar::{Scalar, Tuple};
 pub use scan::{Compare, Direction, IndexScan, Reading, scan_table, sees_same_rows};
 pub use snapshot::Snapshot;
@@ -46,6 +47,7 @@ pub fn raise(error: Error) -> ! {
         Error::Invalid(_) => Code::ERRCODE_INVALID_PARAMETER_VALUE,
         Error::Limit(_) => Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         Error::NoIndex { .. } => Code::ERRCODE_UNDEFINED_OBJECT,
+        Error::Taken { .. } => Code::ERRCODE_DUPLICATE_OBJECT,
         Error::Damaged(_) => Code::ERRCODE_INDEX_CORRUPTED,
         Error::Detached(_) | Error::Backlog => Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         Error::Version { .. } => Code::ERRCODE_FEATURE_NOT_SUPPORTED,

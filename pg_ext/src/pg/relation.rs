@@ -3,12 +3,13 @@
 use std::cell::Cell;
 use std::ptr::null_mut;
 
+use inlay_core::Error;
 use pgrx::{PgList, pg_sys};
 
 use super::memory::is_abandoned;
 use super::scalar::attribute;
 use super::snapshot::widener;
-use super::{Code, Oid, Scalar, Tuple, error, list, node_as, raise};
+use super::{Code, Oid, Scalar, Tuple, error, list, node_as, raise, roles, transaction};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
@@ -52,11 +53,41 @@ pub fn try_lock(relation: Oid, mode: Lock) -> bool {
     unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }
 }
 
+/// Locks all of these relations, or none. A request that waits holds up everyone behind it, so this
+/// first looks for a free moment, and then waits only briefly.
+pub fn lock_politely(relations: &[Oid], mode: Lock) -> bool {
+    let lock_all = || {
+        relations.iter().for_each(|&relation| lock(relation, mode));
+        Ok(())
+    };
+    let is_free = |_| {
+        super::check_interrupt();
+        let is_locked = transaction::attempt(|| without_waiting(lock_all)).is_ok();
+        if !is_locked {
+            std::thread::sleep(std::time::Duration::from_millis(4));
+        }
+        is_locked
+    };
+    let wait = || {
+        roles::set(c"lock_timeout", c"100ms");
+        lock_all()
+    };
+    if (0..100).any(is_free) {
+        return true;
+    }
+    match transaction::attempt(|| roles::run_as(roles::current(), wait)) {
+        Err(error @ Error::Host { code, .. }) if code == Code::ERRCODE_QUERY_CANCELED as i32 => {
+            raise(error)
+        }
+        outcome => outcome.is_ok(),
+    }
+}
+
 /// Takes a numbered lock of a relation's until the transaction ends. It shows in `pg_locks` as
 /// `userlock`, which no advisory lock can meet.
 pub fn lock_share(relation: Oid, number: u64, waits: bool) -> bool {
     let tag = pg_sys::LOCKTAG {
-        locktag_field1: super::transaction::database_identity().1,
+        locktag_field1: transaction::database_identity().1,
         locktag_field2: relation.to_u32(),
         locktag_field3: number as u32,
         locktag_field4: (number >> 32) as u16,

@@ -33,8 +33,26 @@ pub fn name(role: Oid) -> String {
 
 /// Whether the current user counts as the owner of what `role` owns.
 pub fn acts_as(role: Oid) -> bool {
+    includes(current(), role)
+}
+
+/// Whether `role` counts as the owner of what `owner` owns.
+pub fn includes(role: Oid, owner: Oid) -> bool {
     // SAFETY: a catalogue look-up.
-    unsafe { pg_sys::has_privs_of_role(current(), role) }
+    unsafe { pg_sys::has_privs_of_role(role, owner) }
+}
+
+pub fn may_execute(function: Oid) -> bool {
+    let execute = pg_sys::ACL_EXECUTE as pg_sys::AclMode;
+    // SAFETY: a catalogue look-up.
+    #[cfg(feature = "pg15")]
+    let result = unsafe { pg_sys::pg_proc_aclcheck(function, current(), execute) };
+    // SAFETY: a catalogue look-up.
+    #[cfg(not(feature = "pg15"))]
+    let result = unsafe {
+        pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, current(), execute)
+    };
+    result == ACLCHECK_OK
 }
 
 pub fn may_use_schema(schema: Oid) -> bool {
@@ -61,10 +79,10 @@ pub fn may_select(table: Oid, columns: &[Option<i16>]) -> bool {
     }
 }
 
-/// Whether policies limit the current user's rows. Raises an error if `row_security` is off.
-pub fn is_under_row_security(table: Oid) -> bool {
+/// Whether policies limit the rows of `role`. Raises an error if `row_security` is off.
+pub fn is_under_row_security(table: Oid, role: Oid) -> bool {
     // SAFETY: a catalogue look-up.
-    let result = unsafe { pg_sys::check_enable_rls(table, Oid::INVALID, false) };
+    let result = unsafe { pg_sys::check_enable_rls(table, role, false) };
     result == pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32
 }
 
@@ -90,21 +108,7 @@ pub fn run_as<T>(role: Oid, work: impl FnOnce() -> T) -> T {
 /// Like [`run_as`], with settings that are the same in every session.
 pub fn run_pinned_as<T>(role: Oid, work: impl FnOnce() -> T) -> T {
     run_as(role, || {
-        for (name, value) in PINNED_SETTINGS {
-            // SAFETY: the setting lasts until `run_as` leaves its level.
-            unsafe {
-                pg_sys::set_config_option(
-                    name.as_ptr(),
-                    value.as_ptr(),
-                    pg_sys::GucContext::PGC_USERSET,
-                    pg_sys::GucSource::PGC_S_SESSION,
-                    pg_sys::GucAction::GUC_ACTION_SAVE,
-                    true,
-                    0,
-                    false,
-                );
-            }
-        }
+        PINNED_SETTINGS.into_iter().for_each(|(name, value)| set(name, value));
         work()
     })
 }
@@ -121,4 +125,21 @@ pub fn run_seeing_all_as<T>(role: Oid, work: impl FnOnce() -> T) -> T {
         }
         work()
     })
+}
+
+/// Changes a setting until the enclosing [`run_as`] ends.
+pub(super) fn set(name: &CStr, value: &CStr) {
+    // SAFETY: the server copies both strings.
+    unsafe {
+        pg_sys::set_config_option(
+            name.as_ptr(),
+            value.as_ptr(),
+            pg_sys::GucContext::PGC_USERSET,
+            pg_sys::GucSource::PGC_S_SESSION,
+            pg_sys::GucAction::GUC_ACTION_SAVE,
+            true,
+            0,
+            false,
+        );
+    }
 }

@@ -99,7 +99,16 @@ pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Whether an error comes from the server's state (a cancel, a lock, a full disk) rather than
 /// from the values at hand, so that the same work may succeed later.
 pub fn is_transient(error: &Error) -> bool {
-    let Error::Host { code, .. } = error else { return false };
-    let class = [0, 6].map(|shift| b'0' + (code >> shift & 0x3F) as u8);
-    [b"40", b"53", b"55", b"57", b"58"].contains(&&class)
+    class(error).is_some_and(|class| [b"40", b"53", b"55", b"57", b"58"].contains(&&class))
+}
+
+/// Whether an error comes from a statement's names or privileges, whatever the rows are.
+pub fn is_about_sql(error: &Error) -> bool {
+    class(error) == Some(*b"42")
+}
+
+/// The first two characters of the SQLSTATE.
+fn class(error: &Error) -> Option<[u8; 2]> {
+    let Error::Host { code, .. } = error else { return None };
+    Some([0, 6].map(|shift| b'0' + (code >> shift & 0x3F) as u8))
 }

@@ -3,7 +3,7 @@
 use pgrx::pg_sys;
 
 use super::layout::Layout;
-use super::triggers;
+use super::{triggers, watching};
 use crate::pg::catalog::Table;
 use crate::pg::sql::identifier;
 use crate::storage::Part;
@@ -14,10 +14,13 @@ pub fn check(layout: &Layout) -> Result<(), String> {
         return Err(format!("table {} is missing or has another owner", layout.source_name()));
     };
     let (record, table) = (&layout.record, source.table.sql_name());
-    let is_unlogged = check_kind(&source.members)?;
-    if let Some(member) =
-        source.members.iter().find(|m| !triggers::are_sound(m, &layout.storage.name))
-    {
+    let is_unlogged = match &source.behind {
+        Some(behind) => watching::check(layout, behind).map(|()| false)?,
+        None => check_kind(&source.members)?,
+    };
+    let is_unsound =
+        |member: &&Table| !layout.is_view() && !triggers::are_sound(member, &layout.storage.name);
+    if let Some(member) = source.members.iter().find(is_unsound) {
         return Err(format!("a trigger on {} is missing or has been disabled", member.sql_name()));
     }
     if source.members.iter().flat_map(Table::children).any(|(_, is_leaving)| is_leaving) {
@@ -36,7 +39,7 @@ pub fn check(layout: &Layout) -> Result<(), String> {
         {
             return Err(format!("column {name} has changed its type"));
         }
-        if at < record.key_length && !column.is_required {
+        if at < record.key_length && !column.is_required && !layout.is_view() {
             return Err(format!("key column {name} must be NOT NULL"));
         }
     }

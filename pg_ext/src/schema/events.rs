@@ -9,10 +9,10 @@ use std::rc::Rc;
 use inlay_core::Result;
 use pgrx::pg_sys::Datum;
 
-use super::layout::{Layout, Leaf};
+use super::layout::Layout;
 use super::record::Record;
 use super::wrappers::{self, Wrapper};
-use super::{install, registry, triggers};
+use super::{attachment, install, registry, triggers};
 use crate::changes;
 use crate::pg::call::Call;
 use crate::pg::catalog::{self, Table, Trigger};
@@ -81,11 +81,51 @@ fn indexes_on(tables: &[Table]) -> Vec<Rc<Layout>> {
             );
         }
     }
+    for view in tables.iter().filter(|table| table.is_view()) {
+        layouts.extend(on_views().filter(|layout| layout.covers(view.id)));
+    }
     layouts
 }
 
+fn on_views() -> impl Iterator<Item = Rc<Layout>> {
+    registry::all().into_iter().filter(|layout| layout.is_view())
+}
+
+/// Whether the index reads this column of its table, or queues it from a table behind its view.
 fn reads_column(layout: &Layout, name: &str) -> bool {
-    layout.record.columns.iter().any(|column| column.name == name)
+    match layout.is_view() {
+        true => {
+            layout.record.watch.iter().flat_map(|watch| &watch.columns).any(|column| column == name)
+        }
+        false => layout.record.columns.iter().any(|column| column.name == name),
+    }
+}
+
+/// Detaches an index whose view no longer has the SQL that its rows were computed by.
+fn compare_view(layout: &Layout) -> Result<()> {
+    let Some(behind) = layout.source.as_ref().and_then(|source| source.behind.as_ref()) else {
+        return Ok(());
+    };
+    let sql = roles::run_pinned_as(layout.storage.owner, || behind.sql());
+    if layout.record.views == Some(sql) {
+        return Ok(());
+    }
+    let redefined = format!("view {} has been redefined", layout.source_name());
+    let problem = attachment::check(layout).err();
+    detach(layout, &problem.map_or(redefined.clone(), |problem| format!("{redefined}: {problem}")))
+}
+
+/// A watched table is known by name, so while it has another its changes are missed.
+fn before_move(layouts: impl IntoIterator<Item = Rc<Layout>>, moves: impl Fn(&Table) -> bool) {
+    for layout in layouts {
+        let mut tables = layout.watched.iter().map(|watched| &watched.members[0].0);
+        if let Some(table) = tables.find(|table| moves(table)) {
+            remember(
+                &layout.storage.name,
+                Seen::Detached(format!("table {} was renamed", table.sql_name())),
+            );
+        }
+    }
 }
 
 fn detach(layout: &Layout, reason: &str) -> Result<()> {
@@ -128,6 +168,14 @@ fn at_start(command: &Command) -> Result<()> {
             .iter()
             .filter(|table| roles::acts_as(table.owner))
             .try_for_each(|table| drop_partition(table, tables)),
+        Command::MoveTable(moved) => {
+            before_move(indexes_on(std::slice::from_ref(moved)), |table| table.id == moved.id);
+            Ok(())
+        }
+        Command::RenameSchema(schema) => {
+            before_move(on_views(), |table| table.schema == *schema);
+            Ok(())
+        }
         _ => Ok(()),
     }
 }
@@ -146,7 +194,7 @@ fn change_owner(table: &Table, owner: Oid) -> Result<()> {
     }
     pg::lock(table.id, Lock::AccessExclusive);
     for layout in indexes_on(std::slice::from_ref(table)) {
-        if layout.members()[0].id == table.id {
+        if layout.members().first().is_some_and(|source| source.id == table.id) {
             install::change_owner(&layout.storage, owner);
         }
     }
@@ -156,7 +204,12 @@ fn change_owner(table: &Table, owner: Oid) -> Result<()> {
 /// Queues the keys of a partition that is dropped without its index's table.
 fn drop_partition(table: &Table, all_dropped: &[Table]) -> Result<()> {
     for layout in indexes_on(std::slice::from_ref(table)) {
-        let source = &layout.members()[0];
+        let watched = layout.watched.iter().find(|watched| watched.numbers_in(table.id).is_some());
+        let Some(source) =
+            watched.map(|watched| &watched.members[0].0).or(layout.members().first())
+        else {
+            continue;
+        };
         let takes_source =
             |dropped: &Table| dropped.with_descendants().iter().any(|t| t.id == source.id);
         if all_dropped.iter().any(takes_source) {
@@ -165,7 +218,7 @@ fn drop_partition(table: &Table, all_dropped: &[Table]) -> Result<()> {
         pg::lock(source.id, Lock::AccessExclusive);
         let tables = table.with_descendants();
         tables.iter().for_each(|table| pg::lock(table.id, Lock::AccessExclusive));
-        changes::requeue(&layout, &Leaf::all(&tables, &layout.record))?;
+        changes::requeue(&layout, source.id, &tables)?;
         tables.iter().for_each(|table| remember(&layout.storage.name, Seen::Requeued(table.id)));
     }
     Ok(())
@@ -266,8 +319,22 @@ fn at_end(command: &Command) -> Result<()> {
         }
         Command::RenameColumn { table, before, now } => indexes_on(&table.with_descendants())
             .iter()
-            .filter(|layout| reads_column(layout, before))
-            .try_for_each(|layout| rename_column(layout, before, now)),
+            .try_for_each(|layout| match (layout.is_view(), reads_column(layout, before)) {
+                (true, true) => {
+                    detach(layout, &format!("column {} was renamed", identifier(before)))
+                }
+                (true, false) => compare_view(layout),
+                (false, true) => rename_column(layout, before, now),
+                (false, false) => Ok(()),
+            }),
+        Command::DefineView(view) | Command::MoveTable(view) if view.is_view() => {
+            indexes_on(std::slice::from_ref(view))
+                .iter()
+                .try_for_each(|layout| compare_view(layout))
+        }
+        Command::RenameSchema(schema) => on_views()
+            .filter(|layout| layout.members().iter().any(|member| member.schema == *schema))
+            .try_for_each(|layout| compare_view(&layout)),
         Command::CreatePartition(table) => {
             let tables = std::slice::from_ref(table);
             indexes_on(tables)
@@ -276,9 +343,7 @@ fn at_end(command: &Command) -> Result<()> {
             Ok(())
         }
         Command::RenameEnumLabel(type_id) => {
-            for layout in
-                wrappers::all().iter().filter_map(|wrapper| registry::layout(&wrapper.storage))
-            {
+            for layout in registry::all() {
                 let mut codecs = layout.source.iter().flat_map(|source| &source.codecs).flatten();
                 if codecs.any(|codec| codec.innermost_type() == *type_id) {
                     detach(&layout, "a label of an enum that it holds was renamed")?;
@@ -286,7 +351,7 @@ fn at_end(command: &Command) -> Result<()> {
             }
             Ok(())
         }
-        Command::DropTables(_) => Ok(()),
+        Command::DropTables(_) | Command::DefineView(_) | Command::MoveTable(_) => Ok(()),
     }
 }
 
@@ -313,7 +378,7 @@ fn after_step(table: &Table, step: &Step) -> Result<()> {
         Step::ChangeExpression(name) => {
             for layout in indexes_on(&table.with_descendants())
                 .iter()
-                .filter(|layout| reads_column(layout, name))
+                .filter(|layout| layout.is_view() || reads_column(layout, name))
             {
                 detach(layout, &format!("column {} has a new expression", identifier(name)))?;
             }
@@ -322,7 +387,7 @@ fn after_step(table: &Table, step: &Step) -> Result<()> {
             let tables = partition.with_descendants();
             for layout in indexes_on(std::slice::from_ref(table)) {
                 triggers::install_for_truncate(&tables, &layout.storage.name);
-                changes::requeue(&layout, &Leaf::all(&tables, &layout.record))?;
+                changes::requeue(&layout, table.id, &tables)?;
             }
         }
         Step::Detach(partition) => {
@@ -331,7 +396,7 @@ fn after_step(table: &Table, step: &Step) -> Result<()> {
                 triggers::remove(
                     tables.iter().flat_map(|table| triggers::on(table, &layout.storage.name)),
                 );
-                changes::requeue(&layout, &Leaf::all(&tables, &layout.record))?;
+                changes::requeue(&layout, table.id, &tables)?;
             }
         }
         Step::ChangeOwner(_) | Step::ChangeType(_) | Step::ChangeLogging => {}

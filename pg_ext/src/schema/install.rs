@@ -8,6 +8,7 @@ use pgrx::pg_sys::FLOAT8OID;
 use super::events::unobserved;
 use super::layout::Layout;
 use super::record::{Record, Text};
+use super::watching::{Behind, Watched};
 use super::wrappers::{self, Wrapper};
 use super::{INTERNAL_SCHEMA, attachment, names, registry, triggers};
 use crate::pg::catalog::{self, Table};
@@ -15,8 +16,16 @@ use crate::pg::{self, Codec, Lock, Oid, Snapshot, roles, sql, transaction};
 use crate::storage::state::{self, Event};
 use crate::storage::{Part, SCHEMA, Storage};
 
-/// Refuses a table that an index cannot follow. Tells whether it is unlogged.
+/// Refuses a table or view that an index cannot follow. Tells whether it is unlogged.
 pub fn check_table(table: &Table) -> Result<bool> {
+    if table.is_view() {
+        return Behind::of(table).check().map(|()| false).map_err(|problem| {
+            Error::Invalid(format!(
+                "{problem}, so Inlay cannot follow its rows; index a view that reads only its \
+                 owner's ordinary or partitioned tables, with only deterministic functions"
+            ))
+        });
+    }
     attachment::check_kind(&table.with_descendants()).map_err(|problem| {
         Error::Invalid(format!(
             "{problem}, so Inlay cannot follow its rows; index an ordinary or partitioned table"
@@ -24,31 +33,17 @@ pub fn check_table(table: &Table) -> Result<bool> {
     })
 }
 
-/// Makes an empty index on a table whose writers are locked out, and gives its storage's name.
-pub fn create(schema: Oid, name: &str, table: &Table, definition: &Definition) -> Result<String> {
+/// A record, and the type of each of its fields.
+pub type Derived = (Record, Vec<Oid>);
+
+/// What a definition means on a table, under the caller's settings.
+pub fn derive(table: &Table, definition: &Definition) -> Result<Derived> {
     let (json, text) = (serde_json::json!(definition), Text::from(definition));
-    let (record, field_types) =
-        roles::run_as(table.owner, || Record::derive(table, json, &text, None))?;
-    let storage_schema = catalog::schema(SCHEMA).ok_or_else(|| {
-        Error::Invalid(format!("schema {SCHEMA} has been renamed; rename it back"))
-    })?;
-    let is_free = |storage: &String| {
-        Part::ALL.iter().all(|part| {
-            Table::named(storage_schema, &format!("{storage}{}", part.suffix())).is_none()
-        })
-    };
-    let storage = names::for_storage(schema, name).find(is_free).expect("the names never run out");
-    unobserved(|| {
-        create_table(&storage, Part::State, table.owner, false);
-        let storage = put_in_place((schema, name), &storage, table, (&record, &field_types))?;
-        store_record(&storage, &record);
-        state::note(&storage, Event::Built, Some(&table.sql_name()))
-    })?;
-    Ok(storage)
+    roles::run_as(table.owner, || Record::derive(table, json, &text, None))
 }
 
-/// Readies an index to be built again. Its table's writers are locked out, and so is upkeep.
-pub fn mend(layout: &Layout, wrapper: &Wrapper) -> Result<()> {
+/// An index's table, and what its record means on that today.
+pub fn derive_again(layout: &Layout) -> Result<(&Table, Derived)> {
     let Some(table) = layout.source.as_ref().map(|source| &source.table) else {
         return Err(Error::Invalid(format!(
             "table {} is missing, or {} does not own it; put it back, or remove the index with inlay_drop",
@@ -64,15 +59,52 @@ pub fn mend(layout: &Layout, wrapper: &Wrapper) -> Result<()> {
         })
     };
     let definition = layout.record.definition()?;
-    let (record, field_types) = derive(layout.record.text()).or_else(|error| {
+    let derived = derive(layout.record.text()).or_else(|error| {
         if transaction::is_transient(&error) {
             return Err(error);
         }
         derive(Text::from(&definition)).map_err(|_| cannot_mend(&error.to_string()))
     })?;
+    Ok((table, derived))
+}
+
+/// Makes an empty index on a table whose writers are locked out, and gives its storage's name.
+pub fn create(schema: Oid, name: &str, table: &Table, definition: &Definition) -> Result<String> {
+    let derived = derive(table, definition)?;
+    let storage_schema = catalog::schema(SCHEMA).ok_or_else(|| {
+        Error::Invalid(format!("schema {SCHEMA} has been renamed; rename it back"))
+    })?;
+    let is_free = |storage: &String| {
+        Part::ALL.iter().all(|part| {
+            Table::named(storage_schema, &format!("{storage}{}", part.suffix())).is_none()
+        })
+    };
+    let storage = names::for_storage(schema, name).find(is_free).expect("the names never run out");
+    create_storage(Some((schema, name)), &storage, table, &derived).map(|()| storage)
+}
+
+/// With no `place` for its functions, the index is a next generation.
+pub fn create_storage(
+    place: Option<(Oid, &str)>,
+    storage: &str,
+    table: &Table,
+    derived: &Derived,
+) -> Result<()> {
+    unobserved(|| {
+        create_table(storage, Part::State, table.owner, false);
+        let storage = put_in_place(place, storage, table, derived)?;
+        store_record(&storage, &derived.0);
+        state::note(&storage, Event::Built, Some(&table.sql_name()))
+    })
+}
+
+/// Readies an index to be built again. Its table's writers are locked out, and so is upkeep.
+pub fn mend(layout: &Layout, wrapper: &Wrapper) -> Result<()> {
+    let (table, derived) = derive_again(layout)?;
     unobserved(|| {
         let place = (wrapper.function.schema, &*wrapper.function.name);
-        let storage = put_in_place(place, &layout.storage.name, table, (&record, &field_types))?;
+        let storage = put_in_place(Some(place), &layout.storage.name, table, &derived)?;
+        let (record, _) = derived;
         if record != layout.record {
             store_record(&storage, &record);
         }
@@ -87,16 +119,16 @@ pub fn mend(layout: &Layout, wrapper: &Wrapper) -> Result<()> {
 
 pub fn cannot_mend(problem: &str) -> Error {
     Error::Invalid(format!(
-        "the index cannot be built: {problem}; change the table, or drop the index and create it anew"
+        "the index cannot be built: {problem}; change the table, or give the index a new definition with inlay_ensure"
     ))
 }
 
 /// Makes whatever is missing or unsound, but for the state table.
-fn put_in_place(
-    (schema, name): (Oid, &str),
+pub fn put_in_place(
+    place: Option<(Oid, &str)>,
     storage: &str,
     table: &Table,
-    (record, field_types): (&Record, &[Oid]),
+    (record, field_types): &Derived,
 ) -> Result<Storage> {
     let is_unlogged = check_table(table)?;
     let find =
@@ -113,7 +145,13 @@ fn put_in_place(
         }
     }
     let storage = find()?;
-    triggers::install(&table.with_descendants(), &storage.name);
+    if !table.is_view() {
+        triggers::install(&table.with_descendants(), &storage.name);
+    }
+    for watched in Watched::all(record) {
+        let members: Vec<Table> = watched.members.into_iter().map(|(member, _)| member).collect();
+        triggers::install(&members, &storage.name);
+    }
 
     let (definition, table_columns) = (record.definition()?, table.columns());
     let mut columns = Vec::new();
@@ -125,7 +163,7 @@ fn put_in_place(
             .ok_or_else(|| {
                 cannot_mend(&format!("key column {name} holds another kind of value now"))
             })?;
-        if !column.is_required {
+        if !column.is_required && !table.is_view() {
             let table = table.sql_name();
             return Err(Error::Invalid(format!(
                 "key column {name} may hold NULL; run ALTER TABLE {table} ALTER {name} SET NOT NULL"
@@ -137,7 +175,7 @@ fn put_in_place(
         shown_fields(&definition).map(|at| (&*definition.fields[at].name, field_types[at])),
     );
     columns.push(("_score", FLOAT8OID));
-    wrappers::install(schema, name, &storage, &columns);
+    place.inspect(|&(schema, name)| wrappers::install(schema, name, &storage, &columns));
     Ok(storage)
 }
 
@@ -149,7 +187,7 @@ pub fn shown_fields(definition: &Definition) -> impl Iterator<Item = usize> {
         .filter_map(|shown| definition.fields.iter().position(|field| field == shown))
 }
 
-fn table_name(storage: &str, part: Part) -> String {
+pub fn table_name(storage: &str, part: Part) -> String {
     format!("{SCHEMA}.{}", sql::identifier(&format!("{storage}{}", part.suffix())))
 }
 
@@ -225,6 +263,9 @@ pub fn change_owner(storage: &Storage, owner: Oid) {
 pub fn remove(storage: &str) {
     // Everyone locks the source before the storage.
     let layout = registry::locked_layout(storage, Lock::AccessExclusive);
+    if let Some(next) = layout.as_ref().and_then(|layout| registry::next_of(&layout.storage)) {
+        remove(&next.storage.name);
+    }
     let is_covered = |table| layout.as_ref().is_some_and(|layout| layout.covers(table));
     let is_callers = |table| Table::get(table).is_some_and(|table| roles::acts_as(table.owner));
     unobserved(|| {

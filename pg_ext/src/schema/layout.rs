@@ -9,9 +9,11 @@ use inlay_core::{Error, Index, Key, Result, Value};
 
 use super::names::Name;
 use super::record::Record;
+use super::watching::{Behind, Watched};
 use super::{attachment, triggers};
 use crate::pg::catalog::{Column, Table};
 use crate::pg::{Codec, Oid, Snapshot, Tuple};
+use crate::ranges::selected;
 use crate::storage::Storage;
 use crate::storage::state::{self, State};
 
@@ -21,6 +23,7 @@ pub struct Layout {
     pub index: Result<Rc<Index>>,
     pub state: State,
     pub source: Option<Source>,
+    pub watched: Vec<Watched>,
     /// Why the index cannot answer.
     pub problem: Option<String>,
     /// Tells this layout from every other in the connection.
@@ -34,10 +37,14 @@ pub struct Source {
     pub table: Table,
     /// Whether the index's triggers point to this table, rather than only its name.
     pub is_certain: bool,
-    /// The table and every partition beneath it, parents first.
+    /// Present for a view.
+    pub behind: Option<Behind>,
+    /// The table and every partition beneath it, parents first; or the view and all that it reads.
     pub members: Vec<Table>,
-    /// The members that hold rows, by id.
+    /// The members that hold rows, by id. A view has none.
     pub leaves: Vec<Leaf>,
+    /// Stands for the rows of a query that selects the record's columns.
+    pub selected: Leaf,
     /// These three follow [`Record::columns`], with `None` for a column that is gone.
     pub columns: Vec<Option<Column>>,
     pub numbers: Vec<Option<i16>>,
@@ -63,10 +70,21 @@ impl Layout {
         let storage = Storage::find(name)?;
         let record = Record::from_json(&state::record(&storage)?)?;
         let state = state::newest(&storage, Snapshot::moving()).ok()?;
-        let source = find_table(&storage, &record, &state)
-            .map(|(table, is_certain)| Source::new(table, is_certain, &record));
+        let (table, index) = (find_table(&storage, &record, &state), make_index(&record));
+        Some(Self::new((storage, record, state), table, index, serial))
+    }
+
+    /// `table` comes with whether it is certainly the source.
+    pub fn new(
+        (storage, record, state): (Storage, Record, State),
+        table: Option<(Table, bool)>,
+        index: Result<Rc<Index>>,
+        serial: u64,
+    ) -> Self {
+        let source = table.map(|(table, is_certain)| Source::new(table, is_certain, &record));
         let mut layout = Self {
-            index: make_index(&record),
+            index,
+            watched: Watched::all(&record),
             storage,
             record,
             state,
@@ -77,7 +95,11 @@ impl Layout {
             agreed_stamp: Cell::new(None),
         };
         layout.problem = layout.state.detached.clone().or_else(|| attachment::check(&layout).err());
-        Some(layout)
+        layout
+    }
+
+    pub fn is_view(&self) -> bool {
+        !self.record.watch.is_empty()
     }
 
     /// The source, unless it may have changed behind the triggers' back.
@@ -94,6 +116,7 @@ impl Layout {
 
     pub fn covers(&self, table: Oid) -> bool {
         self.members().iter().any(|member| member.id == table)
+            || self.watched.iter().any(|watched| watched.numbers_in(table).is_some())
     }
 
     /// Whether a change to this table can change the layout.
@@ -129,6 +152,10 @@ fn find_table(storage: &Storage, record: &Record, state: &State) -> Option<(Tabl
     let is_owners = |table: &Table| table.owner == storage.owner;
     let named: Vec<Table> =
         known_names(record, state).filter_map(Name::qualified_table).filter(is_owners).collect();
+    if !record.watch.is_empty() {
+        // A view carries no trigger that only its owner could make, so it is known by name alone.
+        return named.into_iter().find(Table::is_view).map(|view| (view, true));
+    }
     let carries =
         |table: &&Table| triggers::on(table, &storage.name).iter().any(triggers::marks_source);
     if let Some(table) = named.iter().find(carries) {
@@ -146,15 +173,21 @@ fn find_table(storage: &Storage, record: &Record, state: &State) -> Option<(Tabl
 
 impl Source {
     fn new(table: Table, is_certain: bool, record: &Record) -> Self {
-        let members =
-            if table.is_partitioned() { table.with_descendants() } else { vec![table.clone()] };
-        let mut leaves = Leaf::all(&members, record);
+        let behind = (!record.watch.is_empty()).then(|| Behind::of(&table));
+        let members = match &behind {
+            Some(behind) => behind.members(),
+            None if table.is_partitioned() => table.with_descendants(),
+            None => vec![table.clone()],
+        };
+        let mut leaves = if behind.is_some() { Vec::new() } else { Leaf::all(&members, record) };
+        let selected =
+            Leaf { id: Oid::INVALID, numbers: selected(record.columns.len()), key_index: None };
         leaves.sort_by_key(|leaf| leaf.id.to_u32());
         let columns = used_columns(&table, record);
         let numbers = columns.iter().map(|column| Some(column.as_ref()?.number)).collect();
         let codecs =
             columns.iter().map(|column| Some(Codec::new(column.as_ref()?.type_id))).collect();
-        Self { table, is_certain, members, leaves, columns, numbers, codecs }
+        Self { table, is_certain, behind, members, leaves, selected, columns, numbers, codecs }
     }
 
     pub fn leaf(&self, id: Oid) -> Option<&Leaf> {

@@ -3,7 +3,7 @@
 //! | Object | Holds |
 //! | --- | --- |
 //! | four tables in `inlay_storage` | the contents, and in their DDL the [`record::Record`] |
-//! | two triggers on the source | the storage's name |
+//! | two triggers on the source, or on each table behind it | the storage's name |
 //! | three wrapper functions, named as the index is | the storage's name |
 //!
 //! Nothing depends on the source in `pg_depend`, so an index never blocks a migration.
@@ -16,6 +16,7 @@ pub mod names;
 pub mod record;
 pub mod registry;
 pub mod triggers;
+pub mod watching;
 pub mod wrappers;
 
 use crate::pg::Oid;

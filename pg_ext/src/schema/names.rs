@@ -105,3 +105,13 @@ pub fn for_storage(schema: Oid, index: &str) -> impl Iterator<Item = String> {
     (0..)
         .map(move |seed| format!("{stem}_{:08x}", xxh3_64_with_seed(whole.as_bytes(), seed) as u32))
 }
+
+/// The storage of an index's next generation.
+pub fn next_of(storage: &str) -> String {
+    format!("{storage}_next")
+}
+
+/// As much of a name as the server keeps.
+pub fn clipped(name: &str) -> &str {
+    &name[..name.floor_char_boundary(NAMEDATALEN as usize - 1)]
+}

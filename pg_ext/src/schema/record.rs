@@ -1,9 +1,10 @@
 //! An index's definition, and what that means on its table today.
 
-use inlay_core::definition::{Definition, Field, quote_name};
+use inlay_core::definition::{Definition, Field, Watch, quote_name};
 use inlay_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::watching::{self, Behind};
 use crate::pg::catalog::Table;
 use crate::pg::expression::{Context, Expression};
 use crate::pg::{Codec, Lock, Oid, Relation, roles};
@@ -19,6 +20,12 @@ pub struct Record {
     /// One for each of the definition's fields.
     pub fields: Vec<Origin>,
     pub condition: Option<String>,
+    /// For a view. Each query is SQL for [`roles::run_pinned_as`], with numbered parameters.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub watch: Vec<Watch>,
+    /// [`Behind::sql`] when the rows were computed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub views: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +49,7 @@ pub struct Text {
     key: Vec<String>,
     fields: Vec<String>,
     condition: Option<String>,
+    watch: Vec<Watch>,
 }
 
 impl From<&Definition> for Text {
@@ -50,6 +58,11 @@ impl From<&Definition> for Text {
             key: definition.key.iter().map(|column| quote_name(&column.name)).collect(),
             fields: definition.fields.iter().map(Field::sql).collect(),
             condition: definition.condition.clone(),
+            watch: definition
+                .watch
+                .iter()
+                .map(|watch| Watch { query: watch.sql(), ..watch.clone() })
+                .collect(),
         }
     }
 }
@@ -88,6 +101,7 @@ impl Record {
             key: (0..self.key_length).map(column).collect(),
             fields: self.fields.iter().map(field).collect(),
             condition: self.condition.clone(),
+            watch: self.watch.clone(),
         }
     }
 
@@ -105,6 +119,9 @@ impl Record {
             |all: &[String]| all.iter().map(|sql| context.value(sql)).collect::<Result<Vec<_>>>();
         let (key, fields) = (parse(&text.key)?, parse(&text.fields)?);
         let condition = text.condition.as_deref().map(|sql| context.condition(sql)).transpose()?;
+
+        let watch = text.watch.iter().map(|watch| watching::derive(watch, key.len(), table.owner));
+        let watch = watch.collect::<Result<_>>()?;
 
         let mut numbers = Vec::new();
         for number in key.iter().chain(&fields).chain(&condition).flat_map(Expression::columns) {
@@ -138,6 +155,8 @@ impl Record {
             key_length: key.len(),
             fields: fields.iter().map(origin).collect(),
             condition: condition.as_ref().map(to_sql),
+            watch,
+            views: table.is_view().then(|| Behind::of(table).sql()),
         });
         Ok((record, fields.iter().map(Expression::type_id).collect()))
     }

@@ -4,12 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use inlay_core::{Cache, Index, Tuning};
+use inlay_core::{Cache, Index, Result, Tuning};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 use super::layout::Layout;
 use super::record::Record;
+use super::{names, wrappers};
+use crate::pg::catalog::Table;
 use crate::pg::{self, Arena, Lock, Oid};
+use crate::storage::Storage;
+use crate::storage::state::State;
 
 static CACHE_KILOBYTES: GucSetting<i32> =
     GucSetting::<i32>::new((Cache::DEFAULT_BYTES >> 10) as i32);
@@ -62,10 +66,41 @@ pub fn locked_layout(storage: &str, mode: Lock) -> Option<Rc<Layout>> {
     }
 }
 
+/// The next generation of an index. Storage that someone else has made under its name is none.
+pub fn next_of(live: &Storage) -> Option<Rc<Layout>> {
+    layout(&names::next_of(&live.name)).filter(|next| next.storage.owner == live.owner)
+}
+
+/// Every generation of every index.
+pub fn all() -> Vec<Rc<Layout>> {
+    let mut storages: Vec<String> =
+        wrappers::all().iter().map(|wrapper| wrapper.storage.clone()).collect();
+    storages.sort();
+    storages.dedup();
+    let live = storages.iter().filter_map(|storage| layout(storage));
+    live.flat_map(|live| next_of(&live.storage).into_iter().chain([live])).collect()
+}
+
+/// The layout that an index will have once `record` is stored.
+pub fn coming(storage: Storage, record: Record, table: Table) -> Rc<Layout> {
+    let index = new_index(&record);
+    LOADS.set(LOADS.get() + 1);
+    Rc::new(Layout::new(
+        (storage, record, State::default()),
+        Some((table, true)),
+        index,
+        LOADS.get(),
+    ))
+}
+
+fn new_index(record: &Record) -> Result<Rc<Index>> {
+    Ok(Index::new(record.definition()?, CHUNKS.with(Rc::clone), Tuning::default()))
+}
+
 fn reload(storage: &str, old: Option<&Layout>) -> Option<()> {
     let make_index = |record: &Record| match old.filter(|old| old.record == *record) {
         Some(old) => old.index.clone(),
-        None => Ok(Index::new(record.definition()?, CHUNKS.with(Rc::clone), Tuning::default())),
+        None => new_index(record),
     };
     LOADS.set(LOADS.get() + 1);
     CHANGES.set(Some(Vec::new()));

@@ -20,7 +20,7 @@ const OPTIONS_TYPES: [Oid; 3] = [TEXTOID, JSONOID, JSONBOID];
 pub struct Wrapper {
     pub function: Function,
     pub storage: String,
-    column_types: Vec<Oid>,
+    columns: Vec<(String, Oid)>,
 }
 
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Wrapper {
         let is_genuine = Storage::find(&body.argument)
             .is_none_or(|storage| storage.owner == function.owner)
             || names::for_storage(function.schema, &function.name).next()? == body.argument;
-        let wrapper = Self { function, storage: body.argument, column_types: body.column_types };
+        let wrapper = Self { function, storage: body.argument, columns: body.columns };
         let wrapper = is_genuine.then(|| Rc::new(wrapper))?;
         known.by_id.borrow_mut().insert(id, Rc::clone(&wrapper));
         Some(wrapper)
@@ -101,7 +101,7 @@ pub fn of(storage: &str) -> Vec<Rc<Wrapper>> {
 pub fn index_name(storage: &str) -> String {
     all()
         .iter()
-        .find(|w| w.storage == storage)
+        .find(|w| w.storage == storage || names::next_of(&w.storage) == storage)
         .map_or_else(|| storage.to_owned(), |w| w.index_name())
 }
 
@@ -117,7 +117,8 @@ pub fn install(schema: Oid, name: &str, storage: &Storage, columns: &[(&str, Oid
     for options in OPTIONS_TYPES {
         let old = Function::find(schema, name, &[TEXTOID, options]).and_then(Wrapper::get);
         if let Some(old) = old.filter(|old| old.storage == storage.name) {
-            if old.column_types.iter().eq(columns.iter().map(|(_, type_id)| type_id)) {
+            let wanted = columns.iter().map(|&(name, type_id)| (names::clipped(name), type_id));
+            if old.columns.iter().map(|(name, type_id)| (name.as_str(), *type_id)).eq(wanted) {
                 continue;
             }
             catalog::drop_object(catalog::FUNCTIONS, old.function.id);

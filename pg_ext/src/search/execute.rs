@@ -10,7 +10,7 @@ use pgrx::{PgList, pg_guard};
 
 use super::plan::constant_text;
 use super::restrictions::Test;
-use super::rows::{Hits, value_field};
+use super::rows::Hits;
 use crate::pg::{
     Arena, Codec, Relation, Scalar, Snapshot, allocate, c_string, items, keep_until_reset, raise,
 };
@@ -47,8 +47,8 @@ static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::Custom
 
 /// What the planner tells the scan. A plan must be made of nodes, so this travels as a list.
 pub struct Settings {
-    /// How many columns the call declares.
-    pub width: usize,
+    /// The [`label`](super::rows::label) of each column that the call declares.
+    pub labels: Vec<usize>,
     pub by_score: bool,
     pub limit: Option<usize>,
     /// Whether `tests` are the parts of the only key wanted.
@@ -59,14 +59,18 @@ pub struct Settings {
 
 impl Settings {
     pub fn to_list(&self) -> *mut List {
-        let fixed =
-            [self.width, self.by_score.into(), self.limit.unwrap_or(0), self.is_one_key.into()];
+        let fixed = [
+            self.labels.len(),
+            self.by_score.into(),
+            self.limit.unwrap_or(0),
+            self.is_one_key.into(),
+        ];
         let tests = self.tests.iter().flat_map(|&(column, test)| [column, test as usize]);
         // SAFETY: `lappend_int` takes the empty list.
         let append = |list, number: usize| unsafe {
             pg_sys::lappend_int(list, number.try_into().unwrap_or(i32::MAX))
         };
-        fixed.into_iter().chain(tests).fold(null_mut(), append)
+        fixed.into_iter().chain(self.labels.iter().copied()).chain(tests).fold(null_mut(), append)
     }
 
     /// # Safety
@@ -75,11 +79,12 @@ impl Settings {
         // SAFETY: the caller's promise.
         let list = unsafe { PgList::<()>::from_pg(list) };
         let numbers: Vec<usize> = list.iter_int().map(|number| number as usize).collect();
-        let [width, by_score, limit, is_one_key, ref tests @ ..] = numbers[..] else {
+        let [width, by_score, limit, is_one_key, ref rest @ ..] = numbers[..] else {
             unreachable!()
         };
+        let (labels, tests) = rest.split_at(width);
         Self {
-            width,
+            labels: labels.to_vec(),
             by_score: by_score != 0,
             limit: (limit > 0).then_some(limit),
             is_one_key: is_one_key != 0,
@@ -144,7 +149,7 @@ unsafe extern "C-unwind" fn begin(
         let storage = constant_text(expressions[0]).unwrap_or_default();
         let snapshot =
             (*executor).es_snapshot.as_ref().map_or_else(Snapshot::active, |s| Snapshot::copy(s));
-        let hits = Hits::open(&storage, snapshot, settings.width, &wanted)
+        let hits = Hits::open(&storage, snapshot, &settings.labels, &wanted)
             .unwrap_or_else(|error| raise(error));
         let members = hits.host().layout.members().iter();
         let _source = members.filter_map(|table| open_source(table.id).ok()).collect();
@@ -177,17 +182,19 @@ impl Running {
             Arena::scratch(|| self.arguments.iter().map(evaluate).collect());
         let (query, options, operands) = (values[0].to_text(), values[1].to_text(), &values[2..]);
         let condition = |(&(column, test), operand): (&(usize, Test), _)| {
-            let field = value_field(self.hits.definition(), column)?.to_owned();
+            let field = self.hits.value_field(column)?.to_owned();
             Some(Condition { field, comparison: test.comparison(operand)? })
         };
         let conditions = self.settings.tests.iter().zip(operands).filter_map(condition).collect();
+        let is_one_key =
+            self.settings.is_one_key && operands.len() == self.hits.definition().key.len();
         self.has_started = true;
         self.hits.start(SearchRequest {
             query: query.as_deref(),
             options: options.as_deref(),
             expected_rows: self.settings.limit,
             by_score: self.settings.by_score,
-            only_key: self.settings.is_one_key.then(|| Key::new(operands)),
+            only_key: is_one_key.then(|| Key::new(operands)),
             conditions,
         })
     }
@@ -254,7 +261,7 @@ unsafe extern "C-unwind" fn explain(
             pg_sys::ExplainPropertyText(label.as_ptr(), c_string(text).as_ptr(), output)
         };
         show(c"Index", &running.hits.host().name());
-        let field = |&(column, _): &(usize, Test)| value_field(running.hits.definition(), column);
+        let field = |&(column, _): &(usize, Test)| running.hits.value_field(column);
         let mut fields: Vec<&str> = running.settings.tests.iter().filter_map(field).collect();
         fields.dedup();
         if running.settings.is_one_key {

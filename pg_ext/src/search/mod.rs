@@ -22,8 +22,8 @@ pub fn materialize(call: Call) -> Result<Datum> {
         [0, 1, 2].map(|at| call.argument(at, TEXTOID).and_then(Scalar::as_string));
     let result = call.rows();
     let columns: Vec<_> = result.types.iter().copied().enumerate().collect();
-    let mut hits =
-        Hits::open(&storage.unwrap_or_default(), Snapshot::active(), columns.len(), &columns)?;
+    let labels: Vec<usize> = result.names.iter().map(|name| rows::label(name)).collect();
+    let mut hits = Hits::open(&storage.unwrap_or_default(), Snapshot::active(), &labels, &columns)?;
     hits.start(SearchRequest {
         query: query.as_deref(),
         options: options.as_deref(),

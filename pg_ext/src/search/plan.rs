@@ -10,8 +10,9 @@ use pgrx::{PgList, pg_guard};
 
 use super::execute::{self, Settings};
 use super::restrictions::{Restriction, Test, plain_family};
-use super::rows::value_field;
+use super::rows::{label, value_field};
 use crate::pg::call::Call;
+use crate::pg::expression::declared_columns;
 use crate::pg::{Oid, Scalar, allocate, catalog, items, list, node_as};
 use crate::schema::registry;
 
@@ -69,6 +70,7 @@ struct Search {
     arguments: Vec<*mut Node>,
     /// Every column that the call declares: the key's first and the score last.
     columns: Vec<*mut Var>,
+    labels: Vec<usize>,
     key_length: usize,
     index: Rc<Index>,
 }
@@ -118,6 +120,7 @@ impl Search {
                 relation,
                 arguments,
                 columns,
+                labels: declared_columns(function).iter().map(|(name, _)| label(name)).collect(),
                 key_length,
                 index,
             })
@@ -131,7 +134,7 @@ impl Search {
         unsafe {
             let (root, relation) = (&*self.root, &*self.relation);
             let settings = Settings {
-                width: self.columns.len(),
+                labels: self.labels.clone(),
                 by_score: !order.is_empty(),
                 limit: (root.limit_tuples > 0.0).then_some(root.limit_tuples as usize),
                 is_one_key,

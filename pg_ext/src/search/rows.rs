@@ -9,8 +9,10 @@ use pgrx::pg_sys::FLOAT8OID;
 
 use crate::access;
 use crate::host::PostgresHost;
+use crate::joined::Reader;
 use crate::pg::{self, Arena, Oid, Reading, Scalar, Snapshot, roles};
 use crate::schema::install::shown_fields;
+use crate::schema::names::clipped;
 use crate::schema::record::Origin;
 use crate::source::{Fields, Finder, catch};
 
@@ -25,11 +27,21 @@ enum Output {
     Score,
 }
 
+/// The names of the table function's columns, but for the score.
+fn column_names(definition: &Definition) -> impl Iterator<Item = &str> {
+    let key = definition.key.iter().map(|column| column.name.as_str());
+    key.chain(definition.shown_fields().into_iter().map(|field| field.name.as_str()))
+}
+
+/// Stands for a column's name in a plan. A statement that waited for the index to be redefined
+/// still has the earlier list of columns, so they are found by name.
+pub fn label(name: &str) -> usize {
+    xxhash_rust::xxh3::xxh3_64(clipped(name).as_bytes()) as usize & i32::MAX as usize
+}
+
 /// The name of the table function's column at `position`, if that is a value field.
 pub fn value_field(definition: &Definition, position: usize) -> Option<&str> {
-    let key = definition.key.iter().map(|column| &column.name);
-    let name =
-        key.chain(definition.shown_fields().into_iter().map(|field| &field.name)).nth(position)?;
+    let name = column_names(definition).nth(position)?;
     let is_value = |field: &Field| field.name == *name && field.kind == FieldKind::Value;
     definition.fields.iter().any(is_value).then_some(name)
 }
@@ -38,6 +50,8 @@ pub fn value_field(definition: &Definition, position: usize) -> Option<&str> {
 pub struct Hits {
     index: OpenIndex,
     cursor: Option<Cursor>,
+    /// For each column that the caller declares, its position now.
+    positions: Vec<Option<usize>>,
     arena: Arena,
     shape: Shape,
 }
@@ -47,16 +61,18 @@ struct Shape {
     outputs: Vec<Output>,
     /// `None` if no output needs the table.
     finder: Option<Finder>,
+    /// The same, for a view.
+    reader: Option<Reader>,
     /// `None` if no output is computed.
     fields: Option<Fields>,
 }
 
 impl Hits {
-    /// The caller expects `width` columns, and wants those in `wanted`: a position and a type each.
+    /// The caller declares columns with these [`label`]s, and wants those in `wanted`: a position and a type each.
     pub fn open(
         storage: &str,
         snapshot: Rc<Snapshot>,
-        width: usize,
+        labels: &[usize],
         wanted: &[(usize, Oid)],
     ) -> Result<Self> {
         let host = access::read(storage, snapshot)?;
@@ -75,10 +91,18 @@ impl Hits {
 
         let mismatch =
             || Error::Detached("the columns of its function are no longer the table's".into());
-        if all.len() != width {
+        let names = column_names(layout.index.as_ref().map_err(Error::clone)?.definition());
+        let now: Vec<usize> = names.chain(["_score"]).map(label).collect();
+        if !labels.starts_with(&now[..record.key_length]) || labels.last() != now.last() {
             return Err(mismatch());
         }
-        let outputs: Vec<Output> = wanted.iter().map(|&(position, _)| all[position]).collect();
+        let position = |(at, label): (usize, &usize)| match now.get(at) == Some(label) {
+            true => Some(at),
+            false => now.iter().position(|other| other == label),
+        };
+        let positions: Vec<_> = labels.iter().enumerate().map(position).collect();
+        let outputs = wanted.iter().map(|&(at, _)| Some(all[(*positions.get(at)?)?]));
+        let outputs: Vec<Output> = outputs.collect::<Option<_>>().ok_or_else(mismatch)?;
         let computes = outputs.iter().any(|output| matches!(output, Output::Computed(_)));
         let compile = || roles::run_pinned_as(layout.storage.owner, || Fields::compile(layout));
         let fields = computes.then(compile).transpose()?;
@@ -93,13 +117,17 @@ impl Hits {
             return Err(mismatch());
         }
         let fetches = computes || outputs.iter().any(|output| matches!(output, Output::Column(_)));
-        let finder = fetches.then(|| Finder::new(source, host.snapshot(), Reading::Tracked));
-        Ok(Self {
-            index,
-            cursor: None,
-            arena: Arena::new(),
-            shape: Shape { host, outputs, finder, fields },
-        })
+        let finder = (fetches && !layout.is_view())
+            .then(|| Finder::new(source, host.snapshot(), Reading::Tracked));
+        let reader = (fetches && layout.is_view())
+            .then(|| Reader::new(layout, host.snapshot(), host.hides_rows()));
+        let shape = Shape { reader: reader.transpose()?, host, outputs, finder, fields };
+        Ok(Self { index, cursor: None, positions, arena: Arena::new(), shape })
+    }
+
+    /// The name of the column that the caller declares at `position`, if that is a value field.
+    pub fn value_field(&self, position: usize) -> Option<&str> {
+        value_field(self.definition(), (*self.positions.get(position)?)?)
     }
 
     pub fn host(&self) -> &PostgresHost {
@@ -134,17 +162,18 @@ impl Shape {
     fn emit(&mut self, hit: &Hit, take: &mut impl FnMut(&[Option<Scalar<'_>>])) -> Result<bool> {
         let layout = &self.host.layout;
         let (source, key) = (layout.attached_source()?, hit.key.parts()?);
-        let found =
-            match self.finder.as_mut().map(|finder| finder.find(source, &key)).transpose()? {
-                // The statement under way has deleted it, and its trigger has yet to fire.
-                Some(None) if !self.host.is_settled() => return Ok(false),
-                Some(None) => {
-                    return Err(Error::Detached(
-                        "a row has left it without firing a trigger".into(),
-                    ));
-                }
-                found => found.flatten(),
-            };
+        let found = match &self.reader {
+            Some(reader) => Some(reader.find(&hit.key)?.map(|row| (&source.selected, row))),
+            None => self.finder.as_mut().map(|finder| finder.find(source, &key)).transpose()?,
+        };
+        let found = match found {
+            // The statement under way has deleted it, and its trigger has yet to fire.
+            Some(None) if !self.host.is_settled() => return Ok(false),
+            Some(None) => {
+                return Err(Error::Detached("a row has left it without firing a trigger".into()));
+            }
+            found => found.flatten(),
+        };
         if let Some((fields, (leaf, row))) = self.fields.as_mut().zip(found) {
             fields.load(source, leaf, row);
         }

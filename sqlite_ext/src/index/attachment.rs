@@ -8,8 +8,8 @@ use std::rc::Rc;
 use inlay_core::{Error, Result};
 
 use super::triggers::{self, Triggers};
-use super::{Declaration, SHADOW_TABLES, Source};
-use crate::ffi::Connection;
+use super::{Declaration, Source, joined, storage};
+use crate::ffi::{self, Connection};
 use crate::schema::{self, Name, Object, Table, tokens};
 
 pub struct Attachment {
@@ -47,7 +47,8 @@ impl Attachment {
                 Ok(Source::new(db, index, declaration.clone(), table, &names, &announced))
             }
         };
-        let mut shadows = SHADOW_TABLES.iter().map(|suffix| index.part(suffix).object);
+        let tables = storage::table_names(index, declaration.has_plain_triggers());
+        let mut shadows = tables.into_iter().map(|table| table.object);
         let missing = shadows.find(|name| !objects.iter().any(|object| object.is("table", name)));
         let damage = missing.map(|name| Error::Damaged(format!("table \"{name}\" is missing")));
         let temporary = schema::objects(db, "temp")?;
@@ -73,8 +74,19 @@ pub fn locate(
     objects: &[Object],
 ) -> Result<Result<(Table, Vec<String>), String>> {
     let name = source_name(index, declaration, objects);
-    let Some(table) = Table::read(db, &name, objects)? else {
-        return Ok(Err(format!("table \"{name}\" is gone")));
+    let definition = &declaration.definition;
+    let read = match definition.is_view() {
+        true => joined::read_view(db, &name, &definition.watch, objects),
+        false => Table::read(db, &name, objects),
+    };
+    let mut table = match read {
+        Ok(Some(table)) => table,
+        Ok(None) if definition.is_view() => return Ok(Err(format!("view \"{name}\" is gone"))),
+        Ok(None) => return Ok(Err(format!("table \"{name}\" is gone"))),
+        Err(error) if definition.is_view() && !ffi::is_fatal(&error) => {
+            return Ok(Err(error.to_string()));
+        }
+        Err(error) => return Err(error),
     };
     let mut names = triggers::column_names(index, objects);
     if names.len() != declaration.columns.len() {
@@ -87,6 +99,9 @@ pub fn locate(
         }
     }
     let key = &names[..declaration.key().len()];
+    if definition.is_view() {
+        table.assume_unique(key);
+    }
     if table.unique_on(key).is_none() {
         return Ok(Err(format!("the key ({}) is no longer unique", key.join(", "))));
     }
@@ -105,6 +120,8 @@ fn source_name(index: &Name, declaration: &Declaration, objects: &[Object]) -> N
 fn table_problem(triggers: &Triggers<'_>, objects: &[Object]) -> Option<String> {
     let Triggers { index, declaration, table, names, .. } = *triggers;
     let retyped = || {
+        // Versions of SQLite differ on a view's types, whose DDL and tables are checked instead.
+        table.behind.is_none().then_some(())?;
         let current = declaration.adapted(table, names).columns;
         let at = current.iter().zip(&declaration.columns).position(|(now, then)| now != then)?;
         Some(format!("column \"{}\" has another type or collation", names[at]))

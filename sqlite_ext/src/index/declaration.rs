@@ -136,6 +136,11 @@ impl Declaration {
         }
     }
 
+    /// Whether the triggers write to the queue themselves, in SQL that needs no extension.
+    pub fn has_plain_triggers(&self) -> bool {
+        self.definition.is_manual() || self.definition.is_view()
+    }
+
     pub fn key(&self) -> &[Column] {
         &self.columns[..self.definition.key.len()]
     }
@@ -161,7 +166,9 @@ impl Declaration {
                 Err(error) if !ffi::is_refused(&error) => {
                     error.to_string().replace(" in generated columns", "")
                 }
-                _ if reads_clock(sql) => "it depends on the time or the time zone".to_owned(),
+                _ if tokens::reads_clock(&tokens::split(sql)) => {
+                    "it depends on the time or the time zone".to_owned()
+                }
                 _ => continue,
             };
             return Err(Error::Invalid(format!(
@@ -200,22 +207,4 @@ fn expressions(definition: &Definition) -> impl Iterator<Item = (String, &String
 
 fn string(arguments: &[impl AsRef<str>], position: usize) -> Option<String> {
     tokens::split(arguments.get(position)?.as_ref()).first()?.string()
-}
-
-/// Date functions count as deterministic, and SQLite notices `date('now')` only when it runs.
-fn reads_clock(sql: &str) -> bool {
-    const FUNCTIONS: [&str; 7] =
-        ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
-    let is_clock = |text: String| {
-        ["now", "localtime", "utc"].iter().any(|word| word.eq_ignore_ascii_case(&text))
-    };
-    let tokens = tokens::split(sql);
-    tokens.windows(2).enumerate().any(|(at, call)| {
-        call[1].is("(") && FUNCTIONS.iter().any(|name| call[0].names(name)) && {
-            let (arguments, _) = tokens::first_list(&tokens[at..]);
-            let time = arguments.get(usize::from(call[0].names("strftime")));
-            time.is_none_or(|time| time.is_empty())
-                || arguments.iter().copied().flatten().filter_map(|t| t.string()).any(is_clock)
-        }
-    })
 }

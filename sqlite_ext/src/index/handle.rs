@@ -44,7 +44,7 @@ impl Handle {
         Self {
             db,
             index: Index::new(declaration.definition.clone(), cache, Tuning::default()),
-            storage: Storage::new(db, &name, declaration.key().len()),
+            storage: Storage::new(db, &name, Some(&declaration)),
             schema: CString::new(name.schema.as_str()).unwrap_or_default(),
             watch: db.prepared(format!("SELECT 1 FROM {}.sqlite_master", quote_name(&name.schema))),
             nothing: db.prepared("SELECT 1 WHERE 0"),
@@ -100,8 +100,8 @@ impl Handle {
         let objects = schema::objects(self.db, &self.name.schema)?;
         attachment::locate(self.db, &self.name, &self.declaration, &objects)?.map_err(|reason| {
             Error::Invalid(format!(
-                "index \"{}\" cannot be rebuilt, since {reason}; undo that, or call inlay_drop and \
-                 then inlay_create",
+                "index \"{}\" cannot be rebuilt, since {reason}; undo that, or give it a new \
+                 definition with inlay_ensure, or call inlay_drop and then inlay_create",
                 self.name
             ))
         })
@@ -120,7 +120,10 @@ impl Handle {
         let announced = &table.unique_columns();
         Triggers { index, declaration, table, names, announced }.create(self.db)?;
         let (attachment, _) = self.current()?;
-        self.storage.clear_alarm(attachment.source()?.may_have_gaps()?)
+        let source = attachment.source()?;
+        // Plain triggers cannot note the gaps that come later.
+        let is_unwatched = declaration.has_plain_triggers() && source.has_implicit_key();
+        self.storage.clear_alarm(is_unwatched || source.may_have_gaps()?)
     }
 
     fn inspect(&self) -> Result<Rc<Attachment>> {

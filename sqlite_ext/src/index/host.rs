@@ -166,6 +166,10 @@ impl host::Source for IndexHost {
         self.attachment.source().map(|source| source.ranges.order()).unwrap_or_default()
     }
 
+    fn resolve(&self, watch: usize, values: &Key, visit: &mut dyn FnMut(Key)) -> Result<()> {
+        self.attachment.source()?.queries.resolve(watch, values, visit)
+    }
+
     fn is_settled(&self) -> bool {
         self.is_between_writes || !self.handle.db.is_mid_write()
     }

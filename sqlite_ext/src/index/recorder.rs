@@ -85,6 +85,11 @@ impl Recorder {
             announced.push(message.value.get()?.into_owned());
             return Ok(());
         }
+        if event == Event::Queued {
+            // An update queues up to twice what the pace of upkeep allows for.
+            self.count(2, 0);
+            return Ok(());
+        }
         let (attachment, _) = self.handle.current()?;
         if let Some(problem) = &attachment.problem {
             return Err(problem.clone());
@@ -155,11 +160,15 @@ impl Recorder {
 
     fn enqueue(&self, key: Vec<Value<'_>>, bytes: i64) -> Result<()> {
         self.handle.storage.enqueue(key, bytes)?;
-        self.is_explicit.set(!self.handle.db.is_autocommit());
-        self.written.update(|Written { rows, bytes: before }| Written {
-            rows: rows + 1,
-            bytes: before.saturating_add_signed(bytes),
-        });
+        self.count(1, bytes);
         Ok(())
+    }
+
+    fn count(&self, rows: u64, bytes: i64) {
+        self.is_explicit.set(!self.handle.db.is_autocommit());
+        self.written.update(|before| Written {
+            rows: before.rows + rows,
+            bytes: before.bytes.saturating_add_signed(bytes),
+        });
     }
 }

@@ -1,16 +1,18 @@
-//! Reads the indexed table.
+//! Reads the indexed table or view.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
-use inlay_core::host::{KeyRange, Row, RowVisitor};
+use inlay_core::host::{KeyRange, OwnedRow, Row, RowVisitor};
+use inlay_core::joined::{self, Joined, Wanted};
 use inlay_core::{Key, Result, Value};
 
 use super::Declaration;
 use super::attachment::has_implicit_key;
 use super::conflicts::Conflicts;
 use super::declaration::unqualified;
+use super::joined::Queries;
 use super::ranges::Ranges;
 use super::storage::read_key;
 use crate::ffi::{self, Connection, Prepared, Query};
@@ -26,6 +28,10 @@ pub struct Source {
     /// Whether the key's unique index compares as its columns do.
     pub has_key_collations: bool,
     pub ranges: Ranges,
+    /// For a view, the rows that `where` admits. Only among those need a key be unique, so the
+    /// condition is part of every statement that reads fields.
+    admitted: Option<Ranges>,
+    pub queries: Queries,
     /// The key and the stored fields, as a `SELECT` lists them.
     stored: String,
     /// Selects those of every row.
@@ -70,13 +76,20 @@ impl Source {
         let renamed = join(names.iter().zip(&declaration.columns), ", ", |(name, column)| {
             format!("t.{} AS {}", quote_name(name), quote_name(&column.name))
         });
-        let rows = format!("(SELECT {renamed} FROM {} AS t)", table.name.sql());
+        let all_rows = format!("(SELECT {renamed} FROM {} AS t)", table.name.sql());
+        let definition = &declaration.definition;
+        let (condition, is_view) = (definition.condition.as_ref(), definition.is_view());
+        let rows = match condition.filter(|_| is_view) {
+            Some(sql) => format!("(SELECT * FROM {all_rows} WHERE {})", unqualified(sql)),
+            None => all_rows.clone(),
+        };
         let has_key = join(key(), " AND ", |(column, collation)| {
             format!("{} IS ? COLLATE {}", quote_name(&column.name), quote_name(collation))
         });
         // Many rows may share a key with a NULL in it, and one is enough to report.
+        let limit = if is_view { "" } else { "LIMIT 1" };
         let by_key =
-            |what: &str| db.prepared(format!("SELECT {what} FROM {rows} WHERE {has_key} LIMIT 1"));
+            |what: &str| db.prepared(format!("SELECT {what} FROM {rows} WHERE {has_key} {limit}"));
 
         let key_columns = join(declaration.key(), ", ", |column| quote_name(&column.name));
         let mut stored = key_columns.clone();
@@ -92,8 +105,10 @@ impl Source {
             Some((at, format!("COLLATE {}", quote_name(&term.collation))))
         });
         let first_names: Vec<&str> = declaration.key().iter().map(|column| &*column.name).collect();
-        let ranges = Ranges::new(db, rows.clone(), &first_names, terms.collect());
-        let condition = declaration.definition.condition.as_ref();
+        let terms: Vec<_> = terms.collect();
+        let ranges_of = |rows: &String| Ranges::new(db, rows.clone(), &first_names, terms.clone());
+        let (ranges, admitted) = (ranges_of(&all_rows), is_view.then(|| ranges_of(&rows)));
+        let queries = Queries::new(db, &table, &definition.watch, key_names.len());
         Self {
             db,
             index: index.clone(),
@@ -102,7 +117,9 @@ impl Source {
             scan: db.prepared(format!("SELECT {stored} FROM {rows}")),
             fetch: by_key(&stored),
             find_key: by_key(&key_columns),
-            condition: condition.map(|sql| by_key(&format!("{} IS TRUE", unqualified(sql)))),
+            condition: condition
+                .filter(|_| !is_view)
+                .map(|sql| by_key(&format!("{} IS TRUE", unqualified(sql)))),
             fields,
             has_gaps: has_implicit_key(&declaration, &table).then(|| {
                 let rowid = &key_columns;
@@ -114,16 +131,24 @@ impl Source {
             }),
             are_expressions_checked: Cell::new(false),
             ranges,
+            admitted,
+            queries,
             stored,
             declaration,
         }
     }
 
     pub fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
+        if self.admitted.is_some() {
+            return self.scan_range(&KeyRange::default(), visit);
+        }
         self.visit(self.scan.query(&[])?, visit)
     }
 
     pub fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
+        if self.admitted.is_some() {
+            return joined::scan_range(self, range, visit);
+        }
         if range.after.is_none() {
             self.visit(self.ranges.select_unkeyed(&self.stored)?, visit)?;
         }
@@ -131,11 +156,15 @@ impl Source {
     }
 
     pub fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
+        if self.admitted.is_some() {
+            return joined::fetch(self, keys, visit);
+        }
         keys.iter().try_for_each(|key| self.visit(self.by_key(&self.fetch, key)?, visit))
     }
 
     /// The key, as stored, of the row that SQLite takes `values` to mean.
     pub fn find_key(&self, values: &[Value<'_>]) -> Result<Option<Key>> {
+        self.check_views_condition()?;
         self.find_key.first(values)?.map(|row| read_key(&row, 0..values.len())).transpose()
     }
 
@@ -196,12 +225,21 @@ impl Source {
         (self.declaration.key().len()..).zip(&self.fields).map(read).collect()
     }
 
-    fn compute(&self, select: &Prepared, key: &Key) -> Result<Computed> {
+    fn check_expressions(&self) -> Result<()> {
         // Not at connection: an application may register its functions later, or only to search.
         if !self.are_expressions_checked.get() {
             self.declaration.check_expressions(self.db, &self.index)?;
             self.are_expressions_checked.set(true);
         }
+        Ok(())
+    }
+
+    fn check_views_condition(&self) -> Result<()> {
+        if self.admitted.is_some() { self.check_expressions() } else { Ok(()) }
+    }
+
+    fn compute(&self, select: &Prepared, key: &Key) -> Result<Computed> {
+        self.check_expressions()?;
         let mut row = self.by_key(select, key)?;
         match row.step() {
             Ok(is_found) => Ok(Ok(is_found.then_some(row))),
@@ -211,9 +249,40 @@ impl Source {
     }
 
     fn by_key(&self, select: &Prepared, key: &Key) -> Result<Query> {
+        self.check_views_condition()?;
         match key.as_integer() {
             Some(integer) => select.query(&[integer.into()]),
             None => select.query(&key.parts()?),
+        }
+    }
+}
+
+impl Joined for Source {
+    fn keys(&self, range: &KeyRange, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
+        let mut row = self.ranges.select(&self.ranges.key_columns(), range)?;
+        while row.step()? {
+            visit(read_key(&row, 0..self.declaration.key().len())?)?;
+        }
+        Ok(())
+    }
+
+    fn rows(&self, wanted: Wanted<'_>) -> Result<Result<Vec<OwnedRow>, String>> {
+        self.check_expressions()?;
+        let query = match wanted {
+            Wanted::Key(key) if key.parts()?.contains(&Value::Null) => return Ok(Ok(Vec::new())),
+            Wanted::Key(key) => self.by_key(&self.fetch, key)?,
+            Wanted::Range(range) => {
+                self.admitted.as_ref().unwrap_or(&self.ranges).select(&self.stored, range)?
+            }
+        };
+        let mut rows = Vec::new();
+        let outcome = self.visit(query, &mut |row| {
+            rows.push(row.to_owned());
+            Ok(())
+        });
+        match outcome {
+            Err(error) if ffi::is_fatal(&error) => Err(error),
+            outcome => Ok(outcome.map(|()| rows).map_err(|error| error.to_string())),
         }
     }
 }

@@ -4,17 +4,23 @@
 //! | --- | --- |
 //! | `_chunks` | the core's chunks, by rowid |
 //! | `_queue` | changed keys in plain columns, each with a random token |
+//! | `_pending` | the same, in its place, for plain triggers: no trigger may write a shadow table |
 //! | `_state` | named values: `manifest`, `detached`, `gaps` and `changes` |
+//!
+//! In the queue, a negative `bytes` marks the values of a watched table. A next generation keeps its
+//! chunks among the live index's, so that taking over moves no data and frees none at once.
 
 use std::ops::Range;
 
 use inlay_core::host::{Change, Entry, EntryId};
 use inlay_core::{Error, Key, Result, Value};
 
+use super::{Declaration, live_of};
 use crate::ffi::{self, Connection, Prepared, Query};
 use crate::schema::{Name, join};
 
 pub const SHADOW_TABLES: &[&str] = &["chunks", "queue", "state"];
+pub const PLAIN_QUEUE: &str = "pending";
 
 /// The rowid and the value of the row `gaps`, which says that the source's implicit rowids are not
 /// 1, 2, 3…. Whatever renumbers those renumbers this row too.
@@ -22,8 +28,11 @@ const GAPS_ROWID: i64 = 1 << 40;
 
 pub struct Storage {
     db: Connection,
-    name: Name,
+    /// The chunks, the queue and the state.
+    pub tables: [Name; 3],
     key_columns: usize,
+    /// How many columns each entry of `watch` queues.
+    watch_columns: Vec<usize>,
     read_chunk: Prepared,
     write_chunk: Prepared,
     delete_chunks: Prepared,
@@ -39,22 +48,26 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(db: Connection, name: &Name, key_columns: usize) -> Self {
-        let [chunks, queue, state] = ["chunks", "queue", "state"].map(|t| name.part(t).sql());
-        let key = key_names(key_columns);
+    /// Without a declaration, only the state can be used.
+    pub fn new(db: Connection, name: &Name, declaration: Option<&Declaration>) -> Self {
+        let tables = table_names(name, declaration.is_some_and(Declaration::has_plain_triggers));
+        let [chunks, queue, state] = tables.each_ref().map(Name::sql);
+        let key_columns = declaration.map_or(0, |declaration| declaration.key().len());
+        let watches = declaration.iter().flat_map(|declaration| &declaration.definition.watch);
+        let watch_columns: Vec<usize> = watches.map(|watch| watch.columns.len()).collect();
+        let key = key_names(key_columns).join(", ");
         let key_values = join(0..key_columns, ", ", |_| "?".to_owned());
         let or_update = "ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         Self {
             db,
-            name: name.clone(),
+            tables,
             key_columns,
+            watch_columns,
             read_chunk: db.prepared(format!("SELECT bytes FROM {chunks} WHERE id = ?")),
             // Upkeep that fails cannot roll back, and leaves chunks that no manifest names.
             write_chunk: db.prepared(format!("REPLACE INTO {chunks} VALUES (?, ?)")),
             delete_chunks: db.prepared(format!("DELETE FROM {chunks} WHERE id >= ? AND id < ?")),
-            read_queue: db.prepared(format!(
-                "SELECT id, token, bytes, {key} FROM {queue} WHERE id > ? ORDER BY id"
-            )),
+            read_queue: db.prepared(format!("SELECT * FROM {queue} WHERE id > ? ORDER BY id")),
             enqueue: db
                 .prepared(format!("INSERT INTO {queue} ({key}, bytes) VALUES ({key_values}, ?)")),
             dequeue: db.prepared(format!(
@@ -84,14 +97,26 @@ impl Storage {
     pub fn create(&self) -> Result<()> {
         let queue = format!(
             "id INTEGER PRIMARY KEY, token INTEGER DEFAULT (random()), bytes INTEGER, {}",
-            key_names(self.key_columns)
+            key_names(self.watch_columns.iter().fold(self.key_columns, |most, &n| most.max(n)))
+                .join(", ")
         );
         let columns =
             ["id INTEGER PRIMARY KEY, bytes BLOB", &queue, "name TEXT PRIMARY KEY, value"];
-        SHADOW_TABLES.iter().zip(columns).try_for_each(|(suffix, columns)| {
-            let table = self.name.part(suffix).sql();
-            self.db.execute(&format!("CREATE TABLE IF NOT EXISTS {table}({columns})"))
+        self.tables.iter().zip(columns).try_for_each(|(table, columns)| {
+            self.db.execute(&format!("CREATE TABLE IF NOT EXISTS {}({columns})", table.sql()))
         })
+    }
+
+    /// Takes over the manifest and the queue of a generation with the same definition.
+    pub fn take_over(&self, next: &Self) -> Result<()> {
+        let [(_, queue, state), (_, next_queue, next_state)] =
+            [self, next].map(|storage| <(_, _, _)>::from(storage.tables.each_ref().map(Name::sql)));
+        self.clear_queue.run(&[])?;
+        self.db.execute(&format!("INSERT INTO {queue} SELECT * FROM {next_queue}"))?;
+        self.db.execute(&format!("DELETE FROM {state} WHERE name = 'manifest'"))?;
+        self.db.execute(&format!(
+            "INSERT INTO {state} SELECT * FROM {next_state} WHERE name = 'manifest'"
+        ))
     }
 
     /// Takes the database's write lock, waiting as the busy handler allows.
@@ -120,9 +145,18 @@ impl Storage {
         while entries.len() < limit && row.step()? {
             let id =
                 EntryId::from(row.integer(0) as u64) << 64 | EntryId::from(row.integer(1) as u64);
-            let bytes = row.integer(2).clamp(0, u32::MAX.into()) as u32;
-            let key = read_key(&row, 3..3 + self.key_columns)?;
-            entries.push(Entry { id, change: Change::Key { key, bytes } });
+            let change = match row.integer(2) {
+                bytes @ 0.. => {
+                    let key = read_key(&row, 3..3 + self.key_columns)?;
+                    Change::Key { key, bytes: bytes.min(u32::MAX.into()) as u32 }
+                }
+                marker => {
+                    let watch = (-1 - marker) as usize;
+                    let columns = self.watch_columns.get(watch).copied().unwrap_or(0);
+                    Change::Watched { watch, values: read_key(&row, 3..3 + columns)? }
+                }
+            };
+            entries.push(Entry { id, change });
         }
         Ok(entries)
     }
@@ -186,7 +220,7 @@ impl Storage {
 
     /// Starts afresh for an index that is about to be filled.
     pub fn clear_alarm(&self, may_have_gaps: bool) -> Result<()> {
-        let state = self.name.part("state").sql();
+        let state = self.tables[2].sql();
         self.db.execute(&format!("DELETE FROM {state} WHERE name IN ('detached', 'gaps')"))?;
         if may_have_gaps { self.note_gaps() } else { Ok(()) }
     }
@@ -205,9 +239,20 @@ pub fn read_key(row: &Query, columns: Range<usize>) -> Result<Key> {
     Ok(Key::new(&columns.map(|column| row.value(column)).collect::<Result<Vec<_>>>()?))
 }
 
+/// The chunks, the queue and the state of the index `name`.
+pub fn table_names(name: &Name, has_plain_triggers: bool) -> [Name; 3] {
+    let queue = if has_plain_triggers { PLAIN_QUEUE } else { "queue" };
+    [live_of(name).as_ref().unwrap_or(name).part("chunks"), name.part(queue), name.part("state")]
+}
+
+/// The `bytes` of an entry for this entry of `watch`.
+pub fn watch_marker(watch: usize) -> i64 {
+    -1 - watch as i64
+}
+
 /// Columns with no type keep each value as it is.
-fn key_names(count: usize) -> String {
-    join(1..=count, ", ", |number| format!("key{number}"))
+pub fn key_names(count: usize) -> Vec<String> {
+    (1..=count).map(|number| format!("key{number}")).collect()
 }
 
 fn rowid_of(entry: EntryId) -> i64 {

@@ -1,4 +1,4 @@
-//! The triggers. Each inserts [`Event`]s into the index's virtual table: the event's name in
+//! The triggers. Unless they are [`Plain`], each inserts [`Event`]s into the index's virtual table: the event's name in
 //! `_query`, its value in `_options`, and a key in the key's columns.
 //!
 //! SQLite rewrites their text when the source or a column is renamed, so they are also where the
@@ -8,8 +8,9 @@ use inlay_core::Result;
 use inlay_core::definition::quote_name;
 
 use super::Declaration;
+use super::plain::{Plain, Role};
 use crate::ffi::Connection;
-use crate::schema::{Name, Object, Table, join, tokens};
+use crate::schema::{self, Name, Object, Table, join, quote_text, tokens};
 
 pub const SUFFIXES: [&str; 5] =
     ["after_insert", "after_update", "before_delete", "before_insert", "before_update"];
@@ -17,7 +18,11 @@ pub const SUFFIXES: [&str; 5] =
 /// A trigger that does nothing but come last, an order that dumps and `VACUUM` keep. One that
 /// follows it has been dropped and made again, and may have missed writes in between. It sits on an
 /// empty view of the same name: defensive mode refuses a schema with a trigger on a shadow table.
+/// For an index on a view, it quotes the DDL that the rows were computed by.
 pub const SEAL: &str = "seal";
+
+/// With its number, starts the suffix of a trigger for an entry of `watch`.
+const WATCH: &str = "watch";
 
 /// An empty index on a source with implicit rowids. `VACUUM` renumbers only tables that have none.
 pub const ROWID_KEEPER: &str = "rowids";
@@ -34,11 +39,20 @@ pub enum Event {
     Inserting,
     /// The row with this key is about to take the values just given.
     Updating,
+    /// A plain trigger has written to the queue.
+    Queued,
 }
 
 impl Event {
     pub fn from_name(name: &[u8]) -> Option<Self> {
-        let all = [Self::Written, Self::Unique, Self::Inserting, Self::Updating, Self::Removed];
+        let all = [
+            Self::Written,
+            Self::Unique,
+            Self::Inserting,
+            Self::Updating,
+            Self::Removed,
+            Self::Queued,
+        ];
         all.into_iter().find(|event| event.name().as_bytes() == name)
     }
 
@@ -49,6 +63,7 @@ impl Event {
             Self::Unique => "unique",
             Self::Inserting => "inserting",
             Self::Updating => "updating",
+            Self::Queued => "queued",
         }
     }
 }
@@ -66,14 +81,15 @@ pub struct Triggers<'a> {
 impl Triggers<'_> {
     pub fn create(&self, db: Connection) -> Result<()> {
         drop_all(db, self.index)?;
-        for (suffix, body) in SUFFIXES.iter().zip(self.bodies()) {
-            db.execute(&format!("CREATE TRIGGER {} {body}", self.index.part(suffix).sql()))?;
+        for (name, body) in self.all() {
+            db.execute(&format!("CREATE TRIGGER {} {body}", name.sql()))?;
         }
         let seal = self.index.part(SEAL);
         let (seal, view) = (seal.sql(), quote_name(&seal.object));
         db.execute(&format!("CREATE VIEW {seal} AS SELECT 1 AS unused WHERE 0"))?;
+        let quoted = self.views().map_or_else(|| "1".to_owned(), |ddl| quote_text(&ddl));
         db.execute(&format!(
-            "CREATE TRIGGER {seal} INSTEAD OF DELETE ON {view} BEGIN SELECT 1; END"
+            "CREATE TRIGGER {seal} INSTEAD OF DELETE ON {view} BEGIN SELECT {quoted}; END"
         ))
     }
 
@@ -84,17 +100,55 @@ impl Triggers<'_> {
         let Some(seal) = position(&seal) else {
             return Some(format!("trigger \"{seal}\" is missing"));
         };
-        SUFFIXES.iter().zip(self.bodies()).find_map(|(suffix, body)| {
-            let name = self.index.part(suffix).object;
+        if let Some(views) = self.views() {
+            let sealed =
+                tokens::split(&objects[seal].sql).iter().rev().find_map(|token| token.string());
+            if !sealed.is_some_and(|sealed| tokens::is_same(&sealed, &views)) {
+                return Some(format!("view \"{}\" has been redefined", self.table.name));
+            }
+        }
+        self.all().into_iter().find_map(|(Name { object: name, .. }, body)| {
             let expected = format!("CREATE TRIGGER {} {body}", quote_name(&name));
             let problem = match position(&name) {
                 None => "is missing",
-                Some(at) if !tokens::is_same(&objects[at].sql, &expected) => "has been altered",
-                Some(at) if at > seal => "was dropped and made again",
-                Some(_) => return None,
+                Some(at) if tokens::is_same(&objects[at].sql, &expected) => match at > seal {
+                    true => "was dropped and made again",
+                    false => return None,
+                },
+                Some(_) if self.declaration.has_plain_triggers() => {
+                    "has been altered, or its table's unique indexes have"
+                }
+                Some(_) => "has been altered",
             };
             Some(format!("trigger \"{name}\" {problem}"))
         })
+    }
+
+    fn views(&self) -> Option<String> {
+        self.table.behind.as_ref().map(|behind| behind.views.join("\n;\n"))
+    }
+
+    /// Each trigger's name, and the text behind it.
+    fn all(&self) -> Vec<(Name, String)> {
+        let (index, definition) = (self.index, &self.declaration.definition);
+        let named = |prefix: String, bodies: [String; 5]| {
+            SUFFIXES.map(|suffix| index.part(&format!("{prefix}{suffix}"))).into_iter().zip(bodies)
+        };
+        let Some(behind) = &self.table.behind else {
+            let (table, queued, role) = (self.table, self.key_names(), Role::Source(self.names));
+            let plain = || Plain { index, table, queued, role, notice: None }.bodies();
+            let bodies = if definition.is_manual() { plain() } else { self.bodies() };
+            return named(String::new(), bodies).collect();
+        };
+        let watches = definition.watch.iter().enumerate().filter_map(|(number, watch)| {
+            let table = behind.tables.iter().find(|table| table.name.bare() == watch.table)?;
+            let notice =
+                (!definition.is_manual()).then(|| self.send(Event::Queued, "0", None) + ";\n");
+            let plain =
+                Plain { index, table, queued: &watch.columns, role: Role::Watch(number), notice };
+            Some(named(format!("{WATCH}{number}_"), plain.bodies()))
+        });
+        watches.flatten().collect()
     }
 
     /// The text behind each trigger's name, in the order of [`SUFFIXES`].
@@ -145,8 +199,22 @@ impl Triggers<'_> {
 }
 
 pub fn drop_all(db: Connection, index: &Name) -> Result<()> {
-    let drop = |suffix| db.execute(&format!("DROP TRIGGER IF EXISTS {}", index.part(suffix).sql()));
-    SUFFIXES.into_iter().try_for_each(drop)?;
+    let prefix = index.part("").object;
+    let is_ours = |name: &str| {
+        let rest = name
+            .split_at_checked(prefix.len())
+            .filter(|(start, _)| start.eq_ignore_ascii_case(&prefix));
+        rest.is_some_and(|(_, rest)| {
+            let numbered = rest.strip_prefix(WATCH).and_then(|rest| rest.split_once('_'));
+            let numbered = numbered.filter(|(number, _)| number.parse::<usize>().is_ok());
+            SUFFIXES.contains(&numbered.map_or(rest, |(_, suffix)| suffix))
+        })
+    };
+    for object in schema::objects(db, &index.schema)? {
+        if object.kind == "trigger" && is_ours(&object.name) {
+            db.execute(&format!("DROP TRIGGER {}", index.sibling(&object.name).sql()))?;
+        }
+    }
     db.execute(&format!("DROP VIEW IF EXISTS {}", index.part(SEAL).sql()))
 }
 
@@ -184,7 +252,7 @@ fn new_columns(trigger: Option<&Object>) -> Vec<String> {
 }
 
 /// SQL's own equality is too wide: it may ignore case, and takes 1 for 1.0.
-fn changed(names: &[String]) -> String {
+pub fn changed(names: &[String]) -> String {
     join(names, "\n  OR ", |name| {
         let name = quote_name(name);
         format!(

@@ -3,6 +3,7 @@
 mod name;
 mod table;
 pub mod tokens;
+pub mod view;
 
 pub use name::{Name, Object, objects};
 pub use table::{Affinity, Column, Table, Unique};

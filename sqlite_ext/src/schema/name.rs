@@ -53,6 +53,11 @@ impl Name {
         if is_hidden { format!("main.{self}") } else { self.to_string() }
     }
 
+    /// As it displays, but with no schema: a database may be attached under any.
+    pub fn bare(&self) -> String {
+        Self { schema: "main".to_owned(), object: self.object.clone() }.to_string()
+    }
+
     pub fn sql(&self) -> String {
         format!("{}.{}", quote_name(&self.schema), quote_name(&self.object))
     }

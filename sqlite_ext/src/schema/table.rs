@@ -1,8 +1,9 @@
-//! An ordinary table's columns and unique constraints.
+//! An ordinary table's, or a view's, columns and unique constraints.
 
 use inlay_core::Result;
 use inlay_core::definition::{self, ColumnType, NameCase, quote_name};
 
+use super::view::Behind;
 use super::{Name, Object, join, tokens};
 use crate::ffi::Connection;
 
@@ -16,6 +17,8 @@ pub struct Table {
     /// Whether a constraint says `ON CONFLICT REPLACE`.
     pub replaces: bool,
     pub autoincrements: bool,
+    /// Present for a view, which has no constraints.
+    pub behind: Option<Behind>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -83,7 +86,7 @@ impl Table {
         let (uniques, has_key_index) = read_uniques(db, &name, objects)?;
         let replaces = tokens::has_words(&object.sql, &["CONFLICT", "REPLACE"]);
         let autoincrements = tokens::has_words(&object.sql, &["AUTOINCREMENT"]);
-        let mut table = Self { name, columns, uniques, replaces, autoincrements };
+        let mut table = Self { name, columns, uniques, replaces, autoincrements, behind: None };
         if !has_option("WITHOUT") {
             table.add_rowid(primary_key, has_key_index);
         }
@@ -151,7 +154,13 @@ impl Table {
                 Affinity::Real => ColumnType::Other,
             },
         };
+        let reads = |behind: &Behind| {
+            let describe =
+                |table: &Self| definition::Table { name: table.name.bare(), ..table.describe(db) };
+            behind.tables.iter().map(describe).collect()
+        };
         definition::Table {
+            reads: self.behind.as_ref().map(reads),
             name: self.name.unambiguous(db),
             columns: self.columns.iter().map(describe).collect(),
             unique_keys: self.uniques.iter().filter_map(Unique::key).collect(),

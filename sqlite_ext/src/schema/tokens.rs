@@ -116,6 +116,23 @@ pub fn span<'a>(sql: &'a str, run: &[Token<'_>]) -> &'a str {
     run.first().zip(run.last()).map_or("", |(first, last)| &sql[first.at..last.end()])
 }
 
+/// Date functions count as deterministic, and SQLite notices `date('now')` only when it runs.
+pub fn reads_clock(tokens: &[Token<'_>]) -> bool {
+    const FUNCTIONS: [&str; 7] =
+        ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
+    let is_clock = |text: String| {
+        ["now", "localtime", "utc"].iter().any(|word| word.eq_ignore_ascii_case(&text))
+    };
+    tokens.windows(2).enumerate().any(|(at, call)| {
+        call[1].is("(") && FUNCTIONS.iter().any(|name| call[0].names(name)) && {
+            let (arguments, _) = first_list(&tokens[at..]);
+            let time = arguments.get(usize::from(call[0].names("strftime")));
+            time.is_none_or(|time| time.is_empty())
+                || arguments.iter().copied().flatten().filter_map(|t| t.string()).any(is_clock)
+        }
+    })
+}
+
 fn is_in_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii()
 }

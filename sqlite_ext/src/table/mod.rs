@@ -5,6 +5,7 @@ mod cursor;
 mod layout;
 mod planner;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
@@ -20,6 +21,7 @@ use crate::session::Session;
 pub struct IndexTable {
     db: Connection,
     name: Name,
+    is_replacing: Rc<Cell<bool>>,
     /// An index whose definition cannot be read must still take writes, and be dropped.
     live: Result<Rc<Live>>,
 }
@@ -61,7 +63,7 @@ impl VirtualTable for IndexTable {
                 Err(error)
             }
         };
-        Ok(Self { db, name, live })
+        Ok(Self { db, name, is_replacing: session.is_replacing.clone(), live })
     }
 
     fn plan(&self, plan: &mut Plan<'_>) -> Option<()> {
@@ -78,7 +80,7 @@ impl VirtualTable for IndexTable {
     }
 
     fn destroy(&self) -> Result<()> {
-        index::drop_parts(self.db, &self.name)
+        index::drop_parts(self.db, &self.name, self.is_replacing.get())
     }
 
     fn rename(&self) -> Result<()> {
@@ -95,7 +97,7 @@ impl VirtualTable for IndexTable {
                 live.recorder.receive(&Message { event, value, position, key }, conflict)?
             }
             (Err(error), Some(_)) => {
-                return Storage::new(self.db, &self.name, 0).raise_alarm(error);
+                return Storage::new(self.db, &self.name, None).raise_alarm(error);
             }
             _ => false,
         };

@@ -178,7 +178,7 @@ fn what_cannot_be_followed_is_refused_and_leaves_nothing() {
          CREATE FUNCTION taken(int) RETURNS int LANGUAGE sql AS 'SELECT 1'"
     ));
     for (arguments, cause) in [
-        ("'s', 'a_view', 'body'", "is a view"),
+        ("'s', 'a_view', 'body'", "is a view, and so has no primary key"),
         ("'s', 'a_copy', 'body'", "materialized view"),
         ("'s', 'scratch', 'body'", "temporary"),
         ("'s', 'parent', 'body'", "inherit"),

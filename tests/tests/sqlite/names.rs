@@ -67,7 +67,7 @@ fn a_refused_create_leaves_nothing() {
     let before = schema(&db);
     for (call, parts) in [
         ("'i', 'dogs', 'body'", ["dogs", "docs"]),
-        ("'i', 'v', 'body'", ["view", "ordinary table"]),
+        ("'i', 'v', 'body'", ["view", "\"key\""]),
         ("'docs', 'docs', 'body'", ["docs", "already exists"]),
         ("'s', 'docs', 'body'", ["s_queue", "already exists"]),
         ("'a.b.c', 'docs', 'body'", ["a.b.c", "not a name"]),

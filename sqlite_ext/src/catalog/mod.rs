@@ -1,5 +1,7 @@
 //! Finds, creates and drops indexes for the core's functions.
 
+mod generations;
+
 use std::cell::OnceCell;
 use std::rc::Rc;
 
@@ -8,7 +10,7 @@ use inlay_core::host::{Access, Database};
 use inlay_core::{Error, OpenIndex, Result};
 
 use crate::ffi;
-use crate::index::{self, Declaration, Handle, IndexHost};
+use crate::index::{self, Declaration, Handle, IndexHost, Pin};
 use crate::savepoint::Savepoint;
 use crate::schema::{self, Name, Table};
 use crate::session::Session;
@@ -55,10 +57,13 @@ impl<'a> Catalog<'a> {
             if let Some(table) = Table::read(db, &name, &objects)? {
                 return Ok(table);
             }
-            if objects.iter().any(|o| o.is("view", &name.object) || o.is("table", &name.object)) {
+            if let Some(view) = Table::read_view(db, &name, &objects)? {
+                return Ok(view);
+            }
+            if objects.iter().any(|object| object.is("table", &name.object)) {
                 return Err(Error::Invalid(format!(
-                    "\"{text}\" is a view or a virtual table, whose changes fire no trigger; \
-                     index an ordinary table"
+                    "\"{text}\" is a virtual table, whose changes fire no trigger; index an ordinary \
+                     table or a view"
                 )));
             }
             let tables = objects.iter().filter(|object| object.kind == "table");
@@ -78,17 +83,72 @@ impl<'a> Catalog<'a> {
                 table.schema
             ))
         })?;
-        let objects = schema::objects(db, &name.schema)?;
-        let exists = |wanted: &Name| objects.iter().find(|o| name.sibling(&o.name).is(wanted));
-        if let Some(taken) = index::object_names(&name).iter().find_map(exists) {
-            let kind = if Declaration::of(taken).is_some() { "index" } else { &taken.kind };
+        if index::live_of(&name).is_some() {
             return Err(Error::Invalid(format!(
-                "cannot create index \"{text}\": {kind} \"{}\" already exists; drop it, or choose \
-                 another name",
-                taken.name
+                "\"{text}\" is a name that Inlay keeps for an index's next generation; choose another"
             )));
         }
-        Ok(name)
+        self.check_free(&name).map(|()| name)
+    }
+
+    fn check_free(&self, name: &Name) -> Result<()> {
+        let objects = schema::objects(self.session.db, &name.schema)?;
+        let exists = |wanted: &Name| objects.iter().find(|o| name.sibling(&o.name).is(wanted));
+        let Some(taken) = index::object_names(name).iter().find_map(exists) else { return Ok(()) };
+        let is_index = Declaration::of(taken).is_some();
+        let message = format!(
+            "cannot create index \"{name}\": {} \"{}\" already exists; drop it, or choose another name",
+            if is_index { "index" } else { &taken.kind },
+            taken.name
+        );
+        match is_index && name.sibling(&taken.name).is(name) {
+            true => Err(Error::Taken { index: name.sql(), message }),
+            false => Err(Error::Invalid(message)),
+        }
+    }
+
+    /// Makes an empty index in a place that is free.
+    fn install(&self, name: &Name, definition: &Definition, table: &Table) -> Result<OpenIndex> {
+        let db = self.session.db;
+        let declaration = Declaration::new(definition, table)?;
+        declaration.check_expressions(db, name)?;
+        if let Err(reason) =
+            index::locate(db, name, &declaration, &schema::objects(db, &name.schema)?)?
+        {
+            return Err(Error::Invalid(reason));
+        }
+        self.begin()?;
+        // Another connection may have made the index while this one waited for the lock.
+        db.execute(&declaration.create_statement(name)).or_else(|error| {
+            match ffi::is_fatal(&error) {
+                true => Err(error),
+                false => self.check_free(name).and(Err(error)),
+            }
+        })?;
+        let handle = self.session.connect_now(name)?.0;
+        let (table, names) = handle.locate()?;
+        handle.attach(&table, &names)?;
+        handle.current()?.0.source()?.queries.check(&definition.watch)?;
+        IndexHost::writing(&handle)
+    }
+
+    fn open_found(
+        &self,
+        (mut handle, pin): (Rc<Handle>, Pin),
+        access: Access,
+    ) -> Result<OpenIndex> {
+        if self.savepoint.is_none() || access == Access::Prepare {
+            return Ok(IndexHost::pinned(&handle, pin));
+        }
+        drop(pin);
+        self.begin()?;
+        handle.storage.lock()?;
+        // It may have been replaced while this connection waited.
+        handle = self.session.find(&handle.name.sql())?.0;
+        if access == Access::Rebuild {
+            handle = self.reattach(handle)?;
+        }
+        IndexHost::writing(&handle)
     }
 
     /// Puts the triggers and the storage in place anew, for the table as it is now.
@@ -129,17 +189,7 @@ impl<'a> Catalog<'a> {
 
 impl Database for Catalog<'_> {
     fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
-        let (mut handle, pin) = self.session.find(name)?;
-        if self.savepoint.is_none() || access == Access::Prepare {
-            return Ok(IndexHost::pinned(&handle, pin));
-        }
-        drop(pin);
-        self.begin()?;
-        handle.storage.lock()?;
-        if access == Access::Rebuild {
-            handle = self.reattach(handle)?;
-        }
-        IndexHost::writing(&handle)
+        self.open_found(self.session.find(name)?, access)
     }
 
     fn index_names(&self) -> Result<Vec<String>> {
@@ -151,17 +201,8 @@ impl Database for Catalog<'_> {
     }
 
     fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex> {
-        let db = self.session.db;
         let table = self.table(&definition.source)?;
-        let name = self.place(name, &table.name)?;
-        let declaration = Declaration::new(definition, &table)?;
-        declaration.check_expressions(db, &name)?;
-        self.begin()?;
-        db.execute(&declaration.create_statement(&name))?;
-        let handle = self.session.connect_now(&name)?.0;
-        let (table, names) = handle.locate()?;
-        handle.attach(&table, &names)?;
-        IndexHost::writing(&handle)
+        self.install(&self.place(name, &table.name)?, definition, &table)
     }
 
     fn drop_index(&self, name: &str) -> Result<()> {

@@ -1,16 +1,16 @@
 //! A database in memory, on which the engine is tested and fuzzed without SQLite or PostgreSQL.
 //! It runs no SQL, so its indexes have no expressions and no `where`.
 
+mod generations;
+mod host;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::ops::{Bound, Range};
 use std::rc::Rc;
 
+use self::host::MemoryHost;
 use crate::definition::{Column, ColumnType, Definition, NameCase, Table};
-use crate::host::{
-    Access, CHUNK_BYTES, Change, Chunks, Database, Entry, EntryId, Host, KeyRange, Queue, Row,
-    RowVisitor, Scope, Source, Stretch,
-};
+use crate::host::{Access, Change, Database, EntryId};
 use crate::sql::{FUNCTIONS, Output};
 use crate::{Cache, Error, Index, Key, OpenIndex, Result, Tuning, Value, Written};
 
@@ -99,6 +99,7 @@ impl Memory {
             unique_keys: vec![key.iter().map(|(name, _)| (*name).to_owned()).collect()],
             has_default_key: true,
             name_case: NameCase::Ignored,
+            reads: None,
         };
         self.state.borrow_mut().tables.insert(name.to_owned(), (table.into(), Rc::default()));
     }
@@ -137,7 +138,8 @@ impl Memory {
 
     /// Runs the upkeep that the writes since the last commit owe.
     pub fn commit(&self) -> Result<()> {
-        for name in self.index_names()? {
+        let names: Vec<String> = self.state.borrow().indexes.keys().cloned().collect();
+        for name in names {
             let written = self.edit(&name, |storage| std::mem::take(&mut storage.written));
             if written.rows > 0 {
                 self.atomically(|| {
@@ -211,7 +213,8 @@ impl Database for Memory {
     }
 
     fn index_names(&self) -> Result<Vec<String>> {
-        Ok(self.state.borrow().indexes.keys().cloned().collect())
+        let is_live = |name: &&String| !name.ends_with(generations::NEXT);
+        Ok(self.state.borrow().indexes.keys().filter(is_live).cloned().collect())
     }
 
     fn describe(&self, source: &str) -> Result<Table> {
@@ -227,7 +230,8 @@ impl Database for Memory {
             return Err(Error::Invalid("a database in memory runs no SQL".to_owned()));
         }
         if self.state.borrow().indexes.contains_key(name) {
-            return Err(Error::Invalid(format!("index \"{name}\" already exists")));
+            let message = format!("index \"{name}\" already exists");
+            return Err(Error::Taken { index: name.to_owned(), message });
         }
         let index = (definition.clone().into(), Storage::default());
         self.state.borrow_mut().indexes.insert(name.to_owned(), index);
@@ -237,6 +241,7 @@ impl Database for Memory {
 
     fn drop_index(&self, name: &str) -> Result<()> {
         let indexes = &mut self.state.borrow_mut().indexes;
+        indexes.remove(&generations::next_of(name));
         indexes.remove(name).map(drop).ok_or_else(|| Error::no_index(name, indexes.keys()))
     }
 }
@@ -270,193 +275,4 @@ impl Storage {
             Rc::make_mut(&mut self.queue).remove(id);
         }
     }
-}
-
-/// Asserts the engine's side of the contract in [`crate::host`].
-struct MemoryHost {
-    name: String,
-    definition: Rc<Definition>,
-    state: Rc<RefCell<Snapshot>>,
-    controls: Rc<Controls>,
-    locked: Cell<bool>,
-}
-
-impl MemoryHost {
-    fn read<T>(&self, read: impl FnOnce(&Storage) -> T) -> T {
-        read(&self.state.borrow().indexes[&self.name].1)
-    }
-
-    fn edit(&self, edit: impl FnOnce(&mut Storage)) -> Result<()> {
-        self.state.borrow_mut().edit(&self.name, &self.controls, edit);
-        Ok(())
-    }
-
-    fn rows(&self) -> Rc<Rows> {
-        self.state.borrow().tables[&self.definition.source].1.clone()
-    }
-
-    fn visit<'a>(
-        &self,
-        mut rows: impl Iterator<Item = (&'a Key, &'a Rc<[Value<'static>]>)>,
-        visit: RowVisitor<'_>,
-    ) -> Result<()> {
-        let table = self.state.borrow().tables[&self.definition.source].0.clone();
-        let position = |name: &str| table.columns.iter().position(|column| column.name == name);
-        rows.try_for_each(|(key, values)| {
-            let row = [&key.parts()?[..], values].concat();
-            let columns = self.definition.fields.iter().filter_map(|field| position(&field.name));
-            let fields: Vec<_> = columns.map(|column| Ok(row[column].clone())).collect();
-            visit(Row::new(key.clone(), &fields))
-        })
-    }
-}
-
-impl Host for MemoryHost {
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
-    fn source_name(&self) -> String {
-        self.definition.source.clone()
-    }
-
-    fn check_attached(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn stamp(&self) -> Option<u128> {
-        (!self.controls.no_stamps.get()).then(|| self.state.borrow().stamp)
-    }
-
-    fn manifest(&self) -> Result<Option<Vec<u8>>> {
-        Ok(self.read(|storage| storage.manifest.clone()))
-    }
-
-    fn publish(&self, manifest: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
-        assert!(self.locked.get(), "published without the lock");
-        self.controls.bytes_written.update(|bytes| bytes + manifest.len() as u64);
-        self.edit(|storage| {
-            storage.manifest = Some(manifest.to_vec());
-            storage.consume(consumed);
-            assert!(!drained || storage.queue.is_empty(), "the queue is not drained");
-        })
-    }
-
-    fn try_lock(&self) -> Result<bool> {
-        self.locked.update(|locked| locked || !self.controls.lock_is_taken.get());
-        Ok(self.locked.get())
-    }
-
-    fn check_interrupt(&self) -> Result<()> {
-        let countdown = &self.controls.interrupt_after;
-        if let Some(left) = countdown.get() {
-            countdown.set(Some(left.checked_sub(1).ok_or(Error::Interrupted)?));
-        }
-        Ok(())
-    }
-}
-
-impl Chunks for MemoryHost {
-    fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool> {
-        self.controls.chunks_read.update(|chunks| chunks + 1);
-        let chunk = self.read(|storage| storage.chunks.get(&id).cloned());
-        Ok(chunk.map(|bytes| into.extend_from_slice(&bytes)).is_some())
-    }
-
-    fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()> {
-        assert!(id >= 0 && bytes.len() <= CHUNK_BYTES, "chunk {id} of {} bytes", bytes.len());
-        self.controls.bytes_written.update(|written| written + bytes.len() as u64);
-        self.edit(|storage| {
-            let replaced = Rc::make_mut(&mut storage.chunks).insert(id, bytes.into());
-            assert!(replaced.is_none(), "chunk {id} was in use");
-        })
-    }
-
-    fn delete_chunks(&self, ids: Range<i64>) -> Result<()> {
-        self.edit(|storage| Rc::make_mut(&mut storage.chunks).retain(|id, _| !ids.contains(id)))
-    }
-}
-
-impl Queue for MemoryHost {
-    fn entries(&self, scope: Scope, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>> {
-        let last_commit = self.state.borrow().last_commit;
-        let in_scope = |(id, change): &(&EntryId, &Change)| match scope {
-            Scope::All => true,
-            Scope::Batches => matches!(change, Change::Batch(_)),
-            Scope::Own => matches!(change, Change::Key { .. }) && **id > last_commit,
-        };
-        let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        Ok(self.read(|storage| {
-            let entries = storage.queue.range(range).filter(in_scope).take(limit);
-            entries.map(|(&id, change)| Entry { id, change: change.clone() }).collect()
-        }))
-    }
-
-    fn enqueue(&self, keys: &[Key]) -> Result<()> {
-        self.edit(|storage| {
-            for key in keys {
-                storage.push(&self.controls, Change::Key { key: key.clone(), bytes: 0 });
-            }
-        })
-    }
-
-    fn hand_over(&self, batch: &[u8], consumed: &[EntryId]) -> Result<()> {
-        assert!(batch.len() < 200, "a batch of {} bytes", batch.len());
-        self.controls.batches_handed_over.update(|batches| batches + 1);
-        self.edit(|storage| {
-            storage.consume(consumed);
-            storage.push(&self.controls, Change::Batch(batch.to_vec()));
-        })
-    }
-}
-
-impl Source for MemoryHost {
-    fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
-        // Backwards, lest the engine come to rely on key order.
-        self.visit(self.rows().iter().rev(), visit)
-    }
-
-    fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
-        let rows = self.rows();
-        self.visit(keys.iter().rev().filter_map(|key| rows.get_key_value(key)), visit)
-    }
-
-    fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
-        self.visit(within(&self.rows(), range), visit)
-    }
-
-    fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
-        let rows = self.rows();
-        let last = (1..=limit).zip(within(&rows, range)).last();
-        let last = last.map(|(number, (key, _))| (number, (number == limit).then(|| key.clone())));
-        let (rows, last) = last.unwrap_or_default();
-        Ok(Stretch { rows, last })
-    }
-
-    fn key_order(&self) -> String {
-        "descending".to_owned()
-    }
-
-    fn hides_rows(&self) -> bool {
-        !self.controls.hidden.borrow().is_empty()
-    }
-
-    fn visible_keys(&self, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
-        let hidden = self.controls.hidden.borrow();
-        self.rows().keys().filter(|key| !hidden.contains(key)).cloned().try_for_each(visit)
-    }
-
-    fn is_settled(&self) -> bool {
-        true
-    }
-}
-
-/// This host orders keys backwards, lest the engine come to rely on the order of their bytes.
-fn within<'a>(
-    rows: &'a Rows,
-    range: &'a KeyRange,
-) -> impl Iterator<Item = (&'a Key, &'a Rc<[Value<'static>]>)> {
-    let start = range.after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
-    let is_within = |(key, _): &(&Key, _)| range.through.as_ref().is_none_or(|last| *key >= last);
-    rows.range((Bound::Unbounded, start)).rev().take_while(is_within)
 }
