@@ -4,7 +4,8 @@
 //!   a host, on that one. A statement ends with `;` at the end of a line.
 //! - A `text` block right after it shows the last statement's result: column names, then rows, with
 //!   `|` between cells. A real matches to the digits shown. Or it reads `Error: ` and a message.
-//! - `<!-- run examples/articles.sql -->` runs a file without showing it.
+//! - `<!-- run examples/articles.sql -->` runs a file without showing it. `HOST` in its name stands
+//!   for `sqlite` or `postgres`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -74,6 +75,8 @@ fn examples(page: &Path, other_host: &str) -> Vec<Example> {
         if let Some(file) =
             line.strip_prefix("<!-- run ").and_then(|rest| rest.strip_suffix(" -->"))
         {
+            let file =
+                file.replace("HOST", if other_host == "sqlite" { "postgres" } else { "sqlite" });
             let sql = fs::read_to_string(repository().join(file)).expect(&place);
             examples.push(Example { place, sql, shown: None });
         } else if let Some(language) = line.strip_prefix("```") {

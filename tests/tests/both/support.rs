@@ -81,7 +81,8 @@ pub fn assert_sound(db: &Db) {
 pub fn catalogue(db: &Db) -> Vec<String> {
     let sql = db.pick(
         "SELECT name FROM sqlite_schema ORDER BY 1",
-        "SELECT relname FROM pg_class UNION ALL SELECT proname FROM pg_proc
+        "SELECT regexp_replace(relname, 'toast_[0-9]+', 'toast') COLLATE \"C\" FROM pg_class
+         UNION ALL SELECT proname FROM pg_proc
          UNION ALL SELECT tgname FROM pg_trigger UNION ALL SELECT typname FROM pg_type
          UNION ALL SELECT nspname FROM pg_namespace ORDER BY 1",
     );
@@ -105,4 +106,10 @@ pub fn work(db: &Db, rows: i64) -> i64 {
 #[track_caller]
 pub fn progress(db: &Db) -> f64 {
     db.one("SELECT progress FROM inlay_status('docs_search')", &[]).real()
+}
+
+/// Calls `inlay_work` until nothing is left.
+#[track_caller]
+pub fn finish(db: &Db) {
+    assert!((0..10_000).any(|_| work(db, 100) == 0), "the work does not end");
 }

@@ -7,6 +7,7 @@ mod pruning;
 mod upkeep;
 mod vectors;
 mod wide_queries;
+mod workers;
 
 use inlay_core::Tuning;
 use inlay_tests::history::{KeyKind, Shape};

@@ -15,3 +15,5 @@ mod schema_changes;
 mod snapshots;
 mod support;
 mod upgrades;
+mod views;
+mod workers;

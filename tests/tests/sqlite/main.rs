@@ -8,6 +8,7 @@ mod dumps;
 mod faults;
 mod fields;
 mod keys;
+mod manual;
 mod names;
 mod plans;
 mod processes;
