@@ -3,6 +3,7 @@
 mod browse;
 mod build;
 mod cancel;
+mod live;
 mod relevance;
 mod search;
 mod soak;
@@ -36,6 +37,10 @@ pub enum Suite {
     Write,
     /// Commits a second at 1, 2 and 8 PostgreSQL clients
     Throughput,
+    /// `inlay_work` beside a direct build, with one and two workers
+    Backfill,
+    /// Searches while one statement deletes 44% of the rows
+    MassDelete,
     /// nDCG@10; needs --data
     Relevance,
     /// How soon a build and a long search answer a cancel
@@ -57,6 +62,8 @@ impl Suite {
             Self::Filter => return browse::filters::run(shop),
             Self::Write => write::latency(shop),
             Self::Throughput => write::throughput(shop),
+            Self::Backfill => live::backfill(shop),
+            Self::MassDelete => live::mass_delete(shop),
             Self::Relevance => relevance::run(shop),
             Self::Cancel => cancel::run(shop),
             Self::Soak => {
