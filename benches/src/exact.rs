@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::corpus::{Passage, Query, QueryKind};
 use crate::engines::Hit;
 
-const K1: f64 = 1.2;
-const B: f64 = 0.75;
+pub const K1: f64 = 1.2;
+pub const B: f64 = 0.75;
 const DEEPEST: usize = 100;
 /// Added to positions in the body, so that no phrase reaches it from the title.
 const BODY: u32 = 1 << 30;
@@ -23,6 +23,18 @@ pub struct Expected {
 }
 
 impl Expected {
+    /// From every match, in order of id.
+    pub fn new(mut best: Vec<Hit>) -> Self {
+        let count = best.len();
+        let by_score = |a: &Hit, b: &Hit| b.1.total_cmp(&a.1);
+        if count > DEEPEST {
+            let last = best.select_nth_unstable_by(DEEPEST - 1, by_score).1.1;
+            best.retain(|hit| hit.1 >= last * (1.0 - 2e-4));
+        }
+        best.sort_by(by_score);
+        Self { count, best }
+    }
+
     /// Checks the scores alone, which stay the same when rows trade their texts.
     pub fn check_scores(&self, hits: &[Hit], limit: usize) -> Result<()> {
         ensure!(hits.len() == self.count.min(limit), "{} rows of {}", hits.len(), self.count);
@@ -151,15 +163,7 @@ impl Table {
             _ => held > 0,
         };
         let matching = sums.iter().enumerate().filter(|(row, sum)| matches(*row, sum.1));
-        let mut best: Vec<Hit> = matching.map(|(row, sum)| (row as i64 + 1, sum.0)).collect();
-        let count = best.len();
-        let by_score = |a: &Hit, b: &Hit| b.1.total_cmp(&a.1);
-        if count > DEEPEST {
-            let last = best.select_nth_unstable_by(DEEPEST - 1, by_score).1.1;
-            best.retain(|hit| hit.1 >= last * (1.0 - 2e-4));
-        }
-        best.sort_by(by_score);
-        Expected { count, best }
+        Expected::new(matching.map(|(row, sum)| (row as i64 + 1, sum.0)).collect())
     }
 
     fn has_phrase(&self, row: usize, phrase: &[u32]) -> bool {

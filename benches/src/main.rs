@@ -3,6 +3,7 @@
 mod corpus;
 mod engines;
 mod exact;
+mod expansions;
 mod memory;
 mod report;
 mod suites;
@@ -49,7 +50,7 @@ pub struct Options {
     /// The weight of titles. Tantivy has one field, its fastest set-up
     #[arg(long, default_value_t = 3.0)]
     title_weight: f64,
-    /// The folder of outside data: relevance/NAME/{docs.jsonl,queries.jsonl,qrels.tsv}.gz
+    /// The folder of outside data: relevance/NAME/{docs.jsonl,queries.jsonl,qrels.tsv}.gz, ukrainian.jsonl.gz
     #[arg(long)]
     data: Option<PathBuf>,
     /// The output of build_corpus.py [default: built into the work folder]

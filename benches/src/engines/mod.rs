@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::sql::SqlStore;
-use self::tantivy::TantivyStore;
+pub use self::tantivy::TantivyStore;
 use crate::corpus::{Passage, Query};
 use crate::workshop::Workshop;
 

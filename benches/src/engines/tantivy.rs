@@ -79,6 +79,10 @@ impl TantivyStore {
         }))
     }
 
+    pub fn searcher(&self) -> &Searcher {
+        &self.searcher
+    }
+
     pub fn id(&self, document: i64) -> Result<i64> {
         let ids = self.searcher.segment_reader(0).fast_fields().i64("id")?;
         ids.first(document.try_into()?).context("a document has no id")

@@ -3,10 +3,12 @@
 mod browse;
 mod build;
 mod cancel;
+mod language;
 mod live;
 mod relevance;
 mod search;
 mod soak;
+mod ukrainian;
 mod write;
 
 use std::time::Instant;
@@ -33,6 +35,10 @@ pub enum Suite {
     Complete,
     /// Filters, sorting and facets, fresh and after churn
     Filter,
+    /// Prefixes, typing errors, operators, likeness and snippets
+    Language,
+    /// Indexing Ukrainian, and finding each word of it; needs --data
+    Ukrainian,
     /// One-row inserts, updates and deletes
     Write,
     /// Commits a second at 1, 2 and 8 PostgreSQL clients
@@ -60,6 +66,8 @@ impl Suite {
             Self::Churn => search::after_churn(shop),
             Self::Complete => return browse::completion::run(shop),
             Self::Filter => return browse::filters::run(shop),
+            Self::Language => language::run(shop),
+            Self::Ukrainian => ukrainian::run(shop),
             Self::Write => write::latency(shop),
             Self::Throughput => write::throughput(shop),
             Self::Backfill => live::backfill(shop),
