@@ -11,7 +11,7 @@ use crate::host::Host;
 use crate::query::{Pattern, Sequence};
 use crate::segment::terms::Term;
 use crate::segment::{SegmentReader, words};
-use crate::store::tree::TreeCursor;
+use crate::store::scout::Scout;
 use crate::view::SegmentView;
 
 #[derive(Clone)]
@@ -114,7 +114,7 @@ impl Expansion {
                 target.matches(words::folded(&form))
             }
         };
-        let mut consider = |entry: &TreeCursor<'_>| {
+        let mut consider = |entry: &Scout<'_>| {
             let (text, term) = (entry.key(), Term::parse(entry.shared_payload())?);
             let is_whole = whole_term == Some(text) || term.forms(text).all(&mut is_near);
             let forms = (!is_whole).then(|| term.forms(text).map(&mut is_near).collect::<Vec<_>>());
@@ -131,7 +131,7 @@ impl Expansion {
             .retain(|text| prefix.is_none_or(|prefix| text == prefix || !text.starts_with(prefix)));
         others.sort();
         others.dedup();
-        let mut terms = segment.terms().cursor(0);
+        let mut terms = Scout::new(segment.terms())?;
         for text in others {
             let mut has_entry = terms.seek(&text)?;
             if prefix == Some(&text) {
@@ -154,16 +154,28 @@ fn terms_of_words(
     target: &Target,
     effort: &Effort<'_>,
 ) -> Result<Vec<Vec<u8>>> {
-    let (mut texts, mut cursor) = (Vec::<Vec<u8>>::new(), segment.words().cursor(0));
-    let prefix_bytes = target.plain_prefix().map_or(usize::MAX, <[u8]>::len);
-    for ordinal in target.ranges(&segment.words(), effort)?.into_iter().flatten() {
-        let word = cursor.move_to(ordinal)?;
-        let [shared, own] = words::term(word.key(), word.payload())?;
+    let (mut texts, prefix) = (Vec::<Vec<u8>>::new(), target.plain_prefix());
+    let mut add = |key: &[u8], payload: &[u8]| {
+        let [shared, own] = words::term(key, payload)?;
         let is_last = || texts.last().and_then(|last| last.strip_prefix(shared)) == Some(own);
-        if shared.len() < prefix_bytes && !is_last() {
+        if prefix.is_none_or(|prefix| shared.len() < prefix.len()) && !is_last() {
             texts.push([shared, own].concat());
         }
-        effort.spend(3)?;
+        effort.spend(3)
+    };
+    if let Some(prefix) = prefix {
+        let mut scout = Scout::new(segment.words())?;
+        let mut has_word = scout.seek(prefix)?;
+        while has_word && scout.key().starts_with(prefix) {
+            add(scout.key(), scout.payload())?;
+            has_word = scout.advance()?;
+        }
+    } else {
+        let mut cursor = segment.words().cursor(0);
+        for ordinal in target.ranges(&segment.words(), effort)?.into_iter().flatten() {
+            let word = cursor.move_to(ordinal)?;
+            add(word.key(), word.payload())?;
+        }
     }
     Ok(texts)
 }

@@ -8,30 +8,46 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::effort::Effort;
+use crate::store::scout::Scout;
 use crate::store::tree::TreeReader;
 use crate::store::varint::shared_prefix;
 
 pub(crate) struct Target {
     text: String,
-    chars: Vec<char>,
-    /// Its characters, sorted.
-    alphabet: Vec<char>,
+    /// Its characters, with [`MARGIN`] times [`NO_CHARACTER`] on both sides.
+    padded: Vec<u32>,
     is_prefix: bool,
     typos: u8,
 }
 
-/// Distances from a key's start to the target's starts of about that length: cell `i` is for the
-/// target's first `depth + i - 2` characters. Others are further than two errors.
-type Band = [u8; 5];
-const FAR: u8 = 3;
+const MARGIN: usize = 5;
+const NO_CHARACTER: u32 = u32::MAX;
 
+/// A set of the target's starts. Bit `i` is for its first `depth + i - 2` characters: others are
+/// more than two errors from a start of `depth` characters.
+type Band = u8;
+const BAND_BITS: usize = 5;
+
+/// What is known of one start of a key.
 #[derive(Clone, Copy)]
 struct State {
-    band: Band,
-    /// The character that led here, and where it ends in the key.
-    last: char,
+    /// The target's starts that are within 0, 1 and 2 errors of it.
+    within: [Band; 3],
+    /// Those that would be within 1 and 2, if the next character completes a swap.
+    half_swapped: [Band; 2],
+    /// Its characters and bytes, and the last character.
+    depth: usize,
     end: usize,
+    last: char,
 }
+
+const START: State = State {
+    within: [0b00100, 0b01100, 0b11100],
+    half_swapped: [0; 2],
+    depth: 0,
+    end: 0,
+    last: '\0',
+};
 
 enum Verdict {
     /// This many bytes match, and so does every key that starts with them.
@@ -45,11 +61,10 @@ enum Verdict {
 
 impl Target {
     pub fn new(folded: &str, is_prefix: bool, typos: u8) -> Self {
-        let chars: Vec<char> = folded.chars().collect();
-        let mut alphabet = chars.clone();
-        alphabet.sort_unstable();
-        alphabet.dedup();
-        Self { text: folded.to_owned(), chars, alphabet, is_prefix, typos: typos.min(2) }
+        let margin = [NO_CHARACTER; MARGIN];
+        let padded =
+            margin.into_iter().chain(folded.chars().map(u32::from)).chain(margin).collect();
+        Self { text: folded.to_owned(), padded, is_prefix, typos: typos.min(2) }
     }
 
     /// The bytes that every match starts with, if they are all that it takes.
@@ -61,10 +76,8 @@ impl Target {
         match (self.typos, self.is_prefix) {
             (0, true) => folded.starts_with(self.text.as_bytes()),
             (0, false) => folded == self.text.as_bytes(),
-            // A character has at most four bytes.
-            (typos, _) if folded.len() + 4 * usize::from(typos) < self.text.len() => false,
             _ => matches!(
-                self.judge(folded, &mut vec![self.start()]),
+                self.judge(folded, START, drop),
                 Verdict::Matches | Verdict::StartMatches(_)
             ),
         }
@@ -82,114 +95,167 @@ impl Target {
             }
             _ => {}
         }
-        let (mut ranges, mut states) = (Vec::new(), vec![self.start()]);
-        let (mut cursor, mut path) = (tree.cursor(0), Vec::new());
-        let mut has_key = cursor.advance()?;
+        let (mut ranges, mut states) = (Vec::new(), vec![START]);
+        let (mut scout, mut path) = (Scout::new(*tree)?, Vec::new());
+        let mut has_key = scout.seek(&[])?;
         while has_key {
-            let key = crate::segment::words::folded(cursor.key());
+            let (key, first) = (scout.key(), scout.ordinal());
             let shared = shared_prefix(&path, key);
-            states.truncate(states.partition_point(|state| state.end <= shared));
+            while states.pop_if(|state| state.end > shared).is_some() {}
             key.clone_into(&mut path);
-            let first = cursor.ordinal();
-            has_key = match self.judge(&path, &mut states) {
-                Verdict::TooShort => cursor.advance()?,
+            let known = states[states.len() - 1];
+            has_key = match self.judge(&path, known, |state| states.push(state)) {
+                Verdict::TooShort => scout.advance()?,
                 Verdict::Matches => {
-                    ranges.push(first..first + 1);
-                    cursor.advance()?
+                    ranges.push(first..first.saturating_add(1));
+                    scout.advance()?
                 }
                 Verdict::StartMatches(bytes) => {
                     // No UTF-8 holds this byte, so it sorts behind every key with that start.
-                    let has_key = cursor.seek(&[&path[..bytes], &[0xFF]].concat())?;
-                    ranges.push(first..if has_key { cursor.ordinal() } else { tree.tree.len() });
+                    path.truncate(bytes);
+                    path.push(0xFF);
+                    let has_key = scout.seek(&path)?;
+                    ranges.push(first..if has_key { scout.ordinal() } else { tree.tree.len() });
                     has_key
                 }
-                Verdict::Fails(at) => match self.next_start(&mut states, at) {
-                    Some(next) => {
-                        path.truncate(states[states.len() - 1].end);
-                        let known = path.len();
-                        path.extend(next.encode_utf8(&mut [0; 4]).bytes());
-                        let has_key = cursor.seek(&path)?;
-                        path.truncate(known);
-                        has_key
-                    }
-                    None => false,
-                },
+                Verdict::Fails(at) => {
+                    self.next_start(&mut states, at, &mut path) && scout.seek(&path)?
+                }
             };
-            if has_key && cursor.ordinal() == first {
-                has_key = cursor.advance()?;
+            // Only damaged keys could stall the walk.
+            if has_key && scout.ordinal() == first {
+                has_key = scout.advance()?;
             }
             effort.spend(15)?;
         }
         Ok(ranges)
     }
 
-    fn start(&self) -> State {
-        let band = std::array::from_fn(|cell| {
-            cell.checked_sub(2).filter(|&n| n <= self.chars.len()).map_or(FAR, |n| n as u8)
-        });
-        State { band, last: '\0', end: 0 }
-    }
-
-    /// Follows `key` on from the last of `states`, which are those of its start.
-    fn judge(&self, key: &[u8], states: &mut Vec<State>) -> Verdict {
-        let mut rest =
-            str::from_utf8(&key[states[states.len() - 1].end..]).unwrap_or_default().chars();
+    /// Follows `key` on from the state of one of its starts, and shows `visit` each new one.
+    #[inline]
+    fn judge(&self, key: &[u8], mut state: State, mut visit: impl FnMut(State)) -> Verdict {
         loop {
-            let (depth, state) = (states.len() - 1, states[states.len() - 1]);
-            let cell =
-                (self.chars.len() + 2).checked_sub(depth).and_then(|cell| state.band.get(cell));
-            let is_near = cell.is_some_and(|&distance| distance <= self.typos);
-            let next = match rest.next() {
+            let whole = (self.len() + 2).checked_sub(state.depth).filter(|&bit| bit < BAND_BITS);
+            let is_near = whole.is_some_and(|bit| self.reached(&state) >> bit & 1 == 1);
+            let next = match first_character(&key[state.end..]) {
                 _ if is_near && self.is_prefix => return Verdict::StartMatches(state.end),
                 None if is_near => return Verdict::Matches,
                 None => return Verdict::TooShort,
                 Some(next) => next,
             };
-            match self.step(states, next) {
-                Some(band) => {
-                    states.push(State { band, last: next, end: state.end + next.len_utf8() })
-                }
-                None => return Verdict::Fails(next),
+            state = self.step(&state, next);
+            if self.reached(&state) == 0 {
+                return Verdict::Fails(next);
             }
+            visit(state);
         }
     }
 
-    /// The band after one more character, unless all of it is too far.
+    fn len(&self) -> usize {
+        self.padded.len() - 2 * MARGIN
+    }
+
     #[inline]
-    fn step(&self, states: &[State], next: char) -> Option<Band> {
-        let (depth, above) = (states.len(), &states[states.len() - 1]);
-        let mut band = [FAR; 5];
-        for cell in 0..5 {
-            let Some(length) =
-                (depth + cell).checked_sub(2).filter(|&length| length <= self.chars.len())
-            else {
-                continue;
-            };
-            let target = |back: usize| length.checked_sub(back).map(|at| self.chars[at]);
-            let mut distance = above.band[cell] + u8::from(target(1) != Some(next));
-            distance = distance.min(above.band.get(cell + 1).unwrap_or(&FAR) + 1);
-            distance = distance.min(cell.checked_sub(1).map_or(FAR, |left| band[left]) + 1);
-            if depth >= 2 && target(2) == Some(next) && target(1) == Some(above.last) {
-                distance = distance.min(states[depth - 2].band[cell] + 1);
-            }
-            band[cell] = distance.min(FAR);
-        }
-        band.iter().any(|&distance| distance <= self.typos).then_some(band)
+    fn reached(&self, state: &State) -> Band {
+        state.within[usize::from(self.typos)]
     }
 
-    /// The least character above `failed` that can follow the last state, backing up through the
-    /// states as far as it takes to find one.
-    fn next_start(&self, states: &mut Vec<State>, mut failed: char) -> Option<char> {
-        loop {
-            // All characters outside the target fare alike, so the one just above stands for them.
-            let successor = (failed..=char::MAX).nth(1);
-            let above = self.alphabet.iter().copied().filter(|&c| c > failed);
-            if let Some(next) =
-                successor.into_iter().chain(above).find(|&c| self.step(states, c).is_some())
-            {
-                return Some(next);
+    /// For each bit of a state's band, the character of the target that follows that start.
+    #[inline]
+    fn followers(&self, state: &State) -> &[u32; BAND_BITS] {
+        let from = self.padded.get(MARGIN + state.depth - 2..);
+        from.and_then(<[u32]>::first_chunk).unwrap_or(&[NO_CHARACTER; BAND_BITS])
+    }
+
+    #[inline]
+    fn step(&self, state: &State, next: char) -> State {
+        let is_next = |(bit, &follower): (u8, &u32)| Band::from(follower == u32::from(next)) << bit;
+        let same = (0..).zip(self.followers(state)).map(is_next).fold(0, |bits, bit| bits | bit);
+        let real_starts: Band =
+            (1 << (self.len() + 2).saturating_sub(state.depth).min(BAND_BITS)) - 1;
+        let (before, mut within) = (state.within, [state.within[0] & same; 3]);
+        for errors in 1..3 {
+            let (replaced, added, left_out) =
+                (before[errors - 1], before[errors - 1] >> 1, within[errors - 1] << 1);
+            let swapped = state.half_swapped[errors - 1] & same << 1;
+            within[errors] =
+                (before[errors] & same | replaced | added | left_out | swapped) & real_starts;
+        }
+        let half_swapped = [before[0] & same >> 1, before[1] & same >> 1];
+        State {
+            within,
+            half_swapped,
+            depth: state.depth + 1,
+            end: state.end + next.len_utf8(),
+            last: next,
+        }
+    }
+
+    /// Makes `path` the least start that could still match and that lies behind the last state
+    /// followed by `failed`, backing up through the states as far as it takes. False if none does.
+    fn next_start(&self, states: &mut Vec<State>, mut failed: char, path: &mut Vec<u8>) -> bool {
+        while let Some(state) = states.last() {
+            let next = if state.within[usize::from(self.typos) - 1] != 0 {
+                (failed..=char::MAX).nth(1)
+            } else {
+                // With no error to spare, only a character of the target can follow.
+                let fits = |&(bit, &follower): &(u8, &u32)| {
+                    self.reached(state) >> bit & 1 == 1 && follower > failed.into()
+                };
+                (0..)
+                    .zip(self.followers(state))
+                    .filter(fits)
+                    .map(|(_, &follower)| follower)
+                    .min()
+                    .and_then(char::from_u32)
+            };
+            if let Some(next) = next {
+                path.truncate(state.end);
+                path.extend_from_slice(next.encode_utf8(&mut [0; 4]).as_bytes());
+                return true;
             }
-            failed = states.pop_if(|state| state.end > 0)?.last;
+            failed = state.last;
+            states.pop();
+        }
+        false
+    }
+}
+
+/// `None` at the end of a key's text.
+#[inline]
+fn first_character(key: &[u8]) -> Option<char> {
+    match *key.first()? {
+        0 => None,
+        ascii @ ..0x80 => Some(ascii.into()),
+        lead => str::from_utf8(key.get(..lead.leading_ones() as usize)?).ok()?.chars().next(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_are_those_of_the_edit_distance() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut word = || -> String {
+            (0..random.usize(1..8)).map(|_| ['a', 'b', 'ж', '北'][random.usize(..4)]).collect()
+        };
+        for (typed, word) in (0..20_000).map(|_| (word(), word())) {
+            let starts = word.char_indices().map(|(at, _)| &word[..at]).chain([&word[..]]);
+            let to_start = starts.map(|start| strsim::osa_distance(&typed, start)).min().unwrap();
+            for (is_prefix, distance) in
+                [(false, strsim::osa_distance(&typed, &word)), (true, to_start)]
+            {
+                for typos in 0..3 {
+                    let matches = Target::new(&typed, is_prefix, typos).matches(word.as_bytes());
+                    assert_eq!(
+                        matches,
+                        distance <= typos.into(),
+                        "{typed} {word} {is_prefix} {typos}"
+                    );
+                }
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ mod forgery;
 mod memory;
 mod ranked;
 pub(crate) mod records;
+pub(crate) mod scout;
 pub(crate) mod tree;
 pub(crate) mod varint;
 mod writer;

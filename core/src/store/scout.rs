@@ -1,0 +1,197 @@
+//! A cursor that only moves forwards through a tree, in leaps of any length. It keeps its place in
+//! every level, so a leap reads only the entries that it passes.
+
+use std::ops::Range;
+
+use super::tree::{Child, TreeReader, malformed, take_entry};
+use super::{Bytes, varint};
+use crate::Result;
+
+pub(crate) struct Scout<'a> {
+    reader: TreeReader<'a>,
+    /// Root first. Each is on the entry behind the one that leads to the level below.
+    inner: Vec<Level>,
+    leaf: Level,
+}
+
+#[derive(Default)]
+struct Level {
+    node: Bytes,
+    has_entry: bool,
+    key: Vec<u8>,
+    payload: Range<usize>,
+    /// Of the entry, or of the first one below it.
+    ordinal: u32,
+}
+
+impl<'a> Scout<'a> {
+    /// It is on no entry until the first [`Scout::seek`].
+    pub fn new(reader: TreeReader<'a>) -> Result<Self> {
+        let inner = (0..reader.tree.height).map(|_| Level::default()).collect();
+        let mut scout = Self { reader, inner, leaf: Level::default() };
+        if reader.tree.len() > 0 {
+            scout.enter(0, reader.tree.root, 0)?;
+        }
+        Ok(scout)
+    }
+
+    /// Moves on to the first entry whose key is at least `key`, if there is one.
+    pub fn seek(&mut self, key: &[u8]) -> Result<bool> {
+        for depth in 0..self.inner.len() {
+            let mut last = None;
+            let pass = |mut payload: &[u8], ordinal| {
+                Some(last.insert((Child::take(&mut payload)?, ordinal)).0.entries)
+            };
+            self.inner[depth].pass_below(key, pass).ok_or_else(malformed)?;
+            if let Some((child, ordinal)) = last {
+                self.enter(depth + 1, child, ordinal)?;
+            }
+        }
+        self.leaf.pass_below(key, |_, _| Some(1)).ok_or_else(malformed)?;
+        self.settle()
+    }
+
+    /// Moves to the next entry, if there is one.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        self.leaf.step(1).ok_or_else(malformed)?;
+        self.settle()
+    }
+
+    pub fn ordinal(&self) -> u32 {
+        self.leaf.ordinal
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.leaf.key
+    }
+
+    pub fn payload(&self) -> &[u8] {
+        &self.leaf.node[self.leaf.payload.clone()]
+    }
+
+    pub fn shared_payload(&self) -> Bytes {
+        self.leaf.node.slice(self.leaf.payload.clone()).unwrap_or_default()
+    }
+
+    /// Goes on to the next leaf if this one is done.
+    #[inline]
+    fn settle(&mut self) -> Result<bool> {
+        while !self.leaf.has_entry {
+            let Some(depth) = self.inner.iter().rposition(|level| level.has_entry) else {
+                return Ok(false);
+            };
+            let level = &mut self.inner[depth];
+            let child =
+                Child::take(&mut &level.node[level.payload.clone()]).ok_or_else(malformed)?;
+            let ordinal = level.ordinal;
+            level.step(child.entries).ok_or_else(malformed)?;
+            self.enter(depth + 1, child, ordinal)?;
+        }
+        Ok(true)
+    }
+
+    fn enter(&mut self, depth: usize, child: Child, ordinal: u32) -> Result<()> {
+        let level = self.inner.get_mut(depth).unwrap_or(&mut self.leaf);
+        (level.node, level.payload, level.ordinal) =
+            (child.read(&self.reader.file)?, 0..0, ordinal);
+        // No node is empty, and so every node entered is progress.
+        level
+            .step(0)
+            .filter(|()| level.has_entry && ordinal < self.reader.tree.len())
+            .ok_or_else(malformed)
+    }
+}
+
+impl Level {
+    /// Moves behind an entry that stands for `entries`. `None` is a malformed node.
+    #[inline]
+    fn step(&mut self, entries: u32) -> Option<()> {
+        let mut rest = &self.node[self.payload.end..];
+        (self.has_entry, self.ordinal) = (!rest.is_empty(), self.ordinal.checked_add(entries)?);
+        if self.has_entry {
+            let (shared, own, payload) = take_entry(&mut rest)?;
+            self.key.truncate(shared);
+            self.key.extend_from_slice(own);
+            let end = self.node.len() - rest.len();
+            self.payload = end - payload.len()..end;
+        }
+        Some(())
+    }
+
+    /// Moves behind the entries below `key`. `pass` is given each one's payload and ordinal, and
+    /// says how many entries it stands for. Their keys are not rebuilt: an entry that shares more
+    /// with its predecessor than that shared with `key` is below `key` as well.
+    #[inline]
+    fn pass_below(
+        &mut self,
+        key: &[u8],
+        mut pass: impl FnMut(&[u8], u32) -> Option<u32>,
+    ) -> Option<()> {
+        let mut matched = varint::shared_prefix(&self.key, key);
+        if !self.has_entry || self.key.get(matched) >= key.get(matched) {
+            return Some(());
+        }
+        let (mut passed, mut rest) = self.node[self.payload.start..].split_at(self.payload.len());
+        loop {
+            self.ordinal = self.ordinal.checked_add(pass(passed, self.ordinal)?)?;
+            if rest.is_empty() {
+                self.has_entry = false;
+                return Some(());
+            }
+            let (shared, own, payload) = take_entry(&mut rest)?;
+            passed = payload;
+            if shared > matched {
+                continue;
+            }
+            let common = varint::shared_prefix(own, &key[shared..]);
+            matched = shared + common;
+            if own.get(common) >= key.get(matched) {
+                key[..shared].clone_into(&mut self.key);
+                self.key.extend_from_slice(own);
+                let end = self.node.len() - rest.len();
+                self.payload = end - payload.len()..end;
+                return Some(());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::store::tree::TreeWriter;
+    use crate::store::{Cache, FileReader, FileWriter, MemoryChunks};
+
+    #[test]
+    fn leaps_land_where_they_would_in_a_sorted_list() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for (size, leaps) in [(0, 3), (1, 9), (33, 9), (5000, 5), (5000, 300), (5000, 9000)] {
+            let mut keys = |count| -> BTreeSet<Vec<u8>> {
+                let mut key =
+                    || (0..random.usize(..14)).map(|_| [0, 1, 255][random.usize(..3)]).collect();
+                (0..count).map(|_| key()).collect()
+            };
+            let (keys, targets) = (Vec::from_iter(keys(size)), keys(leaps));
+            let (chunks, cache) = (MemoryChunks::default(), Cache::default());
+            let (mut file, mut writer) = (FileWriter::new().unwrap(), TreeWriter::default());
+            keys.iter().for_each(|key| writer.push(&mut file, key, &key[key.len() / 2..], &[]));
+            let tree = writer.finish(&mut file);
+            let file =
+                FileReader { file: file.finish(&chunks).unwrap(), chunks: &chunks, cache: &cache };
+            let (mut scout, mut at) = (Scout::new(TreeReader { file, tree }).unwrap(), 0);
+            for target in targets {
+                at = keys.partition_point(|key| *key < target).max(at);
+                let mut has_entry = scout.seek(&target).unwrap();
+                if has_entry && random.bool() {
+                    (has_entry, at) = (scout.advance().unwrap(), at + 1);
+                }
+                let found =
+                    has_entry.then(|| (scout.ordinal() as usize, scout.key(), scout.payload()));
+                assert_eq!(found, keys.get(at).map(|key| (at, &key[..], &key[key.len() / 2..])));
+            }
+        }
+    }
+}
