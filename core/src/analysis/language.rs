@@ -56,7 +56,7 @@ impl Language {
             .ok_or_else(|| Error::unknown("language", name, names))
     }
 
-    /// Whether a token that starts with an ASCII character is sure to have a term that starts
+    /// Whether a token that starts with an ASCII letter or digit is sure to have a term that starts
     /// with the same, in lower case.
     pub(crate) fn keeps_ascii_initials(self) -> bool {
         matches!(self, Self::None | Self::English)

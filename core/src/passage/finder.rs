@@ -59,8 +59,9 @@ impl Finder {
         let synonyms =
             synonyms.map(|(id, all)| (id, all.iter().map(&mut member).collect())).collect();
 
-        let mut initials = [!language.keeps_ascii_initials(); 256];
-        initials[0x80..].fill(true);
+        let is_kept =
+            |byte: usize| language.keeps_ascii_initials() && (byte as u8).is_ascii_alphanumeric();
+        let mut initials = std::array::from_fn(|byte| !is_kept(byte));
         let stems = targets.iter().filter_map(|target| target.2.as_ref());
         for initial in of_term.keys().chain(stems).filter_map(|term| term.bytes().next()) {
             initials[usize::from(initial)] = true;

@@ -158,7 +158,10 @@ fn where_promised_a_term_starts_as_its_ascii_token_does() {
             analyzer.tokenize(&text, |token| {
                 let initial = text.as_bytes()[token.start].to_ascii_lowercase();
                 let term = word(analyzer, &text, token).term;
-                assert!(!initial.is_ascii() || term.as_bytes()[0] == initial, "{text:?}: {term}");
+                assert!(
+                    !initial.is_ascii_alphanumeric() || term.as_bytes()[0] == initial,
+                    "{text:?}: {term}"
+                );
             });
         }
     }
