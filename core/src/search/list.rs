@@ -176,7 +176,7 @@ impl<'a> List<'a> {
             }
             Source::Summed { tfs, .. } => {
                 for (ratio, tfs) in ratios.iter_mut().zip(tfs.chunks(BLOCK)) {
-                    *ratio = scorer.least_ratio(tfs.iter().copied().fold(0.0, f32::max), 0);
+                    *ratio = scorer.least_ratio(highest(tfs), 0);
                 }
             }
         }
@@ -242,7 +242,19 @@ impl<'a> List<'a> {
             Source::Summed { rows, tfs, .. } => {
                 let range = index * BLOCK..rows.len().min((index + 1) * BLOCK);
                 out.rows.extend_from_slice(&rows[range.clone()]);
-                &tfs[range]
+                let (tfs, least) = (&tfs[range], self.term.least_tf(norms.scorer, floor));
+                if least <= 0.0 {
+                    tfs
+                } else {
+                    // Most rows have too low a count at any length, so theirs need not be read.
+                    let (rows, mut kept) = (&mut out.rows[start..], 0);
+                    for (at, &tf) in tfs.iter().enumerate() {
+                        (rows[kept], sums[kept]) = (rows[at], tf);
+                        kept += usize::from(tf >= least);
+                    }
+                    out.rows.truncate(start + kept);
+                    &sums[..kept]
+                }
             }
         };
         norms.append(&out.rows[out.norms.len()..], &mut out.norms)?;

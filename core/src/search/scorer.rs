@@ -168,6 +168,14 @@ impl TermScorer {
         self.round(self.ceiling / (1.0 + ratio))
     }
 
+    /// No row with a lower `tf` reaches `floor`, however short it is.
+    pub fn least_tf(&self, scorer: &Scorer, floor: f64) -> f32 {
+        let most_ratio = (f64::from(self.ceiling) / floor - 1.0) as f32;
+        let guess = scorer.norm(0.0) / most_ratio * 0.99;
+        // Scores are monotone in `tf`, so checking the guess proves it.
+        if guess > 0.0 && self.at_ratio(scorer.norm(0.0) / guess) < floor { guess } else { 0.0 }
+    }
+
     /// Puts a score or a bound on the grid.
     #[inline(always)]
     pub fn round(&self, score: f32) -> f64 {

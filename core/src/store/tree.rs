@@ -329,20 +329,6 @@ impl TreeCursor<'_> {
         Ok(self)
     }
 
-    /// Moves on to the first entry whose key is at least `key`, if there is one.
-    pub fn seek(&mut self, key: &[u8]) -> Result<bool> {
-        while !self.leaf.is_empty() && self.payload.end < self.leaf.len() && self.key() < key {
-            if !self.advance()? {
-                return Ok(false);
-            }
-        }
-        if !self.leaf.is_empty() && self.key() >= key {
-            return Ok(true);
-        }
-        *self = self.reader.cursor(self.reader.lower_bound(key)?.max(self.next));
-        self.advance()
-    }
-
     pub fn ordinal(&self) -> u32 {
         self.next - 1
     }
