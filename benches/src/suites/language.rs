@@ -51,12 +51,12 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         let expected: Vec<Expected> =
             cases.iter().map(|case| case.answer(&concordance, passages)).collect();
         for (engine, store) in &stores {
-            let prepare = |case: &Case| match store {
+            let searches = cases.iter().map(|case| match store {
                 Store::Tantivy(store) => case.on_tantivy(store, passages).map(Some),
                 Store::Sql(store) if *engine == Fts5 => case.on_fts5(store),
                 Store::Sql(store) => case.on_inlay(store).map(Some),
-            };
-            if let Some(searches) = cases.iter().map(prepare).collect::<Result<Option<_>>>()? {
+            });
+            if let Some(searches) = searches.collect::<Result<Option<_>>>()? {
                 let samples = time(shop, *engine, searches, &expected)
                     .with_context(|| format!("{engine}: {label}"))?;
                 table.row(label).set_samples(*engine, samples).aim(&[Lower(Sqlite, Tantivy, 2.0)]);

@@ -91,9 +91,9 @@ fn holders(passages: &[Passage]) -> BTreeMap<&str, BTreeSet<i64>> {
 }
 
 fn check_words(store: &SqlStore, holders: &BTreeMap<&str, BTreeSet<i64>>) -> Result<()> {
-    let mut lost = Vec::new();
+    let mut lost: Vec<&str> = Vec::new();
     for (word, ids) in holders {
-        lost.extend((!found(store, word)?.is_superset(ids)).then_some(word));
+        lost.extend((!found(store, word)?.is_superset(ids)).then_some(*word));
     }
     ensure!(lost.is_empty(), "{} words miss a text: {:?}", lost.len(), &lost[..lost.len().min(20)]);
     Ok(())
