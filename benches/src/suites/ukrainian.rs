@@ -80,14 +80,17 @@ pub fn run(shop: &Workshop) -> Result<Table> {
 fn holders(passages: &[Passage]) -> BTreeMap<&str, BTreeSet<i64>> {
     let mut holders = BTreeMap::<_, BTreeSet<_>>::new();
     for (passage, id) in passages.iter().zip(1..) {
-        let words = passage.body.split_whitespace();
-        let words = words
-            .map(|word| word.trim_matches(|c: char| !c.is_alphanumeric() && c != '#' && c != '+'));
+        let words = passage.body.split_whitespace().map(|word| word.trim_matches(is_punctuation));
         for word in words.filter(|word| word.contains(char::is_alphanumeric)) {
             holders.entry(word).or_default().insert(id);
         }
     }
     holders
+}
+
+/// Accents may be characters of their own, and `C#` and `C++` are words.
+fn is_punctuation(c: char) -> bool {
+    !c.is_alphanumeric() && !matches!(c, '\u{300}'..='\u{36f}' | '#' | '+')
 }
 
 fn check_words(store: &SqlStore, holders: &BTreeMap<&str, BTreeSet<i64>>) -> Result<()> {

@@ -69,10 +69,11 @@ fn is_decoration(mark: char, base: char) -> bool {
     const ACUTE: char = '\u{301}';
     const DIAERESIS: char = '\u{308}';
     match (base, mark) {
-        // Cyrillic marks make letters (й, ї, ў, ѓ), but for stress and the optional dots of ё.
+        // Cyrillic marks make letters (й, ї, ў, ѓ), but for stress, the optional dots of ё, and lines
+        // under or through a word.
         ('г' | 'к', ACUTE) => false,
         ('е', DIAERESIS) => true,
-        ('\u{400}'..='\u{52f}', _) => matches!(mark, GRAVE | ACUTE),
+        ('\u{400}'..='\u{52f}', _) => matches!(mark, GRAVE | ACUTE | '\u{332}'..='\u{338}'),
         // Hamza and madda are optional only on alef.
         (_, '\u{653}'..='\u{655}') => base == 'ا',
         _ => matches!(

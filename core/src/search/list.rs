@@ -1,5 +1,7 @@
 //! The rows that hold one scored pattern in a segment, in blocks with a bound on their scores.
 
+use std::rc::Rc;
+
 use super::found::Found;
 use super::many::Tfs;
 use super::matcher::Scope;
@@ -122,8 +124,7 @@ enum Source<'a> {
     Stored(Box<Postings<'a>>),
     /// The sums over several terms, worked out for this query.
     Summed {
-        rows: Vec<u32>,
-        tfs: Vec<f32>,
+        sums: Rc<Tfs>,
         last_rows: Vec<u32>,
     },
 }
@@ -141,10 +142,11 @@ impl<'a> List<'a> {
                 (Source::Stored(Postings::open(&scope.segment, stored)?), stored.rows)
             }
             Found::Many(many) => {
-                let Tfs { rows, tfs } = many.sums(&scope.segment, scope.effort)?;
-                let (count, last_rows) =
-                    (rows.len(), rows.chunks(BLOCK).map(|block| block[block.len() - 1]).collect());
-                (Source::Summed { rows, tfs, last_rows }, count as u32)
+                let sums = many.sums(&scope.segment, scope.effort)?;
+                let last_rows =
+                    sums.rows.chunks(BLOCK).map(|block| block[block.len() - 1]).collect();
+                let count = sums.rows.len() as u32;
+                (Source::Summed { sums, last_rows }, count)
             }
         };
         let highest = term.at_ratio(0.0);
@@ -174,8 +176,8 @@ impl<'a> List<'a> {
                     scorer.lower_ratios(counts, lengths, &mut ratios);
                 }
             }
-            Source::Summed { tfs, .. } => {
-                for (ratio, tfs) in ratios.iter_mut().zip(tfs.chunks(BLOCK)) {
+            Source::Summed { sums, .. } => {
+                for (ratio, tfs) in ratios.iter_mut().zip(sums.tfs.chunks(BLOCK)) {
                     *ratio = scorer.least_ratio(highest(tfs), 0);
                 }
             }
@@ -239,7 +241,8 @@ impl<'a> List<'a> {
                 }
                 &sums[..block.len()]
             }
-            Source::Summed { rows, tfs, .. } => {
+            Source::Summed { sums: all, .. } => {
+                let Tfs { rows, tfs } = &**all;
                 let range = index * BLOCK..rows.len().min((index + 1) * BLOCK);
                 out.rows.extend_from_slice(&rows[range.clone()]);
                 let (tfs, least) = (&tfs[range], self.term.least_tf(norms.scorer, floor));
@@ -291,10 +294,12 @@ impl<'a> List<'a> {
             Source::Stored(postings) => {
                 probe_stored(postings, self.term, &self.bounds, ascending, needs, holders)?
             }
-            Source::Summed { rows, tfs, .. } => {
-                let mut slot = 0;
+            Source::Summed { sums, last_rows } => {
+                let Tfs { rows, tfs } = &**sums;
+                let Some(&first) = ascending.first() else { return Ok(()) };
+                let mut slot = rows.len().min(BLOCK * seek(last_rows, self.hint, first));
                 for (at, &row) in (0..).zip(ascending) {
-                    slot = seek(rows, slot, row);
+                    slot = gallop(rows, slot, row);
                     holders.extend((rows.get(slot) == Some(&row)).then(|| (at, tfs[slot])));
                 }
             }
@@ -341,4 +346,18 @@ fn blocks_within(last_rows: &[u32], hint: usize, first: u32, last: u32) -> std::
 #[multiversion::multiversion(targets("x86_64+avx2"))]
 fn highest(bounds: &[f32]) -> f32 {
     f32::from_bits(bounds.iter().map(|bound| bound.to_bits()).max().unwrap_or(0))
+}
+
+/// The index of the first of `ascending` that is at least `row`, which is not before `from`.
+#[inline]
+fn gallop(ascending: &[u32], mut from: usize, row: u32) -> usize {
+    let mut step = 8;
+    while ascending.get(from + step).is_some_and(|&other| other < row) {
+        (from, step) = (from + step, step * 2);
+    }
+    let near = &ascending[from..ascending.len().min(from + step)];
+    from + match near.as_array::<8>() {
+        Some(near) => near.iter().map(|&other| usize::from(other < row)).sum(),
+        None => near.partition_point(|&other| other < row),
+    }
 }

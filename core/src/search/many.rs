@@ -4,6 +4,7 @@
 //! every segment, so the sum has the same bits wherever the row lies.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use multiversion::multiversion;
 
@@ -40,7 +41,7 @@ pub(crate) struct Member {
 
 enum Holders {
     /// Ascending, each row once.
-    Listed(Tfs),
+    Listed(Rc<Tfs>),
     /// Long terms are read again only if their counts are needed.
     Set {
         set: RowSet,
@@ -67,6 +68,11 @@ impl Many {
         effort: &Effort<'_>,
     ) -> Result<Self> {
         let postings: u64 = members.iter().map(|member| u64::from(member.term.rows)).sum();
+        if members.len() > 1 && postings >= segment.rows().into() && !weights.leaves_fields_out() {
+            let all = Reader::new(segment, effort).sum_densely(&members, &phrases, &weights)?;
+            let (rows, holders) = (all.rows.len() as u32, Holders::Listed(all.into()));
+            return Ok(Self { members, phrases, weights, rows, holders });
+        }
         let is_listed = members.len() <= 1 || postings * SPARSE < segment.rows().into();
         let mut set = RowSet::new(if is_listed { 0 } else { segment.rows() });
         let (mut reader, mut kept, mut long) =
@@ -85,7 +91,7 @@ impl Many {
         }
         let (rows, holders) = if is_listed {
             let listed = kept.summed();
-            (listed.rows.len() as u32, Holders::Listed(listed))
+            (listed.rows.len() as u32, Holders::Listed(listed.into()))
         } else {
             set.insert_all(&kept.rows);
             (set.len() as u32, Holders::Set { set, kept, long })
@@ -153,7 +159,7 @@ impl Many {
     }
 
     /// The rows that hold the pattern in a field that scores, ascending, and their `tf` over all of it.
-    pub(super) fn sums(&self, segment: &SegmentReader<'_>, effort: &Effort<'_>) -> Result<Tfs> {
+    pub(super) fn sums(&self, segment: &SegmentReader<'_>, effort: &Effort<'_>) -> Result<Rc<Tfs>> {
         let mut sums = match &self.holders {
             Holders::Listed(all) => all.clone(),
             Holders::Set { set, kept, long } => {
@@ -173,10 +179,11 @@ impl Many {
                 }
                 let (rows, tfs) = kept.part(done..kept.rows.len());
                 add(rows, tfs);
-                sums
+                Rc::new(sums)
             }
         };
         if self.weights.leaves_fields_out() {
+            let sums = Rc::make_mut(&mut sums);
             let mut tfs = sums.tfs.iter();
             sums.rows.retain(|_| tfs.next() != Some(&0.0));
             sums.tfs.retain(|&tf| tf != 0.0);
@@ -309,6 +316,39 @@ impl<'a> Reader<'a> {
             effort.spend(BLOCK)?;
         }
         Ok(())
+    }
+
+    /// Sums in one pass, with a place for every row. No weight may be 0.
+    fn sum_densely(
+        &mut self,
+        members: &[Member],
+        phrases: &[Vec<(u32, Term)>],
+        weights: &TermScorer,
+    ) -> Result<Tfs> {
+        let mut sums = vec![0.0; self.segment.rows() as usize];
+        let places = &mut sums[..];
+        let mut add = |rows: &[u32], tfs: &[f32]| {
+            for (&row, tf) in rows.iter().zip(tfs) {
+                if let Some(sum) = places.get_mut(row as usize) {
+                    *sum += tf;
+                }
+            }
+        };
+        for member in members {
+            self.read(member, |field| weights.weight(field), &mut add)?;
+        }
+        for phrase in phrases {
+            self.read_phrase(phrase, |row, field| add(&[row], &[weights.weight(field)]))?;
+        }
+        let (mut rows, mut kept) = (vec![0; sums.len()], 0);
+        for row in 0..sums.len() {
+            let tf = sums[row];
+            (rows[kept], sums[kept]) = (row as u32, tf);
+            kept += usize::from(tf > 0.0);
+        }
+        rows.truncate(kept);
+        sums.truncate(kept);
+        Ok(Tfs { rows, tfs: sums })
     }
 
     /// Visits the row and field of each occurrence.

@@ -136,7 +136,7 @@ impl OpenNode {
 }
 
 /// Takes an entry: how much of the previous key it shares, the rest of its key, and its payload.
-#[inline]
+#[inline(always)]
 pub(super) fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(usize, &'a [u8], &'a [u8])> {
     let (shared, own) = varint::take_relative(rest)?;
     let length = varint::take_u32(rest)? as usize;

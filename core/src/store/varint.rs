@@ -51,8 +51,7 @@ pub(crate) fn put_relative(out: &mut Vec<u8>, base: &[u8], text: &[u8]) {
 #[inline(always)]
 pub(crate) fn take_relative<'a>(rest: &mut &'a [u8]) -> Option<(usize, &'a [u8])> {
     let byte = *rest.split_off_first()?;
-    let mut length =
-        |small: u8| Some(if small < 15 { small.into() } else { take_u32(rest)? as usize });
-    let (shared, own) = (length(byte >> 4)?, length(byte & 15)?);
+    let shared = if byte >> 4 < 15 { usize::from(byte >> 4) } else { take_u32(rest)? as usize };
+    let own = if byte & 15 < 15 { usize::from(byte & 15) } else { take_u32(rest)? as usize };
     Some((shared, rest.split_off(..own)?))
 }
