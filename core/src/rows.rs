@@ -89,6 +89,14 @@ impl RowSet {
         (ranks[word] + (self.words[word] & !(u64::MAX << (row % 64))).count_ones()) as usize
     }
 
+    /// Overwrites `rows` with those from `word` on until it has `enough`, and moves `word` past them.
+    pub fn next_rows(&self, word: &mut usize, enough: usize, rows: &mut Vec<u32>) {
+        rows.resize(enough + 64, 0);
+        let (words, found) = list_bits(&self.words[*word..], *word as u32 * 64, rows);
+        *word += words;
+        rows.truncate(found);
+    }
+
     /// The rows in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
         let (mut words, mut bits, mut base) = ((0u32..).zip(&self.words), 0u64, 0);
@@ -117,6 +125,28 @@ fn count_before(words: &[u64]) -> Vec<u32> {
         total += word.count_ones();
     }
     counts
+}
+
+/// Lists whole words' bits while `rows` has room for another's. Returns how many words and bits.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+popcnt"))]
+fn list_bits(words: &[u64], first: u32, rows: &mut [u32]) -> (usize, usize) {
+    let mut found = 0;
+    for (at, &word) in words.iter().enumerate() {
+        let Some(room) = rows[found..].first_chunk_mut::<64>() else { return (at, found) };
+        let (mut bits, base) = (word, first + at as u32 * 64);
+        // Writing past the last bit costs less than a branch that cannot be predicted.
+        for group in room.as_chunks_mut::<4>().0 {
+            for row in group {
+                *row = base.wrapping_add(bits.trailing_zeros());
+                bits &= bits.wrapping_sub(1);
+            }
+            if bits == 0 {
+                break;
+            }
+        }
+        found += word.count_ones() as usize;
+    }
+    (words.len(), found)
 }
 
 /// Keeps the items whose mark is true.

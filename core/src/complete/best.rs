@@ -85,9 +85,9 @@ impl Leaders {
 
 /// One field's dictionaries.
 pub(super) trait Dictionary {
-    /// Moves a source on. An entry that is new is counted over all segments, and offered if it
+    /// Moves the source `at` on. An entry that is new is counted over all segments, and offered if it
     /// is wanted.
-    fn step(&mut self, source: &mut Source<'_>, leaders: &mut Leaders) -> Result<()>;
+    fn step(&mut self, sources: &mut [Source<'_>], at: usize, leaders: &mut Leaders) -> Result<()>;
 
     /// No entry of this rank's count that is still to come is spelled below this.
     fn least_spelling(&mut self, segment: usize, rank: Rank) -> Result<Vec<u8>>;
@@ -115,7 +115,8 @@ impl<'a> Source<'a> {
         Self { segment, is_counted, entries, spelling: Default::default() }
     }
 
-    fn count(&self) -> u64 {
+    /// No entry still to come has a higher one.
+    pub fn count(&self) -> u64 {
         self.entries.peek().map_or(0, |rank| rank.count)
     }
 }
@@ -206,7 +207,7 @@ pub(super) fn search(
             _ => field.highest(),
         };
         match next {
-            Some(at) => field.dictionary.step(&mut field.sources[at], leaders)?,
+            Some(at) => field.dictionary.step(&mut field.sources, at, leaders)?,
             None => field.sources.clear(),
         }
         field.update();

@@ -31,6 +31,12 @@ impl<'a> SmallestKeys<'a> {
         Ok(if at + 1 < KEYS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     }
 
+    /// Whether any of a segment's rows could be among the smallest.
+    pub fn has_room_for(&mut self, segment: usize) -> Result<bool> {
+        let Some(last) = self.smallest.get(KEYS - 1) else { return Ok(true) };
+        Ok(self.reader.of(RowId { segment, row: 0 })? < *last)
+    }
+
     /// Starts on another completion.
     pub fn take(&mut self) -> Vec<Key> {
         std::mem::take(&mut self.smallest)

@@ -16,9 +16,9 @@ use crate::effort::Effort;
 use crate::options::{OneOrMany, Options};
 use crate::query::{self, Node, Query, SearchOptions};
 use crate::rows::RowSet;
-use crate::scalar::search_text;
+use crate::scalar::{self, search_text};
 use crate::search::typos::Target;
-use crate::view::{RowId, SegmentView, View};
+use crate::view::{Census, RowId, SegmentView, View};
 use crate::{Error, Key, OpenIndex, Result, limits};
 
 /// These mean what they do in a search, and take each index's defaults.
@@ -158,6 +158,29 @@ impl Request {
         }
         Ok(completions)
     }
+}
+
+/// The facets of every row, where those are the completions of nothing: no row is hidden, and
+/// the field holds only text, whose order is that of its spelling.
+pub(crate) fn facets_of_all(
+    index: &OpenIndex,
+    view: &View,
+    number: usize,
+    limit: usize,
+) -> Result<Option<Vec<(Vec<u8>, u64)>>> {
+    let host = index.host();
+    if host.hides_rows() {
+        return Ok(None);
+    }
+    for (_, values) in Census::new(&view.segments, host, number).segments {
+        if values.first_value()? < values.dictionary.lower_bound(&[scalar::TEXT])? {
+            return Ok(None);
+        }
+    }
+    let (in_use, effort) = (&Vec::from_iter(0..view.segments.len()), &Effort::new(host));
+    let context = Context { index, view, among: None, in_use, prefix: "", near: None, effort };
+    let found = context.complete(&[("", Kind::Values { number, text_only: true })], limit)?;
+    Ok(Some(found.into_iter().map(|completion| (completion.value, completion.count)).collect()))
 }
 
 /// Each segment's rows, if a filter or row-level security may leave most out.

@@ -45,7 +45,7 @@ pub(super) fn open(
         place,
         text_only,
         census: Census::new(&context.view.segments, context.index.host(), number),
-        seen: HashSet::new(),
+        seen: HashSet::with_capacity(14 * context.in_use.len()),
         must_check: context.near.is_some() || context.prefix.len() > LATER_BYTES,
     };
     let mut sources = Vec::with_capacity(context.view.segments.len());
@@ -175,7 +175,8 @@ impl<'a> Values<'a> {
 }
 
 impl Dictionary for Values<'_> {
-    fn step(&mut self, source: &mut Source<'_>, leaders: &mut Leaders) -> Result<()> {
+    fn step(&mut self, sources: &mut [Source<'_>], at: usize, leaders: &mut Leaders) -> Result<()> {
+        let source = &mut sources[at];
         let met = source.entries.step::<Start>()?;
         let Some(ordinal) = met.filter(|&ordinal| !self.seen.contains(&(source.segment, ordinal)))
         else {
@@ -183,6 +184,7 @@ impl Dictionary for Values<'_> {
         };
         let entry = self.census.segments[source.segment].1.dictionary.entry(ordinal)?;
         let (mut holdings, mut count) = (Holdings::new(), 0);
+        holdings.reserve_exact(self.context.in_use.len());
         for (segment, _) in self.context.segments() {
             let listing = match segment == source.segment {
                 true => Some(Listing::parse(entry.payload())?),

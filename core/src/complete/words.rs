@@ -135,22 +135,32 @@ impl Words<'_> {
 }
 
 impl Dictionary for Words<'_> {
-    fn step(&mut self, source: &mut Source<'_>, leaders: &mut Leaders) -> Result<()> {
-        let Some(ordinal) = source.entries.step::<Self>()? else { return Ok(()) };
+    fn step(&mut self, sources: &mut [Source<'_>], at: usize, leaders: &mut Leaders) -> Result<()> {
+        let mut uncounted: u64 = sources.iter().map(Source::count).fold(0, u64::saturating_add);
+        let own = sources[at].count();
+        let Some(ordinal) = sources[at].entries.step::<Self>()? else { return Ok(()) };
         let context = self.context;
-        let entry = context.view.segments[source.segment]
+        let entry = context.view.segments[sources[at].segment]
             .reader(context.index.host())
             .words()
             .entry(ordinal)?;
         let key = entry.key();
         let came_earlier = context.near.is_some() && key.starts_with(context.prefix.as_bytes());
-        if !came_earlier && self.seen.insert(key.to_vec()) {
-            let count = context
-                .segments()
-                .map(|(segment, _)| self.count(segment, key))
-                .sum::<Result<_>>()?;
-            self.offer(key.to_vec(), count, leaders);
+        if came_earlier || !self.seen.insert(key.to_vec()) {
+            return Ok(());
         }
+        // No segment has met this word before, so none has it more often than its next.
+        let mut count = 0;
+        for (other, source) in sources.iter().enumerate() {
+            let most = if other == at { own } else { source.count() };
+            if uncounted.saturating_add(count) < leaders.least() {
+                return Ok(());
+            } else if most > 0 {
+                count += self.count(source.segment, key)?;
+                uncounted = uncounted.saturating_sub(most);
+            }
+        }
+        self.offer(key.to_vec(), count, leaders);
         Ok(())
     }
 
@@ -197,9 +207,11 @@ impl Dictionary for Words<'_> {
     }
 
     fn find_keys(&mut self, candidate: &Candidate, keys: &mut SmallestKeys<'_>) -> Result<()> {
-        let mut segments = self.context.segments();
-        segments.try_for_each(|(segment, _)| {
-            self.for_each_row(segment, &candidate.key, |id| keys.offer(id))
-        })
+        for (segment, _) in self.context.segments() {
+            if keys.has_room_for(segment)? {
+                self.for_each_row(segment, &candidate.key, |id| keys.offer(id))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -31,8 +31,14 @@ pub(crate) enum Span {
     Keys(Vec<u8>, Vec<u8>),
     /// Texts between bounds that may be wider than what is stored of them.
     Texts(Bound<String>, Bound<String>),
-    /// Texts that start so, and spell a number whose key is in the range.
-    Numerals(String, Range<Vec<u8>>),
+    /// Texts with keys in the first range that spell a number with a key in the second.
+    Numerals(Range<Vec<u8>>, Range<Vec<u8>>),
+}
+
+impl Span {
+    pub fn may_hold_numbers_or_null(&self) -> bool {
+        matches!(self, Self::Key(first) | Self::Keys(first, _) if first[..] < [DATE][..])
+    }
 }
 
 /// A condition in the host's `WHERE` on a column that is a value field, which the host goes on
@@ -145,7 +151,8 @@ fn equal_to(value: &Scalar<'_>) -> Vec<Span> {
             let digits = String::from_utf8_lossy(&scalar::spelling(key)).into_owned();
             let padded = format!("{digits}{}", if digits.contains('.') { "0" } else { ".0" });
             spans.push(Span::Key(scalar::text_key(&digits)));
-            spans.push(Span::Numerals(padded, key.clone()..[key, &[0][..]].concat()));
+            let texts = scalar::text_key(&padded)..scalar::text_key(&(padded + "1"));
+            spans.push(Span::Numerals(texts, key.clone()..[key, &[0][..]].concat()));
         }
         _ => spans.push(Span::Key(scalar::text_key(value.text()))),
     }
@@ -175,14 +182,16 @@ fn between(low: Bound<&Scalar<'_>>, high: Bound<&Scalar<'_>>) -> Vec<Span> {
     let texts = text(low).zip(text(high)).map(|(low, high)| Span::Texts(low, high));
     let numbers = span(NUMBER, &|value| scalar::number_key(value.text()));
     // A year or a month stands for its first day.
-    let instant = |text: &str| {
-        ["", "-01", "-01-01"].iter().find_map(|rest| scalar::instant(&format!("{text}{rest}")))
+    let instant = |text: &str| match text.len() {
+        4 => scalar::instant(&format!("{text}-01-01")),
+        7 => scalar::instant(&format!("{text}-01")),
+        _ => scalar::instant(text),
     };
     let dates = span(DATE, &|value| instant(value.text()).map(scalar::date_key));
     // Bounds that are strings compare with text by bytes, even if they are digits.
-    let numerals = numbers.clone().filter(|_| texts.is_none()).into_iter().flat_map(|keys| {
-        "-0123456789".chars().map(move |first| Span::Numerals(first.into(), keys.clone()))
-    });
+    let numerals = numbers.clone().filter(|_| texts.is_none());
+    let numerals =
+        numerals.map(|keys| Span::Numerals(vec![TEXT, b'-']..vec![TEXT, b'9' + 1], keys));
     let typed = numbers.into_iter().chain(dates).map(|keys| Span::Keys(keys.start, keys.end));
     typed.chain(numerals).chain(texts).collect()
 }

@@ -266,7 +266,7 @@ impl<'a> Matcher<'a> {
                 phrase.retain(rows).and_then(|()| visit(rows))
             }),
             Kind::Values(values) => values.for_each_batch(visit),
-            _ => in_batches(self.collect()?.iter(), effort, visit),
+            _ => in_batches_of_set(&self.collect()?, effort, visit),
         }
     }
 }
@@ -280,6 +280,21 @@ pub(super) fn in_batches(
     loop {
         batch.clear();
         batch.extend(rows.by_ref().take(BATCH));
+        effort.spend(BATCH)?;
+        if batch.is_empty() || visit(&mut batch)?.is_break() {
+            return Ok(());
+        }
+    }
+}
+
+pub(super) fn in_batches_of_set(
+    set: &RowSet,
+    effort: &Effort<'_>,
+    visit: BatchVisitor<'_>,
+) -> Result<()> {
+    let (mut batch, mut word) = (Vec::new(), 0);
+    loop {
+        set.next_rows(&mut word, BATCH, &mut batch);
         effort.spend(BATCH)?;
         if batch.is_empty() || visit(&mut batch)?.is_break() {
             return Ok(());

@@ -2,11 +2,11 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use super::matcher::{BatchVisitor, Scope, in_batches};
+use super::matcher::{BatchVisitor, Scope, in_batches, in_batches_of_set};
 use crate::Result;
 use crate::query::{Span, ValueFilter};
 use crate::rows::RowSet;
-use crate::scalar::{self, STORED_BYTES, TEXT};
+use crate::scalar::{self, DATE, STORED_BYTES, TEXT};
 use crate::segment::values::{Listing, ValuesReader};
 use crate::view::Census;
 
@@ -43,8 +43,11 @@ impl<'a> ValueMatcher<'a> {
         }
         let (dictionary, mut runs, mut ordinals) = (values.dictionary, Vec::new(), Vec::new());
         let alone = |value: Listing| (value.ordinal..value.ordinal + 1, value.entries);
-        let mut has_digits = None;
-        for span in &filter.spans {
+        let is_numeric =
+            filter.spans.len() > 1 && dictionary.lower_bound(&[DATE])? == dictionary.tree.len();
+        for span in
+            filter.spans.iter().filter(|span| !is_numeric || span.may_hold_numbers_or_null())
+        {
             match span {
                 Span::Key(key) => runs.extend(values.find(key)?.map(alone)),
                 Span::Keys(from, to) => {
@@ -58,16 +61,11 @@ impl<'a> ValueMatcher<'a> {
                         &mut ordinals,
                     )?;
                 }
-                Span::Numerals(start, numbers) => {
-                    if has_digits.is_none() {
-                        let first = dictionary.lower_bound(&[TEXT, b'-'])?;
-                        has_digits = Some(first < dictionary.lower_bound(&[TEXT, b'9' + 1])?);
-                    }
-                    if has_digits == Some(false) {
-                        continue;
-                    }
+                Span::Numerals(texts, numbers) => {
                     let mut cursor = dictionary.cursor(0);
-                    for ordinal in dictionary.prefix_range(&scalar::text_key(start))? {
+                    for ordinal in
+                        dictionary.lower_bound(&texts.start)?..dictionary.lower_bound(&texts.end)?
+                    {
                         let text = cursor.move_to(ordinal)?.key().get(1..).unwrap_or_default();
                         if scalar::numeral_key(text).is_some_and(|key| numbers.contains(&key)) {
                             runs.push(alone(Listing::parse(cursor.payload())?));
@@ -148,7 +146,7 @@ impl<'a> ValueMatcher<'a> {
         } else {
             let mut set = RowSet::new(rows);
             self.insert_into(&mut set)?;
-            in_batches(set.iter(), effort, visit)
+            in_batches_of_set(&set, effort, visit)
         }
     }
 

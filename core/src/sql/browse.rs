@@ -2,9 +2,10 @@
 
 use super::Output;
 use super::arguments::Arguments;
-use crate::complete::Request;
+use crate::complete::{Request, facets_of_all};
 use crate::host::Access;
 use crate::options::excerpt;
+use crate::query::Node;
 use crate::{Error, Key, Result, Value};
 
 pub(super) fn facets(arguments: &Arguments<'_>) -> Result<Output> {
@@ -13,7 +14,11 @@ pub(super) fn facets(arguments: &Arguments<'_>) -> Result<Output> {
     let mut options = arguments.options()?;
     let limit = options.take_limit(10)?;
     let search = index.prepare(arguments.text("query").as_deref(), options)?;
-    let rows = search.facets(index.host(), field, limit)?.into_iter();
+    let of_all = match search.query.root == Node::EVERY {
+        true => facets_of_all(&index, &search.view, field, limit)?,
+        false => None,
+    };
+    let rows = of_all.map_or_else(|| search.facets(index.host(), field, limit), Ok)?.into_iter();
     Ok(Output::rows(rows.map(|(value, count)| vec![Value::Text(value.into()), count.into()])))
 }
 

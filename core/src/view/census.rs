@@ -21,7 +21,7 @@ pub(crate) struct Census<'a> {
 }
 
 /// The segments that hold a value, each with its listing there.
-pub(crate) type Holdings = SmallVec<[(usize, Listing); 2]>;
+pub(crate) type Holdings = SmallVec<[(usize, Listing); 1]>;
 
 impl<'a> Census<'a> {
     pub fn new(segments: &'a [SegmentView], host: &'a dyn Host, field: usize) -> Self {

@@ -61,8 +61,15 @@ impl SegmentView {
     }
 
     pub fn retain_live(&self, rows: &mut Vec<u32>) {
-        if !self.is_whole() {
-            rows.retain(|&row| self.is_live(row));
+        for removed in [&self.deleted, &self.hidden].into_iter().filter(|removed| removed.len() > 0)
+        {
+            let mut kept = 0;
+            for at in 0..rows.len() {
+                let row = rows[at];
+                rows[kept] = row;
+                kept += usize::from(!removed.contains(row));
+            }
+            rows.truncate(kept);
         }
     }
 
