@@ -35,7 +35,9 @@ impl<'a> Browsing<'a> {
         shelves.iter_mut().for_each(|shelf| shelf.create_table(samples.has_text_keys));
         let mut browsing = Self { seed, samples, rows: Rows::new(), shelves };
         browsing.transact(true, |browsing| browsing.write(rows, 0, 0));
-        browsing.call("inlay_create", &["items", FIELDS, r#"{"language": "none"}"#]);
+        let build = if seed % 6 == 2 { "later" } else { "now" };
+        let options = json!({"language": "none", "build": build}).to_string();
+        browsing.call("inlay_create", &["items", FIELDS, &options]);
         browsing
     }
 
@@ -56,6 +58,9 @@ impl<'a> Browsing<'a> {
                     }
                 }
             });
+            if self.samples.rng.u8(..5) == 0 {
+                self.call("inlay_work", &[r#"{"rows": 50}"#]);
+            }
             if optimizes {
                 self.call("inlay_optimize", &[]);
             }
