@@ -170,7 +170,7 @@ fn time_counted_table(shop: &Workshop, db: &Db, prefixes: &[[String; 1]]) -> Res
     let complete = prepare(
         db,
         "SELECT name, count FROM counted WHERE folded >= $1 AND folded < $1 || '\u{10FFFF}'
-         ORDER BY count DESC LIMIT 10",
+         ORDER BY count DESC, name LIMIT 10",
     )?;
     let check = |at: usize, rows: &Rows| {
         let matches = |row: &Vec<Value>| normal(row[0].text()).starts_with(&prefixes[at][0]);
