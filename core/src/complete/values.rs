@@ -79,8 +79,9 @@ impl<'a> Values<'a> {
         }
         let mut ranges = Vec::new();
         if prefix.len() > LATER_BYTES {
-            ranges
-                .push(starts.prefix_range(&[cut(prefix, LATER_BYTES).as_bytes(), &[0]].concat())?);
+            // Looking up a key that repeats could land among its copies, so this looks around it.
+            let later = cut(prefix, LATER_BYTES).as_bytes();
+            ranges.push(starts.lower_bound(later)?..starts.lower_bound(&[later, &[1]].concat())?);
         }
         ranges.push(starts.prefix_range(cut(prefix, FIRST_BYTES).as_bytes())?);
         Ok(ranges)

@@ -95,3 +95,16 @@ fn reading_does_not_grow_with_the_values_that_match() {
         "{few:?} became {many:?}"
     );
 }
+
+#[test]
+fn a_long_prefix_finds_every_value_that_shares_a_later_words_stored_start() {
+    let (memory, long) = (Memory::new(Tuning::default()), "long".repeat(20));
+    memory.create_table("items", &[("id", ColumnType::Integer)], &["name"]);
+    for id in 0..200 {
+        let values = vec![format!("{id} {long}").into()];
+        memory.write("items", &inlay_core::Key::from_integer(id), Some(values));
+    }
+    memory.call("inlay_create", &["items_search", "items", "name value"].map(Value::from)).unwrap();
+    let arguments = ["items_search", &long, r#"{"limit": 1000}"#].map(Value::from);
+    assert_eq!(memory.call("inlay_complete", &arguments).unwrap().len(), 200);
+}
