@@ -152,8 +152,16 @@ impl Pattern {
         })
     }
 
+    pub fn count(&self, field: &[WordId]) -> usize {
+        match &self.0[..] {
+            // The same, but quick enough for large tables.
+            [run] if run.len() == 1 => field.iter().filter(|&&word| run[0][word]).count(),
+            _ => self.occurrences(field).count(),
+        }
+    }
+
     pub fn is_in(&self, field: &[WordId]) -> bool {
-        self.occurrences(field).next().is_some()
+        self.count(field) > 0
     }
 }
 

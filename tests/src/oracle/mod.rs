@@ -285,7 +285,7 @@ impl Scorer {
     }
 
     fn tf(&self, row: &Row, summand: &Summand) -> f64 {
-        let count = |field: usize| summand.pattern.occurrences(&row.0[field]).count() as f64;
+        let count = |field: usize| summand.pattern.count(&row.0[field]) as f64;
         summand.fields.iter().map(|&field| count(field) * self.weights[field]).sum()
     }
 
@@ -301,7 +301,7 @@ impl Scorer {
         for summand in &self.meaning.summands {
             counts.extend(is_exact(row, summand).map(usize::from));
             for field in &row.0 {
-                counts.push(summand.pattern.occurrences(field).count());
+                counts.push(summand.pattern.count(field));
                 if summand.exact.is_some() && !is_whole {
                     counts.extend(summand.pattern.occurrences(field).flatten());
                 }
