@@ -39,7 +39,10 @@ for job; do
     demo) has sqlite3 || need sqlite3 ;;
     postgres) need_postgres ;;
     cli) pkg-config --exists sqlite3 libpq 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev ;;
-    test) loads_extensions python3 || loads_extensions /usr/bin/python3 || need python3 ;;
+    test)
+        loads_extensions python3 || loads_extensions /usr/bin/python3 || need python3
+        has openssl || need openssl
+        ;;
     bench) has python3 || need python3 ;;
     lint) has shellcheck || need shellcheck ;;
     *) echo "unknown job: $job" >&2 && exit 2 ;;

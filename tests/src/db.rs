@@ -119,6 +119,14 @@ impl Db {
         }
     }
 
+    /// The database as the `inlay` command takes it.
+    pub fn address(&self) -> String {
+        let Connection::Postgres { config, .. } = &self.0 else { return self.name().to_owned() };
+        let [postgres::config::Host::Unix(socket)] = config.get_hosts() else { unreachable!() };
+        let (user, port) = (config.get_user().unwrap(), config.get_ports()[0]);
+        format!("postgres:///{}?host={}&port={port}&user={user}", self.name(), socket.display())
+    }
+
     pub fn sqlite(&self) -> &rusqlite::Connection {
         let Connection::Sqlite { connection, .. } = &self.0 else { panic!("not SQLite") };
         connection

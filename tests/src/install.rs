@@ -22,6 +22,14 @@ pub fn sqlite_extension() -> &'static Path {
     &PATH
 }
 
+/// The `inlay` command, without the user's `PG*` variables.
+pub fn inlay_command() -> Command {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| make("cli", "DIST").join("bin/inlay"));
+    let mut command = Command::new(&*PATH);
+    crate::server::without_postgres_variables(&mut command);
+    command
+}
+
 /// The path of one of PostgreSQL's programs, such as `pg_dump`.
 pub fn postgres_program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| pg_config("--bindir"));

@@ -18,11 +18,11 @@ mod server;
 mod value;
 
 pub use db::{Db, DbError, Host};
-pub use install::{postgres_program, repository, sqlite_extension};
+pub use install::{inlay_command, postgres_program, repository, sqlite_extension};
 pub use process::{output_of, scratch_folder};
 pub use server::{Server, wait_until};
 pub use value::Value;
-pub use {postgres, rusqlite};
+pub use {postgres, rusqlite, rustix};
 
 /// How many times a crash test kills its host.
 pub fn kill_rounds() -> usize {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -25,6 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Stopped when dropped, or when the process ends. Every role is trusted, and `fsync` is off.
 pub struct Server {
     socket: TempDir,
+    port: u16,
     data: PathBuf,
     postmaster: Mutex<Option<Child>>,
 }
@@ -64,11 +66,27 @@ impl Server {
 
     fn launch(socket: TempDir, data: PathBuf, settings: &[&str]) -> Self {
         stop_server_at_exit(&data);
-        let server = Self { socket, data, postmaster: Mutex::default() };
-        server.configure(&["fsync = off"]);
+        let server = Self { socket, data, port: PORT, postmaster: Mutex::default() };
+        server.configure(&["fsync = off", "listen_addresses = ''"]);
         server.configure(settings);
         server.start();
         server
+    }
+
+    /// Restarts the server to also listen on the loopback address, for TLS with a password only.
+    /// Returns the port, and the certificate, which is for `localhost`.
+    pub fn listen_with_tls(&mut self) -> (u16, PathBuf) {
+        let mut openssl = Command::new("openssl");
+        as_server_user(&mut openssl).current_dir(&self.data);
+        let request = "req -x509 -nodes -subj /CN=localhost -out server.crt -keyout server.key";
+        output_of(openssl.args(request.split(' ')));
+        let access = "local all all trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n";
+        fs::write(self.data.join("pg_hba.conf"), access).unwrap();
+        self.stop();
+        self.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        self.configure(&["ssl = on", "listen_addresses = '127.0.0.1'"]);
+        self.start();
+        (self.port, self.data.join("server.crt"))
     }
 
     /// Adds lines to the configuration, for the next start.
@@ -88,7 +106,7 @@ impl Server {
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let mut command = Command::new(private_postgres());
         command.arg("-D").arg(&self.data).arg("-k").arg(self.socket.path());
-        command.args(["-p", &PORT.to_string(), "-c", "listen_addresses="]);
+        command.args(["-p", &self.port.to_string()]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
         if bytes.is_some() {
             let limit = Rlimit { current: bytes, maximum: bytes };
@@ -165,14 +183,14 @@ impl Server {
 
     fn config(&self, database: &str, user: &str) -> postgres::Config {
         let mut config = postgres::Config::new();
-        config.host_path(self.socket.path()).port(PORT).dbname(database).user(user);
+        config.host_path(self.socket.path()).port(self.port).dbname(database).user(user);
         config
     }
 
     /// A libpq connection string, as `CREATE SUBSCRIPTION` takes.
     pub fn conninfo(&self, database: &str) -> String {
-        let socket = self.socket.path().display();
-        format!("host={socket} port={PORT} user={SUPERUSER} dbname={database}")
+        let (socket, port) = (self.socket.path().display(), self.port);
+        format!("host={socket} port={port} user={SUPERUSER} dbname={database}")
     }
 
     /// A client program, such as `psql` or `pg_dump`, aimed at this server as its superuser.
@@ -180,7 +198,7 @@ impl Server {
         let mut command = Command::new(postgres_program(program));
         without_postgres_variables(&mut command)
             .env("PGHOST", self.socket.path())
-            .env("PGPORT", PORT.to_string())
+            .env("PGPORT", self.port.to_string())
             .env("PGUSER", SUPERUSER);
         command
     }
@@ -246,7 +264,7 @@ fn as_server_user(command: &mut Command) -> &mut Command {
 }
 
 /// The user's `PGHOSTADDR` or `PGSERVICE` would aim a client at a real server.
-fn without_postgres_variables(command: &mut Command) -> &mut Command {
+pub(crate) fn without_postgres_variables(command: &mut Command) -> &mut Command {
     let names = std::env::vars_os().map(|(name, _)| name);
     names
         .filter(|name| name.as_encoded_bytes().starts_with(b"PG"))

@@ -116,8 +116,8 @@ fn time(
 ) -> Result<Vec<f64>> {
     let mut searches = Vec::new();
     let (mut answered, mut answerable) = (0, 0);
-    let start = Instant::now();
-    for (query, expected) in shop.cases()?.iter().filter(|(query, _)| query.kind == kind) {
+    let (cases, start) = (shop.cases()?, Instant::now());
+    for (query, expected) in cases.iter().filter(|(query, _)| query.kind == kind) {
         if searches.len() >= FEWEST_QUERIES && start.elapsed().as_secs_f64() > shop.options.budget {
             break;
         }

@@ -21,7 +21,8 @@ const READS: [&str; 6] = [
 fn sqlite_files() {
     for version in 1..=FORMAT_VERSION {
         let folder = scratch_folder();
-        let (stored, copy) = (format!("tests/fixtures/sqlite-{version}.db"), folder.path().join("db"));
+        let (stored, copy) =
+            (format!("tests/fixtures/sqlite-{version}.db"), folder.path().join("db"));
         fs::copy(repository().join(stored), &copy).unwrap();
         check(&Db::open_sqlite(copy));
     }
@@ -30,9 +31,12 @@ fn sqlite_files() {
 #[test]
 fn postgres_dumps() {
     for version in 1..=FORMAT_VERSION {
-        let (server, stored) = (Server::shared(), format!("tests/fixtures/postgres-{version}.dump"));
+        let (server, stored) =
+            (Server::shared(), format!("tests/fixtures/postgres-{version}.dump"));
         let (db, mut restore) = (server.new_bare_db(""), server.client("pg_restore"));
-        output_of(restore.args(["--exit-on-error", "--dbname", db.name()]).arg(repository().join(stored)));
+        output_of(
+            restore.args(["--exit-on-error", "--dbname", db.name()]).arg(repository().join(stored)),
+        );
         check(&db);
     }
 }
@@ -40,12 +44,17 @@ fn postgres_dumps() {
 fn check(db: &Db) {
     let status = "SELECT documents, pending, segments FROM inlay_status('docs_search')";
     assert_eq!(db.lines(status, &[]), ["364|1|2"], "the stored index is the one that answers");
-    db.run("SELECT inlay_create('fresh', 'docs', fields, options) FROM inlay_status('docs_search')");
-    for write in ["", "UPDATE docs SET body = 'owl' WHERE price = 2", "SELECT inlay_optimize('docs_search')"] {
+    db.run(
+        "SELECT inlay_create('fresh', 'docs', fields, options) FROM inlay_status('docs_search')",
+    );
+    for write in
+        ["", "UPDATE docs SET body = 'owl' WHERE price = 2", "SELECT inlay_optimize('docs_search')"]
+    {
         db.run(write);
         assert_eq!(db.lines("SELECT * FROM inlay_verify('docs_search')", &[]), [""; 0]);
         for sql in READS {
-            let [stored, fresh] = ["docs_search", "fresh"].map(|name| db.rows(&sql.replace("NAME", name), &[]));
+            let [stored, fresh] =
+                ["docs_search", "fresh"].map(|name| db.rows(&sql.replace("NAME", name), &[]));
             assert!(!stored.is_empty() && stored == fresh, "{sql} after {write:?}");
         }
     }
