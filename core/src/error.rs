@@ -16,6 +16,11 @@ pub enum Error {
     /// An index has this name already. `index` finds it, and `message` is for the user.
     #[error("{message}")]
     Taken { index: String, message: String },
+    /// So much of an index is gone that it cannot be opened.
+    #[error(
+        "the storage of index {0} is missing or altered; remove it with inlay_drop and create it again"
+    )]
+    Lost(String),
     /// Stored bytes are not what was written.
     #[error("the index is damaged ({0}); rebuild it with inlay_repair")]
     Damaged(String),
@@ -77,6 +82,9 @@ fn nearest<S: AsRef<str>>(name: &str, valid: impl IntoIterator<Item = S>) -> Opt
     let name = comparable(name);
     valid
         .into_iter()
-        .min_by_key(|candidate| strsim::osa_distance(&name, &comparable(candidate.as_ref())))
+        .min_by_key(|candidate| {
+            let candidate = comparable(candidate.as_ref());
+            (!candidate.starts_with(&name), strsim::osa_distance(&name, &candidate))
+        })
         .map(|near| near.as_ref().to_owned())
 }

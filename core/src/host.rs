@@ -125,6 +125,11 @@ pub trait Host: Chunks + Queue + Source {
     /// Says that nothing more will be read through this `Host`, so it need hold no writer back.
     fn stop_reading(&self) {}
 
+    /// Whether this goes on reading chunks that its own connection deletes later.
+    fn outlives_own_writes(&self) -> bool {
+        true
+    }
+
     /// Fails if the user has cancelled the statement. Called every few milliseconds of work.
     fn check_interrupt(&self) -> Result<()>;
 }

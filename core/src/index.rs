@@ -91,7 +91,7 @@ pub struct OpenIndex(Rc<Open>);
 struct Open {
     index: Rc<Index>,
     host: Rc<dyn Host>,
-    view: OnceCell<(Rc<View>, ReadGuard)>,
+    view: OnceCell<(Rc<View>, Option<ReadGuard>)>,
     freshness: Freshness,
     /// The same index, for requests with the option `stale`.
     stale: OnceCell<OpenIndex>,
@@ -194,7 +194,9 @@ impl OpenIndex {
             true if index.definition.is_view() => Rc::new(View::of_source(index, host)?),
             true => Rc::new(whole()?.restricted(host)?),
         };
-        Ok(&self.0.view.get_or_init(|| (view, ReadGuard::new(&index.cache))).0)
+        let guard =
+            (!host.outlives_own_writes()).then(|| ReadGuard::new(&index.cache, view.clone()));
+        Ok(&self.0.view.get_or_init(|| (view, guard)).0)
     }
 
     /// Readies a search, given that `options` holds nothing but search options.

@@ -52,6 +52,13 @@ fn check(sample: &Sample, text: &str, options: &str) -> inlay_core::Result<()> {
     let score = sample.call("inlay_score", &[text.into(), sample.key(ROWS), options.into()])?;
     assert_eq!(score[0][0], hits.iter().find(|hit| hit.key == key).map(|hit| hit.score).into());
 
+    // With no marks and no escapes, highlighting gives the text back.
+    let unmarked = r#"{"before": "", "after": "", "escape": false}"#;
+    let highlight = sample.call("inlay_highlight", &[text.into(), text.into(), unmarked.into()])?;
+    assert_eq!(highlight[0][0], text.into());
+    let snippet = sample.call("inlay_snippet", &[text.into(), text.into(), options.into()])?;
+    let snippet = snippet[0][0].to_text().unwrap_or_default();
+    assert!(!snippet.replace("<mark>", "").replace("</mark>", "").contains('<'), "{snippet}");
     for options in ["", r#"{"field": "body", "fuzzy": true}"#] {
         sample.call("inlay_complete", &[text.into(), options.into()])?;
     }

@@ -38,9 +38,13 @@ impl Sample {
         let memory = Memory::new(Tuning { flush_rows: 4, merge_step: 200, ..Tuning::default() });
         let (sample, mut rng) = (Self { memory, has_text_keys }, Rng::with_seed(1));
         let key_type = if has_text_keys { ColumnType::Text } else { ColumnType::Integer };
-        sample.memory.create_table("docs", &[("id", key_type)], &["title", "body", "tags"]);
+        sample.memory.create_table(
+            "docs",
+            &[("id", key_type)],
+            &["title", "body", "tags", "point"],
+        );
         (0..rows).for_each(|number| sample.put_random(number, &mut rng));
-        let fields = "title^3, body, title value, tags value";
+        let fields = "title^3, body, title value, tags value, point vector(3)";
         sample.call("inlay_create", &["docs".into(), fields.into()]).unwrap();
         for changed in [rows / 5, rows / 20, rows / 20, 4, 4, 2] {
             (0..changed).for_each(|_| sample.put_random(rng.i64(0..rows), &mut rng));
@@ -80,7 +84,9 @@ impl Sample {
     }
 
     pub fn put(&self, number: i64, fields: [&str; 3]) {
-        let values = fields.map(|text| text.to_owned().into()).to_vec();
+        let point = format!("[{}, {}, 1]", number % 13, number % 5);
+        let values =
+            fields.into_iter().chain([&*point]).map(|text| text.to_owned().into()).collect();
         self.memory.write("docs", &Key::new(&[self.key(number)]), Some(values));
     }
 

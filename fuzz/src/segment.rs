@@ -7,7 +7,9 @@ use inlay_core::memory::Snapshot;
 use crate::sample::{INDEX, Sample};
 
 const ROWS: i64 = 400;
-const SEARCHES: [(&str, &str); 9] = [
+const SEARCHES: [(&str, &str); 11] = [
+    ("", r#"{"vector": [1, 2, 3]}"#),
+    ("fox", r#"{"vector": [3, 0, 1], "approximate": true, "also": "red"}"#),
     ("the", ""),
     ("+the +fox -red", ""),
     ("the fox red runs creme 北京 rare7", ""),

@@ -30,13 +30,7 @@ pub fn mark_ahead(storage: &str) {
 }
 
 fn missing(storage: &str) -> Error {
-    let name = wrappers::index_name(storage);
-    pg::error(
-        Code::ERRCODE_UNDEFINED_OBJECT,
-        format!(
-            "the storage of index {name} is missing or altered; remove it with inlay_drop and create it again"
-        ),
-    )
+    Error::Lost(wrappers::index_name(storage))
 }
 
 fn denied(message: String) -> Error {
@@ -51,7 +45,8 @@ pub fn require_owner(owner: Oid, object: impl FnOnce() -> String) -> Result<()> 
     }
 }
 
-/// An index's readers are those who may select its columns. With no table to ask, only its owner.
+/// An index's readers are those who may select its columns. With no table to ask, those who may
+/// read its storage.
 pub fn check_reader(layout: &Layout) -> Result<()> {
     if layout.storage.table(Part::Queue).is_some_and(|t| t.is_unlogged())
         && transaction::is_on_standby()
@@ -60,7 +55,8 @@ pub fn check_reader(layout: &Layout) -> Result<()> {
             "an index on an unlogged table cannot be read on a standby; search the primary";
         return Err(pg::error(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message));
     }
-    match layout.source.as_ref().filter(|source| source.is_certain) {
+    // A table that is only likely to be the source comes with a problem, which is all that is told.
+    match layout.source.as_ref().filter(|source| source.is_certain || layout.problem.is_some()) {
         Some(source) if roles::may_select(source.table.id, &source.numbers) => {
             let is_sure = layout.problem.is_some()
                 || source.behind.as_ref().is_none_or(Behind::needs_no_more);
@@ -71,6 +67,7 @@ pub fn check_reader(layout: &Layout) -> Result<()> {
             source.table.sql_name()
         ))),
         _ if roles::acts_as(layout.storage.owner) => Ok(()),
+        _ if roles::may_select(layout.storage.state_table, &[None]) => Ok(()),
         _ => layout.attached_source().map(drop),
     }
 }

@@ -74,7 +74,7 @@ impl Database for PostgresDatabase {
         let may_read = |wrapper: &&Rc<Wrapper>| {
             roles::may_use_schema(wrapper.function.schema)
                 && registry::layout(&wrapper.storage)
-                    .is_some_and(|layout| access::check_reader(&layout).is_ok())
+                    .is_none_or(|layout| access::check_reader(&layout).is_ok())
         };
         let mut names: Vec<String> =
             wrappers::all().iter().filter(may_read).map(|w| w.index_name()).collect();

@@ -32,6 +32,10 @@ pub enum ColumnType {
     Text,
     Uuid,
     Bytes,
+    /// PostgreSQL's `date`, `timestamp` and `timestamptz`, which tables are partitioned by.
+    Date,
+    Timestamp,
+    Instant,
     /// A SQLite column whose declared type says nothing sure about its values.
     Any,
     /// A SQLite column with no declared type, where people mostly keep text.
@@ -122,8 +126,8 @@ impl Table {
         let column = self.column_in_json(name)?;
         if column.column_type == ColumnType::Other {
             return Err(Error::Invalid(format!(
-                "column \"{}\" cannot be part of a key, which takes integers, text, UUIDs and \
-                 bytes; name another unique column in the option \"key\"",
+                "column \"{}\" cannot be part of a key, which takes integers, text, UUIDs, \
+                 bytes and times; name another unique column in the option \"key\"",
                 column.name
             )));
         }

@@ -6,7 +6,7 @@ use super::Parameter;
 use crate::definition::{ColumnType, KeyColumn};
 use crate::host::{Access, Database};
 use crate::options::{Options, excerpt};
-use crate::{Error, Key, OpenIndex, Result, Value};
+use crate::{Error, Key, OpenIndex, Result, Value, scalar};
 
 pub(super) struct Arguments<'a> {
     pub database: &'a dyn Database,
@@ -99,7 +99,22 @@ pub(crate) fn key_part<'v>(column: &KeyColumn, value: Value<'v>) -> Result<Value
     };
     Ok(match (column.column_type, &value) {
         // SQLite lets a column hold other types than it declares, so those stay as they are.
-        (ColumnType::Integer, _) => text.trim().parse().map_or(value, Value::Integer),
+        (ColumnType::Integer, _) => {
+            let whole =
+                text.trim().split_once('.').filter(|(_, rest)| rest.bytes().all(|b| b == b'0'));
+            whole.map_or(text.trim(), |(whole, _)| whole).parse().map_or(value, Value::Integer)
+        }
+        (ColumnType::Date | ColumnType::Timestamp | ColumnType::Instant, _) => {
+            let before_christ =
+                if column.column_type == ColumnType::Instant { "+00:00 BC" } else { " BC" };
+            let is_special = text.ends_with("infinity") || text.ends_with(before_christ);
+            let stored = if is_special {
+                Some(text.clone())
+            } else {
+                time_key(column.column_type, text.trim())
+            };
+            stored.ok_or_else(|| mismatch("a time such as 2024-03-01T12:30:00Z"))?.into()
+        }
         (ColumnType::Text, Value::Integer(_) | Value::Real(_) | Value::Decimal(_)) => text.into(),
         (ColumnType::Uuid, _) => {
             uuid::Uuid::try_parse(text.trim()).map_err(|_| mismatch("a UUID"))?.to_string().into()
@@ -111,5 +126,16 @@ pub(crate) fn key_part<'v>(column: &KeyColumn, value: Value<'v>) -> Result<Value
             None => Value::Bytes(text.into_bytes().into()),
         },
         _ => value,
+    })
+}
+
+/// A time as PostgreSQL's keys spell it. With no offset, it is in UTC.
+fn time_key(column_type: ColumnType, text: &str) -> Option<String> {
+    let instant = jiff::Timestamp::from_nanosecond(scalar::instant(text)?).ok()?;
+    let time = jiff::tz::Offset::UTC.to_datetime(instant);
+    Some(match column_type {
+        ColumnType::Date => time.date().to_string(),
+        ColumnType::Instant => format!("{time}+00:00"),
+        _ => time.to_string(),
     })
 }

@@ -107,7 +107,8 @@ pub(super) fn reindex(arguments: &Arguments<'_>) -> Result<Output> {
 
 /// Rebuilds the index if anything is wrong with it, and returns how many problems there were.
 pub(super) fn repair(arguments: &Arguments<'_>) -> Result<Output> {
-    let problems = match arguments.open(Access::Maintain) {
+    // With no lock: a rebuild locks the table before the index, and so must everyone.
+    let problems = match arguments.open(Access::Prepare) {
         Ok(index) => verify::problems(index.index(), index.host(), usize::MAX)?.len(),
         Err(Error::Detached(_) | Error::Damaged(_)) => 1,
         Err(error) => return Err(error),

@@ -15,8 +15,16 @@ pub(super) fn status(arguments: &Arguments<'_>) -> Result<Output> {
         Some(name) => vec![name.into_owned()],
         None => database.index_names()?,
     };
-    let row = |name: &String| {
-        status_of(&database.open(name, Access::Read)?, database.open_next(name, Access::Read)?)
+    let row = |name: &String| match database.open(name, Access::Read) {
+        Err(error @ Error::Lost(_)) => {
+            let unknown = [const { Value::Null }; 9].into_iter();
+            Ok([name.clone().into()]
+                .into_iter()
+                .chain(unknown)
+                .chain([error.to_string().into()])
+                .collect())
+        }
+        open => status_of(&open?, database.open_next(name, Access::Read)?),
     };
     Ok(Output::rows(names.iter().map(row).collect::<Result<Vec<_>>>()?))
 }
@@ -32,6 +40,8 @@ fn status_of(open: &OpenIndex, next: Option<OpenIndex>) -> Result<Vec<Value<'sta
     };
     let figures = || -> Result<[Value<'static>; 6]> {
         let (view, stored) = (indexed(open)?.view()?, index.views.stored(index, host)?.manifest);
+        // Fails if an expression has lost a function or a type.
+        host.fetch(&[], &mut |_| Ok(()))?;
         let mut backlog = Backlog::of(open)?;
         if let Some(coming) = &coming {
             backlog = Backlog { rows: backlog.rows.saturating_add(coming.rows), ..*coming };

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasherDefault, Hash, Hasher};
+use std::ops::Range;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
@@ -10,14 +11,13 @@ use super::{File, JOINED};
 use crate::simd;
 
 /// A cache of chunks, shared by all the indexes of a connection.
-#[derive(Debug)]
 pub struct Cache {
     slots: RefCell<HashMap<ChunkKey, Slot, BuildHasherDefault<KeyHasher>>>,
     bytes: Cell<usize>,
     capacity: Cell<usize>,
     /// Advances on each miss, which is all the resolution that eviction needs.
     clock: Cell<u64>,
-    readers: Cell<usize>,
+    readers: RefCell<Vec<Rc<dyn Reader>>>,
 }
 
 #[derive(Debug)]
@@ -67,7 +67,7 @@ impl Cache {
             bytes: Cell::new(0),
             capacity: Cell::new(bytes),
             clock: Cell::new(0),
-            readers: Cell::new(0),
+            readers: RefCell::default(),
         }
     }
 
@@ -115,9 +115,9 @@ impl Cache {
             .for_each(|number| self.release(slots.remove(&ChunkKey(file.id, number))));
     }
 
-    /// Whether a search on this connection may still read files that the index has replaced.
-    pub(crate) fn has_readers(&self) -> bool {
-        self.readers.get() > 0
+    /// Whether a search on this connection may still read these chunks of one file.
+    pub(crate) fn is_being_read(&self, ids: &Range<i64>) -> bool {
+        self.readers.borrow().iter().any(|reader| reader.reads(ids.start))
     }
 
     fn release(&self, slot: Option<Slot>) {
@@ -136,19 +136,26 @@ impl Cache {
     }
 }
 
-/// Keeps this connection's upkeep from deleting files: SQLite does not isolate a connection's
-/// open cursors from its own commits.
-pub(crate) struct ReadGuard(Rc<Cache>);
+pub(crate) trait Reader {
+    fn reads(&self, chunk: i64) -> bool;
+}
+
+/// Keeps this connection's upkeep from deleting a reader's files: SQLite does not isolate a
+/// connection's open cursors from its own commits.
+pub(crate) struct ReadGuard(Rc<Cache>, Rc<dyn Reader>);
 
 impl ReadGuard {
-    pub fn new(cache: &Rc<Cache>) -> Self {
-        cache.readers.update(|readers| readers + 1);
-        Self(cache.clone())
+    pub fn new(cache: &Rc<Cache>, reader: Rc<dyn Reader>) -> Self {
+        cache.readers.borrow_mut().push(reader.clone());
+        Self(cache.clone(), reader)
     }
 }
 
 impl Drop for ReadGuard {
     fn drop(&mut self) {
-        self.0.readers.update(|readers| readers - 1);
+        let mut readers = self.0.readers.borrow_mut();
+        if let Some(at) = readers.iter().rposition(|reader| Rc::ptr_eq(reader, &self.1)) {
+            readers.swap_remove(at);
+        }
     }
 }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use cache::Cache;
-pub(crate) use cache::ReadGuard;
+pub(crate) use cache::{ReadGuard, Reader};
 pub use forgery::forge;
 pub(crate) use memory::MemoryChunks;
 pub(crate) use writer::FileWriter;

@@ -1,6 +1,7 @@
 //! One change to the manifest, made under the upkeep lock.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::host::{Entry, EntryId, Host, Scope};
@@ -139,11 +140,9 @@ impl<'a> Edit<'a> {
         self.manifest.discard(forgotten);
         self.consumed.sort_unstable();
         self.consumed.dedup();
-        let mut chunks_left = if self.index.cache.has_readers() {
-            0
-        } else {
-            effort.div_ceil(EFFORT_PER_DELETED_CHUNK)
-        };
+        let mut chunks_left = effort.div_ceil(EFFORT_PER_DELETED_CHUNK);
+        let is_being_read = |ids: &mut Range<i64>| self.index.cache.is_being_read(ids);
+        let spared: Vec<_> = self.manifest.garbage.extract_if(.., is_being_read).collect();
         while chunks_left > 0
             && let Some(ids) = self.manifest.garbage.pop()
         {
@@ -156,6 +155,7 @@ impl<'a> Edit<'a> {
                 self.host.check_interrupt()?;
             }
         }
+        self.manifest.garbage.extend(spared);
         self.host.publish(&self.manifest.encode()?, &self.consumed, is_drained)
     }
 }

@@ -19,7 +19,7 @@ use crate::index::{Index, Written};
 use crate::manifest::{Manifest, StoredSegment};
 use crate::store;
 use crate::view::{Batch, Sink, batches_in, build_rows, distinct_keys};
-use crate::{Key, Result};
+use crate::{Error, Key, Result};
 
 /// A commit flushes once the queued rows hold this much text, however few they are.
 const FLUSH_BYTES: u64 = 64 << 10;
@@ -33,7 +33,10 @@ const MERGE_RATIO: u64 = 16;
 
 /// The upkeep that a transaction owes as it commits.
 pub(crate) fn at_commit(index: &Index, host: &dyn Host, written: Written) -> Result<()> {
-    if index.definition().is_manual() {
+    // Finding that again would read the whole queue, which grows until the repair.
+    if index.definition().is_manual()
+        || (index.views.has_lost_manifest.get() && host.manifest()?.is_none())
+    {
         return Ok(());
     }
     let is_large = written.rows >= index.tuning.flush_rows as u64 || written.bytes >= FLUSH_BYTES;
@@ -144,6 +147,11 @@ pub(crate) fn optimize(index: &Index, host: &dyn Host) -> Result<()> {
     flush_all(index, host)?;
     let mut edit = Edit::begin(index, host)?;
     merging::merge_all(&mut edit)?;
+    if edit.manifest.garbage.iter().any(|ids| index.cache.is_being_read(ids)) {
+        let message = "a search of this index is still open on this connection, so its deleted rows \
+                       cannot be erased; finish or close it first";
+        return Err(Error::Invalid(message.into()));
+    }
     edit.publish(true, u64::MAX)
 }
 
@@ -162,12 +170,13 @@ pub(crate) fn rebuild(index: &Index, host: &dyn Host, build: Build) -> Result<()
     index.views.clear();
     let mut manifest = Manifest::new(index.layout.clone());
     let readable = host.manifest()?.and_then(|bytes| Manifest::decode(&bytes, &index.layout).ok());
-    match readable.filter(|_| index.cache.has_readers()) {
-        Some(old) => {
-            manifest.discard(old.files());
-            manifest.garbage.extend(old.garbage);
-        }
-        None => host.delete_chunks(0..i64::MAX)?,
+    if let Some(old) = readable {
+        manifest.discard(old.files());
+        manifest.garbage.extend(old.garbage);
+    }
+    if !manifest.garbage.iter().any(|ids| index.cache.is_being_read(ids)) {
+        manifest.garbage.clear();
+        host.delete_chunks(0..i64::MAX)?;
     }
     fill(index, host, manifest, build)
 }

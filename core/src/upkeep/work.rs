@@ -212,7 +212,7 @@ pub(crate) fn upkeep_left(index: &Index, host: &dyn Host) -> Result<u64> {
     }
     let has_chores = !manifest.merges.is_empty()
         || policy::choose(manifest, Pace::Patient).is_some()
-        || !(manifest.garbage.is_empty() || index.cache.has_readers())
+        || !manifest.garbage.iter().all(|ids| index.cache.is_being_read(ids))
         || !due_for_retry(&stored.segments, host, 1)?.is_empty();
     Ok(has_chores.into())
 }

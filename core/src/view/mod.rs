@@ -23,6 +23,7 @@ use crate::rows::RowSet;
 use crate::segment::keys::KeyReader;
 use crate::segment::terms::{Term, failure};
 use crate::segment::{Removed, Segment, SegmentReader};
+use crate::store::Reader;
 use crate::{Key, Result};
 
 #[derive(Clone)]
@@ -134,6 +135,13 @@ pub(crate) struct View {
     pub unkeyed_rows: u64,
     /// The sum of each text field's lengths.
     pub lengths: Vec<u64>,
+}
+
+impl Reader for View {
+    fn reads(&self, chunk: i64) -> bool {
+        let mut files = self.segments.iter().flat_map(|view| view.segment.meta.files.all());
+        files.any(|file| file.chunk_ids().contains(&chunk))
+    }
 }
 
 impl View {

@@ -1,6 +1,6 @@
 //! Keeps a connection's view of an index current, reading only what has changed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use hashbrown::HashSet;
@@ -38,7 +38,11 @@ pub(crate) enum Freshness {
 }
 
 #[derive(Default)]
-pub(crate) struct ViewCache(RefCell<State>);
+pub(crate) struct ViewCache {
+    state: RefCell<State>,
+    /// Whether the last look found rows that only a manifest could account for, and none.
+    pub has_lost_manifest: Cell<bool>,
+}
 
 /// Taken out of its cell while it is updated, so that an error or an unwinding host leaves none
 /// of it half done.
@@ -60,7 +64,7 @@ impl ViewCache {
     /// The index as `host` sees it, before row-level security.
     pub fn view(&self, index: &Index, host: &dyn Host, freshness: Freshness) -> Result<Rc<View>> {
         let (stamp, at) = (host.stamp(), freshness as usize);
-        if let Some((view, known)) = &self.0.borrow().laid[at].view
+        if let Some((view, known)) = &self.state.borrow().laid[at].view
             && stamp.is_some()
             && *known == stamp
         {
@@ -68,7 +72,7 @@ impl ViewCache {
         }
         // What is stored stays cached even if the overlay fails.
         let stored = self.stored(index, host)?;
-        let laid = std::mem::take(&mut self.0.borrow_mut().laid[at]);
+        let laid = std::mem::take(&mut self.state.borrow_mut().laid[at]);
         let earlier = (!host.is_settled()).then(|| laid.clone());
         let Laid { mut overlay, view } = laid;
         let changed = overlay.update(index, host, &stored, freshness)?;
@@ -78,7 +82,7 @@ impl ViewCache {
                 Rc::new(View::new(overlay.segments().to_vec(), host, index.layout.units.len())?)
             }
         };
-        self.0.borrow_mut().laid[at] = match earlier.filter(|_| changed) {
+        self.state.borrow_mut().laid[at] = match earlier.filter(|_| changed) {
             Some(earlier) => earlier,
             None => Laid { overlay, view: Some((view.clone(), stamp)) },
         };
@@ -86,23 +90,23 @@ impl ViewCache {
     }
 
     pub fn stored(&self, index: &Index, host: &dyn Host) -> Result<Stored> {
-        let mut state = self.0.take();
+        let mut state = self.state.take();
         let stored = state.refresh(index, host)?;
-        self.0.replace(state);
+        self.state.replace(state);
         Ok(stored)
     }
 
     pub fn clear(&self) {
-        self.0.take();
+        self.state.take();
     }
 }
 
 impl State {
     fn refresh(&mut self, index: &Index, host: &dyn Host) -> Result<Stored> {
         let bytes = host.manifest()?;
-        if bytes.is_none() {
-            check_all_queued(index, host)?;
-        }
+        let checked = if bytes.is_none() { check_all_queued(index, host) } else { Ok(()) };
+        index.views.has_lost_manifest.set(matches!(checked, Err(Error::Damaged(_))));
+        checked?;
         if let Some(stored) = self.stored.as_ref().filter(|stored| stored.bytes == bytes) {
             return Ok(stored.clone());
         }

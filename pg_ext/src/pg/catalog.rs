@@ -9,6 +9,7 @@ use super::{Arena, Codec, Oid, Relation, Scalar, Tuple, c_string, name_list, own
 
 pub const TABLES: Oid = pg_sys::RelationRelationId;
 pub const TRIGGERS: Oid = pg_sys::TriggerRelationId;
+pub const TYPES: Oid = pg_sys::TypeRelationId;
 pub const FUNCTIONS: Oid = pg_sys::ProcedureRelationId;
 
 /// A catalogue, one of its indexes, and the column of type oid to look rows up by.
@@ -22,6 +23,7 @@ const TRIGGER_BY_ID: Lookup = Lookup(2620, 2702, 1);
 const TRIGGER_BY_TABLE: Lookup = Lookup(2620, 2701, 2);
 const PROC_BY_ID: Lookup = Lookup(1255, 2690, 1);
 const DATABASE_BY_ID: Lookup = Lookup(1262, 2672, 1);
+const COLLATION_BY_ID: Lookup = Lookup(3456, 3085, 1);
 const OPERATOR_BY_ID: Lookup = Lookup(2617, 2688, 1);
 const REWRITE_BY_TABLE: Lookup = Lookup(2618, 2693, 3);
 const DEPEND_BY_TARGET: Lookup = Lookup(2608, 2674, 4);
@@ -100,6 +102,19 @@ impl Table {
         let name = c_string(name);
         // SAFETY: a catalogue look-up.
         Self::get(valid(unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema) })?)
+    }
+
+    /// Checks no privilege, so the new owner need not be able to create in its schema.
+    pub fn give_to(&self, owner: Oid) {
+        // SAFETY: raises an error if the relation is gone.
+        unsafe {
+            pg_sys::ATExecChangeOwner(self.id, owner, true, pg_sys::AccessExclusiveLock as i32)
+        };
+    }
+
+    pub fn row_type(&self) -> Oid {
+        // SAFETY: a catalogue look-up.
+        unsafe { pg_sys::get_rel_type_id(self.id) }
     }
 
     pub fn is_partitioned(&self) -> bool {
@@ -190,6 +205,23 @@ pub struct Column {
     pub type_id: Oid,
     pub collation: Oid,
     pub is_required: bool,
+}
+
+impl Column {
+    /// The column's collation as SQL, if that is not its type's.
+    pub fn own_collation(&self) -> Option<String> {
+        // SAFETY: a catalogue look-up.
+        if self.collation == unsafe { pg_sys::get_typcollation(self.type_id) } {
+            return None;
+        }
+        let name = |row: Tuple<'_>| {
+            Some(qualify(
+                row.named(c"collnamespace")?.as_oid()?,
+                &row.named(c"collname")?.as_string()?,
+            ))
+        };
+        COLLATION_BY_ID.rows(&[self.collation], name).pop()
+    }
 }
 
 #[derive(Debug, Clone)]

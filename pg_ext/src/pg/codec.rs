@@ -73,6 +73,10 @@ impl Codec {
         if self.is_key() {
             return self.scalar(value);
         }
+        self.parse(value)
+    }
+
+    fn parse(&self, value: &Value<'_>) -> Option<Scalar<'static>> {
         let (text, mut function, mut element) =
             (super::c_string(&value.to_text()?), Oid::INVALID, Oid::INVALID);
         // SAFETY: the type's own input function makes the datum, or raises an error.
@@ -95,6 +99,9 @@ impl Codec {
             Form::Text | Form::Padded => ColumnType::Text,
             Form::Uuid => ColumnType::Uuid,
             Form::Bytes => ColumnType::Bytes,
+            Form::Time if self.base == pg_sys::DATEOID => ColumnType::Date,
+            Form::Time if self.base == pg_sys::TIMESTAMPOID => ColumnType::Timestamp,
+            Form::Time => ColumnType::Instant,
             _ => ColumnType::Other,
         }
     }
@@ -106,6 +113,28 @@ impl Codec {
     /// The type of the values that cross, beneath any domains and arrays.
     pub fn innermost_type(&self) -> Oid {
         if let Form::Array(element) = &self.form { element.innermost_type() } else { self.base }
+    }
+
+    /// Whether values of `type_id` can show in what crosses, at any depth.
+    pub fn holds(&self, type_id: Oid) -> bool {
+        let own = self.innermost_type();
+        // SAFETY: catalogue look-ups, which give no id for another kind of type.
+        let (row, bound, range) = unsafe {
+            (
+                pg_sys::get_typ_typrelid(own),
+                pg_sys::get_range_subtype(own),
+                pg_sys::get_multirange_range(own),
+            )
+        };
+        let columns = super::catalog::Table::get(row).map(|row| row.columns()).unwrap_or_default();
+        let parts = columns.iter().map(|column| column.type_id).chain([bound, range]);
+        own == type_id
+            || parts.filter(|&part| part != Oid::INVALID).any(|part| Self::new(part).holds(type_id))
+    }
+
+    /// Whether the bytes of keys sort as the server sorts the values, given a bytewise collation.
+    pub fn sorts_as_key(&self) -> bool {
+        !matches!(self.form, Form::Time)
     }
 
     /// A number that survives a dump, and that changes if the same bytes would cross differently.
@@ -127,7 +156,7 @@ impl Codec {
 
     /// Whether [`Codec::scalar`] gives back exactly what was stored.
     pub fn is_reversible(&self) -> bool {
-        matches!(self.form, Form::Integer | Form::Text | Form::Bytes | Form::Uuid)
+        matches!(self.form, Form::Integer | Form::Text | Form::Bytes | Form::Uuid | Form::Time)
     }
 
     /// Whether a value of this type is also a value of `other`.
@@ -183,6 +212,7 @@ impl Codec {
                 let digits = str::from_utf8(text).ok()?.replace('-', "");
                 Scalar::uuid(u128::from_str_radix(&digits, 16).ok()?).datum()
             }
+            (Form::Time, Value::Text(_)) => return self.parse(part),
             _ => return None,
         };
         // SAFETY: each arm builds the representation of its form.

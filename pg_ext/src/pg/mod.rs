@@ -46,7 +46,7 @@ pub fn raise(error: Error) -> ! {
     let code = match &error {
         Error::Invalid(_) => Code::ERRCODE_INVALID_PARAMETER_VALUE,
         Error::Limit(_) => Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        Error::NoIndex { .. } => Code::ERRCODE_UNDEFINED_OBJECT,
+        Error::NoIndex { .. } | Error::Lost(_) => Code::ERRCODE_UNDEFINED_OBJECT,
         Error::Taken { .. } => Code::ERRCODE_DUPLICATE_OBJECT,
         Error::Damaged(_) => Code::ERRCODE_INDEX_CORRUPTED,
         Error::Detached(_) | Error::Backlog => Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,

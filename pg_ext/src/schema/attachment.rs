@@ -39,6 +39,9 @@ pub fn check(layout: &Layout) -> Result<(), String> {
         {
             return Err(format!("column {name} has changed its type"));
         }
+        if column.own_collation() != used.collation {
+            return Err(format!("column {name} has changed its collation"));
+        }
         if at < record.key_length && !column.is_required && !layout.is_view() {
             return Err(format!("key column {name} must be NOT NULL"));
         }

@@ -345,7 +345,7 @@ fn at_end(command: &Command) -> Result<()> {
         Command::RenameEnumLabel(type_id) => {
             for layout in registry::all() {
                 let mut codecs = layout.source.iter().flat_map(|source| &source.codecs).flatten();
-                if codecs.any(|codec| codec.innermost_type() == *type_id) {
+                if codecs.any(|codec| codec.holds(*type_id)) {
                     detach(&layout, "a label of an enum that it holds was renamed")?;
                 }
             }

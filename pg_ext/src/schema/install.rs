@@ -7,7 +7,8 @@ use pgrx::pg_sys::FLOAT8OID;
 
 use super::events::unobserved;
 use super::layout::Layout;
-use super::record::{Record, Text};
+use super::record::{Origin, Record, Text};
+use super::signature::{self, Shown};
 use super::watching::{Behind, Watched};
 use super::wrappers::{self, Wrapper};
 use super::{INTERNAL_SCHEMA, attachment, names, registry, triggers};
@@ -169,13 +170,22 @@ pub fn put_in_place(
                 "key column {name} may hold NULL; run ALTER TABLE {table} ALTER {name} SET NOT NULL"
             )));
         }
-        columns.push((&*key.name, column.type_id));
+        columns.push(Shown {
+            name: &key.name,
+            type_id: column.type_id,
+            collation: used.collation.as_deref(),
+        });
     }
-    columns.extend(
-        shown_fields(&definition).map(|at| (&*definition.fields[at].name, field_types[at])),
-    );
-    columns.push(("_score", FLOAT8OID));
-    place.inspect(|&(schema, name)| wrappers::install(schema, name, &storage, &columns));
+    let field = |at: usize| {
+        let collation = match record.fields[at] {
+            Origin::Column(column) => record.columns[column].collation.as_deref(),
+            Origin::Sql(_) => None,
+        };
+        Shown { name: &definition.fields[at].name, type_id: field_types[at], collation }
+    };
+    columns.extend(shown_fields(&definition).map(field));
+    columns.push(Shown { name: "_score", type_id: FLOAT8OID, collation: None });
+    place.map(|(schema, name)| signature::install(schema, name, &storage, &columns)).transpose()?;
     Ok(storage)
 }
 
@@ -249,12 +259,12 @@ pub fn store_record(storage: &Storage, record: &Record) {
 }
 
 pub fn change_owner(storage: &Storage, owner: Oid) {
-    let tables = storage.tables().map(|table| format!("TABLE {}", table.sql_name()));
+    storage.tables().chain(&signature::row_type(storage)).for_each(|table| table.give_to(owner));
     let wrappers = wrappers::of(&storage.name);
     let functions =
         wrappers.iter().map(|wrapper| format!("FUNCTION {}", wrapper.function.sql_signature()));
     let owner = sql::identifier(&roles::name(owner));
-    for object in tables.chain(functions) {
+    for object in functions {
         sql::run(&format!("ALTER {object} OWNER TO {owner}"));
     }
 }
@@ -275,8 +285,10 @@ pub fn remove(storage: &str) {
                 .filter(|t| is_covered(t.table) || is_callers(t.table)),
         );
         for wrapper in wrappers::of(storage) {
-            catalog::drop_object(catalog::FUNCTIONS, wrapper.function.id);
+            signature::drop_function(&wrapper, "drop the index")
+                .unwrap_or_else(|error| pg::raise(error));
         }
+        Storage::find(storage).inspect(signature::drop_row_type);
         let schema = catalog::schema(SCHEMA).unwrap_or(Oid::INVALID);
         let owner = Storage::find(storage).map(|storage| storage.owner);
         for part in Part::ALL {

@@ -79,7 +79,9 @@ impl Name {
         let name = self.name.new_name();
         let most = NAMEDATALEN as usize - 1;
         if name.len() > most {
-            return Err(Error::Limit(format!("an index's name takes {most} bytes; shorten it")));
+            return Err(Error::Limit(format!(
+                "an index's name takes at most {most} bytes; shorten it"
+            )));
         }
         let written = || self.schema.as_ref().map(Identifier::new_name);
         let schema = self.schema().map(catalog::schema_name).or_else(written);

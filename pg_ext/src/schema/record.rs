@@ -33,6 +33,9 @@ pub struct UsedColumn {
     pub name: String,
     /// [`Codec::fingerprint`].
     pub type_fingerprint: u32,
+    /// [`Column::own_collation`](crate::pg::catalog::Column::own_collation).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -136,6 +139,7 @@ impl Record {
             .map(|c| UsedColumn {
                 name: c.name.clone(),
                 type_fingerprint: Codec::new(c.type_id).fingerprint(),
+                collation: c.own_collation(),
             })
             .collect();
 

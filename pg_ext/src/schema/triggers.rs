@@ -73,7 +73,8 @@ pub fn install_for_truncate(tables: &[Table], storage: &str) {
 }
 
 fn create(table: &Table, storage: &str, suffix: &str, events: &str, unit: &str) {
-    let (name, table) = (sql::identifier(&format!("inlay_{storage}{suffix}")), table.sql_name());
+    // Triggers fire in order of name, and a user's own may search for the row just written.
+    let (name, table) = (sql::identifier(&format!("00_inlay_{storage}{suffix}")), table.sql_name());
     let storage = sql::literal(storage);
     sql::run(&format!(
         "CREATE OR REPLACE TRIGGER {name} {events} ON {table} FOR EACH {unit}

@@ -8,19 +8,19 @@ use foldhash::HashMap;
 use inlay_core::Result;
 use pgrx::pg_sys::{JSONBOID, JSONOID, TEXTOID};
 
+use super::internal_function;
 use super::names::{self, Name};
-use super::{INTERNAL_SCHEMA, internal_function};
 use crate::pg::catalog::{self, Function};
 use crate::pg::expression::Forwarding;
-use crate::pg::{Arena, Oid, roles, sql};
+use crate::pg::{Arena, Oid};
 use crate::storage::Storage;
 
-const OPTIONS_TYPES: [Oid; 3] = [TEXTOID, JSONOID, JSONBOID];
+pub(super) const OPTIONS_TYPES: [Oid; 3] = [TEXTOID, JSONOID, JSONBOID];
 
 pub struct Wrapper {
     pub function: Function,
     pub storage: String,
-    columns: Vec<(String, Oid)>,
+    pub(super) columns: Vec<(String, Oid)>,
 }
 
 #[derive(Default)]
@@ -103,37 +103,4 @@ pub fn index_name(storage: &str) -> String {
         .iter()
         .find(|w| w.storage == storage || names::next_of(&w.storage) == storage)
         .map_or_else(|| storage.to_owned(), |w| w.index_name())
-}
-
-/// Creates whichever wrappers are missing or have other columns.
-pub fn install(schema: Oid, name: &str, storage: &Storage, columns: &[(&str, Oid)]) {
-    let declare = |(name, type_id): &(&str, Oid)| {
-        format!("{} {}", sql::identifier(name), sql::type_name(*type_id))
-    };
-    let declared = columns.iter().map(declare).collect::<Vec<_>>().join(", ");
-    let function = catalog::qualify(schema, name);
-    let (argument, owner) =
-        (sql::literal(&storage.name), sql::identifier(&roles::name(storage.owner)));
-    for options in OPTIONS_TYPES {
-        let old = Function::find(schema, name, &[TEXTOID, options]).and_then(Wrapper::get);
-        if let Some(old) = old.filter(|old| old.storage == storage.name) {
-            let wanted = columns.iter().map(|&(name, type_id)| (names::clipped(name), type_id));
-            if old.columns.iter().map(|(name, type_id)| (name.as_str(), *type_id)).eq(wanted) {
-                continue;
-            }
-            catalog::drop_object(catalog::FUNCTIONS, old.function.id);
-        }
-        let default = if options == TEXTOID { " DEFAULT NULL" } else { "" };
-        let signature =
-            format!("{function}(query pg_catalog.text, options {}", sql::type_name(options));
-        // STRICT, VOLATILE, SECURITY DEFINER or SET would each stop the planner from inlining it.
-        sql::run(&format!(
-            "CREATE FUNCTION {signature}{default}) RETURNS TABLE ({declared}) LANGUAGE sql STABLE
-             BEGIN ATOMIC
-                 SELECT * FROM {INTERNAL_SCHEMA}.search({argument}::pg_catalog.text, $1, $2::pg_catalog.text)
-                     AS hits ({declared});
-             END;
-             ALTER FUNCTION {signature}) OWNER TO {owner}"
-        ));
-    }
 }

@@ -13,7 +13,7 @@ use super::restrictions::{Restriction, Test, plain_family};
 use super::rows::{label, value_field};
 use crate::pg::call::Call;
 use crate::pg::expression::declared_columns;
-use crate::pg::{Oid, Scalar, allocate, catalog, items, list, node_as};
+use crate::pg::{Codec, Oid, Scalar, allocate, catalog, items, list, node_as};
 use crate::schema::registry;
 
 /// Few enough that a join looks rows up one by one, and so stops when the search may.
@@ -216,6 +216,7 @@ impl Search {
                     #[cfg(not(feature = "pg18"))]
                     let wanted_direction = wanted.pk_strategy as u32;
                     wanted_direction == direction
+                        && Codec::new((*column).vartype).sorts_as_key()
                         && plain_family((*column).vartype) == Some(wanted.pk_opfamily)
                         && !pg_sys::find_ec_member_matching_expr(
                             class,

@@ -135,7 +135,10 @@ impl Storage {
     /// Empties the index for every snapshot, as TRUNCATE empties a table.
     pub fn truncate(&self) {
         let tables = Part::CONTENTS.map(|part| self.open(part, Lock::AccessExclusive));
-        tables.iter().flatten().for_each(Relation::truncate);
+        // The owner may have put triggers on them, which must not run as whoever dropped the table.
+        pg::roles::run_pinned_as(self.owner, || {
+            tables.iter().flatten().for_each(Relation::truncate)
+        });
         pg::transaction::next_command();
     }
 

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use inlay_core::definition::{self, Definition};
 use inlay_core::host::{Access, Database};
+use inlay_core::sql::FUNCTIONS;
 use inlay_core::{Error, OpenIndex, Result};
 
 use crate::ffi;
@@ -86,6 +87,11 @@ impl<'a> Catalog<'a> {
         if index::live_of(&name).is_some() {
             return Err(Error::Invalid(format!(
                 "\"{text}\" is a name that Inlay keeps for an index's next generation; choose another"
+            )));
+        }
+        if FUNCTIONS.iter().any(|function| function.name.eq_ignore_ascii_case(&name.object)) {
+            return Err(Error::Invalid(format!(
+                "a function named \"{text}\" already exists; choose another name"
             )));
         }
         self.check_free(&name).map(|()| name)

@@ -26,6 +26,7 @@ pub enum Operator {
     Above(usize),
     /// `<` or `<=`.
     Below(usize),
+    Match,
     Limit,
     Offset,
 }
@@ -56,6 +57,7 @@ impl<'a> Plan<'a> {
                 sys::SQLITE_INDEX_CONSTRAINT_LT | sys::SQLITE_INDEX_CONSTRAINT_LE => {
                     Operator::Below(column?)
                 }
+                sys::SQLITE_INDEX_CONSTRAINT_MATCH => Operator::Match,
                 sys::SQLITE_INDEX_CONSTRAINT_LIMIT => Operator::Limit,
                 sys::SQLITE_INDEX_CONSTRAINT_OFFSET => Operator::Offset,
                 _ => return None,

@@ -18,8 +18,11 @@ pub struct Attachment {
     pub source: Result<Source>,
     /// Why writes to the table may go unrecorded, if they may.
     pub problem: Option<Error>,
-    /// Whether another trigger may end a statement between a write and the triggers after it.
+    /// Whether another trigger may end a statement, or search, between a write and the triggers
+    /// after it.
     pub may_skip_triggers: bool,
+    /// Whether the user has triggers, which may move a row into the way of a `REPLACE`.
+    pub has_other_triggers: bool,
 }
 
 impl Attachment {
@@ -52,9 +55,18 @@ impl Attachment {
         let missing = shadows.find(|name| !objects.iter().any(|object| object.is("table", name)));
         let damage = missing.map(|name| Error::Damaged(format!("table \"{name}\" is missing")));
         let temporary = schema::objects(db, "temp")?;
+        let all = || objects.iter().chain(&temporary);
+        let indexes: Vec<_> = all().filter(|object| Declaration::of(object).is_some()).collect();
+        let is_users = |object: &&Object| {
+            !indexes.iter().any(|index| triggers::is_part_of(&index.name, object))
+        };
+        let others: Vec<&Object> = all().filter(is_users).collect();
+        let has_other_triggers = others.iter().any(|object| object.kind == "trigger");
         Ok(Self {
+            has_other_triggers,
             problem: damage.or(source.as_ref().err().cloned()).or(problem),
-            may_skip_triggers: objects.iter().chain(&temporary).any(stops_early),
+            may_skip_triggers: others.iter().copied().any(stops_early)
+                || (has_other_triggers && others.iter().any(|object| may_search(object, index))),
             source_name,
             source,
         })
@@ -145,4 +157,13 @@ fn stops_early(object: &Object) -> bool {
         "table" => has(&["CONFLICT", "FAIL"]),
         _ => false,
     }
+}
+
+/// Whether a trigger, or a view that a trigger may read, names the index or one of our functions.
+fn may_search(object: &Object, index: &Name) -> bool {
+    let is_function = |name: &str| name.to_ascii_lowercase().starts_with("inlay_");
+    let searches = |token: &tokens::Token<'_>| {
+        token.names(&index.object) || token.name().is_some_and(|name| is_function(&name))
+    };
+    ["trigger", "view"].contains(&&*object.kind) && tokens::split(&object.sql).iter().any(searches)
 }

@@ -104,6 +104,10 @@ impl Host for IndexHost {
         Ok(true)
     }
 
+    fn outlives_own_writes(&self) -> bool {
+        false
+    }
+
     fn stop_reading(&self) {
         self.pin.take();
     }

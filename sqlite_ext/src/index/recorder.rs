@@ -101,7 +101,9 @@ impl Recorder {
             (Event::Written | Event::Removed, _) => self.enqueue_removed(source, key()?),
             _ => {
                 let replaces = conflict == Conflict::Replace || source.conflicts.always_replaces;
-                let may_skip = conflict == Conflict::Fail || attachment.may_skip_triggers;
+                let may_skip = conflict == Conflict::Fail
+                    || attachment.may_skip_triggers
+                    || (replaces && attachment.has_other_triggers);
                 if !replaces && !may_skip {
                     return Ok(());
                 }

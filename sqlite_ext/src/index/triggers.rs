@@ -198,20 +198,22 @@ impl Triggers<'_> {
     }
 }
 
+/// Whether this is one of the triggers of the index with this name, or its seal.
+pub fn is_part_of(index: &str, object: &Object) -> bool {
+    let rest = object
+        .name
+        .split_at_checked(index.len())
+        .filter(|(start, _)| start.eq_ignore_ascii_case(index));
+    rest.and_then(|(_, rest)| rest.strip_prefix('_')).is_some_and(|rest| {
+        let numbered = rest.strip_prefix(WATCH).and_then(|rest| rest.split_once('_'));
+        let numbered = numbered.filter(|(number, _)| number.parse::<usize>().is_ok());
+        rest == SEAL || SUFFIXES.contains(&numbered.map_or(rest, |(_, suffix)| suffix))
+    })
+}
+
 pub fn drop_all(db: Connection, index: &Name) -> Result<()> {
-    let prefix = index.part("").object;
-    let is_ours = |name: &str| {
-        let rest = name
-            .split_at_checked(prefix.len())
-            .filter(|(start, _)| start.eq_ignore_ascii_case(&prefix));
-        rest.is_some_and(|(_, rest)| {
-            let numbered = rest.strip_prefix(WATCH).and_then(|rest| rest.split_once('_'));
-            let numbered = numbered.filter(|(number, _)| number.parse::<usize>().is_ok());
-            SUFFIXES.contains(&numbered.map_or(rest, |(_, suffix)| suffix))
-        })
-    };
     for object in schema::objects(db, &index.schema)? {
-        if object.kind == "trigger" && is_ours(&object.name) {
+        if object.kind == "trigger" && is_part_of(&index.object, &object) {
             db.execute(&format!("DROP TRIGGER {}", index.sibling(&object.name).sql()))?;
         }
     }

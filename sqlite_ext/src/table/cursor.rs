@@ -62,8 +62,8 @@ impl TableCursor for SearchCursor {
         let live = self.live.clone()?;
         if flags & QUERY_WITHHELD != 0 {
             return Err(Error::Invalid(format!(
-                "SQLite cannot pass the query to \"{}\" here; write it as name('query'), and put \
-                 the search on the left of a LEFT JOIN in place of a RIGHT JOIN",
+                "SQLite cannot pass the query to \"{}\" here; write it as name('query') and not \
+                 with MATCH, and put it on the left of a LEFT JOIN in place of a RIGHT JOIN",
                 live.handle.name
             )));
         }

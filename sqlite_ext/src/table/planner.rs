@@ -16,7 +16,7 @@ pub const OFFSET: u32 = 1 << 4;
 pub const BY_SCORE: u32 = 1 << 5;
 /// The key is compared under its columns' collations, and not only by bytes.
 pub const COLLATED: u32 = 1 << 6;
-/// The statement has a query that SQLite does not pass, as 3.40 does not under `RIGHT JOIN`.
+/// The statement has a query that SQLite does not pass: under `RIGHT JOIN` in 3.40, or by `MATCH`.
 pub const QUERY_WITHHELD: u32 = 1 << 7;
 /// The statement reads every field, so one look-up of each row is cheapest.
 pub const WHOLE_ROWS: u32 = 1 << 8;
@@ -31,11 +31,8 @@ const KEY_COST: f64 = 150.0;
 pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
     let layout = &live.layout;
     if !plan.take_parameter(layout.query())? {
-        plan.choose(
-            if plan.uses(layout.query()) { QUERY_WITHHELD } else { 0 },
-            Plan::LAST_RESORT,
-            1,
-        );
+        let has_query = plan.uses(layout.query()) || !plan.constraints(Operator::Match).is_empty();
+        plan.choose(if has_query { QUERY_WITHHELD } else { 0 }, Plan::LAST_RESORT, 1);
         return Some(());
     }
     let mut flags = QUERY;

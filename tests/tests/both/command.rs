@@ -13,7 +13,7 @@ fn unbuilt(db: &Db, indexes: &[&str]) {
     db.run(&format!(
         "CREATE TABLE docs(id integer PRIMARY KEY, body text);
          WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS})
-         INSERT INTO docs SELECT i, 'fox word' || i % 97 FROM n"
+         INSERT INTO docs SELECT i, 'fox word' || (i % 97) FROM n"
     ));
     for index in indexes {
         let options = r#"{"build": "later", "maintenance": "manual"}"#;

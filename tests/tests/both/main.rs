@@ -22,6 +22,7 @@ mod reads;
 mod searching;
 mod support;
 mod text;
+mod triggers;
 mod vectors;
 mod workers;
 mod writes;

@@ -9,6 +9,7 @@ mod fields;
 mod partitions;
 mod plans;
 mod privileges;
+mod production;
 mod replication;
 mod row_security;
 mod schema_changes;

@@ -50,7 +50,7 @@ fn the_index_follows_renames() {
 
 #[test]
 fn changes_behind_the_triggers_back_are_refused_until_repaired() {
-    let trigger = format!("inlay_{}", storage_name(&animals()));
+    let trigger = format!("\"00_inlay_{}\"", storage_name(&animals()));
     let rebuild = "CREATE TABLE fresh (LIKE docs INCLUDING ALL); INSERT INTO fresh SELECT id, 'owl' FROM docs";
     for (change, cause) in [
         ("ALTER TABLE docs ALTER body TYPE text USING 'owl'", "changed its type"),

@@ -89,7 +89,7 @@ pub fn objects(db: &Db) -> Vec<String> {
         "SELECT relname::text FROM pg_class
              WHERE relnamespace IN (SELECT oid FROM pg_namespace WHERE nspname = 'inlay_storage')
          UNION ALL SELECT proname::text FROM pg_proc WHERE prosqlbody IS NOT NULL AND oid > 16383
-         UNION ALL SELECT tgname::text FROM pg_trigger WHERE tgname LIKE 'inlay%' ORDER BY 1",
+         UNION ALL SELECT tgname::text FROM pg_trigger WHERE tgname LIKE '%inlay%' ORDER BY 1",
         &[],
     )
 }
