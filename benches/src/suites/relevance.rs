@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use crate::corpus::{self, Passage, Query, QueryKind};
-use crate::engines::Engine::{Fts5, Postgres, Sqlite};
+use crate::engines::Engine::{self, Fts5, Postgres, Sqlite};
+use crate::engines::Store;
 use crate::report::Table;
 use crate::report::Target::Higher;
 use crate::workshop::Workshop;
@@ -42,14 +43,34 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         for engine in shop.engines(|_| true) {
             let mut store = shop.load(engine, "scratch", &passages)?;
             store.index(&passages, 1.0)?;
-            let gains =
-                queries.iter().map(|(q, grades)| Ok(ndcg(&store.best_ids(q, DEPTH)?, grades)));
-            let row = table.row(&collection.file_name().unwrap_or_default().to_string_lossy());
-            row.set_samples(engine, gains.collect::<Result<_>>()?);
-            row.aim(&[Higher(Sqlite, Fts5, 0.97), Higher(Postgres, Fts5, 0.97)]);
+            let name = collection.file_name().unwrap_or_default().to_string_lossy();
+            for (suffix, repeats) in [("", false), (", `repeats`", true)] {
+                let gains = queries.iter().map(|(query, grades)| {
+                    Ok(ndcg(&best_ids(&store, engine, query, repeats)?, grades))
+                });
+                let row = table.row(&format!("{name}{suffix}"));
+                row.set_samples(engine, gains.collect::<Result<_>>()?);
+                row.aim(&[Higher(Sqlite, Fts5, 0.97), Higher(Postgres, Fts5, 0.97)]);
+            }
         }
     }
+    table.note("FTS5 always scores a word once for each time that a query has it. Inlay does with `repeats`.");
     Ok(table)
+}
+
+fn best_ids(store: &Store, engine: Engine, query: &Query, repeats: bool) -> Result<Vec<i64>> {
+    match store {
+        Store::Sql(store) if repeats && engine.is_inlay() => {
+            let sql = format!(
+                r#"SELECT id, _score FROM docs_search($1, '{{"repeats": true}}') ORDER BY _score DESC LIMIT {DEPTH}"#
+            );
+            Ok(store.prepare_sql(sql, query.web_syntax())?()?
+                .into_iter()
+                .map(|hit| hit.0)
+                .collect())
+        }
+        _ => store.best_ids(query, DEPTH),
+    }
 }
 
 /// The documents, and the queries that have a relevant one.

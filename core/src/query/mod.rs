@@ -99,6 +99,8 @@ pub(crate) struct Scored {
     pub fields: Fields,
     /// For a pattern that stands for many words: the one typed, which lifts a row above the rest.
     pub exact: Option<PatternId>,
+    /// How often the query asks for it.
+    pub mentions: u32,
 }
 
 #[derive(Debug, Clone)]
@@ -205,6 +207,7 @@ impl Query {
         let at = *self.scored_at.entry(pattern).or_insert(self.scored.len());
         if let Some(earlier) = self.scored.get_mut(at) {
             earlier.fields = earlier.fields.union(fields);
+            earlier.mentions += 1;
             return;
         }
         let exact = exact.map(|exact| match exact {
@@ -216,7 +219,7 @@ impl Query {
                 self.patterns.len() - 1
             }
         });
-        self.scored.push(Scored { pattern, fields, exact });
+        self.scored.push(Scored { pattern, fields, exact, mentions: 1 });
     }
 
     /// The summand of a pattern of several terms, or the one whose exact word it is.

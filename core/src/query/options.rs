@@ -37,6 +37,8 @@ pub(crate) struct SearchOptions {
     pub is_plain: bool,
     pub prefix: bool,
     pub fuzzy: bool,
+    /// Whether a term scores once for each time that the query has it.
+    pub repeats: bool,
     pub(super) synonyms: Rc<Synonyms>,
     /// One for each text field.
     pub weights: Vec<f64>,
@@ -71,6 +73,7 @@ impl SearchOptions {
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),
             prefix: options.take_flag("prefix")?,
             fuzzy: options.take_flag("fuzzy")?,
+            repeats: options.take_flag("repeats")?,
             synonyms: take_synonyms(index, &mut options)?,
             weights: take_weights(index, &mut options)?,
             k1: k1.unwrap_or(definition.k1),

@@ -115,7 +115,10 @@ impl Search {
             }
         }
 
-        let idfs: Vec<f64> = dfs.iter().map(|&df| scorer.idf(df)).collect();
+        let times =
+            query.scored.iter().map(|scored| if options.repeats { scored.mentions } else { 1 });
+        let idfs: Vec<f64> =
+            dfs.iter().zip(times).map(|(&df, times)| scorer.idf(df) * f64::from(times)).collect();
         scorer.set_grid(idfs.iter().copied());
         let (mut summands, mut exact_words) = (Vec::new(), Vec::new());
         for (at, scored) in query.scored.iter().enumerate() {

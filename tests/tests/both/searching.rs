@@ -34,6 +34,16 @@ on_both_hosts! {
         }
     }
 
+    fn a_repeated_word_counts_once_unless_asked(db: &Db) {
+        animals(db);
+        let score = |query: &str, options: &str| {
+            db.one("SELECT _score FROM docs_search($1, $2) WHERE id = 3", params![query, options]).real()
+        };
+        let (fox, hen) = (score("fox", ""), score("hen", ""));
+        assert!(agree(score("fox hen foxes fox", ""), fox + hen));
+        assert!(agree(score("fox hen foxes fox", r#"{"repeats": true}"#), 3.0 * fox + hen));
+    }
+
     fn queries_that_ask_for_nothing(db: &Db) {
         animals(db);
         for query in ["", "   ", "?!…", "\"\"", "+", "-", "+-\"", "()", "-fox", "-fox -\"red hen\""] {
