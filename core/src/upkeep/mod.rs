@@ -28,6 +28,9 @@ const BACKLOG_ROWS: u64 = 256;
 const BACKLOG_BYTES: u64 = 512 << 10;
 /// Entries read at a time, which bounds a flush's memory.
 const PAGE_ENTRIES: u64 = 1 << 20;
+/// A write behind a view waits a millisecond for the lock for this many rows, up to so many times.
+const ROWS_PER_WAIT: u64 = 50;
+const MOST_WAITS: u64 = 5000;
 /// A flush merges this many times what it wrote, which outruns what merging it will ever cost.
 const MERGE_RATIO: u64 = 16;
 
@@ -44,10 +47,16 @@ pub(crate) fn at_commit(index: &Index, host: &dyn Host, written: Written) -> Res
         return Ok(());
     }
     host.check_attached()?;
+    // A writer holds the locks of a table's rows, and so can hand them over, but of no view's.
+    if is_large && index.definition().is_view() {
+        wait_for_lock(host, written.rows)?;
+    }
     if !host.try_lock()? {
-        // A writer holds the locks of a table's rows, but of no view's.
-        let owns_rows = !index.definition().is_view();
-        return if is_large && owns_rows { hand_over(index, host) } else { Ok(()) };
+        return if is_large && !index.definition().is_view() {
+            hand_over(index, host)
+        } else {
+            Ok(())
+        };
     }
     // An update may queue two keys.
     drain(
@@ -55,6 +64,19 @@ pub(crate) fn at_commit(index: &Index, host: &dyn Host, written: Written) -> Res
         host,
         Written { rows: 2 * written.rows + BACKLOG_ROWS, bytes: 2 * written.bytes + BACKLOG_BYTES },
     )
+}
+
+/// Gives another flush time to end, rather than leave these rows for every reader to index. The wait
+/// is of the order of what writing them took, and cannot deadlock.
+fn wait_for_lock(host: &dyn Host, rows: u64) -> Result<()> {
+    for _ in 0..(rows / ROWS_PER_WAIT).min(MOST_WAITS) {
+        if host.try_lock()? {
+            break;
+        }
+        host.check_interrupt()?;
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    Ok(())
 }
 
 /// Flushes up to `quota` of the queue, and merges in proportion.

@@ -107,7 +107,9 @@ fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<(Plan, u
             let is_idle = !has_entries && upkeep_left(index, host)? == 0;
             return Ok((if is_idle { Plan::Rest } else { Plan::Tidy }, entries.len()));
         };
-        match (shares.iter().find(|(id, _)| held == Some(*id)), &backfill) {
+        let free = || shares.iter().find(|(id, _)| host.claim(*id, false));
+        let own = held.and_then(|held| shares.iter().find(|(id, _)| *id == held).or_else(free));
+        match (own, &backfill) {
             (Some((_, Share::Queue(block))), _) => {
                 let job = Job::of_queue(index, host, block, rows)?;
                 let left = entries.len() - job.entries();
@@ -126,8 +128,11 @@ fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<(Plan, u
             }
             _ => {}
         }
-        // What was read may predate the claim's last holder, so it is read again.
-        if let Some((id, _)) = shares.iter().find(|(id, _)| host.claim(*id, false)) {
+        // What was read may predate the claim's last holder, so it is read again, but only once:
+        // commits may be changing the queue all the time.
+        if held.is_none()
+            && let Some((id, _)) = free()
+        {
             held = Some(*id);
             continue;
         }

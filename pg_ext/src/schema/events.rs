@@ -11,6 +11,7 @@ use pgrx::pg_sys::Datum;
 
 use super::layout::Layout;
 use super::record::Record;
+use super::watching::Watched;
 use super::wrappers::{self, Wrapper};
 use super::{attachment, install, registry, triggers};
 use crate::changes;
@@ -106,8 +107,11 @@ fn compare_view(layout: &Layout) -> Result<()> {
     let Some(behind) = layout.source.as_ref().and_then(|source| source.behind.as_ref()) else {
         return Ok(());
     };
-    let sql = roles::run_pinned_as(layout.storage.owner, || behind.sql());
-    if layout.record.views == Some(sql) {
+    // A restore may define a view in two steps, and as another version spells it. Triggers come last.
+    let is_triggered =
+        |watched: &Watched| !triggers::on(&watched.members[0].0, &layout.storage.name).is_empty();
+    let sql = || roles::run_pinned_as(layout.storage.owner, || behind.sql());
+    if !layout.watched.iter().any(is_triggered) || layout.record.views == Some(sql()) {
         return Ok(());
     }
     let redefined = format!("view {} has been redefined", layout.source_name());

@@ -35,34 +35,6 @@ impl Ranges {
 
     /// Selects `columns` of the rows in a range that have whole keys, in order.
     pub fn select(&self, columns: &str, range: &KeyRange) -> Result<Query> {
-        self.query(range, |rows| format!("SELECT {columns} {rows} ORDER BY {}", self.order_by()))
-    }
-
-    /// Selects `columns` of the rows with a NULL in their key.
-    pub fn select_unkeyed(&self, columns: &str) -> Result<Query> {
-        let has_null = join(&self.key, " OR ", |name| format!("{name} IS NULL"));
-        self.db.query(&format!("SELECT {columns} FROM {} WHERE {has_null}", self.rows))
-    }
-
-    pub fn count(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
-        let (key, order, skipped) = (self.key_columns(), self.order_by(), limit.saturating_sub(1));
-        let mut last = self.query(range, |rows| {
-            format!("SELECT {key} {rows} ORDER BY {order} LIMIT 1 OFFSET {skipped}")
-        })?;
-        if last.step()? {
-            return Ok(Stretch { rows: limit, last: Some(read_key(&last, 0..self.key.len())?) });
-        }
-        let mut count = self.query(range, |rows| format!("SELECT count(*) {rows}"))?;
-        count.step()?;
-        Ok(Stretch { rows: count.integer(0) as u64, last: None })
-    }
-
-    fn order_by(&self) -> String {
-        join(&self.terms, ", ", |(at, collation)| format!("{} {collation}", self.key[*at]))
-    }
-
-    /// `around` is given the `FROM` and the `WHERE`.
-    fn query(&self, range: &KeyRange, around: impl FnOnce(String) -> String) -> Result<Query> {
         let mut conditions: Vec<_> =
             self.key.iter().map(|name| format!("{name} IS NOT NULL")).collect();
         let mut values = Vec::new();
@@ -78,7 +50,30 @@ impl Ranges {
                 self.terms.iter().map(|(at, _)| parts.get(*at).cloned().unwrap_or(Value::Null)),
             );
         }
-        let rows = format!("FROM {} WHERE {}", self.rows, conditions.join(" AND "));
-        self.db.prepared(around(rows)).query(&values)
+        let (rows, conditions, order) = (&self.rows, conditions.join(" AND "), self.order_by());
+        self.db
+            .prepared(format!("SELECT {columns} FROM {rows} WHERE {conditions} ORDER BY {order}"))
+            .query(&values)
+    }
+
+    /// Selects `columns` of the rows with a NULL in their key.
+    pub fn select_unkeyed(&self, columns: &str) -> Result<Query> {
+        let has_null = join(&self.key, " OR ", |name| format!("{name} IS NULL"));
+        self.db.query(&format!("SELECT {columns} FROM {} WHERE {has_null}", self.rows))
+    }
+
+    pub fn count(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
+        let (mut row, mut rows) = (self.select(&self.key_columns(), range)?, 0);
+        while row.step()? {
+            rows += 1;
+            if rows >= limit {
+                return Ok(Stretch { rows, last: Some(read_key(&row, 0..self.key.len())?) });
+            }
+        }
+        Ok(Stretch { rows, last: None })
+    }
+
+    fn order_by(&self) -> String {
+        join(&self.terms, ", ", |(at, collation)| format!("{} {collation}", self.key[*at]))
     }
 }

@@ -121,3 +121,26 @@ fn a_table_restored_without_its_index_can_be_written_and_indexed_again() {
     copy.run(&format!("INSERT INTO docs VALUES (4, 'fox'); {CREATE}"));
     assert_follows(&copy);
 }
+
+#[test]
+fn a_view_and_a_half_built_generation_are_restored() {
+    let (db, folder) = (db_with(""), scratch_folder());
+    let file = folder.path().join("dump");
+    // Grouping by a primary key makes the dump define the view twice.
+    db.run(
+        r#"CREATE TABLE posts(id int PRIMARY KEY, title text); CREATE TABLE notes(id int, words text);
+           INSERT INTO posts SELECT n, 'fox' FROM generate_series(1, 9) n; INSERT INTO notes VALUES (1, 'hen');
+           CREATE VIEW docs AS SELECT id, concat_ws(' ', title, max(words)) AS body FROM posts LEFT JOIN notes USING (id) GROUP BY id;
+           SELECT inlay_create('docs_search', 'docs', 'body', '{"key": "id", "watch": {"posts": "id", "notes": "SELECT :id"}}');
+           SELECT inlay_reindex('docs_search', '{"build": "later"}'); SELECT inlay_work('docs_search', '{"rows": 4}')"#,
+    );
+    for options in [&[][..], &["--schema-only"]] {
+        dump(&db, &file, options);
+        let copy = Server::shared().new_bare_db("");
+        restore(Server::shared(), &copy, &file, &[]);
+        copy.run("INSERT INTO posts VALUES (10, 'red'); INSERT INTO notes VALUES (2, 'owl'), (10, 'owl')");
+        assert_sound(&copy);
+        while number(&copy, "SELECT inlay_work('docs_search')") > 0 {}
+        assert_sound(&copy);
+    }
+}

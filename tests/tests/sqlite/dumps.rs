@@ -124,3 +124,20 @@ fn implicit_rowids_without_gaps_survive_a_dump() {
     );
     assert_exact_by_rowid(&restored(&db, ".dump"));
 }
+
+#[test]
+fn a_view_and_a_half_built_generation_are_restored() {
+    let db = db_with(
+        r#"CREATE TABLE posts(id INTEGER PRIMARY KEY, title); CREATE TABLE notes(id, words);
+           INSERT INTO posts VALUES (1, 'fox'), (2, 'fox'), (3, 'red'); INSERT INTO notes VALUES (1, 'hen');
+           CREATE VIEW docs AS SELECT id, title || ifnull(' ' || max(words), '') AS body FROM posts LEFT JOIN notes USING (id) GROUP BY id;
+           SELECT inlay_create('docs_search', 'docs', 'body', '{"key": "id", "watch": {"posts": "id", "notes": "SELECT :id"}}');
+           SELECT inlay_reindex('docs_search', '{"build": "later"}'); SELECT inlay_work('docs_search', '{"rows": 2}'); VACUUM"#,
+    );
+    for copy in [restored(&db, ".dump"), restored(&db, ".schema"), db] {
+        copy.run("INSERT INTO posts VALUES (10, 'red'); INSERT INTO notes VALUES (2, 'owl'), (10, 'owl')");
+        assert_sound(&copy);
+        while copy.one("SELECT inlay_work('docs_search')", &[]).integer() > 0 {}
+        assert_sound(&copy);
+    }
+}
