@@ -185,6 +185,11 @@ pub trait Queue {
     /// entry that the previous call on this `Host` returned, which may since have been removed.
     fn entries(&self, scope: Scope, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>>;
 
+    /// About how many entries there are, and 0 only for none. It may stop counting at `enough`.
+    fn length(&self, enough: usize) -> Result<usize> {
+        Ok(self.entries(Scope::All, None, enough)?.len())
+    }
+
     /// Queues keys as a trigger would.
     fn enqueue(&self, keys: &[Key]) -> Result<()>;
 

@@ -25,8 +25,10 @@ const STEP_EFFORT: u64 = 1_500_000;
 /// A step of so many rows, or bytes of segment, leaves a bulk segment.
 const BULK_ROWS: u32 = 16_384;
 const BULK_BYTES: u64 = 2 << 20;
-/// The queue is counted this far for the figure that a step returns.
-const COUNTED_ENTRIES: usize = 1 << 18;
+/// A step counts the queue this far at least, and at most, for the figure that it returns.
+const COUNTED_ENTRIES: (usize, usize) = (1 << 14, 1 << 18);
+/// A step looks at so many shares of the queue for one that no other worker has.
+const QUEUE_SHARES: usize = 16;
 /// The share that is the counting of a backfill's rows.
 const COUNTING: u64 = u64::MAX;
 
@@ -91,7 +93,13 @@ fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<(Plan, u
         let (index, host) = (opened.index(), opened.host());
         host.check_attached()?;
         let backfill = backfill_of(index, host)?;
-        let mut entries = host.entries(Scope::All, None, COUNTED_ENTRIES.max(rows))?;
+        let (least, most) = COUNTED_ENTRIES;
+        let wanted = (rows * QUEUE_SHARES).min(most).max(rows + 1);
+        let mut entries = host.entries(Scope::All, None, wanted)?;
+        let queued = match held.is_some() && entries.len() == wanted {
+            true => host.length((rows * 256).clamp(least, most))?.max(wanted),
+            false => entries.len(),
+        };
         let has_entries = !entries.is_empty();
         entries.retain(|entry| !matches!(entry.change, Change::Batch(_)));
         // A short queue waits for the backfill to end, lest steady writes starve that.
@@ -105,14 +113,14 @@ fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<(Plan, u
             .collect();
         let Some(&(first, _)) = shares.first() else {
             let is_idle = !has_entries && upkeep_left(index, host)? == 0;
-            return Ok((if is_idle { Plan::Rest } else { Plan::Tidy }, entries.len()));
+            return Ok((if is_idle { Plan::Rest } else { Plan::Tidy }, queued));
         };
         let free = || shares.iter().find(|(id, _)| host.claim(*id, false));
         let own = held.and_then(|held| shares.iter().find(|(id, _)| *id == held).or_else(free));
         match (own, &backfill) {
             (Some((_, Share::Queue(block))), _) => {
                 let job = Job::of_queue(index, host, block, rows)?;
-                let left = entries.len() - job.entries();
+                let left = queued - job.entries();
                 return Ok((Plan::Publish(job.into()), left));
             }
             (Some((_, Share::Backfill(part))), Some(backfill)) => {
@@ -124,7 +132,7 @@ fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<(Plan, u
                     rows as u64,
                     counts,
                 )?;
-                return Ok((Plan::Publish(job.into()), entries.len()));
+                return Ok((Plan::Publish(job.into()), queued));
             }
             _ => {}
         }
@@ -139,11 +147,11 @@ fn prepare(open: &dyn Fn() -> Result<OpenIndex>, rows: usize) -> Result<(Plan, u
         if let Some(tail) = backfill.as_ref().and_then(Backfill::tail)
             && let Some(cut) = host.count_range(&tail.range, rows as u64)?.last
         {
-            return Ok((Plan::Split(tail.clone(), cut), entries.len()));
+            return Ok((Plan::Split(tail.clone(), cut), queued));
         }
         // Waiting keeps a plain loop from spinning. One who holds a claim might deadlock.
         host.claim(first, held.is_none());
-        return Ok((Plan::Tidy, entries.len()));
+        return Ok((Plan::Tidy, queued));
     }
 }
 
@@ -224,6 +232,6 @@ pub(crate) fn upkeep_left(index: &Index, host: &dyn Host) -> Result<u64> {
 
 /// The entries in the queue, or 0 if searches can lay them over the index at little cost.
 pub(crate) fn long_queue(host: &dyn Host) -> Result<u64> {
-    let entries = host.entries(Scope::All, None, COUNTED_ENTRIES)?.len() as u64;
+    let entries = host.length(COUNTED_ENTRIES.0)? as u64;
     Ok(if entries > 4 * BACKLOG_ROWS { entries } else { 0 })
 }

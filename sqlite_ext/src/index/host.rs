@@ -140,6 +140,10 @@ impl Queue for IndexHost {
         }
     }
 
+    fn length(&self, _enough: usize) -> Result<usize> {
+        self.storage()?.queue_length()
+    }
+
     fn enqueue(&self, keys: &[Key]) -> Result<()> {
         keys.iter().try_for_each(|key| self.storage()?.enqueue(key.parts()?, 0))
     }

@@ -37,6 +37,7 @@ pub struct Storage {
     write_chunk: Prepared,
     delete_chunks: Prepared,
     read_queue: Prepared,
+    measure_queue: Prepared,
     enqueue: Prepared,
     dequeue: Prepared,
     clear_queue: Prepared,
@@ -68,6 +69,9 @@ impl Storage {
             write_chunk: db.prepared(format!("REPLACE INTO {chunks} VALUES (?, ?)")),
             delete_chunks: db.prepared(format!("DELETE FROM {chunks} WHERE id >= ? AND id < ?")),
             read_queue: db.prepared(format!("SELECT * FROM {queue} WHERE id > ? ORDER BY id")),
+            measure_queue: db.prepared(format!(
+                "SELECT (SELECT max(id) FROM {queue}) - (SELECT min(id) FROM {queue}) + 1"
+            )),
             enqueue: db
                 .prepared(format!("INSERT INTO {queue} ({key}, bytes) VALUES ({key_values}, ?)")),
             dequeue: db.prepared(format!(
@@ -159,6 +163,11 @@ impl Storage {
             entries.push(Entry { id, change });
         }
         Ok(entries)
+    }
+
+    /// Entries leave from the front, so the span of their rowids is their number.
+    pub fn queue_length(&self) -> Result<usize> {
+        Ok(self.measure_queue.first(&[])?.map_or(0, |row| row.integer(0).max(0) as usize))
     }
 
     pub fn enqueue(&self, mut key: Vec<Value<'_>>, bytes: i64) -> Result<()> {

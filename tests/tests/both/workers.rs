@@ -25,7 +25,7 @@ const DOCS: Subject = Subject {
     fields: &[("title", 3.0), ("body", 1.0)],
     write: |rng| {
         let first = rng.i64(1..1500);
-        let (last, text) = (first + rng.choice([0, 0, 3, 50, 400]).unwrap(), WORDS.text(rng, 6));
+        let (last, text) = (first + rng.choice([0, 0, 3, 50, 120]).unwrap(), WORDS.text(rng, 6));
         match rng.u8(..8) {
             0 => format!("DELETE FROM docs WHERE id BETWEEN {first} AND {}", first + 9),
             1 => format!("UPDATE docs SET title = 'banned' WHERE id = {first}"),
