@@ -56,6 +56,21 @@ pub(crate) fn private_postgres() -> &'static Path {
     &PATH
 }
 
+/// Settings that lead [`private_postgres`] to its own files. conda-forge's server needs them, since
+/// it does not look beside itself; only PostgreSQL 18 and later have them.
+pub(crate) fn private_paths() -> Vec<String> {
+    let version = output_of(Command::new(postgres_program("postgres")).arg("--version"));
+    let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|part| part.parse().ok());
+    if major < Some(18) {
+        return Vec::new();
+    }
+    let depth = postgres_program("postgres").components().count() - 1;
+    let root = private_postgres().ancestors().nth(depth).unwrap().display();
+    [("extension_control_path", "--sharedir"), ("dynamic_library_path", "--pkglibdir")]
+        .map(|(setting, folder)| format!("{setting} = '{root}{}'", pg_config(folder).display()))
+        .into()
+}
+
 /// Links each entry of `from` into `to`, but for Inlay's own files from some other build.
 fn link_missing(from: &Path, to: &Path) {
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Resource, Rlimit, Signal, geteuid, kill_process, setrlimit};
 use tempfile::TempDir;
 
-use crate::install::private_postgres;
+use crate::install::{private_paths, private_postgres};
 use crate::process::stop_server_at_exit;
 use crate::{Db, output_of, postgres_program, scratch_folder};
 
@@ -68,6 +68,7 @@ impl Server {
         stop_server_at_exit(&data);
         let server = Self { socket, data, port: PORT, postmaster: Mutex::default() };
         server.configure(&["fsync = off", "listen_addresses = ''"]);
+        server.configure(&[&private_paths().join("\n")]);
         server.configure(settings);
         server.start();
         server
