@@ -129,6 +129,15 @@ mod tests {
         }
     }
 
+    /// A query must be rotated as the stored rows were, by any release.
+    #[test]
+    fn the_rotation_is_part_of_the_stored_format() {
+        let numbers: Vec<f64> = (0..300).map(|at| f64::from(at * at % 101 - 50)).collect();
+        let mut block = vec![0; sketch::block_bytes(300)];
+        Rotation::new(300).sketch(&Vector::new(&numbers, 300).unwrap(), 37, &mut block);
+        assert_eq!(xxhash_rust::xxh3::xxh3_64(&block), 0xe241eb0a6e8547a7);
+    }
+
     #[test]
     fn sketches_seldom_fall_short_of_their_margin() {
         let mut random = fastrand::Rng::with_seed(2);

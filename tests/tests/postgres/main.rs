@@ -16,5 +16,6 @@ mod schema_changes;
 mod snapshots;
 mod support;
 mod upgrades;
+mod vectors;
 mod views;
 mod workers;
