@@ -53,6 +53,12 @@ pub struct Options {
     /// The folder of outside data: relevance/NAME/{docs.jsonl,queries.jsonl,qrels.tsv}.gz, ukrainian.jsonl.gz
     #[arg(long)]
     data: Option<PathBuf>,
+    /// The folder of embed.py's output: {corpus,web-queries,scifact-docs,scifact-queries}.f32
+    #[arg(long)]
+    embeddings: Option<PathBuf>,
+    /// sqlite-vec's library, to time beside Inlay
+    #[arg(long, value_name = "FILE")]
+    sqlite_vec: Option<PathBuf>,
     /// The output of build_corpus.py [default: built into the work folder]
     #[arg(long)]
     corpus: Option<PathBuf>,

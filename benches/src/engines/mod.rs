@@ -29,6 +29,11 @@ pub enum Engine {
     CountedSqlite,
     #[value(skip)]
     CountedPostgres,
+    /// This and the next run only in the suite `vectors`, beside Inlay on their host.
+    #[value(skip)]
+    SqliteVec,
+    #[value(skip)]
+    Hnsw,
 }
 
 /// A row's id and score.
@@ -74,6 +79,8 @@ impl fmt::Display for Engine {
             Self::Gin => "GIN",
             Self::CountedSqlite => "table/SQLite",
             Self::CountedPostgres => "table/PostgreSQL",
+            Self::SqliteVec => "sqlite-vec",
+            Self::Hnsw => "pgvector HNSW",
         })
     }
 }

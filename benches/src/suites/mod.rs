@@ -3,12 +3,14 @@
 mod browse;
 mod build;
 mod cancel;
+mod hybrid;
 mod language;
 mod live;
 mod relevance;
 mod search;
 mod soak;
 mod ukrainian;
+mod vectors;
 mod write;
 
 use std::time::Instant;
@@ -49,6 +51,10 @@ pub enum Suite {
     MassDelete,
     /// nDCG@10; needs --data
     Relevance,
+    /// Nearest vectors, exact and approximate; needs --embeddings
+    Vectors,
+    /// nDCG@10 by words, vectors and both; needs --data and --embeddings
+    Hybrid,
     /// How soon a build and a long search answer a cancel
     Cancel,
     /// Searches beside continuous writes, with and without an old open transaction
@@ -73,6 +79,8 @@ impl Suite {
             Self::Backfill => live::backfill(shop),
             Self::MassDelete => live::mass_delete(shop),
             Self::Relevance => relevance::run(shop),
+            Self::Vectors => vectors::run(shop),
+            Self::Hybrid => hybrid::run(shop),
             Self::Cancel => cancel::run(shop),
             Self::Soak => {
                 return [false, true].map(|old| soak::run(shop, old)).into_iter().collect();

@@ -74,7 +74,7 @@ fn best_ids(store: &Store, engine: Engine, query: &Query, repeats: bool) -> Resu
 }
 
 /// The documents, and the queries that have a relevant one.
-fn read(folder: &Path) -> Result<(Vec<Passage>, Vec<JudgedQuery>)> {
+pub(super) fn read(folder: &Path) -> Result<(Vec<Passage>, Vec<JudgedQuery>)> {
     let records =
         |name| corpus::json_lines::<Record>(corpus::open(&folder.join(name))?, usize::MAX);
     let documents = records("docs.jsonl.gz")?;
@@ -100,7 +100,7 @@ fn read(folder: &Path) -> Result<(Vec<Passage>, Vec<JudgedQuery>)> {
     Ok((documents.into_iter().map(|d| Passage { title: d.title, body: d.text }).collect(), queries))
 }
 
-fn ndcg(ranking: &[i64], grades: &Grades) -> f64 {
+pub(super) fn ndcg(ranking: &[i64], grades: &Grades) -> f64 {
     let discounted = |gains: Vec<f64>| -> f64 {
         gains.iter().take(DEPTH).zip(2..).map(|(gain, rank)| gain / f64::from(rank).log2()).sum()
     };
