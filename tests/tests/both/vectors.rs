@@ -114,6 +114,20 @@ on_both_hosts! {
         assert_sound(db);
     }
 
+    fn a_vector_field_is_added_in_steps_and_read_through_a_view(db: &Db) {
+        compass(db);
+        let expected = hits(db, "fox", EAST);
+        db.run(r#"SELECT inlay_drop('docs_search'); CREATE VIEW shown AS SELECT id, body, embedding FROM docs;
+            SELECT inlay_create('docs_search', 'shown', 'body', '{"key": "id", "watch": {"docs": "id"}}')"#);
+        db.run(r#"SELECT inlay_ensure('docs_search', 'shown', 'body, embedding vector(2)',
+            '{"key": "id", "watch": {"docs": "id"}, "build": "later", "defaults": {"approximate": true}}')"#);
+        while db.one(r#"SELECT inlay_work('docs_search', '{"rows": 2}')"#, &[]).integer() > 0 {}
+        assert_eq!(hits(db, "fox", EAST), expected);
+        db.run("UPDATE docs SET embedding = '[-1, 1]' WHERE id = 1");
+        assert_eq!(order(db, "", EAST), [2, 7, 3, 5, 1, 6]);
+        assert_sound(db);
+    }
+
     fn a_bad_vector_is_a_failure_and_keeps_its_words(db: &Db) {
         compass(db);
         let cases = [("[1, 2, 3]", "3 numbers"), ("[]", "0 numbers"), ("[0, -0.0]", "zeros"), ("[NaN, 1]", "finite"),
