@@ -78,7 +78,7 @@ pub(super) fn merge_column(
     let mut columns: Vec<_> =
         step.inputs.iter().map(|input| input.row_column(output.parts.columns.len())).collect();
     while writer.len < output.origins.len() {
-        let (input, row) = origin(&mut origins, writer.len)?;
+        let (input, row) = origin(&mut origins, writer.len, columns.len())?;
         writer.push(&mut output.files.main, columns[input].get(row.into())?);
         output.files.main.spill(step.host)?;
         step.effort.spend(1)?;
@@ -90,7 +90,15 @@ pub(super) fn merge_column(
     Ok(true)
 }
 
-/// The input that a new row comes from, and its number there.
-pub(super) fn origin(origins: &mut ColumnReader<'_>, row: u64) -> Result<(usize, u32)> {
-    origins.get(row).map(|origin| ((origin >> 32) as usize, origin as u32))
+/// Which of so many `inputs` a new row comes from, and its number there.
+pub(super) fn origin(
+    origins: &mut ColumnReader<'_>,
+    row: u64,
+    inputs: usize,
+) -> Result<(usize, u32)> {
+    let origin = origins.get(row)?;
+    match (origin >> 32) as usize {
+        input if input < inputs => Ok((input, origin as u32)),
+        _ => Err(Error::damaged("a merge has lost an input")),
+    }
 }

@@ -38,7 +38,7 @@ enum Stage {
 impl Progress {
     /// Starts the next field that the output lacks.
     pub fn next_field(step: &Step<'_>, output: &Output) -> Result<Option<Self>> {
-        if output.parts.values.len() == step.layout.value_fields {
+        if output.parts.values.len() >= step.layout.value_fields {
             return Ok(None);
         }
         let inputs = readers(step, output);
@@ -64,6 +64,16 @@ impl Progress {
     }
 
     pub fn merge(&mut self, step: &Step<'_>, output: &mut Output) -> Result<bool> {
+        let places = match &self.stage {
+            Stage::Dictionary { done, .. } => done.len(),
+            Stage::Starts(next, _) => next.len(),
+            Stage::RowStarts(_) | Stage::Ordinals(_) => step.inputs.len(),
+        };
+        if [places, self.new_ordinals.len()] != [step.inputs.len(); 2]
+            || output.parts.values.len() >= step.layout.value_fields
+        {
+            return Err(Error::damaged("a merge has lost its place among the values"));
+        }
         let mut inputs = readers(step, output);
         loop {
             let is_done = match self.stage {
@@ -186,7 +196,7 @@ impl Progress {
         let (main, mut ordinals) = (&mut output.files.main, Vec::new());
         let first = if let Stage::Ordinals(next) = self.stage { next } else { self.column.len - 1 };
         for row in first..output.origins.len() {
-            let (input, old_row) = super::rows::origin(&mut origins, row)?;
+            let (input, old_row) = super::rows::origin(&mut origins, row, inputs.len())?;
             ordinals.clear();
             inputs[input].ordinals_of(old_row, |ordinal| ordinals.push(ordinal))?;
             match &mut self.stage {

@@ -49,9 +49,8 @@ struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     fn origin(&mut self, row: u32) -> Result<(&mut VectorsReader<'a>, u32)> {
-        let (input, row) = origin(&mut self.origins, row.into())?;
-        let lost = || Error::damaged("a merge has lost an input");
-        Ok((self.readers.get_mut(input).ok_or_else(lost)?, row))
+        let (input, row) = origin(&mut self.origins, row.into(), self.readers.len())?;
+        Ok((&mut self.readers[input], row))
     }
 }
 
