@@ -61,6 +61,11 @@ pub trait Generations {
     /// Removes the next generation, if any. Returns its manifest if its chunks are still stored.
     fn drop_next(&self, name: &str) -> Result<Option<Vec<u8>>>;
 
+    /// Fails if something of the user's is in the way of [`Generations::promote`].
+    fn check_promotion(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes the locks that [`Generations::promote`] needs, unless that would hold others up.
     fn lock_to_promote(&self, name: &str) -> Result<bool>;
 
@@ -127,6 +132,12 @@ pub trait Host: Chunks + Queue + Source {
 
     /// Whether this goes on reading chunks that its own connection deletes later.
     fn outlives_own_writes(&self) -> bool {
+        true
+    }
+
+    /// Whether one of the host's own errors comes from its state (a cancel, a lock, a full disk)
+    /// rather than from this index.
+    fn is_transient(&self, _error: &crate::Error) -> bool {
         true
     }
 

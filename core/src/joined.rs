@@ -6,7 +6,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use crate::host::{KeyRange, OwnedRow, Row, RowVisitor};
-use crate::{Key, Result};
+use crate::{Error, Key, Result};
 
 pub(crate) const REPEATED_KEY: &str =
     "the view has several rows with this key; group them into one";
@@ -26,6 +26,14 @@ pub trait Joined {
 
     /// The rows that `where` admits, in the host's order; or the error that one of them causes.
     fn rows(&self, wanted: Wanted<'_>) -> Result<Result<Vec<OwnedRow>, String>>;
+}
+
+/// For an error in listing the view's keys, which cannot be laid to any one of them.
+pub fn keys_have_failed(cause: &Error) -> Error {
+    Error::Invalid(format!(
+        "the view's keys cannot be listed ({cause}); correct the row at fault, or make the view's \
+         WHERE, joins and key safe for every row"
+    ))
 }
 
 pub fn fetch(view: &dyn Joined, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {

@@ -84,7 +84,7 @@ impl Database for PostgresDatabase {
     }
 
     fn describe(&self, source: &str) -> Result<definition::Table> {
-        let table = lock_table(source, Lock::AccessShare)?;
+        let table = lock_table(source, Lock::AccessShare, &[])?;
         install::check_table(&table)?;
         let reads =
             table.is_view().then(|| Behind::of(&table).tables.iter().map(describe).collect());
@@ -101,7 +101,7 @@ impl Database for PostgresDatabase {
         }
         // First without the lock, which `inlay_ensure` should not take for nothing.
         lost_index(schema, &name)?;
-        let table = lock_table(&definition.source, Lock::ShareRowExclusive)?;
+        let table = lock_table(&definition.source, Lock::ShareRowExclusive, &[])?;
         lost_index(schema, &name)?.inspect(|old| install::remove(&old.storage));
         if [&*catalog::schema_name(schema), "pg_catalog"]
             .iter()
@@ -170,8 +170,9 @@ fn has_lost_its_table(storage: &str) -> bool {
     })
 }
 
-/// Finds a table or view of the caller's, and locks it and all that is beneath or behind it.
-pub fn lock_table(name: &str, mode: Lock) -> Result<Table> {
+/// Finds a table or view of the caller's, and locks it and all that is beneath or behind it,
+/// together with `others`.
+pub fn lock_table(name: &str, mode: Lock, others: &[Table]) -> Result<Table> {
     transaction::require_writable();
     if !pg::is_utf8_database() {
         let message = "Inlay needs a database whose encoding is UTF8; convert this one with a dump and a restore";
@@ -185,12 +186,13 @@ pub fn lock_table(name: &str, mode: Lock) -> Result<Table> {
             // Its owner may lock only what they own.
             install::check_table(&table)?;
         }
-        let members: Vec<_> = members_of(&table).iter().map(|member| member.id).collect();
+        let members: Vec<_> =
+            members_of(&table).iter().chain(others).map(|member| member.id).collect();
         // While we waited, the name may have passed to another table.
         if members == locked {
             return Ok(table);
         }
-        members.iter().for_each(|&member| pg::lock(member, mode));
+        pg::lock_all(&members, mode);
         locked = members;
     }
 }

@@ -16,8 +16,8 @@ use crate::pg::{self, Lock, Oid, sql, transaction};
 use crate::schema::events::unobserved;
 use crate::schema::install::{self, Derived};
 use crate::schema::layout::Layout;
-use crate::schema::wrappers::Wrapper;
-use crate::schema::{names, registry, triggers};
+use crate::schema::wrappers::{self, Wrapper};
+use crate::schema::{names, registry, signature, triggers};
 use crate::storage::state::{self, Event};
 use crate::storage::{Part, SCHEMA, Storage};
 
@@ -39,7 +39,7 @@ impl Generations for PostgresDatabase {
         fill: &dyn Fn(&OpenIndex) -> Result<()>,
     ) -> Result<()> {
         let wrapper = self.wrapper(name)?;
-        let table = lock_table(&definition.source, Lock::ShareRowExclusive)?;
+        let table = lock_new_source(&wrapper, definition)?;
         let old = access::lock_as_owner(&wrapper.storage, Lock::ShareRowExclusive, true)?;
         let derived = install::derive(&table, definition)?;
         let storage = unobserved(|| {
@@ -67,14 +67,15 @@ impl Generations for PostgresDatabase {
 
     fn create_next(&self, name: &str, definition: Option<&Definition>) -> Result<OpenIndex> {
         let wrapper = self.wrapper(name)?;
+        let source =
+            definition.map(|definition| lock_new_source(&wrapper, definition)).transpose()?;
         let live = access::lock_as_owner(&wrapper.storage, Lock::ShareRowExclusive, true)?;
         if registry::next_of(&live.storage).is_some() {
             let message = format!("index {name} has just been given a next generation; try again");
             return Err(Error::Taken { index: name.to_owned(), message });
         }
-        let (table, derived) = match definition {
-            Some(definition) => {
-                let table = lock_table(&definition.source, Lock::ShareRowExclusive)?;
+        let (table, derived) = match definition.zip(source) {
+            Some((definition, table)) => {
                 let derived = install::derive(&table, definition)?;
                 (table, derived)
             }
@@ -90,7 +91,27 @@ impl Generations for PostgresDatabase {
         }
         let storage = names::next_of(&wrapper.storage);
         install::create_storage(None, &storage, &table, &derived)?;
-        access::build(&storage)?.open()
+        let next = access::build(&storage)?.open()?;
+        self.check_promotion(name).map(|()| next)
+    }
+
+    fn check_promotion(&self, name: &str) -> Result<()> {
+        let wrapper = self.wrapper(name)?;
+        let live = registry::layout(&wrapper.storage);
+        let Some((live, next)) = live.zip(self.next(name)?) else { return Ok(()) };
+        for wrapper in wrappers::of(&wrapper.storage) {
+            if let Err(error) = signature::check_unused(&wrapper, signature::CHANGING_COLUMNS) {
+                let (table, derived) = install::derive_again(&next)?;
+                let definition = derived.0.definition()?;
+                let columns = install::shown_columns(table, &definition, &derived)?;
+                return if signature::is_current(&wrapper, &live.storage, &columns) {
+                    Ok(())
+                } else {
+                    Err(error)
+                };
+            }
+        }
+        Ok(())
     }
 
     fn drop_next(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -131,6 +152,16 @@ impl Generations for PostgresDatabase {
         }
         Ok(None)
     }
+}
+
+/// Keeps writers out of a new definition's source, and of the index's present one.
+fn lock_new_source(wrapper: &Wrapper, definition: &Definition) -> Result<Table> {
+    let live = registry::layout(&wrapper.storage);
+    if let Some(live) = &live {
+        access::require_owner(live.storage.owner, || format!("index {}", wrapper.index_name()))?;
+    }
+    let present = live.as_ref().map_or(&[][..], |live| live.members());
+    lock_table(&definition.source, Lock::ShareRowExclusive, present)
 }
 
 /// Puts one of a generation's tables in the place of another's.

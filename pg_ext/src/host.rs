@@ -10,9 +10,9 @@ use inlay_core::host::{
     Change, Chunks, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope, Source, Stretch,
 };
 use inlay_core::joined::{self, Joined};
-use inlay_core::{Key, OpenIndex, Result};
+use inlay_core::{Error, Key, OpenIndex, Result};
 
-use crate::joined::{Reader, resolve};
+use crate::joined::{Reader, keys_have_failed, resolve};
 use crate::pg::catalog::Table;
 use crate::pg::{self, Arena, Snapshot, roles, transaction};
 use crate::ranges::Ranges;
@@ -134,6 +134,10 @@ impl Host for PostgresHost {
         pg::lock_share(self.layout.storage.state_table, share, waits)
     }
 
+    fn is_transient(&self, error: &Error) -> bool {
+        transaction::is_transient(error)
+    }
+
     fn check_interrupt(&self) -> Result<()> {
         pg::check_interrupt();
         Ok(())
@@ -197,7 +201,14 @@ impl Source for PostgresHost {
     fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
         let ranges = Ranges::new(&self.layout)?;
         self.read(|storage, snapshot| {
-            roles::run_seeing_all_as(storage.owner, || ranges.count(range, limit, &snapshot))
+            let count = || {
+                roles::run_seeing_all_as(storage.owner, || ranges.count(range, limit, &snapshot))
+            };
+            match self.layout.is_view() {
+                true => transaction::attempt(count)
+                    .map_err(|error| keys_have_failed(&error).unwrap_or(error)),
+                false => count(),
+            }
         })
     }
 

@@ -1,10 +1,10 @@
 //! Reads the rows of an indexed view, and runs the queries of its `watch`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use inlay_core::host::{KeyRange, OwnedRow, Row};
-use inlay_core::joined::{Joined, Wanted};
+use inlay_core::joined::{self, Joined, Wanted};
 use inlay_core::{Error, Key, Result};
 
 use crate::pg::sql::Query;
@@ -94,8 +94,18 @@ impl Joined for Rows<'_> {
     fn keys(&self, range: &KeyRange, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
         let Reader { layout, snapshot, .. } = self.reader;
         let numbers = selected(layout.record.key_length);
-        let visit = |row: Tuple<'_>| layout.key(&numbers, row).map_or(Ok(()), &mut *visit);
-        self.ranges.select(numbers.len(), range, snapshot, visit)
+        let is_visiting = Cell::new(false);
+        let visit = |row: Tuple<'_>| {
+            is_visiting.set(true);
+            let outcome = layout.key(&numbers, row).map_or(Ok(()), &mut *visit);
+            is_visiting.set(false);
+            outcome
+        };
+        // The visitor writes, and keeps snapshots, so it cannot run in a subtransaction.
+        transaction::rewording(
+            || self.ranges.select(numbers.len(), range, snapshot, visit),
+            |error| keys_have_failed(error).filter(|_| !is_visiting.get()),
+        )
     }
 
     fn rows(&self, wanted: Wanted<'_>) -> Result<Result<Vec<OwnedRow>, String>> {
@@ -108,6 +118,13 @@ impl Joined for Rows<'_> {
             outcome => Ok(outcome.map_err(|error| error.to_string())),
         }
     }
+}
+
+/// What to say instead of an error in listing a view's keys, if its rows are the cause.
+pub fn keys_have_failed(error: &Error) -> Option<Error> {
+    let is_about_rows = matches!(error, Error::Host { .. })
+        && !(transaction::is_transient(error) || transaction::is_about_sql(error));
+    is_about_rows.then(|| joined::keys_have_failed(error))
 }
 
 /// Visits the keys that the query of an entry of `watch` gives for the values that were queued.
@@ -139,7 +156,8 @@ pub fn resolve(
     transaction::attempt(|| roles::run_seeing_all_as(layout.storage.owner, run)).map_err(|error| {
         match transaction::is_about_sql(&error) {
             true => Error::Detached(format!("a query in \"watch\" cannot be run: {error}")),
-            false => error,
+            false if transaction::is_transient(&error) => error,
+            false => layout.record.watch[number].has_failed(),
         }
     })
 }

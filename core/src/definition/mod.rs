@@ -3,6 +3,7 @@
 mod fields;
 mod table;
 mod watch;
+mod watch_query;
 
 use serde::{Deserialize, Serialize};
 
@@ -82,7 +83,7 @@ impl Definition {
         let key = table.key(key.map(OneOrMany::into_vec))?;
         let definition = Self {
             source: table.name.clone(),
-            watch: watch::parse(watch.unwrap_or_default(), table, key.len())?,
+            watch: watch::parse(watch.unwrap_or_default(), table, &key)?,
             maintenance: maintenance.unwrap_or_default(),
             key,
             fields: fields::parse(fields, table)?,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::table::take_name;
-use super::{Table, fields, split_name};
+use super::{ColumnType, KeyColumn, Table, fields, split_name, watch_query};
 use crate::options::excerpt;
 use crate::{Error, Result};
 
@@ -23,6 +23,35 @@ impl Watch {
     pub fn sql(&self) -> Option<String> {
         self.query.as_deref().map(|query| number_parameters(query).0)
     }
+
+    /// For a query that fails on a row's values. They are left out, as is the host's message, which
+    /// may quote them: the index's readers may have no right to that table.
+    pub fn has_failed(&self) -> Error {
+        Error::Detached(format!(
+            "the query in \"watch\" for {} has failed on a changed row, whose records are therefore unknown",
+            self.table
+        ))
+    }
+
+    /// Why a query must not read the view that is indexed, or else a table that has no entry.
+    pub fn misread(relation: &str, is_the_view: bool) -> String {
+        match is_the_view {
+            true => format!(
+                "reads the view {relation} itself, and so would miss the records that a change takes \
+                 out of its result; read the tables behind it"
+            ),
+            false => format!(
+                "reads {relation}, whose changes would be missed; read only the tables behind the view"
+            ),
+        }
+    }
+
+    /// Why a view's top-level `LIMIT` or `OFFSET` cannot be followed.
+    pub const LIMITED: &str =
+        "has a LIMIT or OFFSET, so a change to one row moves others in or out; remove it";
+    /// The same for a window or a `DISTINCT ON`, where no entry is a query.
+    pub const ACROSS_KEYS: &str = "computes a row from those of other keys, to which \"watch\" does not lead; \
+        add the key to its PARTITION BY or DISTINCT ON, or watch with a query that selects all such keys";
 
     /// Names the tables that a view reads and that no entry covers, with the entries to add.
     pub fn missing<'a>(all: &[Self], reads: impl IntoIterator<Item = &'a str>) -> Option<String> {
@@ -43,13 +72,13 @@ impl Watch {
     }
 }
 
-/// Reads the option, for a source whose key has `key_columns`.
+/// Reads the option, for a source with this key.
 pub(super) fn parse(
     given: Map<String, Json>,
     source: &Table,
-    key_columns: usize,
+    key: &[KeyColumn],
 ) -> Result<Vec<Watch>> {
-    let name = &source.name;
+    let (name, key_columns) = (&source.name, key.len());
     let reads = match &source.reads {
         None if given.is_empty() => return Ok(Vec::new()),
         None => {
@@ -74,7 +103,14 @@ pub(super) fn parse(
             _ => std::slice::from_ref(entries),
         };
         for entry in entries {
-            all.push(parse_entry(entry, table, key_columns)?);
+            let watch = parse_entry(entry, table, key_columns)?;
+            if let Some(problem) = flaw(&watch, table, key) {
+                return Err(Error::Invalid(format!(
+                    "in the option \"watch\", the entry for {} {problem}",
+                    table.name
+                )));
+            }
+            all.push(watch);
         }
     }
     all.sort_by(|a, b| a.table.cmp(&b.table));
@@ -131,6 +167,26 @@ fn parse_entry(entry: &Json, table: &Table, key_columns: usize) -> Result<Watch>
         Error::Invalid(format!("in the option \"watch\", for {}: {error}", table.name))
     })?;
     Ok(Watch { table: table.name.clone(), columns, query })
+}
+
+/// Why an entry is sure to miss changes, if it is.
+fn flaw(watch: &Watch, table: &Table, key: &[KeyColumn]) -> Option<String> {
+    use ColumnType::{Date, Instant, Integer, Timestamp, Uuid};
+    if let Some(sql) = watch.sql() {
+        return watch_query::finds_own_row(&sql, &watch.columns, table).then(|| {
+            "looks the changed row itself up, and so would miss one that is deleted or moved; \
+             pass its columns as parameters"
+                .to_owned()
+        });
+    }
+    watch.columns.iter().zip(key).find_map(|(name, key)| {
+        let column = table.columns.iter().find(|column| column.name == *name)?;
+        let never_meet = |a, b| {
+            matches!((a, b), (Integer, Uuid) | (Integer | Uuid, Date | Timestamp | Instant))
+        };
+        (never_meet(column.column_type, key.column_type) || never_meet(key.column_type, column.column_type))
+            .then(|| format!("names \"{name}\", whose type cannot hold the key \"{}\"; name the column that does", key.name))
+    })
 }
 
 fn is_query(text: &str) -> bool {

@@ -6,11 +6,14 @@ use std::rc::Rc;
 use super::Output;
 use super::arguments::Arguments;
 use super::define::{definition_in, fill_new};
+use super::status::is_problem;
 use crate::definition::Definition;
 use crate::host::{Access, Database, Scope};
+use crate::joined::REPEATED_KEY;
 use crate::manifest::Manifest;
 use crate::upkeep::work::{MOST_STEP_ROWS, STEP_ROWS, Step, upkeep_left};
 use crate::upkeep::{self, Build};
+use crate::view::{Freshness, distinct_keys, failed_rows};
 use crate::{Error, OpenIndex, Result};
 
 pub(super) fn ensure(arguments: &Arguments<'_>) -> Result<Output> {
@@ -27,7 +30,11 @@ pub(super) fn ensure(arguments: &Arguments<'_>) -> Result<Output> {
     match (live, next, build) {
         (Standing::Ready, None | Some(Standing::Ready | Standing::Filling), _)
         | (Standing::Filling, None | Some(Standing::Ready | Standing::Filling), Build::Later)
-        | (Standing::Different, Some(Standing::Ready | Standing::Filling), Build::Later) => {
+        | (
+            Standing::Different | Standing::Broken,
+            Some(Standing::Ready | Standing::Filling),
+            Build::Later,
+        ) => {
             return Ok(0u64.into());
         }
         (Standing::Ready, ..) | (Standing::Filling, _, Build::Later) => {
@@ -80,9 +87,13 @@ fn sound_manifest(open: &OpenIndex) -> Result<Option<Rc<Manifest>>> {
     let (index, host) = (open.index(), open.host());
     match host.check_attached().and_then(|()| index.views.stored(index, host)) {
         Ok(stored) => Ok(Some(stored.manifest)),
-        Err(Error::Damaged(_) | Error::Detached(_) | Error::Version { .. }) => Ok(None),
+        Err(error) if needs_rebuild(&error) => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+fn needs_rebuild(error: &Error) -> bool {
+    matches!(error, Error::Damaged(_) | Error::Detached(_) | Error::Version { .. })
 }
 
 pub(super) fn can_answer(open: &OpenIndex) -> Result<bool> {
@@ -112,31 +123,51 @@ pub(super) fn work(arguments: &Arguments<'_>) -> Result<Output> {
     options.finish()?;
     let rows = rows.unwrap_or(STEP_ROWS).min(MOST_STEP_ROWS);
 
-    let next_left = database.open_next(&name, Access::Prepare)?.map(|next| left_of_next(&next));
+    let (mut next_left, mut refusal) = (None, None);
+    if let Some(next) = database.open_next(&name, Access::Prepare)? {
+        next_left = Some(left_of_next(&next));
+        if matches!(next_left, Some(Ok(0))) {
+            refusal = check_successor(database, &name, &next).err();
+        }
+        if let Some(error) = refusal.take_if(|error| !is_problem(&next, error)) {
+            return Err(error);
+        }
+    }
     if matches!(next_left, Some(Ok(0)))
+        && refusal.is_none()
         && let Some(left) = promote(database, &name)?
     {
         return Ok(left.into());
     }
     // Both are prepared before either is locked. The live one comes first: searches wait for it.
-    let live = Step::prepare(&|| database.open(&name, Access::Prepare), rows)?;
+    let live = match Step::prepare(&|| database.open(&name, Access::Prepare), rows) {
+        // Its successor is the remedy.
+        Err(error) if needs_rebuild(&error) && matches!(next_left, Some(Ok(_))) => None,
+        live => Some(live?).filter(|live| !live.is_idle()),
+    };
     let mut next = None;
     let mut left = u64::from(next_left.is_some());
-    if let Some(next_left) = next_left.filter(|next_left| next_left.is_ok() || live.is_idle()) {
+    if let Some(next_left) = next_left.filter(|next_left| next_left.is_ok() || live.is_none()) {
         left = next_left?.max(1);
         let open = || {
             database
                 .open_next(&name, Access::Prepare)?
                 .ok_or_else(|| Error::no_index(&name, [""; 0]))
         };
-        next = match (!live.is_heavy()).then(|| Step::prepare(&open, rows)) {
+        next = match (!live.as_ref().is_some_and(Step::is_heavy))
+            .then(|| Step::prepare(&open, rows))
+        {
             Some(Err(Error::NoIndex { .. })) => None,
-            step => step.transpose()?.filter(|step| !step.is_idle()),
+            step => step.transpose().map_err(next_has_failed)?.filter(|step| !step.is_idle()),
         };
     }
-    let live_left = match live.is_idle() {
-        true => 0,
-        false => live.publish(&database.open(&name, Access::Publish)?, next.is_none())?,
+    // While the next generation has work, that may yet mend its rows.
+    if let Some(error) = refusal.filter(|_| live.is_none() && next.is_none()) {
+        return Err(error);
+    }
+    let live_left = match live {
+        None => 0,
+        Some(live) => live.publish(&database.open(&name, Access::Publish)?, next.is_none())?,
     };
     if let Some(step) = next
         && let Some(opened) = database.open_next(&name, Access::Publish)?
@@ -156,6 +187,33 @@ fn left_of_next(next: &OpenIndex) -> Result<u64> {
     }
 }
 
+/// Fails if a next generation must not take over as it is.
+pub(super) fn check_successor(database: &dyn Database, name: &str, next: &OpenIndex) -> Result<()> {
+    database.check_promotion(name)?;
+    let (index, host) = (next.index(), next.host());
+    // A key and its error would tell a restricted reader about other people's rows.
+    if host.hides_rows() || left_of_next(next)? > 0 {
+        return Ok(());
+    }
+    distinct_keys(index, host, &host.entries(Scope::All, None, usize::MAX)?)
+        .map_err(next_has_failed)?;
+    let failed = failed_rows(&index.views.stored(index, host)?.segments, host)?;
+    let mut fault = failed.iter().find(|(_, failure)| failure.errors == [REPEATED_KEY]);
+    if fault.is_none()
+        && !failed.is_empty()
+        && index.views.view(index, host, Freshness::Stale)?.rows == 0
+    {
+        fault = failed.first_key_value();
+    }
+    let Some((key, failure)) = fault else { return Ok(()) };
+    Err(Error::Invalid(format!(
+        "the index's next generation cannot take over (key {}: {}), so the old one stays; correct \
+         the rows, or give inlay_ensure another definition",
+        key.to_json()?,
+        failure.errors.join("; ")
+    )))
+}
+
 /// Says that an error is the next generation's, and that the live one is unharmed.
 pub(super) fn next_has_failed(error: Error) -> Error {
     let (Error::Damaged(cause) | Error::Detached(cause)) = error else { return error };
@@ -170,9 +228,9 @@ fn promote(database: &dyn Database, name: &str) -> Result<Option<u64>> {
     if !database.lock_to_promote(name)? {
         return Ok(None);
     }
-    let next = database.open_next(name, Access::Publish)?;
-    if next.map(|next| left_of_next(&next)).transpose()? != Some(0) {
-        return Ok(None);
+    match database.open_next(name, Access::Publish)? {
+        Some(next) if left_of_next(&next)? == 0 => check_successor(database, name, &next)?,
+        _ => return Ok(None),
     }
     let old = database.promote(name)?;
     let new = database.open(name, Access::Publish)?;

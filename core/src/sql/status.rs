@@ -2,8 +2,9 @@
 
 use super::Output;
 use super::arguments::Arguments;
-use super::generations::next_has_failed;
-use crate::host::{Access, Scope};
+use super::generations::{check_successor, next_has_failed};
+use crate::host::{Access, Database, Scope};
+use crate::upkeep::work::STEP_ROWS;
 use crate::view::{distinct_keys, failed_rows};
 use crate::{Error, OpenIndex, Result, Value};
 
@@ -16,28 +17,44 @@ pub(super) fn status(arguments: &Arguments<'_>) -> Result<Output> {
         None => database.index_names()?,
     };
     let row = |name: &String| match database.open(name, Access::Read) {
-        Err(error @ Error::Lost(_)) => {
-            let unknown = [const { Value::Null }; 9].into_iter();
-            Ok([name.clone().into()]
-                .into_iter()
-                .chain(unknown)
-                .chain([error.to_string().into()])
-                .collect())
+        Err(
+            error @ (Error::Lost(_)
+            | Error::Damaged(_)
+            | Error::Detached(_)
+            | Error::Version { .. }),
+        ) => Ok(unopened(name, &error)),
+        // Among the names that the host has listed, this is about the definition.
+        Err(error @ Error::Invalid(_)) if arguments.text("index").is_none() => {
+            Ok(unopened(name, &error))
         }
-        open => status_of(&open?, database.open_next(name, Access::Read)?),
+        open => status_of(database, name, &open?),
     };
     Ok(Output::rows(names.iter().map(row).collect::<Result<Vec<_>>>()?))
 }
 
-fn status_of(open: &OpenIndex, next: Option<OpenIndex>) -> Result<Vec<Value<'static>>> {
+fn unopened(name: &str, error: &Error) -> Vec<Value<'static>> {
+    let unknown = [const { Value::Null }; 9];
+    [name.to_owned().into()].into_iter().chain(unknown).chain([error.to_string().into()]).collect()
+}
+
+fn status_of(database: &dyn Database, name: &str, open: &OpenIndex) -> Result<Vec<Value<'static>>> {
+    let next = database.open_next(name, Access::Read)?;
     let (index, host) = (open.index(), open.host());
-    let (coming, next_problem) = match next.as_ref().map(Backlog::of_next).transpose() {
-        Ok(coming) => (coming, None),
-        Err(error) if is_problem(&error) => {
-            (Some(Backlog { rows: 0, progress: 0.0 }), Some(next_has_failed(error).to_string()))
+    let (mut coming, mut next_problem) = (None, None);
+    if let Some(next) = &next {
+        let backlog = Backlog::of_next(next);
+        let checked = backlog
+            .as_ref()
+            .map_err(Error::clone)
+            .and_then(|_| check_successor(database, name, next));
+        coming = Some(backlog.unwrap_or(Backlog { rows: 0, progress: 0.0 }));
+        match checked {
+            Err(error) if is_problem(next, &error) => {
+                next_problem = Some(next_has_failed(error).to_string())
+            }
+            checked => checked?,
         }
-        Err(error) => return Err(error),
-    };
+    }
     let figures = || -> Result<[Value<'static>; 6]> {
         let (view, stored) = (indexed(open)?.view()?, index.views.stored(index, host)?.manifest);
         // Fails if an expression has lost a function or a type.
@@ -61,7 +78,9 @@ fn status_of(open: &OpenIndex, next: Option<OpenIndex>) -> Result<Vec<Value<'sta
     };
     let (figures, problem) = match figures() {
         Ok(figures) => (figures, next_problem),
-        Err(error) if is_problem(&error) => ([const { Value::Null }; 6], Some(error.to_string())),
+        Err(error) if is_problem(open, &error) => {
+            ([const { Value::Null }; 6], Some(error.to_string()))
+        }
         Err(error) => return Err(error),
     };
     let definition = index.definition();
@@ -74,8 +93,13 @@ fn status_of(open: &OpenIndex, next: Option<OpenIndex>) -> Result<Vec<Value<'sta
     Ok(described.map(Value::from).into_iter().chain(figures).chain([problem.into()]).collect())
 }
 
-fn is_problem(error: &Error) -> bool {
-    matches!(error, Error::Damaged(_) | Error::Detached(_) | Error::Version { .. })
+/// Whether an error is this index's own, and says nothing of the connection or of other indexes.
+pub(super) fn is_problem(open: &OpenIndex, error: &Error) -> bool {
+    match error {
+        Error::Interrupted => false,
+        Error::Host { .. } => !open.host().is_transient(error),
+        _ => true,
+    }
 }
 
 /// The rows that wait to be indexed.
@@ -108,7 +132,13 @@ impl Backlog {
             0 if !host.hides_rows() => {
                 (0, backfill.count_rest(host, index.tuning.backlog_rows as u64)?)
             }
-            read => (read, backfill.rows_left()),
+            read => {
+                if index.definition().is_view() && !host.hides_rows() {
+                    // Fails if the next step will.
+                    backfill.count_rest(host, STEP_ROWS as u64)?;
+                }
+                (read, backfill.rows_left())
+            }
         };
         let progress = read as f64 / (read as f64 + left.max(1) as f64);
         Ok(Self { rows: left.saturating_add(queued as u64), progress })

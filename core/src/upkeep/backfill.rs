@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::{Host, KeyRange, Stretch};
 use crate::index::Index;
-use crate::{Key, Result};
+use crate::{Error, Key, Result};
 
 /// The rows that one step counts, to learn how many there are.
 const COUNTED_AT_ONCE: u64 = 1 << 21;
@@ -96,7 +96,11 @@ impl Backfill {
         counts: bool,
     ) -> Result<Advance> {
         let count = |range: KeyRange| host.count_range(&range, COUNTED_AT_ONCE).map(|n| (range, n));
-        let counted = self.uncounted.clone().filter(|_| counts).map(count).transpose()?;
+        let counted = match self.uncounted.clone().filter(|_| counts).map(count) {
+            // A view fails on some row further on. Those before it can be read meanwhile.
+            Some(Err(Error::Invalid(_))) => None,
+            counted => counted.transpose()?,
+        };
         Ok(Advance { order: self.order.clone(), part, read, counted })
     }
 

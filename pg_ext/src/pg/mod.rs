@@ -31,7 +31,9 @@ pub use floats::Floats;
 pub use memory::{Arena, keep_until_reset};
 pub use pgrx::PgSqlErrorCode as Code;
 pub use pgrx::pg_sys::Oid;
-pub use relation::{Lock, Relation, lock, lock_politely, lock_share, try_lock, without_waiting};
+pub use relation::{
+    Lock, Relation, lock, lock_all, lock_politely, lock_share, try_lock, without_waiting,
+};
 pub use scalar::{Scalar, Tuple};
 pub use scan::{Compare, Direction, IndexScan, Reading, scan_table, sees_same_rows};
 pub use snapshot::Snapshot;

@@ -9,23 +9,25 @@ use pgrx::pg_sys::{self, Node, NodeTag};
 use super::catalog::{self, Function};
 use super::{Oid, c_string, items, node_as, owned_string};
 
-/// The built-in `STABLE` functions that read more than their arguments and the pinned settings.
-const IMPURE: [&str; 14] = [
-    "now",
-    "transaction_timestamp",
-    "statement_timestamp",
-    "current_setting",
-    "current_user",
-    "session_user",
-    "current_database",
-    "current_schema",
-    "current_schemas",
-    "inet_client_addr",
-    "to_tsvector",
-    "ts_headline",
-    "txid_current",
-    "age",
-];
+/// The built-in `STABLE` functions that read only their arguments and the pinned settings.
+/// Text search is `IMMUTABLE` wherever it is given a configuration.
+const PURE: &str = "anytextcat array_in array_out array_to_json array_to_string cash_in cash_out \
+    concat concat_ws convert convert_from convert_to date domain_in enum_in enum_out extract format \
+    generate_series in_range interval_in length make_timestamptz money multirange_out numeric \
+    overlaps quote_literal quote_nullable range_out record_out row_to_json textanycat time timestamp \
+    timestamptz timetz to_char to_date to_json to_jsonb to_number to_timestamp xml xml_in";
+/// So do those whose names start so, but for the ones that [`is_pure`] sets apart.
+const PURE_FAMILIES: [&str; 6] =
+    ["json_", "jsonb_", "date_", "interval_", "timestamp_", "timestamptz_"];
+/// These take `now` and `today` from the clock.
+const TIME_INPUTS: [&str; 5] =
+    ["date_in", "time_in", "timetz_in", "timestamp_in", "timestamptz_in"];
+
+fn is_pure(name: &str) -> bool {
+    let is_in_family = PURE_FAMILIES.iter().any(|start| name.starts_with(start));
+    PURE.split_whitespace().any(|pure| pure == name)
+        || (is_in_family && !TIME_INPUTS.contains(&name) && !name.ends_with("_to_tsvector"))
+}
 
 pub struct Parsed(*mut pg_sys::Query);
 
@@ -36,6 +38,9 @@ pub struct Uses {
     pub functions: Vec<Oid>,
     /// Whether it asks for `CURRENT_DATE`, `CURRENT_USER` or the like.
     reads_session: bool,
+    takes_sample: bool,
+    /// Whether it takes some row as one value, and so reads columns that it does not name.
+    pub reads_whole_row: bool,
 }
 
 impl Parsed {
@@ -81,6 +86,44 @@ impl Parsed {
         }
     }
 
+    /// Whether it has a `LIMIT` or an `OFFSET` that can leave rows out.
+    pub fn is_limited(&self) -> bool {
+        // SAFETY: the tree is valid, and both clauses are of type bigint.
+        unsafe {
+            let cuts = |clause: *mut Node, is_offset: bool| {
+                !clause.is_null() && {
+                    let folded = pg_sys::eval_const_expressions(std::ptr::null_mut(), clause);
+                    node_as::<pg_sys::Const>(folded, NodeTag::T_Const).is_none_or(|count| {
+                        !(count.constisnull || (is_offset && count.constvalue.value() == 0))
+                    })
+                }
+            };
+            cuts((*self.0).limitCount, false) || cuts((*self.0).limitOffset, true)
+        }
+    }
+
+    /// Whether a window or a `DISTINCT ON` spans rows that differ in one of these columns.
+    pub fn spans(&self, columns: &[i16]) -> bool {
+        // SAFETY: the tree is valid, and each list holds the nodes that it is read as.
+        unsafe {
+            let query = &*self.0;
+            let targets = items::<pg_sys::TargetEntry>(query.targetList);
+            let leaves_one_out = |list: *mut pg_sys::List| {
+                let terms = items::<pg_sys::SortGroupClause>(list);
+                targets.iter().filter(|&&target| columns.contains(&(*target).resno)).any(
+                    |&target| {
+                        terms
+                            .iter()
+                            .all(|&term| (*term).tleSortGroupRef != (*target).ressortgroupref)
+                    },
+                )
+            };
+            let windows = items::<pg_sys::WindowClause>(query.windowClause);
+            windows.into_iter().any(|window| leaves_one_out((*window).partitionClause))
+                || (query.hasDistinctOn && leaves_one_out(query.distinctClause))
+        }
+    }
+
     /// SQL that means the same under the current settings. Locks what it reads.
     pub fn to_sql(&self) -> String {
         // SAFETY: the tree is valid, and is our own copy.
@@ -99,18 +142,20 @@ impl Uses {
     /// Names something in the query whose result can change while no row does.
     pub fn impurity(&self) -> Option<String> {
         let impure = self.functions.iter().find_map(|&id| {
-            // SAFETY: catalogue look-ups, of a function that the query depends on.
-            let (volatility, arguments) =
-                unsafe { (pg_sys::func_volatile(id) as u8, pg_sys::get_func_nargs(id)) };
-            let function =
-                (volatility != pg_sys::PROVOLATILE_IMMUTABLE).then(|| Function::get(id))??;
-            let is_pure = volatility == pg_sys::PROVOLATILE_STABLE
-                && id.to_u32() < pg_sys::FirstNormalObjectId
-                && !(IMPURE.contains(&&*function.name)
-                    && (arguments < 2 || function.name != "age"));
-            (!is_pure).then(|| format!("{}()", function.name))
+            // SAFETY: a catalogue look-up, of a function that the query depends on.
+            let volatility = unsafe { pg_sys::func_volatile(id) as u8 };
+            let name =
+                (volatility != pg_sys::PROVOLATILE_IMMUTABLE).then(|| Function::get(id))??.name;
+            let is_stable_built_in = volatility == pg_sys::PROVOLATILE_STABLE
+                && id.to_u32() < pg_sys::FirstNormalObjectId;
+            if is_stable_built_in && TIME_INPUTS.contains(&&*name) {
+                return Some("a cast from text to a time (unlike to_date and to_timestamp, it accepts 'now')".to_owned());
+            }
+            (!(is_stable_built_in && is_pure(&name))).then(|| format!("{name}()"))
         });
-        impure.or_else(|| self.reads_session.then(|| "the clock or the session".to_owned()))
+        impure
+            .or_else(|| self.reads_session.then(|| "the clock or the session".to_owned()))
+            .or_else(|| self.takes_sample.then(|| "TABLESAMPLE".to_owned()))
     }
 }
 
@@ -126,7 +171,11 @@ unsafe extern "C-unwind" fn walk(node: *mut Node, uses: *mut c_void) -> bool {
         if let Some(entry) = node_as::<pg_sys::RangeTblEntry>(node, NodeTag::T_RangeTblEntry) {
             let is_relation = entry.rtekind == pg_sys::RTEKind::RTE_RELATION;
             (*uses.cast::<Uses>()).relations.extend(is_relation.then_some(entry.relid));
+            (*uses.cast::<Uses>()).takes_sample |= !entry.tablesample.is_null();
             return false;
+        }
+        if let Some(column) = node_as::<pg_sys::Var>(node, NodeTag::T_Var) {
+            (*uses.cast::<Uses>()).reads_whole_row |= column.varattno == 0;
         }
         if let Some(query) = node_as::<pg_sys::Query>(node, NodeTag::T_Query) {
             return pg_sys::query_tree_walker(

@@ -48,6 +48,29 @@ pub fn lock(relation: Oid, mode: Lock) {
     }
 }
 
+/// Locks all of these relations. Writers take them in any order, so where `mode` holds those up,
+/// this never waits for one while it holds another.
+pub fn lock_all(relations: &[Oid], mode: Lock) {
+    if relations.len() < 2 || mode == Lock::AccessShare {
+        return relations.iter().for_each(|&relation| lock(relation, mode));
+    }
+    let mut awaited = relations[0];
+    loop {
+        let mut busy = None;
+        let outcome = transaction::attempt(|| {
+            lock(awaited, mode);
+            busy = relations.iter().copied().find(|&relation| !try_lock(relation, mode));
+            // Failing gives the locks back.
+            busy.map_or(Ok(()), |_| Err(Error::Interrupted))
+        });
+        match busy {
+            Some(relation) => awaited = relation,
+            None => return outcome.unwrap_or_else(|error| raise(error)),
+        }
+        super::check_interrupt();
+    }
+}
+
 pub fn try_lock(relation: Oid, mode: Lock) -> bool {
     // SAFETY: any id can be locked.
     unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }

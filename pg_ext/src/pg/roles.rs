@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, AclResult::ACLCHECK_OK};
 use super::{Oid, owned_string};
 
 /// The settings that can change how SQL is parsed, or how a value is computed or printed.
-const PINNED_SETTINGS: [(&CStr, &CStr); 11] = [
+const PINNED_SETTINGS: [(&CStr, &CStr); 13] = [
     (c"search_path", c"pg_catalog, pg_temp"),
     (c"TimeZone", c"UTC"),
     (c"DateStyle", c"ISO, MDY"),
@@ -15,6 +15,8 @@ const PINNED_SETTINGS: [(&CStr, &CStr); 11] = [
     (c"extra_float_digits", c"1"),
     (c"bytea_output", c"hex"),
     (c"lc_monetary", c"C"),
+    (c"lc_numeric", c"C"),
+    (c"lc_time", c"C"),
     (c"standard_conforming_strings", c"on"),
     (c"array_nulls", c"on"),
     (c"transform_null_equals", c"off"),
@@ -84,6 +86,13 @@ pub fn is_under_row_security(table: Oid, role: Oid) -> bool {
     // SAFETY: a catalogue look-up.
     let result = unsafe { pg_sys::check_enable_rls(table, role, false) };
     result == pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32
+}
+
+/// Whether policies limit the rows of `role` even under [`run_seeing_all_as`].
+pub fn cannot_see_all(table: Oid, table_owner: Oid, role: Oid) -> bool {
+    // SAFETY: a catalogue look-up.
+    let result = unsafe { pg_sys::check_enable_rls(table, role, true) };
+    result == pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32 && !includes(role, table_owner)
 }
 
 /// Runs `work` as `role`. As when the server maintains its own indexes, the code that it calls

@@ -96,6 +96,22 @@ pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     }
 }
 
+/// Runs `work`. If the server raises an error for which `reword` has another, raises that instead.
+pub fn rewording<T>(work: impl FnOnce() -> T, reword: impl Fn(&Error) -> Option<Error>) -> T {
+    let reword = AssertUnwindSafe(reword);
+    let reword = &reword;
+    PgTryBuilder::new(AssertUnwindSafe(|| Ok(work())))
+        .catch_others(move |caught| {
+            let CaughtError::PostgresError(report) = &caught else { caught.rethrow() };
+            match (**reword)(&super::error(report.sql_error_code(), report.message())) {
+                Some(error) => Err(error),
+                None => caught.rethrow(),
+            }
+        })
+        .execute()
+        .unwrap_or_else(|error| super::raise(error))
+}
+
 /// Whether an error comes from the server's state (a cancel, a lock, a full disk) rather than
 /// from the values at hand, so that the same work may succeed later.
 pub fn is_transient(error: &Error) -> bool {

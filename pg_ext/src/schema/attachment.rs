@@ -11,7 +11,11 @@ use crate::storage::Part;
 /// Says what is wrong, if the index cannot follow its table.
 pub fn check(layout: &Layout) -> Result<(), String> {
     let Some(source) = &layout.source else {
-        return Err(format!("table {} is missing or has another owner", layout.source_name()));
+        return Err(format!(
+            "{} {} is missing or has another owner",
+            layout.source_kind(),
+            layout.source_name()
+        ));
     };
     let (record, table) = (&layout.record, source.table.sql_name());
     let is_unlogged = match &source.behind {

@@ -19,7 +19,7 @@ use crate::pg::call::Call;
 use crate::pg::catalog::{self, Table, Trigger};
 use crate::pg::command::{Command, Moment, Step};
 use crate::pg::sql::identifier;
-use crate::pg::{self, Lock, Oid, roles, transaction};
+use crate::pg::{self, Codec, Lock, Oid, roles, transaction};
 use crate::storage::state::{self, Event};
 use crate::storage::{Part, SCHEMA};
 
@@ -92,14 +92,30 @@ fn on_views() -> impl Iterator<Item = Rc<Layout>> {
     registry::all().into_iter().filter(|layout| layout.is_view())
 }
 
-/// Whether the index reads this column of its table, or queues it from a table behind its view.
-fn reads_column(layout: &Layout, name: &str) -> bool {
-    match layout.is_view() {
-        true => {
-            layout.record.watch.iter().flat_map(|watch| &watch.columns).any(|column| column == name)
-        }
-        false => layout.record.columns.iter().any(|column| column.name == name),
+/// Whether the index reads this column of its table, or of a table behind its view.
+fn reads_column(layout: &Layout, table: Oid, name: &str) -> bool {
+    let record = &layout.record;
+    if !layout.is_view() {
+        return record.columns.iter().any(|column| column.name == name);
     }
+    layout.watched.iter().filter(|watched| watched.numbers_in(table).is_some()).any(|watched| {
+        let watch = &record.watch[watched.number];
+        watch.columns.iter().any(|column| column == name)
+            || record.reads.iter().any(|(table, column)| *table == watch.table && column == name)
+    })
+}
+
+/// Whether a column that the index reads, or that its view does, holds values of this type.
+fn reads_type(layout: &Layout, type_id: Oid) -> bool {
+    let mut codecs = layout.source.iter().flat_map(|source| &source.codecs).flatten();
+    let mut tables = layout.watched.iter().map(|watched| &watched.members[0].0);
+    codecs.any(|codec| codec.holds(type_id))
+        || tables.any(|table| {
+            table.columns().iter().any(|column| {
+                reads_column(layout, table.id, &column.name)
+                    && Codec::new(column.type_id).holds(type_id)
+            })
+        })
 }
 
 /// Detaches an index whose view no longer has the SQL that its rows were computed by.
@@ -126,7 +142,10 @@ fn before_move(layouts: impl IntoIterator<Item = Rc<Layout>>, moves: impl Fn(&Ta
         if let Some(table) = tables.find(|table| moves(table)) {
             remember(
                 &layout.storage.name,
-                Seen::Detached(format!("table {} was renamed", table.sql_name())),
+                Seen::Detached(format!(
+                    "table {} was renamed: give inlay_ensure the new name, or else rename it back",
+                    table.sql_name()
+                )),
             );
         }
     }
@@ -234,7 +253,7 @@ fn at_rewrite(table: Oid, command: Option<&Command>) {
         remember(&layout.storage.name, Seen::Rewritten);
         for step in steps {
             let reason = match step {
-                Step::ChangeType(name) if reads_column(&layout, name) => {
+                Step::ChangeType(name) if reads_column(&layout, table, name) => {
                     format!("column {} has changed its type", identifier(name))
                 }
                 Step::ChangeLogging => "its table has changed between logged and unlogged".into(),
@@ -265,7 +284,7 @@ pub fn before_drop(class: Oid, id: Oid, column: i16) {
                 return;
             };
             for layout in
-                indexes_on(&[table]).iter().filter(|layout| reads_column(layout, &column.name))
+                indexes_on(&[table]).iter().filter(|layout| reads_column(layout, id, &column.name))
             {
                 let reason = format!("column {} was dropped", identifier(&column.name));
                 remember(&layout.storage.name, Seen::Detached(reason));
@@ -299,7 +318,7 @@ fn act_on(storage: &str, seen: &Seen) -> Result<()> {
                 if !layout.storage.is_blank() {
                     layout.storage.truncate();
                 }
-                format!("table {source_name} was dropped")
+                format!("{} {source_name} was dropped", layout.source_kind())
             } else if Table::get(*table).is_none() {
                 format!("partition {table_name} was dropped")
             } else if layout.problem.is_some() {
@@ -321,16 +340,28 @@ fn at_end(command: &Command) -> Result<()> {
         Command::AlterTable(table, steps) => {
             steps.iter().try_for_each(|step| after_step(table, step))
         }
-        Command::RenameColumn { table, before, now } => indexes_on(&table.with_descendants())
-            .iter()
-            .try_for_each(|layout| match (layout.is_view(), reads_column(layout, before)) {
-                (true, true) => {
-                    detach(layout, &format!("column {} was renamed", identifier(before)))
+        Command::RenameColumn { table, before, now } => {
+            indexes_on(&table.with_descendants()).iter().try_for_each(|layout| {
+                match (layout.is_view(), reads_column(layout, table.id, before)) {
+                    (true, true) => {
+                        let is_named =
+                            layout.record.watch.iter().any(|watch| watch.columns.contains(before));
+                        let remedy = if is_named {
+                            ": give inlay_ensure the new name, or else rename it back"
+                        } else {
+                            ""
+                        };
+                        detach(
+                            layout,
+                            &format!("column {} was renamed{remedy}", identifier(before)),
+                        )
+                    }
+                    (true, false) => compare_view(layout),
+                    (false, true) => rename_column(layout, before, now),
+                    (false, false) => Ok(()),
                 }
-                (true, false) => compare_view(layout),
-                (false, true) => rename_column(layout, before, now),
-                (false, false) => Ok(()),
-            }),
+            })
+        }
         Command::DefineView(view) | Command::MoveTable(view) if view.is_view() => {
             indexes_on(std::slice::from_ref(view))
                 .iter()
@@ -348,9 +379,10 @@ fn at_end(command: &Command) -> Result<()> {
         }
         Command::RenameEnumLabel(type_id) => {
             for layout in registry::all() {
-                let mut codecs = layout.source.iter().flat_map(|source| &source.codecs).flatten();
-                if codecs.any(|codec| codec.holds(*type_id)) {
+                if reads_type(&layout, *type_id) {
                     detach(&layout, "a label of an enum that it holds was renamed")?;
+                } else if layout.problem.is_none() {
+                    compare_view(&layout)?;
                 }
             }
             Ok(())
@@ -382,7 +414,7 @@ fn after_step(table: &Table, step: &Step) -> Result<()> {
         Step::ChangeExpression(name) => {
             for layout in indexes_on(&table.with_descendants())
                 .iter()
-                .filter(|layout| layout.is_view() || reads_column(layout, name))
+                .filter(|layout| layout.is_view() || reads_column(layout, table.id, name))
             {
                 detach(layout, &format!("column {} has a new expression", identifier(name)))?;
             }

@@ -47,7 +47,8 @@ pub fn derive(table: &Table, definition: &Definition) -> Result<Derived> {
 pub fn derive_again(layout: &Layout) -> Result<(&Table, Derived)> {
     let Some(table) = layout.source.as_ref().map(|source| &source.table) else {
         return Err(Error::Invalid(format!(
-            "table {} is missing, or {} does not own it; put it back, or remove the index with inlay_drop",
+            "{} {} is missing, or {} does not own it; put it back, give inlay_ensure another, or remove the index with inlay_drop",
+            layout.source_kind(),
             layout.source_name(),
             roles::name(layout.storage.owner),
         )));
@@ -129,8 +130,9 @@ pub fn put_in_place(
     place: Option<(Oid, &str)>,
     storage: &str,
     table: &Table,
-    (record, field_types): &Derived,
+    derived: &Derived,
 ) -> Result<Storage> {
+    let record = &derived.0;
     let is_unlogged = check_table(table)?;
     let find =
         || Storage::find(storage).ok_or_else(|| Error::Damaged("its tables are missing".into()));
@@ -154,7 +156,19 @@ pub fn put_in_place(
         triggers::install(&members, &storage.name);
     }
 
-    let (definition, table_columns) = (record.definition()?, table.columns());
+    let definition = record.definition()?;
+    let columns = shown_columns(table, &definition, derived)?;
+    place.map(|(schema, name)| signature::install(schema, name, &storage, &columns)).transpose()?;
+    Ok(storage)
+}
+
+/// The columns of the table function.
+pub fn shown_columns<'a>(
+    table: &Table,
+    definition: &'a Definition,
+    (record, field_types): &'a Derived,
+) -> Result<Vec<Shown<'a>>> {
+    let table_columns = table.columns();
     let mut columns = Vec::new();
     for (key, used) in definition.key.iter().zip(&record.columns) {
         let name = sql::identifier(&used.name);
@@ -183,10 +197,9 @@ pub fn put_in_place(
         };
         Shown { name: &definition.fields[at].name, type_id: field_types[at], collation }
     };
-    columns.extend(shown_fields(&definition).map(field));
+    columns.extend(shown_fields(definition).map(field));
     columns.push(Shown { name: "_score", type_id: FLOAT8OID, collation: None });
-    place.map(|(schema, name)| signature::install(schema, name, &storage, &columns)).transpose()?;
-    Ok(storage)
+    Ok(columns)
 }
 
 /// The position among the fields of each that the table function shows.

@@ -102,6 +102,10 @@ impl Layout {
         !self.record.watch.is_empty()
     }
 
+    pub fn source_kind(&self) -> &'static str {
+        if self.is_view() { "view" } else { "table" }
+    }
+
     /// The source, unless it may have changed behind the triggers' back.
     pub fn attached_source(&self) -> Result<&Source> {
         match (&self.source, &self.problem) {

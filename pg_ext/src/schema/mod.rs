@@ -15,7 +15,7 @@ pub mod layout;
 pub mod names;
 pub mod record;
 pub mod registry;
-mod signature;
+pub mod signature;
 pub mod triggers;
 pub mod watching;
 pub mod wrappers;

@@ -26,6 +26,9 @@ pub struct Record {
     /// [`Behind::sql`] when the rows were computed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub views: Option<String>,
+    /// [`Behind::columns`] at that time. A migration may change them while the view is dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -123,7 +126,14 @@ impl Record {
         let (key, fields) = (parse(&text.key)?, parse(&text.fields)?);
         let condition = text.condition.as_deref().map(|sql| context.condition(sql)).transpose()?;
 
-        let watch = text.watch.iter().map(|watch| watching::derive(watch, key.len(), table.owner));
+        let behind = if table.is_view() { Behind::of(table) } else { Behind::default() };
+        if table.is_view() {
+            let key: Vec<i16> = key.iter().flat_map(Expression::columns).collect();
+            watching::check_rows_apart(table, &key, &text.watch)?;
+        }
+        let reads = behind.columns()?;
+        let watch =
+            text.watch.iter().map(|watch| watching::derive(watch, key.len(), table, &behind));
         let watch = watch.collect::<Result<_>>()?;
 
         let mut numbers = Vec::new();
@@ -160,7 +170,8 @@ impl Record {
             fields: fields.iter().map(origin).collect(),
             condition: condition.as_ref().map(to_sql),
             watch,
-            views: table.is_view().then(|| Behind::of(table).sql()),
+            views: table.is_view().then(|| behind.sql()),
+            reads,
         });
         Ok((record, fields.iter().map(Expression::type_id).collect()))
     }

@@ -59,7 +59,11 @@ pub fn layout(storage: &str) -> Option<Rc<Layout>> {
 pub fn locked_layout(storage: &str, mode: Lock) -> Option<Rc<Layout>> {
     loop {
         let layout = layout(storage)?;
-        layout.members().iter().for_each(|member| pg::lock(member.id, mode));
+        let members = layout.members().iter().map(|member| member.id);
+        match mode {
+            Lock::AccessShare => members.for_each(|member| pg::lock(member, mode)),
+            _ => pg::lock_all(&members.collect::<Vec<_>>(), mode),
+        }
         if !layout.is_stale.get() {
             return Some(layout);
         }

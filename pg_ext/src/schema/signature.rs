@@ -10,6 +10,7 @@ use crate::pg::{self, Code, Oid, Scalar, Snapshot, roles, sql, transaction};
 use crate::storage::{SCHEMA, Storage};
 
 const ROW_SUFFIX: &str = "_row";
+pub const CHANGING_COLUMNS: &str = "change the index's columns";
 
 /// A column of the table function.
 pub struct Shown<'a> {
@@ -38,7 +39,7 @@ pub fn install(schema: Oid, name: &str, storage: &Storage, columns: &[Shown<'_>]
             old.iter().zip(&mut grants).filter_map(|(old, grants)| Some((old.as_ref()?, grants)))
         {
             *grants = grants_on(&old.function)?;
-            drop_function(old, "change the index's columns")?;
+            drop_function(old, CHANGING_COLUMNS)?;
         }
         drop_row_type(storage);
     }
@@ -77,6 +78,11 @@ pub fn install(schema: Oid, name: &str, storage: &Storage, columns: &[Shown<'_>]
     Ok(())
 }
 
+/// Whether [`install`] would keep this wrapper.
+pub fn is_current(wrapper: &Wrapper, storage: &Storage, columns: &[Shown<'_>]) -> bool {
+    has_columns(wrapper, columns) && has_collations(storage, columns)
+}
+
 fn has_columns(wrapper: &Wrapper, columns: &[Shown<'_>]) -> bool {
     let wanted = columns.iter().map(|column| (names::clipped(column.name), column.type_id));
     wrapper.columns.iter().map(|(name, type_id)| (name.as_str(), *type_id)).eq(wanted)
@@ -101,15 +107,20 @@ pub fn drop_row_type(storage: &Storage) {
     row_type(storage).inspect(|row| catalog::drop_object(catalog::TYPES, row.row_type()));
 }
 
-/// Fails if something of the user's depends on the function, saying what `purpose` needs.
 pub fn drop_function(wrapper: &Wrapper, purpose: &str) -> Result<()> {
+    check_unused(wrapper, purpose)?;
+    catalog::drop_object(catalog::FUNCTIONS, wrapper.function.id);
+    Ok(())
+}
+
+/// Fails if something of the user's depends on the function, saying what `purpose` needs.
+pub fn check_unused(wrapper: &Wrapper, purpose: &str) -> Result<()> {
     let dependents = texts(&format!(
         "SELECT DISTINCT regexp_replace(pg_describe_object(classid, objid, 0), '^rule _RETURN on ', '')
          FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = {} AND deptype = 'n'",
         wrapper.function.id.to_u32()
     ))?;
     if dependents.is_empty() {
-        catalog::drop_object(catalog::FUNCTIONS, wrapper.function.id);
         return Ok(());
     }
     let (name, dependents) = (wrapper.index_name(), dependents.join(" and "));
@@ -134,7 +145,7 @@ fn grants_on(function: &Function) -> Result<String> {
 }
 
 /// The one column of a query of the catalogue.
-fn texts(query: &str) -> Result<Vec<String>> {
+pub(super) fn texts(query: &str) -> Result<Vec<String>> {
     let mut texts = Vec::new();
     transaction::next_command();
     roles::run_pinned_as(roles::current(), || {

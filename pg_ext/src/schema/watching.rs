@@ -7,7 +7,7 @@ use super::attachment::check_kind;
 use super::layout::Layout;
 use super::names::Name;
 use super::record::Record;
-use super::triggers;
+use super::{signature, triggers};
 use crate::pg::catalog::Table;
 use crate::pg::query::Parsed;
 use crate::pg::{Arena, Codec, Oid, Tuple, roles, transaction};
@@ -23,6 +23,9 @@ pub struct Behind {
     impurity: Option<String>,
     /// Whether any of the views may check its reader's privileges and policies.
     is_invokers: bool,
+    reads_whole_row: bool,
+    /// A view that reads as its owner, and a table whose policies apply to that role.
+    restricted: Option<(Table, Table)>,
 }
 
 impl Behind {
@@ -42,6 +45,16 @@ impl Behind {
         let uses = query.uses();
         self.impurity = self.impurity.take().or_else(|| uses.impurity());
         self.is_invokers |= relation.may_be_invokers();
+        self.reads_whole_row |= uses.reads_whole_row;
+        let is_restricted = |read: &Table| {
+            roles::cannot_see_all(read.id, read.owner, relation.owner)
+                && !relation.may_be_invokers()
+        };
+        if let Some(table) =
+            uses.relations.iter().filter_map(|&id| Table::get(id)).find(is_restricted)
+        {
+            self.restricted = Some((relation.clone(), table));
+        }
         self.views.push(relation);
         let is_users = |id: &&Oid| id.to_u32() >= pgrx::pg_sys::FirstNormalObjectId;
         self.functions.extend(uses.functions.iter().filter(is_users));
@@ -78,8 +91,38 @@ impl Behind {
             Some(member) => {
                 Err(format!("the owner of view {name} does not own {}", member.sql_name()))
             }
-            None => Ok(()),
+            None => self.restricted.as_ref().map_or(Ok(()), |(inner, table)| {
+                Err(format!(
+                    "row-level security on {} applies to the owner of view {} (give that view to the \
+                     table's owner, or set security_invoker on it)",
+                    table.sql_name(),
+                    inner.sql_name()
+                ))
+            }),
         }
+    }
+
+    /// The columns that the views read, each after the name of its table, in order.
+    pub fn columns(&self) -> Result<Vec<(String, String)>> {
+        let views: Vec<String> =
+            self.views.iter().map(|view| view.id.to_u32().to_string()).collect();
+        let mut all = Vec::new();
+        for table in &self.tables {
+            let names = match self.reads_whole_row {
+                true => table.columns().into_iter().map(|column| column.name).collect(),
+                false => signature::texts(&format!(
+                    "SELECT DISTINCT attname::text FROM pg_rewrite AS r
+                     JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+                     JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+                     WHERE ev_class IN ({}) AND refclassid = 'pg_class'::regclass AND refobjid = '{}'",
+                    views.iter().map(|id| format!("'{id}'")).collect::<Vec<_>>().join(", "),
+                    table.id.to_u32()
+                ))?,
+            };
+            all.extend(names.into_iter().map(|name| (table.sql_name(), name)));
+        }
+        all.sort();
+        Ok(all)
     }
 
     /// The views' SQL, which decides what the rows are. Needs pinned settings.
@@ -178,7 +221,7 @@ fn column_types(table: &Table, watch: &Watch) -> Option<Vec<Oid>> {
 }
 
 /// Resolves an entry's query under the current settings, and spells it for pinned ones.
-pub fn derive(watch: &Watch, key_length: usize, owner: Oid) -> Result<Watch> {
+pub fn derive(watch: &Watch, key_length: usize, view: &Table, behind: &Behind) -> Result<Watch> {
     let types = Name::qualified_table(&watch.table).and_then(|table| column_types(&table, watch));
     let Some((sql, types)) = watch.query.as_deref().zip(types) else { return Ok(watch.clone()) };
     let spell = || {
@@ -189,16 +232,46 @@ pub fn derive(watch: &Watch, key_length: usize, owner: Oid) -> Result<Watch> {
         if query.columns() != key_length {
             return Err(Error::Invalid(format!("it gives {} columns", query.columns())));
         }
-        Ok(roles::run_pinned_as(owner, || query.to_sql()))
+        let mut read = Behind::default();
+        query.uses().relations.into_iter().filter_map(Table::get).for_each(|one| read.add(one));
+        if let Some(function) = &read.impurity {
+            return Err(Error::Invalid(format!("it calls {function}")));
+        }
+        let followed = behind.members();
+        let is_unwatched = |table: &&Table| followed.iter().all(|member| member.id != table.id);
+        let misread = read
+            .views
+            .iter()
+            .find(|other| other.id == view.id)
+            .or_else(|| read.tables.iter().find(is_unwatched));
+        Ok(match misread {
+            Some(other) => Err(Watch::misread(&other.sql_name(), other.id == view.id)),
+            None => Ok(roles::run_pinned_as(view.owner, || query.to_sql())),
+        })
     };
     match transaction::attempt(spell) {
-        Ok(sql) => Ok(Watch { query: Some(sql), ..watch.clone() }),
+        Ok(Ok(sql)) => Ok(Watch { query: Some(sql), ..watch.clone() }),
+        Ok(Err(problem)) => {
+            Err(Error::Invalid(format!("the query in \"watch\" for {} {problem}", watch.table)))
+        }
         Err(error) if transaction::is_transient(&error) => Err(error),
         Err(error) => Err(Error::Invalid(format!(
             "the query in \"watch\" for {} cannot be run ({error}); make it select the key's columns",
             watch.table
         ))),
     }
+}
+
+/// Refuses a view whose row depends on other keys' rows in a way that `watches` cannot follow.
+pub fn check_rows_apart(view: &Table, key: &[i16], watches: &[Watch]) -> Result<()> {
+    let problem = match Parsed::of_view(view.id) {
+        Some(query) if query.is_limited() => Watch::LIMITED,
+        Some(query) if query.spans(key) && watches.iter().all(|watch| watch.query.is_none()) => {
+            Watch::ACROSS_KEYS
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Invalid(format!("view {} {problem}", view.sql_name())))
 }
 
 /// Says what is wrong, if the index cannot follow its view.

@@ -134,7 +134,7 @@ impl<'a> Catalog<'a> {
         let handle = self.session.connect_now(name)?.0;
         let (table, names) = handle.locate()?;
         handle.attach(&table, &names)?;
-        handle.current()?.0.source()?.queries.check(&definition.watch)?;
+        handle.current()?.0.source()?.queries.check()?;
         IndexHost::writing(&handle)
     }
 

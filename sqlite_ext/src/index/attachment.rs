@@ -112,6 +112,10 @@ pub fn locate(
     }
     let key = &names[..declaration.key().len()];
     if definition.is_view() {
+        let ddl = table.behind.as_ref().map_or("", |behind| &behind.views[0]);
+        if let Some(problem) = schema::select::crosses_keys(ddl, key, &definition.watch) {
+            return Ok(Err(format!("view \"{name}\" {problem}")));
+        }
         table.assume_unique(key);
     }
     if table.unique_on(key).is_none() {

@@ -112,6 +112,10 @@ impl Host for IndexHost {
         self.pin.take();
     }
 
+    fn is_transient(&self, error: &Error) -> bool {
+        crate::ffi::is_fatal(error)
+    }
+
     fn check_interrupt(&self) -> Result<()> {
         self.handle.check_interrupt()
     }
@@ -167,7 +171,7 @@ impl host::Source for IndexHost {
     }
 
     fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
-        self.attachment.source()?.ranges.count(range, limit)
+        self.attachment.source()?.count_range(range, limit)
     }
 
     fn key_order(&self) -> String {

@@ -19,7 +19,7 @@ pub fn read_view(
     let tables = view.behind.as_ref().map_or(&[][..], |behind| &behind.tables);
     let names: Vec<String> = tables.iter().map(|table| table.name.bare()).collect();
     if let Some(problem) = Watch::missing(watches, names.iter().map(String::as_str)) {
-        return Err(Error::Invalid(problem));
+        return Err(Error::Invalid(format!("{problem}, with inlay_ensure")));
     }
     for watch in watches {
         let what = format!("the entry of \"watch\" for {}", watch.table);
@@ -44,7 +44,22 @@ pub fn read_view(
             if !matches!(tokens::first_list(&tokens), (items, []) if !items.is_empty()) {
                 return refuse("is not one query; close its parentheses");
             }
-            Behind::default().add(db, name, objects, (&what, &sql), true)?;
+            let written = tokens::split(watch.query.as_deref().unwrap_or_default());
+            if written.iter().any(|token| token.text.starts_with(['?', '@', '$'])) {
+                return refuse(
+                    "has a parameter that would be NULL; write a column of the changed row as :name",
+                );
+            }
+            let mut read = Behind::default();
+            read.add(db, name, objects, (&what, &sql), true)?;
+            if view.behind.as_ref().is_some_and(|behind| read.views.contains(&behind.views[0])) {
+                return refuse(&Watch::misread(&name.bare(), true));
+            }
+            if let Some(other) =
+                read.tables.iter().find(|table| !names.contains(&table.name.bare()))
+            {
+                return refuse(&Watch::misread(&other.name.bare(), false));
+            }
         }
     }
     Ok(Some(view))
@@ -53,6 +68,7 @@ pub fn read_view(
 /// The query of each entry of `watch` that has one.
 pub struct Queries {
     selects: Vec<Option<Prepared>>,
+    watches: Vec<Watch>,
     key_columns: usize,
 }
 
@@ -74,12 +90,13 @@ impl Queries {
                 "WITH {aliases}\"keys found\"({key}) AS ({sql}\n) SELECT * FROM \"keys found\""
             ))
         };
-        Self { selects: watches.iter().map(|watch| watch.sql().map(select)).collect(), key_columns }
+        let selects = watches.iter().map(|watch| watch.sql().map(select)).collect();
+        Self { selects, watches: watches.to_vec(), key_columns }
     }
 
     /// Fails unless each query compiles, and gives as many columns as the key has.
-    pub fn check(&self, watches: &[Watch]) -> Result<()> {
-        self.selects.iter().zip(watches).try_for_each(|(select, watch)| {
+    pub fn check(&self) -> Result<()> {
+        self.selects.iter().zip(&self.watches).try_for_each(|(select, watch)| {
             match select.as_ref().map(|select| select.query(&[])) {
                 Some(Err(error)) if !ffi::is_fatal(&error) => Err(Error::Invalid(format!(
                     "the query in \"watch\" for {} cannot be run ({error}); make it select the key's columns",
@@ -97,7 +114,10 @@ impl Queries {
                 true => error,
                 false => Error::Detached(format!("a query in \"watch\" cannot be run: {error}")),
             })?;
-        while row.step()? {
+        let failed = |error: Error| {
+            if ffi::is_fatal(&error) { error } else { self.watches[watch].has_failed() }
+        };
+        while row.step().map_err(failed)? {
             visit(read_key(&row, 0..self.key_columns)?);
         }
         Ok(())

@@ -24,8 +24,8 @@ pub struct Plain<'a> {
 pub enum Role<'a> {
     /// The table is the source, and these are the columns that the index reads.
     Source(&'a [String]),
-    /// The table is behind a view, under this entry of `watch`.
-    Watch(usize),
+    /// The table is behind a view, under this entry of `watch`, and the view reads these columns.
+    Watch(usize, &'a [String]),
 }
 
 impl Plain<'_> {
@@ -37,7 +37,7 @@ impl Plain<'_> {
         let is_new = self.is_not_last(&new);
         let moves = if self.queued.is_empty() { "0".to_owned() } else { changed(self.queued) };
         let (has_changed, may_change) = match self.role {
-            Role::Watch(_) => (String::new(), "1".to_owned()),
+            Role::Watch(..) => (String::new(), "1".to_owned()),
             // Before an update, a generated column does not have its new value.
             Role::Source(read)
                 if read
@@ -53,7 +53,11 @@ impl Plain<'_> {
         [
             format!("AFTER INSERT ON {table}\nWHEN {is_new}\nBEGIN\n{written}END"),
             format!("AFTER UPDATE ON {table}\nWHEN {has_changed}{is_new}\nBEGIN\n{written}END"),
-            format!("BEFORE DELETE ON {table} BEGIN\n{}{notice}END", self.insert(false, &old, "")),
+            format!(
+                "BEFORE DELETE ON {table} BEGIN\n{}{}{notice}END",
+                self.pin_columns(),
+                self.insert(false, &old, "")
+            ),
             format!(
                 "BEFORE INSERT ON {table} BEGIN\n{}{}{notice}END",
                 self.evictions(false),
@@ -68,6 +72,14 @@ impl Plain<'_> {
         ]
     }
 
+    /// A statement that does nothing but name the columns that the view reads. SQLite then refuses
+    /// to drop one, even while the view is gone, and a rename parts it from the text beside it.
+    fn pin_columns(&self) -> String {
+        let Role::Watch(_, read @ [_, ..]) = self.role else { return String::new() };
+        let pin = |name: &String| format!("{} IS old.{}", quote_text(name), quote_name(name));
+        format!("  SELECT {} WHERE 0;\n", join(read, ", ", pin))
+    }
+
     fn values(&self, row: &str) -> Vec<String> {
         self.queued.iter().map(|name| format!("{row}.{}", quote_name(name))).collect()
     }
@@ -75,7 +87,7 @@ impl Plain<'_> {
     /// A statement that queues `values`, of a row that `is_new` or is leaving.
     fn insert(&self, is_new: bool, values: &[String], rest: &str) -> String {
         let bytes = match self.role {
-            Role::Watch(number) => storage::watch_marker(number).to_string(),
+            Role::Watch(number, _) => storage::watch_marker(number).to_string(),
             Role::Source(read) if is_new => {
                 join(read, " + ", |name| format!("ifnull(length(new.{}), 0)", quote_name(name)))
             }
@@ -93,7 +105,7 @@ impl Plain<'_> {
     /// A condition: the queue's last entry is not for these values.
     fn is_not_last(&self, values: &[String]) -> String {
         let kind = match self.role {
-            Role::Watch(number) => format!("= {}", storage::watch_marker(number)),
+            Role::Watch(number, _) => format!("= {}", storage::watch_marker(number)),
             Role::Source(_) => ">= 0".to_owned(),
         };
         let names = key_names(values.len());

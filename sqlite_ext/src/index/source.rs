@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
-use inlay_core::host::{KeyRange, OwnedRow, Row, RowVisitor};
+use inlay_core::host::{KeyRange, OwnedRow, Row, RowVisitor, Stretch};
 use inlay_core::joined::{self, Joined, Wanted};
-use inlay_core::{Key, Result, Value};
+use inlay_core::{Error, Key, Result, Value};
 
 use super::Declaration;
 use super::attachment::has_implicit_key;
@@ -155,6 +155,11 @@ impl Source {
         self.visit(self.ranges.select(&self.stored, range)?, visit)
     }
 
+    pub fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
+        let counted = self.ranges.count(range, limit);
+        if self.admitted.is_some() { counted.map_err(keys_have_failed) } else { counted }
+    }
+
     pub fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
         if self.admitted.is_some() {
             return joined::fetch(self, keys, visit);
@@ -257,10 +262,15 @@ impl Source {
     }
 }
 
+fn keys_have_failed(error: Error) -> Error {
+    if ffi::is_fatal(&error) { error } else { joined::keys_have_failed(&error) }
+}
+
 impl Joined for Source {
     fn keys(&self, range: &KeyRange, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
-        let mut row = self.ranges.select(&self.ranges.key_columns(), range)?;
-        while row.step()? {
+        let mut row =
+            self.ranges.select(&self.ranges.key_columns(), range).map_err(keys_have_failed)?;
+        while row.step().map_err(keys_have_failed)? {
             visit(read_key(&row, 0..self.declaration.key().len())?)?;
         }
         Ok(())

@@ -81,7 +81,7 @@ pub struct Triggers<'a> {
 impl Triggers<'_> {
     pub fn create(&self, db: Connection) -> Result<()> {
         drop_all(db, self.index)?;
-        for (name, body) in self.all() {
+        for (name, body) in self.all(&[]) {
             db.execute(&format!("CREATE TRIGGER {} {body}", name.sql()))?;
         }
         let seal = self.index.part(SEAL);
@@ -107,7 +107,7 @@ impl Triggers<'_> {
                 return Some(format!("view \"{}\" has been redefined", self.table.name));
             }
         }
-        self.all().into_iter().find_map(|(Name { object: name, .. }, body)| {
+        self.all(objects).into_iter().find_map(|(Name { object: name, .. }, body)| {
             let expected = format!("CREATE TRIGGER {} {body}", quote_name(&name));
             let problem = match position(&name) {
                 None => "is missing",
@@ -115,6 +115,9 @@ impl Triggers<'_> {
                     true => "was dropped and made again",
                     false => return None,
                 },
+                Some(_) if self.table.behind.is_some() => {
+                    "has been altered, or its table's columns or unique indexes have"
+                }
                 Some(_) if self.declaration.has_plain_triggers() => {
                     "has been altered, or its table's unique indexes have"
                 }
@@ -128,8 +131,8 @@ impl Triggers<'_> {
         self.table.behind.as_ref().map(|behind| behind.views.join("\n;\n"))
     }
 
-    /// Each trigger's name, and the text behind it.
-    fn all(&self) -> Vec<(Name, String)> {
+    /// Each trigger's name, and the text behind it. One among `objects` keeps the columns it pins.
+    fn all(&self, objects: &[Object]) -> Vec<(Name, String)> {
         let (index, definition) = (self.index, &self.declaration.definition);
         let named = |prefix: String, bodies: [String; 5]| {
             SUFFIXES.map(|suffix| index.part(&format!("{prefix}{suffix}"))).into_iter().zip(bodies)
@@ -144,8 +147,17 @@ impl Triggers<'_> {
             let table = behind.tables.iter().find(|table| table.name.bare() == watch.table)?;
             let notice =
                 (!definition.is_manual()).then(|| self.send(Event::Queued, "0", None) + ";\n");
-            let plain =
-                Plain { index, table, queued: &watch.columns, role: Role::Watch(number), notice };
+            let read = match find(index, &format!("{WATCH}{number}_before_delete"), objects) {
+                Some(trigger) => pinned_columns(trigger),
+                None => schema::select::columns_read(behind, table, self.names),
+            };
+            let plain = Plain {
+                index,
+                table,
+                queued: &watch.columns,
+                role: Role::Watch(number, &read),
+                notice,
+            };
             Some(named(format!("{WATCH}{number}_"), plain.bodies()))
         });
         watches.flatten().collect()
@@ -241,6 +253,13 @@ pub fn announced_names(index: &Name, objects: &[Object]) -> Vec<String> {
 fn find<'a>(index: &Name, suffix: &str, objects: &'a [Object]) -> Option<&'a Object> {
     let name = index.part(suffix).object;
     objects.iter().find(|object| object.is("trigger", &name))
+}
+
+/// What the columns that a trigger pins were called when it was made.
+fn pinned_columns(trigger: &Object) -> Vec<String> {
+    let tokens = tokens::split(&trigger.sql);
+    let is_pin = |run: &&[tokens::Token<'_>]| run[1].is("IS") && run[2].is("old");
+    tokens.windows(3).filter(is_pin).filter_map(|run| run[0].string()).collect()
 }
 
 /// Each column that a trigger reads as `new.column`, in order of first mention.

@@ -1,6 +1,7 @@
 //! Reads what SQLite's schema says: names, tables, unique constraints and SQL text.
 
 mod name;
+pub mod select;
 mod table;
 pub mod tokens;
 pub mod view;

@@ -24,5 +24,6 @@ mod support;
 mod text;
 mod triggers;
 mod vectors;
+mod view_faults;
 mod workers;
 mod writes;

@@ -17,5 +17,6 @@ mod snapshots;
 mod support;
 mod upgrades;
 mod vectors;
+mod view_faults;
 mod views;
 mod workers;
