@@ -1,5 +1,8 @@
 //! Errors, sorted by what the user can do about them. Each message names the cause and the remedy.
 
+/// An error lists the valid names if none is close, and they are this few.
+const MOST_LISTED: usize = 24;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -58,9 +61,16 @@ impl Error {
         name: &str,
         valid: impl IntoIterator<Item = S>,
     ) -> Self {
-        match nearest(name, valid) {
+        let valid: Vec<String> = valid.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        match nearest(name, &valid) {
             Some(near) => {
-                Self::Invalid(format!("unknown {what} \"{name}\"; did you mean \"{near}\"?"))
+                let is_far = name.len() > 64 || strsim::osa_distance(name, &near) > near.len() / 3;
+                let all = (is_far && (2..=MOST_LISTED).contains(&valid.len()))
+                    .then(|| format!(" There are: {}", valid.join(", ")));
+                Self::Invalid(format!(
+                    "unknown {what} \"{name}\"; did you mean \"{near}\"?{}",
+                    all.unwrap_or_default()
+                ))
             }
             None => Self::Invalid(format!("unknown {what} \"{name}\"; there is none to choose")),
         }

@@ -21,6 +21,8 @@ pub const SYNONYM_WORDS: usize = 200_000;
 /// How often the prefixes, typing errors and synonyms of a query may match each row, on average.
 /// A table counts as having at least 100,000 rows.
 pub const EXPANSIONS_PER_ROW: u64 = 100;
+/// Matches in one highlighted text, beyond four for each of its words.
+pub const EXTRA_MARKS: usize = 1_000_000;
 /// Bytes that the markers add to one highlighted text.
 pub const MARKER_BYTES: usize = 256 << 20;
 /// Depth of parentheses in a query.

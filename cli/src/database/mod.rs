@@ -26,8 +26,16 @@ pub type Row = Vec<String>;
 #[derive(Debug)]
 pub struct Error {
     message: String,
-    /// Whether the same may succeed later, on a new connection.
-    pub is_transient: bool,
+    pub kind: ErrorKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The same may succeed later, on a new connection.
+    Transient,
+    /// The role lacks a privilege.
+    Denied,
+    Other,
 }
 
 impl Address {

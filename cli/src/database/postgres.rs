@@ -1,15 +1,18 @@
 use libpq::result::ErrorField;
 use libpq::{Format, Status};
 
-use super::{Connection, Error, Row};
+use super::{Connection, Error, ErrorKind, Row};
 
+const INSUFFICIENT_PRIVILEGE: &str = "42501";
 const UNDEFINED_FUNCTION: &str = "42883";
 /// Lost connections, conflicts with other transactions, lock time-outs, and shutdowns.
 const TRANSIENT_STATES: [&str; 4] = ["08", "40", "55P03", "57P0"];
 
 pub fn connect(address: &str) -> Result<libpq::Connection, Error> {
-    let failed =
-        |error: libpq::errors::Error| Error { message: error.to_string(), is_transient: true };
+    let failed = |error: libpq::errors::Error| Error {
+        message: error.to_string(),
+        kind: ErrorKind::Transient,
+    };
     let parameters =
         [("dbname", address), ("fallback_application_name", "inlay"), ("client_encoding", "UTF8")];
     libpq::Connection::with_params(&parameters.into(), true).map_err(failed)
@@ -46,5 +49,10 @@ fn error(connection: &libpq::Connection, result: &libpq::PQResult) -> Error {
     // An error with no state is libpq's own, about the connection.
     let is_transient =
         state.is_none_or(|state| TRANSIENT_STATES.iter().any(|start| state.starts_with(start)));
-    Error { message: format!("{message}{remedy}"), is_transient }
+    let kind = match state {
+        _ if is_transient => ErrorKind::Transient,
+        Some(INSUFFICIENT_PRIVILEGE) => ErrorKind::Denied,
+        _ => ErrorKind::Other,
+    };
+    Error { message: format!("{message}{remedy}"), kind }
 }

@@ -1,6 +1,6 @@
 //! What the workers have done: a bar on a terminal, and a log on standard error.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -25,13 +25,18 @@ pub struct Progress {
 
 struct State {
     indexes: BTreeMap<String, IndexReport>,
+    skipped: BTreeSet<String>,
     last_logged: Instant,
 }
 
 impl Progress {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
-        let state = State { indexes: BTreeMap::new(), last_logged: Instant::now() };
+        let state = State {
+            indexes: BTreeMap::new(),
+            skipped: BTreeSet::new(),
+            last_logged: Instant::now(),
+        };
         Self { bar: ProgressBar::new(0).with_style(style), state: state.into() }
     }
 
@@ -50,7 +55,7 @@ impl Progress {
         let (before, had_failed) =
             (std::mem::replace(&mut report.left, left), report.error.take().is_some());
         report.steps += 1;
-        if before == 0 && left > 0 {
+        if before == 0 && left > 1 {
             self.log(&format!("{index}: {} rows to go", HumanCount(left)));
         } else if left == 0 && (before > 0 || had_failed || report.steps == 1) {
             self.log(&format!("{index}: up to date"));
@@ -66,13 +71,18 @@ impl Progress {
         if bar.length() == Some(bar.position()) {
             bar.reset();
         }
-        bar.set_length(bar.position() + gained + left);
+        bar.set_length((bar.position() + gained + left).max(1));
         bar.set_message(index.to_owned());
         bar.inc(gained);
         if bar.is_hidden() && left > 0 && state.last_logged.elapsed() > LOG_INTERVAL {
             state.last_logged = Instant::now();
-            let (left, rate, time) = (HumanCount(left), bar.per_sec(), HumanDuration(bar.eta()));
-            self.log(&format!("{left} rows to go, at {rate:.0} a second: {time}"));
+            let (rate, time) = (bar.per_sec(), HumanDuration(bar.eta()));
+            self.log(&match left {
+                1 => format!(
+                    "{index}: merging, or waiting for open transactions on its table to end"
+                ),
+                _ => format!("{} rows to go, at {rate:.0} a second: {time}", HumanCount(left)),
+            });
         }
     }
 
@@ -82,6 +92,13 @@ impl Progress {
         let report = state.indexes.entry(index.to_owned()).or_default();
         if report.error.replace(message.clone()).as_ref() != Some(&message) {
             self.log(&format!("{index}: {message}"));
+        }
+    }
+
+    /// Logs, once, that an index is another role's to look after.
+    pub fn skip(&self, index: &str, error: &anyhow::Error) {
+        if self.state().skipped.insert(index.to_owned()) {
+            self.log(&format!("{index}: skipped: {error:#}"));
         }
     }
 

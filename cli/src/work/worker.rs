@@ -6,12 +6,11 @@ use anyhow::{Context, Result};
 
 use super::Options;
 use super::progress::Progress;
-use crate::database::{Address, Connection, Error, Row};
+use crate::database::{Address, Connection, Error, ErrorKind, Row};
 use crate::stop;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
-/// The pause after a step that gained nothing, because another worker holds what is left.
-const IDLE_PAUSE: Duration = Duration::from_millis(20);
+
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// How long the database may stay out of reach, unless the command follows it.
@@ -66,6 +65,10 @@ impl<'a> Worker<'a> {
         let left = match rows.map(|rows| rows.concat().pop()) {
             Ok(None) => return false,
             Ok(Some(left)) => left.parse().context("inlay_work gave no number"),
+            Err(error) if self.options.index.is_none() && is_denied(&error) => {
+                self.progress.skip(index, &error);
+                return false;
+            }
             Err(error) => Err(error),
         };
         let Ok(left) = left.inspect_err(|error| self.progress.fail(index, error)) else {
@@ -75,7 +78,10 @@ impl<'a> Worker<'a> {
         match self.options.db {
             _ if left == 0 => {}
             Address::Sqlite(_) => stop::sleep(start.elapsed().mul_f64(SQLITE_REST)),
-            Address::Postgres(_) if !has_gained => stop::sleep(IDLE_PAUSE),
+            // It may be trying for a lock, which holds others up.
+            Address::Postgres(_) if !has_gained => {
+                stop::sleep(FOLLOW_INTERVAL.min(start.elapsed()))
+            }
             Address::Postgres(_) => {}
         }
         left > 0
@@ -87,7 +93,7 @@ impl<'a> Worker<'a> {
         while !stop::is_requested() {
             match self.attempt(sql, parameters) {
                 Err(error)
-                    if error.is_transient
+                    if error.kind == ErrorKind::Transient
                         && (self.options.follow || start.elapsed() < PATIENCE) =>
                 {
                     self.progress.log(&format!("trying again in {pause:?}: {error}"));
@@ -108,4 +114,8 @@ impl<'a> Worker<'a> {
         }
         .rows(sql, parameters)
     }
+}
+
+fn is_denied(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Error>().is_some_and(|error| error.kind == ErrorKind::Denied)
 }

@@ -66,6 +66,8 @@ struct Context<'a> {
     prefix: &'a str,
     /// In the second pass, the prefix with typing errors.
     near: Option<&'a Target>,
+    /// The two above for words, whose dictionary holds Korean in syllables and not in keystrokes.
+    for_words: (&'a str, Option<&'a Target>),
     effort: &'a Effort<'a>,
 }
 
@@ -149,11 +151,16 @@ impl Request {
         let in_use: Vec<usize> = (0..view.segments.len()).filter(is_in_use).collect();
         let (fields, prefix) =
             (self.fields_of(index.index().definition()), &search_text::normalize(prefix));
-        let exact = Context { index, view, among, in_use: &in_use, prefix, near: None, effort };
+        let (written, prefix) = (prefix, &scalar::hangul::keystrokes(prefix));
+        let for_words = (&written[..], None);
+        let exact =
+            Context { index, view, among, in_use: &in_use, prefix, near: None, for_words, effort };
         let mut completions = exact.complete(&fields, self.limit)?;
         if options.fuzzy && typos(prefix) > 0 {
-            let near = Target::new(prefix.trim_end(), true, typos(prefix));
-            let near = Context { near: Some(&near), ..exact };
+            let [near, for_words] =
+                [prefix, written].map(|text| Target::new(text.trim_end(), true, typos(text)));
+            let near =
+                Context { near: Some(&near), for_words: (written, Some(&for_words)), ..exact };
             completions.extend(near.complete(&fields, self.limit - completions.len())?);
         }
         Ok(completions)
@@ -178,7 +185,16 @@ pub(crate) fn facets_of_all(
         }
     }
     let (in_use, effort) = (&Vec::from_iter(0..view.segments.len()), &Effort::new(host));
-    let context = Context { index, view, among: None, in_use, prefix: "", near: None, effort };
+    let context = Context {
+        index,
+        view,
+        among: None,
+        in_use,
+        prefix: "",
+        near: None,
+        for_words: ("", None),
+        effort,
+    };
     let found = context.complete(&[("", Kind::Values { number, text_only: true })], limit)?;
     Ok(Some(found.into_iter().map(|completion| (completion.value, completion.count)).collect()))
 }
@@ -212,7 +228,10 @@ impl<'a> Context<'a> {
         }
         let open = |(place, (_, kind)): (usize, &(&str, Kind))| match *kind {
             Kind::Values { number, text_only } => values::open(self, place, number, text_only),
-            Kind::Words(number) => words::open(self, place, number),
+            Kind::Words(number) => {
+                let (prefix, near) = self.for_words;
+                words::open(Context { prefix, near, ..self }, place, number)
+            }
         };
         let mut fields = named.iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
         // Stored counts are poor bounds when few rows count, and then those are soon gone through.

@@ -81,6 +81,7 @@ impl Finder {
         }
         let (mut words, mut runs) =
             (Vec::with_capacity(text.len() / 5), vec![Vec::new(); self.lists]);
+        let mut found = 0;
         let (mut known, mut word, mut outcome) = (self.known.take(), Word::default(), Ok(()));
         self.analyzer.tokenize(text, |token| {
             let run =
@@ -95,6 +96,7 @@ impl Finder {
             let written = &text[token.start..token.end];
             let mut add = |lists: &Lists| {
                 lists.iter().for_each(|&list| runs[list].push(run));
+                found += lists.len();
                 2 + lists.len()
             };
             let work = known.get(written).map(&mut add).unwrap_or_else(|| {
@@ -107,12 +109,14 @@ impl Finder {
                     .extend((written.len() <= limits::WORD_BYTES).then(|| (written.into(), lists)));
                 work
             });
-            outcome = effort.spend(work);
+            outcome = check_matches(found, words.len()).and_then(|()| effort.spend(work));
         });
         self.known.replace(known);
         outcome?;
         for (id, members) in &self.synonyms {
             runs[*id] = runs_of_any(members, &runs, effort)?;
+            found += runs[*id].len();
+            check_matches(found, words.len())?;
         }
         runs.truncate(self.patterns);
         Ok(Passage { words, runs })
@@ -128,6 +132,15 @@ impl Finder {
         let own = term.and_then(|term| self.of_term.get(term));
         near.map(|target| target.0).chain(own.copied()).collect()
     }
+}
+
+pub(super) fn check_matches(matches: usize, words: usize) -> Result<()> {
+    if matches <= 4 * words + limits::EXTRA_MARKS {
+        return Ok(());
+    }
+    Err(Error::Limit(
+        "the query matches each word of this text too many times; shorten the query".into(),
+    ))
 }
 
 fn runs_of_any(members: &[Member], lists: &[Vec<Run>], effort: &Effort<'_>) -> Result<Vec<Run>> {

@@ -6,6 +6,7 @@ use std::rc::{Rc, Weak};
 
 use hashbrown::HashSet;
 
+use super::finder::check_matches;
 use super::markup::{Markup, take_string};
 use super::snippet::{self, Match};
 use super::{Finder, Passage, Run, follow};
@@ -99,6 +100,7 @@ impl Highlighter {
         for (clause, phrase) in self.query.sought.iter().enumerate() {
             let found = |run| matches.push(Match { clause, run });
             find_phrase(&passage, phrase, &effort, found, &mut marks)?;
+            check_matches(marks.len(), passage.words.len())?;
         }
         let (words, mut out) = (&passage.words, String::new());
         if words.len() <= self.words {

@@ -8,6 +8,9 @@ const SENTENCE_ENDS: [char; 6] = ['.', '!', '?', '…', '؟', '।'];
 /// These end a sentence with no space behind them.
 const BREAKS: [char; 4] = ['\n', '。', '！', '？'];
 
+/// How many words a passage may grow at each end to keep a number whole.
+const NUMBER_PARTS: usize = 3;
+
 /// A place that holds one word or phrase of the query.
 #[derive(Clone, Copy)]
 pub(super) struct Match {
@@ -38,7 +41,17 @@ pub(super) fn best_words(
     let earliest = core.start.saturating_sub(spare - spare / 4);
     let sentence = (earliest..=core.start).rev().find(starts_sentence);
     let start = sentence.unwrap_or(core.start.saturating_sub(spare / 2)).min(words.len() - wanted);
-    start..start + wanted
+    // A cut inside `3.11` or `12:30` would misquote it.
+    let is_whole =
+        |&word: &usize| word == 0 || word == words.len() || !is_inside_number(text, words, word);
+    let (end, most) = (start + wanted, words.len().min(start + wanted + NUMBER_PARTS));
+    let whole_start = (start.saturating_sub(NUMBER_PARTS)..=start).rev().find(is_whole);
+    whole_start.unwrap_or(start)..(end..=most).find(is_whole).unwrap_or(end)
+}
+
+fn is_inside_number(text: &str, words: &[Range<u32>], word: usize) -> bool {
+    let before = &text.as_bytes()[..=words[word].start as usize];
+    matches!(before, [.., b'0'..=b'9', b'.' | b',' | b':' | b'/' | b'-', b'0'..=b'9'])
 }
 
 /// The bytes of some words, with the punctuation that clings to both ends.

@@ -136,6 +136,12 @@ fn any_of(field: usize, values: &Json) -> Result<Node> {
                 spans.extend(
                     json.as_bool().map(|flag| Span::Key(scalar::text_key(&flag.to_string()))),
                 );
+                // And so do forms.
+                let flag = json.as_str().and_then(|text| text.parse::<bool>().ok());
+                spans.extend(
+                    flag.and_then(|flag| scalar::number_key(&u8::from(flag).to_string()))
+                        .map(Span::Key),
+                );
             }
         }
     }

@@ -147,7 +147,9 @@ fn mend(lexemes: &mut Vec<Lexeme<'_>>) {
             _ => {}
         }
     }
-    open.into_iter().for_each(|at| is_unpaired[at] = true);
+    // One with a sign or a field runs to the end, since `-(red` must not ask for red.
+    open.into_iter()
+        .for_each(|at| is_unpaired[at] = lexemes[at] == Lexeme::Open(Modifiers::default()));
     let mut unpaired = is_unpaired.into_iter();
     lexemes.retain(|_| unpaired.next() != Some(true));
 

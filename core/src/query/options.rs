@@ -143,6 +143,11 @@ fn take_also(options: &mut Options) -> Result<Vec<String>> {
 }
 
 fn parse_sort(definition: &Definition, name: &str) -> Result<Sort> {
+    if name.contains(' ') || name.ends_with("_score") {
+        definition.value_field(name.trim_start_matches('-')).map_err(|_| {
+            Error::Invalid(format!("option \"sort\" takes \"field\" or \"-field\" of a value field, not \"{}\"; leave it out to sort by score", crate::options::excerpt(name)))
+        })?;
+    }
     let descending = name.strip_prefix('-').filter(|_| definition.value_field(name).is_err());
     Ok(Sort {
         field: definition.value_field(descending.unwrap_or(name).trim())?,

@@ -142,7 +142,7 @@ impl<'a> Parser<'a> {
     fn list(&mut self, context: Context, excluded: &mut Vec<Node>) -> Result<(Option<Node>, bool)> {
         let (mut required, mut optional, mut negated) = (Vec::new(), Vec::new(), Vec::new());
         // Plain words wait here, since several in a row may be one synonym.
-        let mut plain = Vec::new();
+        let (mut plain, mut stars) = (Vec::new(), Vec::new());
         loop {
             let mut has_not = false;
             while self.take(Lexeme::Not) {
@@ -187,8 +187,13 @@ impl<'a> Parser<'a> {
                 // `fox (-hen)` narrows the list, though nothing marks the parentheses.
                 _ if !asks => negated.extend(nodes),
                 _ if is_phrase || modifiers.sign.is_some() => required.extend(nodes),
+                _ if matches!(lexeme, Lexeme::Item(_, Item::Every)) => stars = nodes,
                 _ => optional.extend(nodes),
             }
+        }
+        // Beside words a `*` is punctuation, as in `2 * 4`.
+        if optional.is_empty() {
+            optional = stars;
         }
         if self.options.match_all {
             required.append(&mut optional);

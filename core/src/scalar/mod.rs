@@ -7,6 +7,7 @@
 //! 30, text            any other text; past 256 bytes, those and a 128-bit hash of the whole
 //! ```
 
+pub(crate) mod hangul;
 mod number;
 pub(crate) mod search_text;
 

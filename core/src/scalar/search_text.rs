@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::hangul;
 use crate::analysis::{Analyzer, Language, fold};
 
 const WORDS: u32 = 8;
@@ -17,7 +18,11 @@ pub(crate) fn normalize(text: &str) -> String {
     let mut normal = String::with_capacity(text.len() + 1);
     for c in fold(text).chars() {
         if !c.is_whitespace() && !c.is_control() {
-            normal.push(c);
+            normal.push(match c {
+                '\u{2012}'..='\u{2015}' => '-',
+                '\u{2044}' => '/',
+                _ => c,
+            });
         } else if !normal.is_empty() && !normal.ends_with(' ') {
             normal.push(' ');
         }
@@ -47,6 +52,10 @@ impl Starts {
         let is_one_word = normal.trim_end().bytes().all(|byte| byte.is_ascii_alphanumeric());
         if is_text && !is_one_word {
             find_words(&normal, &mut offsets);
+        }
+        if normal.chars().any(hangul::is_hangul) {
+            let moved = |&offset: &usize| hangul::keystrokes(&normal[..offset]).len();
+            (offsets, normal) = (offsets.iter().map(moved).collect(), hangul::keystrokes(&normal));
         }
         Self { normal, offsets }
     }

@@ -35,6 +35,11 @@ impl Search {
             let order =
                 if scalar::is_wide(&key) { [&[scalar::TEXT], &spelling[..]].concat() } else { key };
             rows.push((Reverse(count), order, spelling));
+            // Wide values that start alike must all be read, but need not all be kept.
+            if rows.len() / 2 > limit {
+                rows.sort();
+                rows.truncate(limit);
+            }
         }
         rows.sort();
         rows.truncate(limit);

@@ -2,6 +2,7 @@
 //! greatest. Rows without a value come last either way, and ties go by ascending key.
 
 use std::ops::ControlFlow;
+use std::rc::Rc;
 
 use super::Search;
 use super::matcher::Matcher;
@@ -31,8 +32,14 @@ impl Search {
     ) -> Result<Vec<(RowId, f64)>> {
         let effort = Effort::new(host);
         let mut census = Census::new(&self.view.segments, host, sort.field);
-        let (mut rows, mut keys) =
-            (Vec::<(Option<Vec<u8>>, Key, RowId)>::new(), self.view.keys(host));
+        let (mut rows, mut keys) = (Vec::new(), self.view.keys(host));
+        let keep_first = |rows: &mut Vec<(Option<Rc<Vec<u8>>>, Key, RowId)>| {
+            rows.sort_by(|a, b| {
+                let by_value = if sort.is_descending { b.0.cmp(&a.0) } else { a.0.cmp(&b.0) };
+                a.0.is_none().cmp(&b.0.is_none()).then(by_value).then_with(|| a.1.cmp(&b.1))
+            });
+            rows.truncate(wanted);
+        };
         for segment in 0..self.view.segments.len() {
             let scope = self.scope(host, &effort, segment);
             let mut order = Order::new(ValuesReader::new(&scope.segment, sort.field), sort)?;
@@ -56,22 +63,24 @@ impl Search {
                 let key = order.key_at(alike[0].0)?;
                 let has_rivals = order.values.meta.row_starts.is_some()
                     && key.as_deref().is_some_and(scalar::is_wide);
-                let value = key.map(|key| self.comparable(&mut census, key)).transpose()?;
+                let value =
+                    key.map(|key| self.comparable(&mut census, key)).transpose()?.map(Rc::new);
                 for id in alike.iter().map(|&(_, row)| RowId { segment, row }) {
                     let mut value = value.clone();
                     if has_rivals {
-                        value = self.extreme(&mut census, &mut order, id.row)?;
+                        value = self.extreme(&mut census, &mut order, id.row)?.map(Rc::new);
                     }
                     rows.push((value, keys.of(id)?, id));
+                    // Wide values that start alike must all be read, but need not all be kept.
+                    if rows.len() / 2 > wanted {
+                        keep_first(&mut rows);
+                    }
                     effort.spend(50)?;
                 }
             }
         }
-        rows.sort_by(|a, b| {
-            let by_value = if sort.is_descending { b.0.cmp(&a.0) } else { a.0.cmp(&b.0) };
-            a.0.is_none().cmp(&b.0.is_none()).then(by_value).then_with(|| a.1.cmp(&b.1))
-        });
-        let ids: Vec<RowId> = rows.into_iter().take(wanted).map(|row| row.2).collect();
+        keep_first(&mut rows);
+        let ids: Vec<RowId> = rows.into_iter().map(|row| row.2).collect();
         Ok(ids.iter().copied().zip(self.scores(host, &ids)?).collect())
     }
 

@@ -25,6 +25,7 @@ pub(super) fn facets(arguments: &Arguments<'_>) -> Result<Output> {
 pub(super) fn complete(arguments: &Arguments<'_>) -> Result<Output> {
     let (database, request) = (arguments.database, Request::new(arguments.options()?)?);
     let named = arguments.required("index")?;
+    let is_all = named.trim() == "*";
     let names = match named.trim() {
         "*" => database.index_names()?,
         list if list.starts_with('[') && (list.contains('"') || list == "[]") => {
@@ -37,7 +38,13 @@ pub(super) fn complete(arguments: &Arguments<'_>) -> Result<Output> {
         }
         _ => vec![named.into_owned()],
     };
-    let mut indexes = names.iter().map(|name| arguments.read(name)).collect::<Result<Vec<_>>>()?;
+    // Everyone is told of an index that has lost its storage, though it may not be theirs.
+    let is_wanted = |index: &Result<_>| !(is_all && matches!(index, Err(Error::Lost(_))));
+    let mut indexes = names
+        .iter()
+        .map(|name| arguments.read(name))
+        .filter(is_wanted)
+        .collect::<Result<Vec<_>>>()?;
     if indexes.len() > 1 {
         indexes.sort_by_cached_key(|index| index.host().name());
         indexes.dedup_by_key(|index| index.host().name());

@@ -198,6 +198,10 @@ impl Atom {
         }
     }
 
+    fn is_star(&self) -> bool {
+        matches!(self, Self::Every) || matches!(self, Self::Field(_, atom) if atom.is_star())
+    }
+
     fn only_excludes(&self) -> bool {
         let Self::Group(branches) = self else { return false };
         branches.iter().flatten().flatten().all(|c| matches!(c.0, Occur::Excluded | Occur::Not))
@@ -225,6 +229,7 @@ impl Reader<'_> {
                     Atom::Word(_) | Atom::Prefix(_) | Atom::Typos(..) | Atom::Joined(_)
                 )
         };
+        let mut star = None;
         for run in clauses.chunk_by(|a, b| is_plain(a) && is_plain(b)) {
             let (occur, atom) = &run[0];
             if is_plain(&run[0]) {
@@ -240,10 +245,12 @@ impl Reader<'_> {
                 Occur::Excluded => of_group.push(Rule::Not(rule.into())),
                 Occur::Not => narrowing.push(Rule::Not(rule.into())),
                 _ if atom.only_excludes() => narrowing.push(rule),
+                Occur::Bare if atom.is_star() => star = Some(rule),
                 Occur::Bare if !atom.is_quoted() => optional.push(rule),
                 _ => required.push(rule),
             }
         }
+        optional.extend(star.filter(|_| optional.is_empty()));
         if self.query.match_all {
             required.extend(optional);
         } else if required.is_empty() && !optional.is_empty() {

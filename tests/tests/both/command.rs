@@ -121,6 +121,23 @@ fn a_missing_file_is_not_created() {
 }
 
 #[test]
+fn a_password_is_not_echoed_as_a_file_name() {
+    let log =
+        exits(1, &inlay_command().args(["work", "user=ann password=sesame"]).output().unwrap());
+    assert!(log.contains("postgres://") && !log.contains("sesame"), "{log}");
+}
+
+#[test]
+fn another_roles_index_is_skipped_unless_named() {
+    let db = Server::shared().new_db();
+    unbuilt(&db, &["a"]);
+    db.run("CREATE ROLE only_reads LOGIN; GRANT SELECT ON docs TO only_reads");
+    let reader = db.connect_as("only_reads");
+    assert!(exits(0, &work(&reader, &[]).output().unwrap()).contains("a: skipped"));
+    assert!(exits(1, &work(&reader, &["a"]).output().unwrap()).contains("must be owner"));
+}
+
+#[test]
 fn a_database_without_the_extension_is_told_so() {
     let log = exits(1, &work(&Server::shared().new_bare_db(""), &[]).output().unwrap());
     assert!(log.contains("CREATE EXTENSION inlay"), "{log}");

@@ -66,7 +66,11 @@ on_both_hosts! {
 
     fn a_prefix_matches_at_any_of_the_first_eight_words(db: &Db) {
         people(db, VALUES);
-        let cases: [(&str, &[&str], &[&str]); 9] = [
+        let cases: [(&str, &[&str], &[&str]); 13] = [
+            ("한국어 사전", &["ㅎ", "하", "한", "한구", "한국", "한국ㅇ", "샂", "사저"], &["국한", "함"]),
+            ("과일 닭고기", &["고", "광", "과이", "과일 달", "닭", "닭곡"], &["구", "닭기"]),
+            ("Jean–Luc", &["jean-l", "luc"], &["jeanl"]),
+            ("½ price", &["1/2", "½ p"], &["12"]),
             ("Colin Dellow", &["coli", "dell", "colin d", " COLIN\u{a0} D", "colin dellow "], &["olin", "colind", "dellow c"]),
             ("Gérard Müller", &["gerard m", "MULL", "Ge\u{301}rard", "müller"], &["ller"]),
             ("one two three four five six seven eight nine", &["eig", "eight nine"], &["nin"]),

@@ -120,6 +120,11 @@ on_both_hosts! {
         assert_where_agrees(db, &values);
     }
 
+    fn a_boolean_from_a_form_is_text(db: &Db) {
+        column(db, "boolean", &["true", "false"]);
+        assert_filters(db, &[("\"true\"", &[1]), ("\"false\"", &[2])]);
+    }
+
     fn text_compares_by_bytes(db: &Db) {
         let values = ["'Peru'", "'peru'", "'Perú'", "''", "'it''s \"x\"'", "NULL", "'2024-01-05'", "'[1]'", "'10'"];
         column(db, "text", &values);

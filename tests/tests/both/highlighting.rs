@@ -55,6 +55,18 @@ on_both_hosts! {
         }
     }
 
+    fn a_snippet_keeps_numbers_whole(db: &Db) {
+        docs(db, &[]);
+        assert_eq!(show(db, "snippet", "fox", "one two 3.11 fox 4.5 a b", r#""words": 3"#), "…3.11 [fox] 4.5…");
+    }
+
+    fn a_query_that_matches_every_word_in_many_ways_is_refused(db: &Db) {
+        docs(db, &[]);
+        let query: String = ('a'..='z').flat_map(|a| ('a'..='z').map(move |b| format!("{a}{b}~2 "))).collect();
+        let text = "a ".repeat(10_000);
+        db.fails(&format!("SELECT inlay_highlight('docs_search', '{query}', '{text}')"), &["shorten the query"]);
+    }
+
     fn text_is_escaped_and_markers_are_not(db: &Db) {
         docs(db, &[]);
         let ask = |arguments: &str| db.one(&format!("SELECT inlay_highlight('docs_search', {arguments})"), &[]);

@@ -19,6 +19,8 @@ on_both_hosts! {
             ("+absent fox", &[]),
             ("fox -dog -hen", &[2, 4]),
             ("fox -fox", &[]),
+("owl * 4", &[6]),
+("fox -(dog hen", &[2, 4]),
             ("\"red fox\"", &[1]),
             ("“red fox”", &[1]),
             ("\"fox red\"", &[]),
