@@ -57,8 +57,10 @@ pub enum Suite {
     Hybrid,
     /// How soon a build and a long search answer a cancel
     Cancel,
-    /// Searches beside continuous writes, with and without an old open transaction
+    /// Searches beside continuous writes
     Soak,
+    /// The same, with an old transaction held open
+    OldSoak,
 }
 
 impl Suite {
@@ -82,9 +84,8 @@ impl Suite {
             Self::Vectors => vectors::run(shop),
             Self::Hybrid => hybrid::run(shop),
             Self::Cancel => cancel::run(shop),
-            Self::Soak => {
-                return [false, true].map(|old| soak::run(shop, old)).into_iter().collect();
-            }
+            Self::Soak => soak::run(shop, false),
+            Self::OldSoak => soak::run(shop, true),
         };
         Ok(vec![table?])
     }

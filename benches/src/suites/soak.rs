@@ -19,6 +19,8 @@ const SWAP: &str = "UPDATE docs SET title = CASE id WHEN $1 THEN $2 ELSE $3 END,
     body = CASE id WHEN $1 THEN $4 ELSE $5 END WHERE id IN ($1, $6)";
 /// An old reader stops SQLite from ever reusing its log, which at full speed fills a disk.
 const SQLITE_PAUSE: Duration = Duration::from_millis(5);
+/// A steady rate makes the periods comparable, and leaves the searcher a core.
+const POSTGRES_PAUSE: Duration = Duration::from_millis(2);
 const FIGURES: [&str; 5] = [
     "search p99, µs",
     "searcher's memory, MB",
@@ -62,7 +64,7 @@ pub fn run(shop: &Workshop, old_transaction: bool) -> Result<Table> {
         }
     }
     table.note(
-        "PostgreSQL has two writers at full speed. SQLite has one that pauses 5 ms between commits, \
+        "PostgreSQL has two writers that pause 2 ms between commits. SQLite has one that pauses 5 ms, \
          and its memory is the whole benchmark's.",
     );
     Ok(table)
@@ -91,7 +93,7 @@ fn write(
         std::mem::swap(&mut a.1, &mut b.1);
         swap(params![a.0, &a.1.title, &b.1.title, &a.1.body, &b.1.body, b.0])?;
         progress.commits.fetch_add(1, Relaxed);
-        std::thread::sleep(store.db.pick(SQLITE_PAUSE, Duration::ZERO));
+        std::thread::sleep(store.db.pick(SQLITE_PAUSE, POSTGRES_PAUSE));
     }
     Ok(())
 }
