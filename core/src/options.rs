@@ -39,6 +39,14 @@ impl Options {
             )));
         }
         let given: Map<_, _> = serde_json::from_str(text).map_err(|error| {
+            let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+            let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+            if rest.starts_with("NaN") || rest.starts_with("Infinity") {
+                return Error::Invalid(format!(
+                    "JSON has no such number as the options' {}; give finite numbers",
+                    excerpt(rest)
+                ));
+            }
             Error::Invalid(format!(
                 "options must be a JSON object with straight double quotes, such as \
                  {{\"match\": \"all\"}}, but {} is not: {error}",

@@ -80,7 +80,7 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
     let malformed = || {
         Error::Invalid(format!(
             "cannot read the fields at \"{}\"; write a list such as title^3, body, tags value, \
-             (lower(city)) AS town, with double quotes around a name that has spaces",
+             embedding vector(384), (lower(city)) AS town, with double quotes around a name that has spaces",
             excerpt(item)
         ))
     };

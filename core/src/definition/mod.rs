@@ -153,6 +153,11 @@ impl Definition {
     /// The number of the value field called `name`, found as by [`Definition::text_field`].
     pub(crate) fn value_field(&self, name: &str) -> Result<usize> {
         position_of(self.value_fields(), name).ok_or_else(|| {
+            if self.vector_field(name).is_ok() {
+                return Error::Invalid(format!(
+                    "\"{name}\" is a vector field, which only ranks; use the option \"vector\""
+                ));
+            }
             if self.text_field(name).is_none() && self.value_fields().next().is_some() {
                 return Error::unknown("value field", name, self.value_fields());
             }

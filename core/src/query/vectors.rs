@@ -31,7 +31,7 @@ pub(super) fn take(definition: &Definition, options: &mut Options) -> Result<Vec
              the index's fields"
                 .into(),
         )),
-        (Json::Object(by_field), _) => {
+        (Json::Object(by_field), _) if !by_field.is_empty() => {
             let given = by_field.iter().filter(|(_, json)| !json.is_null());
             given.map(|(name, json)| query(definition.vector_field(name)?, json)).collect()
         }

@@ -24,14 +24,23 @@ impl Vector {
     /// An option's value: an array, or a string that holds one, as a column put into JSON is.
     pub fn from_json(json: &Json, dimensions: usize) -> Result<Self, String> {
         let numbers = match json {
-            Json::String(text) => Some(from_text(text.trim(), dimensions)?),
-            _ => json.as_array().and_then(|items| items.iter().map(Json::as_f64).collect()),
+            Json::String(text) => from_text(text.trim(), dimensions)?,
+            Json::Array(items) => {
+                let number = |(item, at): (&Json, usize)| {
+                    item.as_f64().ok_or_else(|| no_number(at, &item.to_string()))
+                };
+                items.iter().zip(1..).map(number).collect::<Result<_, _>>()?
+            }
+            _ => return Err(malformed(&json.to_string())),
         };
-        Self::new(&numbers.ok_or_else(|| malformed(&json.to_string()))?, dimensions)
+        Self::new(&numbers, dimensions)
     }
 }
 
 fn from_blob(bytes: &[u8], dimensions: usize) -> Result<Vec<f64>, String> {
+    if bytes.len() == 8 * dimensions {
+        return Err(format!("has {} bytes, as float64 would; convert it to float32", bytes.len()));
+    }
     if bytes.len() != 4 * dimensions {
         return Err(format!(
             "has {} bytes, but its field is vector({dimensions}); give 4 bytes of float32 for each \
@@ -58,7 +67,7 @@ fn from_element(element: &Value<'_>) -> Result<f64, String> {
 fn from_text(text: &str, dimensions: usize) -> Result<Vec<f64>, String> {
     let Some((entries, length)) = text.strip_prefix('{').and_then(|rest| rest.split_once("}/"))
     else {
-        return serde_json::from_str(text).map_err(|_| malformed(text));
+        return serde_json::from_str(text).or_else(|_| from_printed(text));
     };
     // pgvector's `sparsevec`: `{1:0.5,3:2}/5`, counting from 1.
     match length.parse().map_err(|_| malformed(text))? {
@@ -74,6 +83,25 @@ fn from_text(text: &str, dimensions: usize) -> Result<Vec<f64>, String> {
     };
     entries.split_terminator(',').try_for_each(&mut set).ok_or_else(|| malformed(text))?;
     Ok(numbers)
+}
+
+/// PostgreSQL's `{1,2}` and NumPy's `[1. 2.]`. It also finds what is wrong with a JSON array.
+fn from_printed(text: &str) -> Result<Vec<f64>, String> {
+    let inside = text.strip_prefix(['[', '{']).and_then(|rest| rest.strip_suffix([']', '}']));
+    let inside = inside.ok_or_else(|| malformed(text))?;
+    let items: Vec<&str> = match inside.contains(',') {
+        true => inside.split(',').map(str::trim).collect(),
+        false => inside.split_whitespace().collect(),
+    };
+    items
+        .into_iter()
+        .zip(1..)
+        .map(|(item, at)| item.parse().map_err(|_| no_number(at, item)))
+        .collect()
+}
+
+fn no_number(at: usize, found: &str) -> String {
+    format!("must be one flat array of finite numbers, but has '{}' as number {at}", excerpt(found))
 }
 
 fn malformed(text: &str) -> String {

@@ -9,7 +9,7 @@ use inlay_core::FORMAT_VERSION;
 use inlay_tests::{Db, Server, output_of, repository, scratch_folder};
 
 const READS: [&str; 7] = [
- r#"SELECT * FROM NAME('', '{"vector": [1, 2, 3]}')"#,
+    r#"SELECT * FROM NAME('', '{"vector": [1, 2, 3]}')"#,
     "SELECT * FROM NAME('fox owl word7 creme 北京')",
     "SELECT * FROM NAME('\"hens are\" runni* -title:red')",
     r#"SELECT * FROM NAME('*', '{"filter": {"tags": "tag 2"}, "sort": "-price"}')"#,

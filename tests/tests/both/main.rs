@@ -7,6 +7,7 @@ mod defaults;
 mod defining;
 mod docs;
 mod filtering;
+mod fixtures;
 mod functions;
 mod fusion;
 mod generations;

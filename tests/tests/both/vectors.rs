@@ -130,8 +130,8 @@ on_both_hosts! {
 
     fn a_bad_vector_is_a_failure_and_keeps_its_words(db: &Db) {
         compass(db);
-        let cases = [("[1, 2, 3]", "3 numbers"), ("[]", "0 numbers"), ("[0, -0.0]", "zeros"), ("[NaN, 1]", "finite"),
-            ("[1e999, 1]", "finite"), ("[1, null]", "array"), ("[[1, 2]]", "array"), ("", "array"), ("{3:1}/2", "array"), ("{1:1}/9", "9 numbers")];
+        let cases = [("{1,2,3}", "3 numbers"), ("[]", "0 numbers"), ("[0. -0.]", "zeros"), ("[NaN, 1]", "finite"),
+            ("[1e999, 1]", "finite"), ("[1, null]", "'null' as number 2"), ("[[1, 2]]", "array"), ("", "array"), ("{3:1}/2", "array"), ("{1:1}/9", "9 numbers")];
         for (id, (text, _)) in (10..).zip(cases) {
             db.rows("INSERT INTO docs VALUES ($1, 'yak', NULL, $2)", params![id, text]);
         }
@@ -149,7 +149,7 @@ on_both_hosts! {
     fn a_bad_query_vector_is_an_error(db: &Db) {
         compass(db);
         for (vector, cause) in [("[1]", "vector(2)"), ("[0, 0]", "zeros"), ("[1, \"a\"]", "array"), ("7", "array"),
-            ("[1, null]", "finite"), ("\"[NaN, 1]\"", "finite"), ("{\"embeding\": [1, 0]}", "\"embedding\"?")] {
+            ("[1, null]", "number 2"), ("[1, NaN]", "finite"), ("{}", "array"), ("\"[NaN, 1]\"", "finite"), ("{\"embeding\": [1, 0]}", "\"embedding\"?")] {
             db.fails(&format!("SELECT * FROM docs_search('fox', '{{\"vector\": {vector}}}')"), &[cause]);
         }
         db.run("SELECT inlay_create('plain', 'docs', 'body')");

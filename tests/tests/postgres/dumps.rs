@@ -144,3 +144,23 @@ fn a_view_and_a_half_built_generation_are_restored() {
         assert_sound(&copy);
     }
 }
+
+#[test]
+fn a_backfill_starts_over_in_a_database_that_sorts_keys_otherwise() {
+    let work = r#"SELECT inlay_work('docs_search', '{"rows": 100}')"#;
+    let db = db_with(&format!(
+        r#"CREATE TABLE docs(id text PRIMARY KEY, body text);
+           INSERT INTO docs SELECT CASE WHEN n % 2 = 0 THEN 'a' ELSE 'B' END || n, 'fox' FROM generate_series(1, 300) n;
+           SELECT inlay_create('docs_search', 'docs', 'body', '{{"build": "later"}}'); {work}"#
+    ));
+    let folder = scratch_folder();
+    let file = folder.path().join("dump");
+    dump(&db, &file, &[]);
+    let copy =
+        Server::shared().new_bare_db("TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'und'");
+    restore(Server::shared(), &copy, &file, &[]);
+    while number(&copy, "SELECT inlay_count('docs_search', 'fox')") == 300
+        && number(&copy, work) > 0
+    {}
+    assert_eq!(number(&copy, "SELECT documents FROM inlay_status()"), 300);
+}

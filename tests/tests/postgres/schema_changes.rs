@@ -50,7 +50,9 @@ fn the_index_follows_renames() {
 
 #[test]
 fn changes_behind_the_triggers_back_are_refused_until_repaired() {
-    let trigger = format!("\"00_inlay_{}\"", storage_name(&animals()));
+    let storage = storage_name(&animals());
+    let [trigger, for_truncate] =
+        ["", "_truncate"].map(|end| format!("\"00_inlay_{storage}{end}\""));
     let rebuild = "CREATE TABLE fresh (LIKE docs INCLUDING ALL); INSERT INTO fresh SELECT id, 'owl' FROM docs";
     for (change, cause) in [
         ("ALTER TABLE docs ALTER body TYPE text USING 'owl'", "changed its type"),
@@ -74,7 +76,7 @@ fn changes_behind_the_triggers_back_are_refused_until_repaired() {
         (&format!("DROP TRIGGER {trigger} ON docs"), "was dropped"),
         (
             &format!(
-                "SET session_replication_role = replica; DROP TRIGGER {trigger}_truncate ON docs; TRUNCATE docs"
+                "SET session_replication_role = replica; DROP TRIGGER {for_truncate} ON docs; TRUNCATE docs"
             ),
             "was dropped",
         ),

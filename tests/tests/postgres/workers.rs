@@ -65,18 +65,6 @@ fn a_backfill_reads_every_partition_and_every_tenant() {
 }
 
 #[test]
-fn a_backfill_starts_over_if_the_order_of_keys_changes() {
-    let db = db_with(&format!(
-        "CREATE TABLE docs(id text COLLATE \"C\" PRIMARY KEY, body text);
-         INSERT INTO docs SELECT CASE WHEN n % 2 = 0 THEN 'a' ELSE 'B' END || n, 'fox' FROM generate_series(1, 300) n;
-         {LATER}; {WORK}"
-    ));
-    db.run("ALTER TABLE docs ALTER id TYPE text COLLATE \"und-x-icu\"");
-    while number(&db, "SELECT inlay_count('docs_search', 'fox')") == 300 && number(&db, WORK) > 0 {}
-    assert_eq!(documents(&db), 300);
-}
-
-#[test]
 fn a_new_generation_waits_for_a_long_reader_without_failing() {
     let db = unfilled(10);
     db.run(WORK);
