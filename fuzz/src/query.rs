@@ -67,13 +67,20 @@ fn check(sample: &Sample, text: &str, options: &str) -> inlay_core::Result<()> {
 
 #[test]
 fn random_pieces_of_syntax_and_script_pass() {
-    let pieces: Vec<&str> =
-        include_str!("../query.dict").lines().map(|line| &line[1..line.len() - 1]).collect();
+    let unescape = |line: &str| {
+        let mut parts = line.trim_matches('"').split("\\x");
+        let mut bytes = parts.next().unwrap().as_bytes().to_vec();
+        for part in parts {
+            bytes.push(u8::from_str_radix(&part[..2], 16).unwrap());
+            bytes.extend(part[2..].bytes());
+        }
+        bytes
+    };
+    let pieces: Vec<Vec<u8>> = include_str!("../query.dict").lines().map(unescape).collect();
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..3000 {
-        let text: String = (0..rng.usize(..12))
-            .map(|_| pieces[rng.usize(..pieces.len())].replace("\\\"", "\""))
-            .collect();
-        run(&[&[rng.u8(..)], text.as_bytes()].concat());
+        let mut input = vec![rng.u8(..)];
+        (0..rng.usize(..12)).for_each(|_| input.extend(&pieces[rng.usize(..pieces.len())]));
+        run(&input);
     }
 }

@@ -243,7 +243,7 @@ fn a_loop_that_updates_and_commits_sees_each_match_once() {
     for id in search.query_map([], |row| row.get::<_, i64>(0)).unwrap().map(Result::unwrap) {
         db.rows("UPDATE docs SET body = 'fox fox owl' WHERE id = $1", params![id]);
         if seen.len() == 1000 {
-            db.run("SELECT inlay_optimize('docs_search')");
+            db.run("SELECT inlay_reindex('docs_search')");
         }
         seen.push(id);
     }
