@@ -53,7 +53,7 @@ bench:
 # Sanitizers are unstable, so RUSTC_BOOTSTRAP lets a stable toolchain use them.
 fuzz:
 	@cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz
-	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets segment -- $(fuzzing) -max_len=400
+	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets segment -- $(fuzzing) -max_len=400 -len_control=0
 	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets query -- $(fuzzing) -max_len=600 -dict=fuzz/query.dict
 
 lint:

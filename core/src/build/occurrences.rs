@@ -155,7 +155,7 @@ impl Chain {
 /// The varint of a value under 2^28, and its length, without a branch.
 #[inline]
 fn short_varint(value: u32) -> (u64, u32) {
-    let length = ((value | 1).ilog2() * 37 >> 8) + 1;
+    let length = (((value | 1).ilog2() * 37) >> 8) + 1;
     let spread = value & 0x7F
         | (value << 1) & 0x7F00
         | (value << 2) & 0x7F_0000

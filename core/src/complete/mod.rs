@@ -167,6 +167,9 @@ impl Request {
     }
 }
 
+/// A value's spelling, and its number of rows.
+type Facet = (Vec<u8>, u64);
+
 /// The facets of every row, where those are the completions of nothing: no row is hidden, and
 /// the field holds only text, whose order is that of its spelling.
 pub(crate) fn facets_of_all(
@@ -174,7 +177,7 @@ pub(crate) fn facets_of_all(
     view: &View,
     number: usize,
     limit: usize,
-) -> Result<Option<Vec<(Vec<u8>, u64)>>> {
+) -> Result<Option<Vec<Facet>>> {
     let host = index.host();
     if host.hides_rows() {
         return Ok(None);

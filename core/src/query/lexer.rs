@@ -6,6 +6,8 @@ use crate::definition::Definition;
 const QUOTES: [char; 8] = ['"', '“', '”', '„', '‟', '«', '»', '＂'];
 const OPENING: [char; 2] = ['(', '（'];
 const CLOSING: [char; 2] = [')', '）'];
+/// More unclosed parentheses than this are noise, and must not reach the limit on nesting.
+const MOST_UNCLOSED: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Lexeme<'a> {
@@ -148,8 +150,11 @@ fn mend(lexemes: &mut Vec<Lexeme<'_>>) {
         }
     }
     // One with a sign or a field runs to the end, since `-(red` must not ask for red.
-    open.into_iter()
-        .for_each(|at| is_unpaired[at] = lexemes[at] == Lexeme::Open(Modifiers::default()));
+    let mut allowed = 0..MOST_UNCLOSED;
+    for at in open {
+        is_unpaired[at] =
+            lexemes[at] == Lexeme::Open(Modifiers::default()) || allowed.next().is_none();
+    }
     let mut unpaired = is_unpaired.into_iter();
     lexemes.retain(|_| unpaired.next() != Some(true));
 

@@ -22,6 +22,9 @@ const LAST: u32 = u32::MAX;
 /// When under one row in this many matches, a list of them beats a set.
 const SPARSE: u32 = 512;
 
+/// A row, behind what it sorts by.
+type Sorted = (Option<Rc<Vec<u8>>>, Key, RowId);
+
 impl Search {
     /// The first `wanted` rows, in order, with their scores.
     pub(super) fn sorted(
@@ -33,7 +36,7 @@ impl Search {
         let effort = Effort::new(host);
         let mut census = Census::new(&self.view.segments, host, sort.field);
         let (mut rows, mut keys) = (Vec::new(), self.view.keys(host));
-        let keep_first = |rows: &mut Vec<(Option<Rc<Vec<u8>>>, Key, RowId)>| {
+        let keep_first = |rows: &mut Vec<Sorted>| {
             rows.sort_by(|a, b| {
                 let by_value = if sort.is_descending { b.0.cmp(&a.0) } else { a.0.cmp(&b.0) };
                 a.0.is_none().cmp(&b.0.is_none()).then(by_value).then_with(|| a.1.cmp(&b.1))

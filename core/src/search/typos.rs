@@ -89,9 +89,9 @@ impl Target {
         match (self.typos, self.is_prefix) {
             (0, true) => return Ok(vec![tree.prefix_range(text)?]),
             (0, false) => {
-                return Ok(vec![
-                    tree.lower_bound(text)?..tree.lower_bound(&[text, &[1]].concat())?,
-                ]);
+                let spellings =
+                    tree.lower_bound(text)?..tree.lower_bound(&[text, &[1]].concat())?;
+                return Ok(vec![spellings]);
             }
             _ => {}
         }

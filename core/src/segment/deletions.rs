@@ -139,9 +139,12 @@ pub(crate) struct Removed {
     source: Deletions,
     terms: Counted<u32>,
     words: Counted<Vec<FieldCounts>>,
-    /// By value field: how much of the log has been counted, and the counts by ordinal.
-    values: RefCell<HashMap<usize, (usize, HashMap<u32, u32>)>>,
+    /// By value field.
+    values: RefCell<HashMap<usize, ValueCounts>>,
 }
+
+/// How much of the log has been counted, and the counts by ordinal.
+type ValueCounts = (usize, HashMap<u32, u32>);
 
 /// By term: how much of the log has been counted, and the count.
 type Counted<T> = RefCell<HashMap<Box<[u8]>, (usize, T)>>;

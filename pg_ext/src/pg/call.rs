@@ -218,8 +218,8 @@ impl Firing<'_> {
 
     /// The row before and after the change.
     pub fn rows(&self) -> (Option<Tuple<'_>>, Option<Tuple<'_>>) {
-        // SAFETY: a slot that the server passes holds its row for the whole call.
         let row = |slot: *mut pg_sys::TupleTableSlot| {
+            // SAFETY: a slot that the server passes holds its row for the whole call.
             (!slot.is_null()).then(|| unsafe { Tuple::new(slot) })
         };
         match self.0.tg_event & pg_sys::TRIGGER_EVENT_OPMASK {
