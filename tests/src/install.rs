@@ -64,11 +64,20 @@ pub(crate) fn private_paths() -> Vec<String> {
     if major < Some(18) {
         return Vec::new();
     }
-    let depth = postgres_program("postgres").components().count() - 1;
-    let root = private_postgres().ancestors().nth(depth).unwrap().display();
+    let root = private_root();
     [("extension_control_path", "--sharedir"), ("dynamic_library_path", "--pkglibdir")]
         .map(|(setting, folder)| format!("{setting} = '{root}{}'", pg_config(folder).display()))
         .into()
+}
+
+/// Where the servers under test find the extension's scripts.
+pub fn extension_folder() -> PathBuf {
+    format!("{}{}/extension", private_root(), pg_config("--sharedir").display()).into()
+}
+
+fn private_root() -> impl std::fmt::Display {
+    let depth = postgres_program("postgres").components().count() - 1;
+    private_postgres().ancestors().nth(depth).unwrap().display()
 }
 
 /// Links each entry of `from` into `to`, but for Inlay's own files from some other build.

@@ -18,7 +18,9 @@ mod server;
 mod value;
 
 pub use db::{Db, DbError, Host};
-pub use install::{inlay_command, postgres_program, repository, sqlite_extension};
+pub use install::{
+    extension_folder, inlay_command, postgres_program, repository, sqlite_extension,
+};
 pub use process::{output_of, scratch_folder};
 pub use server::{Server, wait_until};
 pub use value::Value;

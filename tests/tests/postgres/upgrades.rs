@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use inlay_tests::repository;
+use inlay_tests::{extension_folder, repository};
 
 use crate::support::*;
 
@@ -22,10 +22,7 @@ fn an_update_declares_the_functions_anew_and_keeps_indexes_and_views() {
     db.run("CREATE VIEW foxes AS SELECT inlay_count('docs_search', 'fox') AS rows");
     db.run("ALTER EXTENSION inlay DROP FUNCTION inlay_version(); DROP FUNCTION inlay_version()");
     let install = fs::read_to_string(repository().join("sql/inlay--0.1.0.sql")).unwrap();
-    // The server under test has a private copy of this folder.
-    let folder = db.one("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'", &[]);
-    let script = format!("{}/extension/inlay--{}--next.sql", folder.text(), inlay_core::VERSION);
-    assert!(script.starts_with(std::env::temp_dir().to_str().unwrap()), "{script}");
+    let script = extension_folder().join(format!("inlay--{}--next.sql", inlay_core::VERSION));
     fs::write(script, install.lines().last().unwrap()).unwrap();
 
     db.run("ALTER EXTENSION inlay UPDATE TO next");
