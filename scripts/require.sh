@@ -38,7 +38,7 @@ for job; do
     sqlite) ;;
     demo) has sqlite3 || need sqlite3 ;;
     postgres) need_postgres ;;
-    cli) pkg-config --exists sqlite3 libpq 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev ;;
+    cli) pkg-config --exists sqlite3 libpq openssl 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev libssl-dev ;;
     test)
         loads_extensions python3 || loads_extensions /usr/bin/python3 || need python3
         has openssl || need openssl

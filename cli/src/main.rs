@@ -1,6 +1,7 @@
-//! The `inlay` command. It only calls SQL: all that it does can be done from any other client.
+//! The `inlay` command: workers, and the making and serving of snapshots.
 
 mod database;
+mod snapshot;
 mod stop;
 mod work;
 
@@ -22,12 +23,16 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Work(work::Options),
+    /// Publishes read-only copies of an index, and serves them from SQLite files
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
 }
 
 fn main() -> ExitCode {
     let Arguments { json, command } = Arguments::parse();
     let outcome = match command {
         Command::Work(options) => work::run(&options, json),
+        Command::Snapshot(command) => snapshot::run(&command, json),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("inlay: {error:#}");

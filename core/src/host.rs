@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::definition::{Definition, Table};
+use crate::definition::{ColumnType, Definition, Table};
 use crate::{Key, OpenIndex, Result, Value};
 
 /// The most bytes in a chunk: one fits a 4 kB SQLite page, and two a PostgreSQL page.
@@ -133,6 +133,17 @@ pub trait Host: Chunks + Queue + Source {
     /// Whether this goes on reading chunks that its own connection deletes later.
     fn outlives_own_writes(&self) -> bool {
         true
+    }
+
+    /// For a snapshot, the keys of the rows that no answer may have, in order. [`Host::stamp`]
+    /// covers them.
+    fn suppressed(&self) -> Result<Vec<Key>> {
+        Ok(Vec::new())
+    }
+
+    /// For a snapshot, whether its name now leads to another file.
+    fn is_replaced(&self) -> bool {
+        false
     }
 
     /// Whether one of the host's own errors comes from its state (a cancel, a lock, a full disk)
@@ -267,6 +278,15 @@ pub struct Stretch {
     pub last: Option<Key>,
 }
 
+#[derive(Debug, Clone)]
+pub struct SourceColumn {
+    pub name: String,
+    pub column_type: ColumnType,
+    /// One that every SQLite has, other than `BINARY`.
+    pub collation: Option<String>,
+}
+
+pub type ColumnsVisitor<'v> = &'v mut dyn FnMut(Key, Vec<Value<'_>>) -> Result<()>;
 pub type RowVisitor<'v> = &'v mut dyn FnMut(Row<'_>) -> Result<()>;
 
 /// The indexed table or view, read as its owner sees it: row-level security does not apply.
@@ -287,6 +307,13 @@ pub trait Source {
 
     /// Counts up to `limit` rows from the start of a range, whether or not `where` admits them.
     fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch>;
+
+    /// All of the source's columns, indexed or not.
+    fn columns(&self) -> Result<Vec<SourceColumn>>;
+
+    /// Visits some of those in the rows of a range, in the host's order of keys, whether or not
+    /// `where` admits them. Reads as the caller.
+    fn select(&self, range: &KeyRange, columns: &[&str], visit: ColumnsVisitor<'_>) -> Result<()>;
 
     /// Text that changes whenever the host's order of keys may, as with another collation.
     fn key_order(&self) -> String;

@@ -25,6 +25,7 @@ mod scalar;
 mod search;
 mod segment;
 mod simd;
+pub mod snapshot;
 pub mod sql;
 mod store;
 mod upkeep;

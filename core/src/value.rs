@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Value<'a> {
     Null,
     Boolean(bool),
@@ -12,8 +12,8 @@ pub enum Value<'a> {
     Decimal(Cow<'a, str>),
     /// UTF-8, as far as the host promises: SQLite stores any bytes as text.
     /// Dates and times cross as ISO 8601 text in UTC, and UUIDs in their lower-case form.
-    Text(Cow<'a, [u8]>),
-    Bytes(Cow<'a, [u8]>),
+    Text(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
+    Bytes(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
     /// The elements of an array, in order.
     List(Vec<Value<'a>>),
 }

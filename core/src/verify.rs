@@ -104,6 +104,7 @@ impl Check<'_> {
         let freshness = if is_waiting { Freshness::Stale } else { Freshness::Exact };
         let view = self.index.views.view(self.index, host, freshness)?;
         let queued = distinct_keys(self.index, host, &host.entries(Scope::All, None, usize::MAX)?)?;
+        let suppressed = host.suppressed()?;
         let may_wait =
             |key: &Key| stored.manifest.backfill.is_some() || queued.binary_search(key).is_ok();
         let readers: Vec<_> = view.segments.iter().map(|segment| segment.reader(host)).collect();
@@ -115,6 +116,7 @@ impl Check<'_> {
         host.scan(&mut |row| {
             match keys.find(&row.key)? {
                 None if is_waiting && may_wait(&row.key) => {}
+                None if suppressed.binary_search(&row.key).is_ok() => {}
                 None => self.report_row(
                     "missing row",
                     &row.key,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use inlay_core::sql::{Accepts, Effect, FUNCTIONS, Function, Output, Returns, Type};
 use inlay_core::{Error, Result, Value};
-use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONOID, TEXTOID};
+use pgrx::pg_sys::{BYTEAOID, Datum, FLOAT8OID, INT8OID, JSONOID, TEXTOID};
 
 use crate::database::PostgresDatabase;
 use crate::pg::call::Call;
@@ -74,6 +74,7 @@ fn type_id(result: Type) -> Oid {
         Type::Real => FLOAT8OID,
         Type::Text => TEXTOID,
         Type::Json => JSONOID,
+        Type::Bytes => BYTEAOID,
     }
 }
 
@@ -131,6 +132,7 @@ fn scalar(value: &Value<'_>, result: Type) -> Option<Scalar<'static>> {
         (&Value::Integer(value), Type::Integer) => Scalar::bigint(value),
         (&Value::Integer(value), Type::Real) => Scalar::double(value as f64),
         (&Value::Real(value), Type::Real) => Scalar::double(value),
+        (Value::Bytes(bytes), Type::Bytes) => Scalar::bytea(bytes),
         (_, Type::Text) => Scalar::text(&value.to_text()?),
         (_, Type::Json) => Scalar::json(&value.to_text()?),
         _ => unreachable!("a function returns what it declares"),

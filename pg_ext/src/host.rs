@@ -7,14 +7,15 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use inlay_core::host::{
-    Change, Chunks, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope, Source, Stretch,
+    Change, Chunks, ColumnsVisitor, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope,
+    Source, SourceColumn, Stretch,
 };
 use inlay_core::joined::{self, Joined};
 use inlay_core::{Error, Key, OpenIndex, Result};
 
 use crate::joined::{Reader, keys_have_failed, resolve};
-use crate::pg::catalog::Table;
-use crate::pg::{self, Arena, Snapshot, roles, transaction};
+use crate::pg::catalog::{Column, Table};
+use crate::pg::{self, Arena, Codec, Snapshot, roles, transaction};
 use crate::ranges::Ranges;
 use crate::schema::layout::Layout;
 use crate::schema::{names, wrappers};
@@ -210,6 +211,19 @@ impl Source for PostgresHost {
                 false => count(),
             }
         })
+    }
+
+    fn columns(&self) -> Result<Vec<SourceColumn>> {
+        let describe = |column: Column| SourceColumn {
+            column_type: Codec::new(column.type_id).column_type(),
+            name: column.name,
+            collation: None,
+        };
+        Ok(self.layout.attached_source()?.table.columns().into_iter().map(describe).collect())
+    }
+
+    fn select(&self, range: &KeyRange, columns: &[&str], visit: ColumnsVisitor<'_>) -> Result<()> {
+        self.read(|_, snapshot| source::select(&self.layout, &snapshot, range, columns, visit))
     }
 
     fn key_order(&self) -> String {

@@ -39,9 +39,22 @@ impl<'a> Ranges<'a> {
         snapshot: &Snapshot,
         visit: impl FnMut(Tuple<'_>) -> Result<()>,
     ) -> Result<()> {
+        self.select_with(columns, &[], range, snapshot, visit)
+    }
+
+    /// Like [`Ranges::select`], with any `others` of the source's columns behind those.
+    pub fn select_with(
+        &self,
+        columns: usize,
+        others: &[&str],
+        range: &KeyRange,
+        snapshot: &Snapshot,
+        visit: impl FnMut(Tuple<'_>) -> Result<()>,
+    ) -> Result<()> {
         let (rows, values) = self.rows_in(range)?;
         let (columns, order) = (self.list(0..columns), self.list(self.order.iter().copied()));
-        let query = format!("SELECT {columns} {rows} ORDER BY {order}");
+        let others: String = others.iter().map(|name| format!(", {}", identifier(name))).collect();
+        let query = format!("SELECT {columns}{others} {rows} ORDER BY {order}");
         once(&query, &values).each_row(snapshot, visit)
     }
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use inlay_core::definition::{Field, FieldKind};
-use inlay_core::host::{KeyRange, Row, RowVisitor};
+use inlay_core::host::{ColumnsVisitor, KeyRange, Row, RowVisitor};
 use inlay_core::{Error, Key, Result, Value};
 
 use crate::pg::expression::{Context, Input, Program};
@@ -38,6 +38,28 @@ pub fn scan_range(
     roles::run_seeing_all_as(layout.storage.owner, || {
         let mut fields = Fields::with_floats(layout)?;
         ranges.select(columns, range, snapshot, |row| fields.visit(layout, leaf, row, visit))
+    })
+}
+
+/// Asks as the current user, so that the server checks their privileges.
+pub fn select(
+    layout: &Layout,
+    snapshot: &Snapshot,
+    range: &KeyRange,
+    names: &[&str],
+    visit: ColumnsVisitor<'_>,
+) -> Result<()> {
+    let (columns, key_length) =
+        (layout.attached_source()?.table.columns(), layout.record.key_length);
+    let find = |name: &&str| columns.iter().find(|column| column.name == *name);
+    let codecs: Vec<_> = names.iter().filter_map(find).map(|c| Codec::new(c.type_id)).collect();
+    let (ranges, numbers) = (Ranges::new(layout)?, selected(key_length + names.len()));
+    roles::run_pinned_as(roles::current(), || {
+        ranges.select_with(key_length, names, range, snapshot, |row| {
+            let Some(key) = layout.key(&numbers, row) else { return Ok(()) };
+            let values = codecs.iter().zip(&numbers[key_length..]);
+            visit(key, values.map(|(codec, &number)| codec.value(row.get(number))).collect())
+        })
     })
 }
 

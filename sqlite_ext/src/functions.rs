@@ -89,6 +89,7 @@ impl VirtualTable for RowsTable {
                 Type::Integer => "INTEGER",
                 Type::Real => "REAL",
                 Type::Text | Type::Json => "TEXT",
+                Type::Bytes => "BLOB",
             };
             format!("{} {declared}", quote_name(name))
         });

@@ -7,6 +7,7 @@
 //! | [`index`] | How is one index stored, and how does it follow its table? |
 //! | [`table`] | How does an index act as a virtual table? |
 //! | [`catalog`] | How are indexes found, created and dropped? |
+//! | [`snapshot`] | How is a snapshot written, and what does its index read besides? |
 //! | [`functions`] | How do the core's functions reach SQL? |
 
 #![deny(unsafe_code)]
@@ -19,6 +20,7 @@ mod index;
 mod savepoint;
 mod schema;
 mod session;
+mod snapshot;
 mod table;
 
 use std::rc::Rc;
@@ -29,6 +31,8 @@ use crate::ffi::Connection;
 #[cfg(feature = "linked")]
 pub use crate::ffi::load_into_every_connection;
 use crate::session::Session;
+#[cfg(feature = "linked")]
+pub use crate::snapshot::write_snapshot;
 
 /// Runs no statement, so a database that is locked or not yet decrypted does not stop it.
 fn register(db: Connection) -> Result<()> {

@@ -15,6 +15,7 @@ mod install;
 pub mod oracle;
 mod process;
 mod server;
+pub mod snapshot;
 mod value;
 
 pub use db::{Db, DbError, Host};

@@ -18,6 +18,14 @@ pub enum Address {
 pub trait Connection: Send {
     /// Runs one statement, with `$1`, `$2`, … bound to texts.
     fn rows(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<Row>, Error>;
+
+    /// The same for a statement that gives one value, which is bytes.
+    fn bytes(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<u8>, Error>;
+
+    /// The same for one that gives one value as text.
+    fn text(&self, sql: &str, parameters: &[Option<&str>]) -> Result<String, Error> {
+        Ok(self.rows(sql, parameters)?.concat().concat())
+    }
 }
 
 /// Each value as text; NULL is empty.

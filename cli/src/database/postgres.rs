@@ -20,20 +20,34 @@ pub fn connect(address: &str) -> Result<libpq::Connection, Error> {
 
 impl Connection for libpq::Connection {
     fn rows(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<Row>, Error> {
-        // libpq reads a parameter in text form up to a NUL.
-        let texts: Vec<_> =
-            parameters.iter().map(|text| text.map(|text| format!("{text}\0"))).collect();
-        let values: Vec<_> = texts.iter().map(|text| text.as_deref().map(str::as_bytes)).collect();
-        let result = self.exec_params(sql, &[], &values, &[], Format::Text);
-        if !matches!(result.status(), Status::TuplesOk | Status::CommandOk) {
-            return Err(error(self, &result));
-        }
+        let result = execute(self, sql, parameters, Format::Text)?;
         let text =
             |row, column| String::from_utf8_lossy(result.value(row, column).unwrap_or_default());
         let row =
             |row| (0..result.nfields()).map(|column| text(row, column).into_owned()).collect();
         Ok((0..result.ntuples()).map(row).collect())
     }
+
+    fn bytes(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<u8>, Error> {
+        Ok(execute(self, sql, parameters, Format::Binary)?.value(0, 0).unwrap_or_default().to_vec())
+    }
+}
+
+fn execute(
+    connection: &libpq::Connection,
+    sql: &str,
+    parameters: &[Option<&str>],
+    format: Format,
+) -> Result<libpq::PQResult, Error> {
+    // libpq reads a parameter in text form up to a NUL.
+    let texts: Vec<_> =
+        parameters.iter().map(|text| text.map(|text| format!("{text}\0"))).collect();
+    let values: Vec<_> = texts.iter().map(|text| text.as_deref().map(str::as_bytes)).collect();
+    let result = connection.exec_params(sql, &[], &values, &[], format);
+    if !matches!(result.status(), Status::TuplesOk | Status::CommandOk) {
+        return Err(error(connection, &result));
+    }
+    Ok(result)
 }
 
 fn error(connection: &libpq::Connection, result: &libpq::PQResult) -> Error {

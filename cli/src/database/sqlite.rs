@@ -42,6 +42,10 @@ impl Connection for rusqlite::Connection {
         })?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
+
+    fn bytes(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<u8>, Error> {
+        Ok(self.query_row(sql, params_from_iter(parameters), |row| row.get(0))?)
+    }
 }
 
 fn text(value: ValueRef<'_>) -> String {

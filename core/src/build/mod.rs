@@ -91,10 +91,10 @@ impl<'a> Builder<'a> {
             + self.vectors.iter().map(VectorsBuilder::bytes).sum::<usize>()
     }
 
-    pub fn add(&mut self, row: &Row<'_>, effort: &Effort<'_>) -> Result<()> {
+    pub fn add(&mut self, row: &Row<'_>, hash: u32, effort: &Effort<'_>) -> Result<()> {
         let number = self.keys.len() as u32;
         self.columns.iter_mut().for_each(|column| column.push(0));
-        self.columns[HASH_COLUMN][number as usize] = content_hash(row);
+        self.columns[HASH_COLUMN][number as usize] = hash;
         self.long_key_bytes += row.key.as_bytes().len().saturating_sub(16);
         self.keys.push(row.key.clone());
         if let Some(problem) = row.key.problem().or(row.rejection.map(str::to_owned)) {

@@ -201,6 +201,9 @@ impl Dictionary for Words<'_> {
     }
 
     fn cost_of_tally(&self, rows: u64) -> u64 {
+        if self.context.index.index().definition().text_left_out().is_some() {
+            return u64::MAX;
+        }
         let view = self.context.view;
         let words = view.lengths[usize::from(self.field)] / view.rows.max(1);
         rows.saturating_mul(words.saturating_mul(30).saturating_add(200))

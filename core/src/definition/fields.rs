@@ -108,7 +108,8 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
         "" => "",
         more => more.strip_prefix(',').ok_or_else(malformed)?.trim_start(),
     };
-    Ok(names.into_iter().map(|name| Field { name, expression: expression.clone(), kind }).collect())
+    let field = |name| Field { name, expression: expression.clone(), kind, is_left_out: false };
+    Ok(names.into_iter().map(field).collect())
 }
 
 fn take_kind(rest: &mut &str) -> Result<FieldKind> {

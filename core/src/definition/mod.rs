@@ -13,6 +13,7 @@ pub use watch::Watch;
 use crate::analysis::Language;
 use crate::options::{Defaults, OneOrMany, Options};
 use crate::query::SearchOptions;
+use crate::snapshot::Build;
 use crate::{Error, Result};
 
 /// A host keeps this in its DDL, as JSON, so that it outlives a dump without data.
@@ -35,6 +36,9 @@ pub struct Definition {
     /// Search options that apply unless a query overrides them.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub defaults: Defaults,
+    /// Present for a snapshot, which never changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Build>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +64,9 @@ pub struct Field {
     /// SQL over the source's columns, in its parentheses.
     pub expression: Option<String>,
     pub kind: FieldKind,
+    /// Whether this is a snapshot's field whose column was not kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_left_out: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -92,6 +99,7 @@ impl Definition {
             b: b.unwrap_or(0.75),
             condition: condition.as_deref().map(fields::enclose_condition).transpose()?,
             defaults: defaults.unwrap_or_default(),
+            snapshot: None,
         };
         SearchOptions::check_defaults(&definition).map(|()| definition)
     }
@@ -123,7 +131,7 @@ impl Definition {
         let mut shown: Vec<&Field> = Vec::new();
         for field in &self.fields {
             let in_key = self.key.iter().any(|column| column.name == field.name);
-            if !in_key && shown.iter().all(|other| other.name != field.name) {
+            if !in_key && !field.is_left_out && shown.iter().all(|other| other.name != field.name) {
                 shown.push(field);
             }
         }
@@ -136,6 +144,11 @@ impl Definition {
             FieldKind::Text { weight } => Some((field.name.as_str(), weight)),
             _ => None,
         })
+    }
+
+    /// A text field whose text cannot be read again.
+    pub(crate) fn text_left_out(&self) -> Option<&Field> {
+        self.fields.iter().find(|f| f.is_left_out && matches!(f.kind, FieldKind::Text { .. }))
     }
 
     /// The number of the text field called `name`, in any case if none is called exactly that.
@@ -214,11 +227,24 @@ impl Definition {
 impl Field {
     /// SQL that computes the field from a source row.
     pub fn sql(&self) -> String {
-        self.expression.clone().unwrap_or_else(|| quote_name(&self.name))
+        let column = || if self.is_left_out { "NULL".to_owned() } else { quote_name(&self.name) };
+        self.expression.clone().unwrap_or_else(column)
+    }
+
+    /// The error for what cannot be `done` with this field's rows.
+    pub(crate) fn left_out(&self, done: &str) -> Error {
+        Error::Invalid(format!(
+            "rows cannot be {done}, since this snapshot leaves out the column \"{}\"; build one \
+             with it in --columns",
+            self.name
+        ))
     }
 }
 
-fn position_of<'a>(mut names: impl Iterator<Item = &'a str> + Clone, name: &str) -> Option<usize> {
+pub(crate) fn position_of<'a>(
+    mut names: impl Iterator<Item = &'a str> + Clone,
+    name: &str,
+) -> Option<usize> {
     let exact = names.clone().position(|other| other == name);
     exact.or_else(|| names.position(|other| other.to_lowercase() == name.to_lowercase()))
 }

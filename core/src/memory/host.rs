@@ -7,8 +7,8 @@ use std::rc::Rc;
 use super::{Controls, Rows, Snapshot, Storage};
 use crate::definition::Definition;
 use crate::host::{
-    CHUNK_BYTES, Change, Chunks, Entry, EntryId, Host, KeyRange, Queue, Row, RowVisitor, Scope,
-    Source, Stretch,
+    CHUNK_BYTES, Change, Chunks, ColumnsVisitor, Entry, EntryId, Host, KeyRange, Queue, Row,
+    RowVisitor, Scope, Source, SourceColumn, Stretch,
 };
 use crate::{Error, Key, Result, Value};
 
@@ -171,6 +171,15 @@ impl Source for MemoryHost {
         let last = last.map(|(number, (key, _))| (number, (number == limit).then(|| key.clone())));
         let (rows, last) = last.unwrap_or_default();
         Ok(Stretch { rows, last })
+    }
+
+    /// Its rows have only their fields.
+    fn columns(&self) -> Result<Vec<SourceColumn>> {
+        Ok(Vec::new())
+    }
+
+    fn select(&self, range: &KeyRange, _: &[&str], visit: ColumnsVisitor<'_>) -> Result<()> {
+        within(&self.rows(), range).try_for_each(|(key, _)| visit(key.clone(), Vec::new()))
     }
 
     fn key_order(&self) -> String {

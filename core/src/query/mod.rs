@@ -4,9 +4,11 @@ mod filter;
 mod lexer;
 mod options;
 mod parser;
+mod statistics;
 mod synonyms;
 mod vectors;
 
+use std::fmt;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
@@ -15,6 +17,7 @@ pub use self::filter::{Comparison, Condition};
 pub(crate) use self::filter::{Span, ValueFilter, parse as parse_filter};
 pub(crate) use self::options::{SearchOptions, Sort};
 pub(crate) use self::parser::allowed_typos;
+pub(crate) use self::statistics::Statistics;
 pub(crate) use self::synonyms::Synonyms;
 pub(crate) use self::vectors::VectorQuery;
 use crate::Result;
@@ -41,6 +44,25 @@ pub(crate) enum Pattern {
     },
     /// Any of these synonyms. The first is the one typed.
     OneOf(Vec<Sequence>),
+}
+
+/// As a query would spell it.
+impl fmt::Display for Pattern {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Term(term) => out.write_str(term),
+            Self::Words { folded, is_prefix, typos, .. } => {
+                let typos = if *typos > 0 { format!("~{typos}") } else { String::new() };
+                write!(out, "{folded}{}{typos}", if *is_prefix { "*" } else { "" })
+            }
+            Self::OneOf(members) => {
+                let words = |member: &Sequence| {
+                    member.iter().map(|part| part.1.as_str()).collect::<Vec<_>>().join(" ")
+                };
+                out.write_str(&members.iter().map(words).collect::<Vec<_>>().join(" | "))
+            }
+        }
+    }
 }
 
 /// A set of text fields.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::synonyms::Synonyms;
-use super::{Node, VectorQuery, parse_filter, vectors};
+use super::{Node, Statistics, VectorQuery, parse_filter, vectors};
 use crate::definition::{Definition, take_bm25_parameters};
 use crate::index::Index;
 use crate::options::{OneOrMany, Options};
@@ -52,6 +52,8 @@ pub(crate) struct SearchOptions {
     pub like: Option<Key>,
     pub vectors: Vec<VectorQuery>,
     pub is_approximate: bool,
+    /// Those of all shards, to score by in place of this one's.
+    pub statistics: Option<Statistics>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -89,6 +91,7 @@ impl SearchOptions {
                 .transpose()?,
             vectors: vectors::take(definition, &mut options)?,
             is_approximate: options.take_flag("approximate")?,
+            statistics: Statistics::take(definition, &mut options)?,
             also: take_also(&mut options)?,
             depth: options
                 .take_if("depth", "a whole number, 1 or more", |&depth| depth > 0)?

@@ -4,7 +4,7 @@ use super::Search;
 use super::fusion::{Fusion, Voter};
 use super::nearest::Nearest;
 use crate::query::{Node, Query, SearchOptions};
-use crate::{OpenIndex, Result};
+use crate::{Error, OpenIndex, Result};
 
 impl OpenIndex {
     /// `conditions` come from the host's `WHERE`: they leave rows out, but unlike the option
@@ -18,6 +18,9 @@ impl OpenIndex {
         let mut queries = Query::parse_all(self.index(), text, options)?;
         if options.also.is_empty() && options.like.is_none() && options.vectors.is_empty() {
             return self.start_within(queries.remove(0), &conditions, options);
+        }
+        if options.statistics.is_some() {
+            check_shardable(&queries[0], options)?;
         }
         let liked = options.like.as_ref().map_or(Ok(None), |key| self.locate(key))?;
         let mut required = Vec::from_iter(liked.map(|id| Node::rows([id]).not()));
@@ -76,4 +79,15 @@ impl OpenIndex {
         required.iter().for_each(|node| query.require(node.clone()));
         self.start(query, options)
     }
+}
+
+/// Ranks, and the row of `like`, belong to one shard: no statistics make them the whole table's.
+fn check_shardable(query: &Query, options: &SearchOptions) -> Result<()> {
+    let rankings = options.vectors.len() + usize::from(query.has_words());
+    if options.like.is_none() && options.also.is_empty() && rankings <= 1 {
+        return Ok(());
+    }
+    let message = "option \"statistics\" cannot make \"like\" or a fusion exact across shards; \
+                   search by words or by one vector, and fuse the merged rankings yourself";
+    Err(Error::Invalid(message.into()))
 }

@@ -6,7 +6,7 @@ use super::Search;
 use super::ranking::Facts;
 use crate::Result;
 use crate::host::Host;
-use crate::query::{Fields, Pattern, Scored, Sequence};
+use crate::query::{Fields, Scored};
 use crate::view::RowId;
 
 impl Search {
@@ -34,7 +34,7 @@ impl Search {
         let term = |(at, scored): (usize, &Scored)| {
             let df = self.summands[at].df;
             let mut term = json!({
-                "term": describe(&self.query.patterns[scored.pattern]),
+                "term": self.query.patterns[scored.pattern].to_string(),
                 "tf": f64::from(shares[at].0) / scorer.scale,
                 "df": df,
                 "idf": scorer.idf(df),
@@ -49,28 +49,11 @@ impl Search {
         };
         let lengths = self.view.segments[id.segment].reader(host).lengths_of(&[id.row])?;
         let facts: [(&str, Json); _] = [
-            ("rows", self.view.rows.into()),
+            ("rows", scorer.rows.into()),
             ("length", weighted(&lengths).into()),
-            ("average_length", (weighted(&self.view.lengths) / self.view.rows as f64).into()),
+            ("average_length", (scorer.total_length / scorer.scale / scorer.rows as f64).into()),
             ("terms", self.query.scored.iter().enumerate().map(term).collect()),
         ];
         Ok(facts.into_iter().map(|(name, fact)| (name.into(), fact)).collect())
-    }
-}
-
-/// A pattern as a query would spell it.
-fn describe(pattern: &Pattern) -> String {
-    match pattern {
-        Pattern::Term(term) => term.clone(),
-        Pattern::Words { folded, is_prefix, typos, .. } => {
-            let typos = if *typos > 0 { format!("~{typos}") } else { String::new() };
-            format!("{folded}{}{typos}", if *is_prefix { "*" } else { "" })
-        }
-        Pattern::OneOf(members) => {
-            let words = |member: &Sequence| {
-                member.iter().map(|part| part.1.as_str()).collect::<Vec<_>>().join(" ")
-            };
-            members.iter().map(words).collect::<Vec<_>>().join(" | ")
-        }
     }
 }

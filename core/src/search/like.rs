@@ -17,6 +17,9 @@ const MOST_TERMS: usize = 25;
 impl OpenIndex {
     /// The terms of a row with the highest `tf · idf`, among those that another row holds.
     pub(crate) fn telling_terms(&self, key: &Key, options: &SearchOptions) -> Result<Vec<String>> {
+        if let Some(field) = self.index().definition().text_left_out() {
+            return Err(field.left_out("compared by \"like\""));
+        }
         // The source is read as its owner, so only this check keeps a hidden row's words secret.
         if self.locate(key)?.is_none() {
             return Ok(Vec::new());
@@ -29,7 +32,7 @@ impl OpenIndex {
             }
             Ok(())
         })?;
-        let (scorer, mut terms) = (Scorer::new(&index.layout, view, options), Vec::new());
+        let (scorer, mut terms) = (Scorer::new(index, view, options), Vec::new());
         for (text, tf) in tfs.into_iter().filter(|(_, tf)| *tf > 0.0) {
             let mut df = 0;
             for segment in &view.segments {

@@ -39,7 +39,7 @@ use crate::definition::Definition;
 use crate::effort::Effort;
 use crate::host::Host;
 use crate::index::Index;
-use crate::query::{Fields, Node, Pattern, PatternId, Query, SearchOptions, Sort};
+use crate::query::{Fields, Node, Pattern, PatternId, Query, SearchOptions, Sort, Statistics};
 use crate::rows::RowSet;
 use crate::segment::terms::failure;
 use crate::view::{RowId, View};
@@ -68,7 +68,10 @@ pub(crate) struct Summand {
     pub pattern: PatternId,
     /// Its place in [`Query::scored`].
     pub scored: usize,
+    /// Over all shards.
     pub df: u64,
+    /// How many of the view's rows hold it.
+    pub holders: u64,
     pub scorer: TermScorer,
 }
 
@@ -86,9 +89,9 @@ impl Search {
             query.require(Node::Holds(unkeyed, Fields::ALL).not());
         }
         let effort = Effort::new(host);
-        let mut scorer = Scorer::new(&index.layout, &view, options);
+        let mut scorer = Scorer::new(index, &view, options);
         let mut found = Vec::with_capacity(view.segments.len());
-        let mut dfs = vec![0; query.scored.len()];
+        let mut holders = vec![0; query.scored.len()];
         let mut allowance = expansion_allowance(&view);
         for segment in &view.segments {
             let reader = segment.reader(host);
@@ -109,12 +112,14 @@ impl Search {
             };
             let here = found
                 .push_mut(query.patterns.iter().enumerate().map(find).collect::<Result<Vec<_>>>()?);
-            for (df, scored) in dfs.iter_mut().zip(&query.scored) {
-                *df += here[scored.pattern].live_rows(segment, host)?;
+            for (rows, scored) in holders.iter_mut().zip(&query.scored) {
+                *rows += here[scored.pattern].live_rows(segment, host)?;
                 effort.spend(if segment.is_whole() { 0 } else { 2000 })?;
             }
         }
 
+        let shared = options.statistics.as_ref().map(|all| all.dfs(&query)).transpose()?;
+        let dfs = shared.as_ref().unwrap_or(&holders);
         let times =
             query.scored.iter().map(|scored| if options.repeats { scored.mentions } else { 1 });
         let idfs: Vec<f64> =
@@ -128,7 +133,8 @@ impl Search {
                 if scored.exact.is_some() { 0.5 } else { 1.0 },
                 scored.fields,
             );
-            let summand = |pattern, scorer| Summand { pattern, scored: at, df: dfs[at], scorer };
+            let (df, holders) = (dfs[at], holders[at]);
+            let summand = |pattern, scorer| Summand { pattern, scored: at, df, holders, scorer };
             exact_words.extend(scored.exact.map(|exact| summand(exact, term.clone().constant())));
             summands.push(summand(scored.pattern, term));
         }
@@ -234,7 +240,7 @@ impl Search {
             (&self.query.root, &self.summands[..])
             && only.pattern == *pattern
         {
-            return Ok(only.df);
+            return Ok(only.holders);
         }
         let (effort, mut count) = (Effort::new(host), 0);
         for (index, segment) in self.view.segments.iter().enumerate() {
@@ -251,6 +257,12 @@ impl Search {
             }
         }
         Ok(count)
+    }
+
+    /// What these rows add to the statistics of a search over several shards.
+    pub fn statistics(&self) -> Statistics {
+        let (totals, dfs) = ((self.view.rows, &self.view.lengths[..]), self.summands.iter());
+        Statistics::new(&self.definition, totals, &self.query, dfs.map(|summand| summand.holders))
     }
 
     /// A live row's score, if it matches.
@@ -277,7 +289,7 @@ impl Search {
         if is_summed {
             2
         } else {
-            16 + self.summands.iter().map(|summand| summand.df).sum::<u64>() / 100
+            16 + self.summands.iter().map(|summand| summand.holders).sum::<u64>() / 100
         }
     }
 

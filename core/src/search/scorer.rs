@@ -6,7 +6,7 @@
 
 use multiversion::multiversion;
 
-use crate::layout::Layout;
+use crate::index::Index;
 use crate::query::{Fields, SearchOptions};
 use crate::view::View;
 
@@ -27,7 +27,9 @@ pub(crate) struct Scorer {
     /// Whether `weights` are the layout's units, so that stored lengths are the rows' lengths.
     pub is_in_units: bool,
     k1: f64,
-    rows: u64,
+    /// `N`, and the sum of all lengths under `weights`.
+    pub rows: u64,
+    pub total_length: f64,
     norm: Line,
     /// Norms and counts that are sure to score no lower, from those in units.
     least_norm: Line,
@@ -60,18 +62,22 @@ pub(crate) struct TermScorer {
 }
 
 impl Scorer {
-    pub fn new(layout: &Layout, view: &View, options: &SearchOptions) -> Self {
+    pub fn new(index: &Index, view: &View, options: &SearchOptions) -> Self {
+        let (layout, shards) = (&index.layout, options.statistics.as_ref());
+        let rows = shards.map_or(view.rows, |all| all.rows);
+        let lengths = shards.map(|all| all.lengths(index.definition()));
+        let lengths = lengths.as_ref().unwrap_or(&view.lengths);
         let units = layout.units.iter().map(|&unit| f64::from(unit));
         let scale = layout.scale_of(&options.weights);
         let weights: Vec<f64> =
             if scale.is_some() { units.clone().collect() } else { options.weights.clone() };
         let total: f64 =
-            weights.iter().zip(&view.lengths).map(|(weight, &sum)| weight * sum as f64).sum();
+            weights.iter().zip(lengths).map(|(weight, &sum)| weight * sum as f64).sum();
         let (k1, b, factor) = (options.k1, options.b, scale.unwrap_or(1.0));
         let norm = Line {
             base: (factor * k1 * (1.0 - b)).max(TINY_NORM) as f32,
             per_word: if total > 0.0 {
-                (factor * k1 * b * view.rows as f64 / total) as f32
+                (factor * k1 * b * rows as f64 / total) as f32
             } else {
                 0.0
             },
@@ -87,7 +93,8 @@ impl Scorer {
             scale: factor,
             is_in_units: scale.is_some(),
             k1,
-            rows: view.rows,
+            rows,
+            total_length: total,
             norm,
             rounder: 0.0,
         }

@@ -49,16 +49,18 @@ impl Arguments<'_> {
 
     /// The argument `key`; `None` if it is NULL.
     pub fn key(&self, index: &OpenIndex) -> Result<Option<Key>> {
-        let (columns, value) = (&index.index().definition().key[..], self.value("key"));
-        let Some(text) = value.to_text() else { return Ok(None) };
-        match columns {
-            [column] => Ok(Some(Key::new(&[key_part(column, value.clone())?]))),
-            _ => {
-                key_from_json(columns, &serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
-                    .map(Some)
-            }
-        }
+        let value = Some(self.value("key")).filter(|value| **value != Value::Null);
+        value.map(|value| key_from_value(&index.index().definition().key, value)).transpose()
     }
+}
+
+/// A key as functions take it.
+pub(crate) fn key_from_value(columns: &[KeyColumn], value: &Value<'_>) -> Result<Key> {
+    if let [column] = columns {
+        return Ok(Key::new(&[key_part(column, value.clone())?]));
+    }
+    let text = value.to_text().unwrap_or_default();
+    key_from_json(columns, &serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
 }
 
 /// A key as users write it in options: see [`Key::to_json`].

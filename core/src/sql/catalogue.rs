@@ -1,9 +1,9 @@
 //! The list of SQL functions.
 
-use super::Type::{Integer, Json, Real, Text};
+use super::Type::{Bytes, Integer, Json, Real, Text};
 use super::{
     Accepts, Effect, Function, Parameter, Returns, browse, define, generations, highlight, inspect,
-    score, status,
+    score, snapshot, status,
 };
 
 const fn text(name: &'static str) -> Parameter {
@@ -94,6 +94,14 @@ pub static FUNCTIONS: &[Function] = &[
         returns: Returns::Value(Json),
         effect: Effect::Reads,
         body: score::explain,
+    },
+    Function {
+        name: "inlay_statistics",
+        about: "What one shard adds to a query's statistics",
+        parameters: &[INDEX, QUERY, OPTIONS],
+        returns: Returns::Value(Json),
+        effect: Effect::Reads,
+        body: score::statistics,
     },
     Function {
         name: "inlay_highlight",
@@ -199,6 +207,37 @@ pub static FUNCTIONS: &[Function] = &[
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
         body: define::optimize,
+    },
+    Function {
+        name: "inlay_snapshot",
+        about: "Which build each snapshot is, and whether its file has been replaced",
+        parameters: &[],
+        returns: Returns::Rows(&[
+            ("name", Text),
+            ("build", Text),
+            ("channel", Text),
+            ("created", Text),
+            ("watermark", Text),
+            ("reopen", Integer),
+        ]),
+        effect: Effect::Reads,
+        body: snapshot::served,
+    },
+    Function {
+        name: "inlay_describe",
+        about: "What a snapshot of an index must hold; for the inlay command",
+        parameters: &[INDEX, OPTIONS],
+        returns: Returns::Value(Json),
+        effect: Effect::Reads,
+        body: snapshot::describe,
+    },
+    Function {
+        name: "inlay_export",
+        about: "One page of the rows for a snapshot; for the inlay command",
+        parameters: &[INDEX, OPTIONS],
+        returns: Returns::Value(Bytes),
+        effect: Effect::Reads,
+        body: snapshot::export,
     },
     Function {
         name: "inlay_version",

@@ -8,10 +8,11 @@ mod generations;
 mod highlight;
 mod inspect;
 mod score;
+mod snapshot;
 mod status;
 
 use self::arguments::Arguments;
-pub(crate) use self::arguments::{key_from_json, key_part};
+pub(crate) use self::arguments::{key_from_json, key_from_value, key_part};
 pub use self::catalogue::FUNCTIONS;
 use crate::host::Database;
 use crate::{Result, Value};
@@ -63,6 +64,7 @@ pub enum Type {
     Text,
     /// [`Value::Text`] that holds JSON.
     Json,
+    Bytes,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -53,3 +53,9 @@ pub(super) fn explain(arguments: &Arguments<'_>) -> Result<Output> {
     facts.insert("key".into(), key.to_json()?);
     Ok(serde_json::Value::Object(facts).to_string().into())
 }
+
+pub(super) fn statistics(arguments: &Arguments<'_>) -> Result<Output> {
+    let index = arguments.open(Access::Read)?;
+    let search = index.prepare(arguments.text("query").as_deref(), arguments.options()?)?;
+    Ok(serde_json::json!(search.statistics()).to_string().into())
+}

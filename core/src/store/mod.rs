@@ -236,7 +236,7 @@ pub(crate) fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
         .map_err(|error| Error::Damaged(format!("metadata cannot be written: {error}")))
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     bincode::serde::borrow_decode_from_slice(bytes, bincode::config::standard())
         .map(|(record, _)| record)
         .map_err(|error| Error::Damaged(format!("metadata cannot be read: {error}")))

@@ -18,7 +18,7 @@ use crate::host::{Change, Entry, Host, Scope};
 use crate::index::{Index, Written};
 use crate::manifest::{Manifest, StoredSegment};
 use crate::store;
-use crate::view::{Batch, Sink, batches_in, build_rows, distinct_keys};
+use crate::view::{Batch, SegmentView, Sink, batches_in, build_rows, distinct_keys};
 use crate::{Error, Key, Result};
 
 /// A commit flushes once the queued rows hold this much text, however few they are.
@@ -213,14 +213,28 @@ fn fill(index: &Index, host: &dyn Host, mut manifest: Manifest, build: Build) ->
     match build {
         Build::Later => manifest.backfill = Backfill::start(index, host)?,
         Build::Now => {
-            let segments = build_rows(index, host, None, Some(&[]), Sink::Stored)?;
-            let metas = segments.iter().map(|view| view.segment.meta.clone());
-            manifest.segments = metas.map(StoredSegment::new).collect();
+            manifest.segments = as_stored(&build_rows(index, host, None, Some(&[]), Sink::Stored)?);
         }
     }
     let consumed: Vec<_> =
         host.entries(Scope::All, None, usize::MAX)?.iter().map(|entry| entry.id).collect();
     host.publish(&manifest.encode()?, &consumed, true)
+}
+
+/// Makes an index that has stored nothing yet one segment of these.
+pub(crate) fn publish_compact(
+    index: &Index,
+    host: &dyn Host,
+    segments: &[SegmentView],
+) -> Result<()> {
+    let mut manifest = Manifest::new(index.layout.clone());
+    manifest.segments = as_stored(segments);
+    host.publish(&manifest.encode()?, &[], true)?;
+    optimize(index, host)
+}
+
+fn as_stored(segments: &[SegmentView]) -> Vec<StoredSegment> {
+    segments.iter().map(|view| StoredSegment::new(view.segment.meta.clone())).collect()
 }
 
 /// Leaves the files of a generation that is gone for upkeep to delete.

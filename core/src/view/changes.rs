@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::SegmentView;
-use crate::build::Builder;
+use crate::build::{Builder, content_hash};
 use crate::definition::{ColumnType, KeyColumn};
 use crate::effort::Effort;
 use crate::host::{Change, Chunks, Entry, Host, Row, RowVisitor};
@@ -153,7 +153,12 @@ impl<'a> Cutter<'a> {
     /// `attempt` counts the tries at this row, this one included.
     pub fn add(&mut self, row: &Row<'_>, attempt: u32) -> Result<()> {
         self.builder.attempt = attempt;
-        self.builder.add(row, &self.effort)?;
+        self.add_with_hash(row, content_hash(row))
+    }
+
+    /// For a row that the source will give back in another form, which has this hash.
+    pub fn add_with_hash(&mut self, row: &Row<'_>, hash: u32) -> Result<()> {
+        self.builder.add(row, hash, &self.effort)?;
         if self.builder.bytes() < self.index.tuning.builder_bytes { Ok(()) } else { self.cut() }
     }
 

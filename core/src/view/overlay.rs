@@ -14,6 +14,7 @@ use crate::{Error, Key, Result, limits};
 #[derive(Clone, Default)]
 pub(super) struct Overlay {
     batches: Vec<(u64, File)>,
+    suppressed: Vec<Key>,
     /// Whether queued keys are hidden, and their rows left out.
     only_hides: bool,
     /// The entries that the layers reflect, and the keys that each led to.
@@ -52,7 +53,7 @@ impl Overlay {
         } else {
             host.entries(Scope::All, None, usize::MAX)?
         };
-        let batches = batches_in(&entries)?;
+        let (batches, suppressed) = (batches_in(&entries)?, host.suppressed()?);
         // A queue too short to flush is no backlog, and no one would expect its rows to be missing.
         let only_hides = !is_exact
             && (index.definition().is_manual() || entries.len() >= index.tuning.flush_rows);
@@ -60,11 +61,13 @@ impl Overlay {
         let has_lost_entries = kept < self.seen.len();
         let restarts = self.layers.is_empty()
             || batches != self.batches
+            || suppressed != self.suppressed
             || only_hides != self.only_hides
             || (only_hides && has_lost_entries);
         if restarts {
-            *self = Self { batches, only_hides, ..Self::default() };
+            *self = Self { batches, suppressed, only_hides, ..Self::default() };
             let mut segments = stored.segments.clone();
+            hide_keys(&mut segments, host, &self.suppressed)?;
             for &(_, record) in &self.batches {
                 Batch::read(index, host, record)?.apply(index, host, &mut segments)?;
             }

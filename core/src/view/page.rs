@@ -8,7 +8,7 @@ use crate::{Error, Key, Result};
 
 #[derive(Default)]
 pub(crate) struct Page {
-    rows: Vec<OwnedRow>,
+    pub rows: Vec<OwnedRow>,
     /// Roughly the size of their text.
     pub bytes: usize,
 }

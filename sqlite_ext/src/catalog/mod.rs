@@ -143,6 +143,12 @@ impl<'a> Catalog<'a> {
         (mut handle, pin): (Rc<Handle>, Pin),
         access: Access,
     ) -> Result<OpenIndex> {
+        if self.savepoint.is_some() && handle.snapshot.is_some() {
+            return Err(Error::Invalid(format!(
+                "index \"{}\" is a snapshot, which never changes; build and pull a new one",
+                handle.name
+            )));
+        }
         if self.savepoint.is_none() || access == Access::Prepare {
             return Ok(IndexHost::pinned(&handle, pin));
         }

@@ -104,6 +104,23 @@ impl Connection {
         (code == OK).then_some(version)
     }
 
+    /// Whether the database's name no longer leads to the file that is open.
+    pub fn has_moved(self, schema: &CStr) -> bool {
+        let (mut has_moved, operation): (c_int, _) = (0, sys::SQLITE_FCNTL_HAS_MOVED as c_int);
+        // SAFETY: this operation writes one integer, or nothing.
+        unsafe {
+            sqlite!(file_control(self.0, schema.as_ptr(), operation, (&raw mut has_moved).cast()))
+        };
+        has_moved != 0
+    }
+
+    /// A database's absolute path; `None` for one in memory.
+    pub fn path(self, schema: &CStr) -> Option<String> {
+        // SAFETY: `schema` is a C string, and the answer is null or one too.
+        unsafe { owned_string(sqlite!(db_filename(self.0, schema.as_ptr()))) }
+            .filter(|path| !path.is_empty())
+    }
+
     pub fn is_autocommit(self) -> bool {
         // SAFETY: needs only the connection.
         unsafe { sqlite!(get_autocommit(self.0)) != 0 }

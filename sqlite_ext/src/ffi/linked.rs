@@ -1,6 +1,12 @@
 //! Part of a program that links SQLite, and so calls it directly.
 
 use std::ffi::{c_char, c_int};
+use std::path::Path;
+use std::ptr::{null, null_mut};
+
+use inlay_core::Result;
+
+use super::Connection;
 
 /// Calls a function of the C API.
 macro_rules! sqlite {
@@ -19,7 +25,8 @@ pub(super) mod sys {
 
     unsigned! {
         SQLITE_AUTH SQLITE_BLOB SQLITE_CONSTRAINT SQLITE_DETERMINISTIC SQLITE_DIRECTONLY SQLITE_DONE
-        SQLITE_ERROR SQLITE_FAIL SQLITE_FCNTL_DATA_VERSION SQLITE_FLOAT SQLITE_INDEX_CONSTRAINT_EQ
+        SQLITE_ERROR SQLITE_FAIL SQLITE_FCNTL_DATA_VERSION SQLITE_FCNTL_HAS_MOVED
+        SQLITE_FLOAT SQLITE_INDEX_CONSTRAINT_EQ
         SQLITE_INDEX_CONSTRAINT_GE SQLITE_INDEX_CONSTRAINT_GT SQLITE_INDEX_CONSTRAINT_ISNULL
         SQLITE_INDEX_CONSTRAINT_LE SQLITE_INDEX_CONSTRAINT_LIMIT SQLITE_INDEX_CONSTRAINT_LT
         SQLITE_INDEX_CONSTRAINT_MATCH
@@ -35,6 +42,20 @@ pub fn load_into_every_connection() {
     // SAFETY: the function has the signature of an entry point. Only a lack of memory can fail
     // this, and the first use of Inlay then says that it is missing.
     unsafe { sys::sqlite3_auto_extension(Some(entry_point)) };
+}
+
+/// Runs `body` on a new connection to a file, which is created if it is missing.
+pub fn with_file<T>(path: &Path, body: impl FnOnce(Connection) -> Result<T>) -> Result<T> {
+    load_into_every_connection();
+    let (path, mut db) = (super::c_string(&path.to_string_lossy()), Connection(null_mut()));
+    let flags = sys::SQLITE_OPEN_READWRITE | sys::SQLITE_OPEN_CREATE;
+    // SAFETY: the path is a C string. SQLite gives a connection even when it fails, or else null,
+    // which `check` and closing both take.
+    let code = unsafe { sys::sqlite3_open_v2(path.as_ptr(), &raw mut db.0, flags, null()) };
+    let outcome = db.check(code).and_then(|()| body(db));
+    // SAFETY: `body` has ended, and its statements with it.
+    unsafe { sys::sqlite3_close(db.0) };
+    outcome
 }
 
 unsafe extern "C" fn entry_point(

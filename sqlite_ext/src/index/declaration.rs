@@ -1,6 +1,6 @@
 //! What an index's DDL holds: `CREATE VIRTUAL TABLE name USING inlay('definition', 'columns')`.
 
-use inlay_core::definition::{Definition, quote_name};
+use inlay_core::definition::{Definition, Field, quote_name};
 use inlay_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ impl Declaration {
         for column in &definition.key {
             read.push(named(&column.name)?);
         }
-        for field in definition.fields.iter().filter(|field| field.expression.is_none()) {
+        for field in definition.fields.iter().filter(|field| is_column(field)) {
             read.push(named(&field.name)?);
         }
         for (_, sql) in expressions(definition) {
@@ -104,9 +104,7 @@ impl Declaration {
         let leading = declaration.columns.iter().take(key.len()).map(|column| &column.name);
         let is_whole = !key.is_empty()
             && leading.eq(key.iter().map(|column| &column.name))
-            && fields
-                .iter()
-                .all(|f| f.expression.is_some() || declaration.position(&f.name).is_some());
+            && fields.iter().all(|f| !is_column(f) || declaration.position(&f.name).is_some());
         if is_whole { Ok(declaration) } else { Err(malformed()) }
     }
 
@@ -179,6 +177,10 @@ impl Declaration {
         }
         Ok(())
     }
+}
+
+fn is_column(field: &Field) -> bool {
+    field.expression.is_none() && !field.is_left_out
 }
 
 /// An expression without the table's name before its columns, which a rename would outdate.

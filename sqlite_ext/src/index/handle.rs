@@ -11,6 +11,7 @@ use super::triggers::{ROWID_KEEPER, Triggers};
 use super::{Attachment, Declaration, Storage, attachment};
 use crate::ffi::{Connection, Prepared, Query, Transaction};
 use crate::schema::{self, Name, Table};
+use crate::snapshot::{Originals, Snapshot, SuppressedFile};
 
 pub struct Handle {
     pub db: Connection,
@@ -18,7 +19,8 @@ pub struct Handle {
     pub declaration: Rc<Declaration>,
     pub index: Rc<Index>,
     pub storage: Storage,
-    schema: CString,
+    pub snapshot: Option<Snapshot>,
+    pub schema: CString,
     /// Reads a row of the schema. SQLite compiles it again whenever the schema has changed.
     watch: Prepared,
     /// Does nothing, and so fails only if the user has interrupted.
@@ -41,11 +43,16 @@ pub struct Pin {
 impl Handle {
     /// Runs no statement.
     pub fn new(db: Connection, name: Name, declaration: Declaration, cache: Rc<Cache>) -> Self {
+        let schema = CString::new(name.schema.as_str()).unwrap_or_default();
         Self {
             db,
+            snapshot: declaration.definition.snapshot.as_ref().map(|_| Snapshot {
+                originals: Originals::new(db, &name),
+                suppressed: SuppressedFile::beside(db.path(&schema)),
+            }),
             index: Index::new(declaration.definition.clone(), cache, Tuning::default()),
             storage: Storage::new(db, &name, Some(&declaration)),
-            schema: CString::new(name.schema.as_str()).unwrap_or_default(),
+            schema,
             watch: db.prepared(format!("SELECT 1 FROM {}.sqlite_master", quote_name(&name.schema))),
             nothing: db.prepared("SELECT 1 WHERE 0"),
             attachment: RefCell::default(),

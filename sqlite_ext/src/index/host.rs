@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use inlay_core::host::{
-    self, Chunks, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope, Stretch,
+    self, Chunks, ColumnsVisitor, Entry, EntryId, Host, KeyRange, Queue, RowVisitor, Scope,
+    SourceColumn, Stretch,
 };
 use inlay_core::{Error, Key, OpenIndex, Result};
 
-use super::{Attachment, Handle, Pin};
+use super::{Attachment, Handle, Pin, Source};
 
 pub struct IndexHost {
     handle: Rc<Handle>,
@@ -62,6 +63,18 @@ impl IndexHost {
         OpenIndex::new(self.handle.index.clone(), Rc::new(self))
     }
 
+    fn read(
+        &self,
+        visit: RowVisitor<'_>,
+        read: impl FnOnce(&Source, RowVisitor<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let source = self.attachment.source()?;
+        match &self.handle.snapshot {
+            Some(snapshot) => snapshot.originals.restoring(visit, |visit| read(source, visit)),
+            None => read(source, visit),
+        }
+    }
+
     /// SQLite's own message for a missing table would not name the remedy.
     fn storage(&self) -> Result<&super::Storage> {
         match &self.attachment.problem {
@@ -88,7 +101,17 @@ impl Host for IndexHost {
     }
 
     fn stamp(&self) -> Option<u128> {
-        self.stamp
+        let Some(snapshot) = &self.handle.snapshot else { return self.stamp };
+        Some(self.stamp? ^ u128::from(snapshot.suppressed.version()?) << 64)
+    }
+
+    fn suppressed(&self) -> Result<Vec<Key>> {
+        let key = &self.handle.declaration.definition.key;
+        self.handle.snapshot.as_ref().map_or(Ok(Vec::new()), |own| own.suppressed.keys(key))
+    }
+
+    fn is_replaced(&self) -> bool {
+        self.handle.db.has_moved(&self.handle.schema)
     }
 
     fn manifest(&self) -> Result<Option<Vec<u8>>> {
@@ -159,19 +182,27 @@ impl Queue for IndexHost {
 
 impl host::Source for IndexHost {
     fn scan(&self, visit: RowVisitor<'_>) -> Result<()> {
-        self.attachment.source()?.scan(visit)
+        self.read(visit, |source, visit| source.scan(visit))
     }
 
     fn fetch(&self, keys: &[Key], visit: RowVisitor<'_>) -> Result<()> {
-        self.attachment.source()?.fetch(keys, visit)
+        self.read(visit, |source, visit| source.fetch(keys, visit))
     }
 
     fn scan_range(&self, range: &KeyRange, visit: RowVisitor<'_>) -> Result<()> {
-        self.attachment.source()?.scan_range(range, visit)
+        self.read(visit, |source, visit| source.scan_range(range, visit))
     }
 
     fn count_range(&self, range: &KeyRange, limit: u64) -> Result<Stretch> {
         self.attachment.source()?.count_range(range, limit)
+    }
+
+    fn columns(&self) -> Result<Vec<SourceColumn>> {
+        Ok(self.attachment.source()?.columns.all.clone())
+    }
+
+    fn select(&self, range: &KeyRange, columns: &[&str], visit: ColumnsVisitor<'_>) -> Result<()> {
+        self.attachment.source()?.columns.select(range, columns, visit)
     }
 
     fn key_order(&self) -> String {

@@ -2,6 +2,7 @@
 //! the core reads it through.
 
 mod attachment;
+mod columns;
 mod conflicts;
 mod declaration;
 mod handle;

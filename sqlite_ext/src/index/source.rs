@@ -10,6 +10,7 @@ use inlay_core::{Error, Key, Result, Value};
 
 use super::Declaration;
 use super::attachment::has_implicit_key;
+use super::columns::Columns;
 use super::conflicts::Conflicts;
 use super::declaration::unqualified;
 use super::joined::Queries;
@@ -28,6 +29,7 @@ pub struct Source {
     /// Whether the key's unique index compares as its columns do.
     pub has_key_collations: bool,
     pub ranges: Ranges,
+    pub columns: Columns,
     /// For a view, the rows that `where` admits. Only among those need a key be unique, so the
     /// condition is part of every statement that reads fields.
     admitted: Option<Ranges>,
@@ -112,6 +114,7 @@ impl Source {
         Self {
             db,
             index: index.clone(),
+            columns: Columns::new(db, &table, key_names, terms.clone()),
             conflicts: Conflicts::new(db, &table, key_names, announced),
             has_key_collations: key().all(|(column, by)| column.collation.eq_ignore_ascii_case(by)),
             scan: db.prepared(format!("SELECT {stored} FROM {rows}")),

@@ -137,6 +137,9 @@ impl Triggers<'_> {
         let named = |prefix: String, bodies: [String; 5]| {
             SUFFIXES.map(|suffix| index.part(&format!("{prefix}{suffix}"))).into_iter().zip(bodies)
         };
+        if definition.snapshot.is_some() {
+            return ["insert", "update", "delete"].map(|event| self.refusal(event)).into();
+        }
         let Some(behind) = &self.table.behind else {
             let (table, queued, role) = (self.table, self.key_names(), Role::Source(self.names));
             let plain = || Plain { index, table, queued, role, notice: None }.bodies();
@@ -161,6 +164,14 @@ impl Triggers<'_> {
             Some(named(format!("{WATCH}{number}_"), plain.bodies()))
         });
         watches.flatten().collect()
+    }
+
+    fn refusal(&self, event: &str) -> (Name, String) {
+        let table = quote_name(&self.table.name.object);
+        let message =
+            "'a snapshot cannot be written; write to its source, or use inlay snapshot suppress'";
+        let body = format!("BEFORE {event} ON {table} BEGIN SELECT RAISE(ABORT, {message}); END");
+        (self.index.part(&format!("before_{event}")), body)
     }
 
     /// The text behind each trigger's name, in the order of [`SUFFIXES`].

@@ -73,6 +73,20 @@ impl Affinity {
     }
 }
 
+impl Column {
+    pub fn column_type(&self) -> ColumnType {
+        match Affinity::of(&self.declared_type) {
+            _ if self.is_rowid => ColumnType::Integer,
+            Affinity::Integer => ColumnType::Integer,
+            Affinity::Text => ColumnType::Text,
+            Affinity::Blob if !self.declared_type.is_empty() => ColumnType::Bytes,
+            Affinity::Blob => ColumnType::Untyped,
+            Affinity::Numeric => ColumnType::Any,
+            Affinity::Real => ColumnType::Other,
+        }
+    }
+}
+
 impl Table {
     /// Reads the table `name`, if `objects` (those of its database) has it.
     pub fn read(db: Connection, name: &Name, objects: &[Object]) -> Result<Option<Self>> {
@@ -144,15 +158,7 @@ impl Table {
     pub fn describe(&self, db: Connection) -> definition::Table {
         let describe = |column: &Column| definition::Column {
             name: column.name.clone(),
-            column_type: match Affinity::of(&column.declared_type) {
-                _ if column.is_rowid => ColumnType::Integer,
-                Affinity::Integer => ColumnType::Integer,
-                Affinity::Text => ColumnType::Text,
-                Affinity::Blob if !column.declared_type.is_empty() => ColumnType::Bytes,
-                Affinity::Blob => ColumnType::Untyped,
-                Affinity::Numeric => ColumnType::Any,
-                Affinity::Real => ColumnType::Other,
-            },
+            column_type: column.column_type(),
         };
         let reads = |behind: &Behind| {
             let describe =

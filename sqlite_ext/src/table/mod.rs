@@ -17,6 +17,7 @@ use crate::ffi::{Argument, Conflict, Connection, Plan, VirtualTable};
 use crate::index::{self, Declaration, Handle, Message, Recorder, Storage};
 use crate::schema::Name;
 use crate::session::Session;
+use crate::snapshot::ORIGINALS;
 
 pub struct IndexTable {
     db: Connection,
@@ -80,6 +81,10 @@ impl VirtualTable for IndexTable {
     }
 
     fn destroy(&self) -> Result<()> {
+        if self.live.as_ref().is_ok_and(|live| live.handle.snapshot.is_some()) {
+            self.db
+                .execute(&format!("DROP TABLE IF EXISTS {}", self.name.part(ORIGINALS).sql()))?;
+        }
         index::drop_parts(self.db, &self.name, self.is_replacing.get())
     }
 

@@ -21,6 +21,8 @@ mod manual;
 mod operating;
 mod reads;
 mod searching;
+mod snapshot;
+mod statistics;
 mod support;
 mod text;
 mod triggers;

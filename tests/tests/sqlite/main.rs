@@ -13,5 +13,7 @@ mod names;
 mod plans;
 mod processes;
 mod schema_changes;
+mod serving;
+mod serving_faults;
 mod support;
 mod writes;

@@ -1,0 +1,145 @@
+//! The file that a machine serves, and what is kept beside it.
+//!
+//! `FILE` is never written, only replaced by a rename, so a reader keeps the build that it opened.
+//!
+//! | In `FILE.inlay/` | Is |
+//! | --- | --- |
+//! | `incoming` | a download |
+//! | `outgoing` | a link to the build that is being replaced |
+//! | `previous` | the build to roll back to |
+//! | `rolled-back` | the id of the newest build that was rolled back |
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use inlay_core::snapshot::{SUPPRESSED_SUFFIX, Suppressed};
+
+use super::file::SnapshotFile;
+use super::files;
+
+/// The coarsest clock of a file system. Readers notice a new list by its time.
+const TICK: std::time::Duration = std::time::Duration::from_secs(2);
+
+pub struct Serving {
+    path: PathBuf,
+    folder: PathBuf,
+}
+
+impl Serving {
+    pub fn at(path: &Path) -> Result<Self> {
+        // SQLite follows links before it names the files beside a database.
+        let path = files::unless_missing(path.canonicalize(), path)?
+            .map_or_else(|| std::path::absolute(path), Ok)?;
+        Ok(Self { folder: files::with_suffix(&path, ".inlay"), path })
+    }
+
+    pub fn open(&self) -> Result<SnapshotFile> {
+        SnapshotFile::open(&self.path)
+    }
+
+    pub fn current(&self) -> Result<Option<SnapshotFile>> {
+        self.path.exists().then(|| self.open()).transpose()
+    }
+
+    pub fn previous(&self) -> Result<Option<SnapshotFile>> {
+        let path = self.folder.join("previous");
+        path.exists().then(|| SnapshotFile::open(&path)).transpose()
+    }
+
+    pub fn rolled_back(&self) -> Result<Option<String>> {
+        Ok(files::read(&self.folder.join("rolled-back"))?
+            .map(|id| String::from_utf8_lossy(&id).into()))
+    }
+
+    pub fn incoming(&self) -> PathBuf {
+        self.folder.join("incoming")
+    }
+
+    /// Keeps other pulls from `incoming`, but holds up no rollback and no takedown.
+    pub fn lock_incoming(&self) -> Result<File> {
+        let lock = files::lock_file(&self.folder, "incoming.lock")?;
+        Ok(lock.lock().map(|()| lock)?)
+    }
+
+    /// Held for the moment of any change. Also finishes one that was cut short.
+    pub fn lock(&self) -> Result<File> {
+        let lock = files::lock_file(&self.folder, "lock")?;
+        lock.lock()?;
+        let outgoing = self.folder.join("outgoing");
+        if outgoing.exists() {
+            match SnapshotFile::open(&outgoing)?.build == self.open()?.build {
+                true => files::remove(&outgoing)?,
+                false => files::rename(&outgoing, &self.folder.join("previous"))?,
+            }
+        }
+        Ok(lock)
+    }
+
+    /// Serves `incoming`. The caller holds both locks.
+    pub fn adopt(&self) -> Result<()> {
+        self.check_unwritten()?;
+        let (incoming, outgoing) = (self.incoming(), self.folder.join("outgoing"));
+        let Some(old) = files::unless_missing(fs::metadata(&self.path), &self.path)? else {
+            files::make_read_only(&incoming)?;
+            return files::rename(&incoming, &self.path);
+        };
+        fs::set_permissions(&incoming, old.permissions())?;
+        fs::hard_link(&self.path, &outgoing).with_context(|| files::cannot_write(&outgoing))?;
+        files::rename(&incoming, &self.path)?;
+        files::rename(&outgoing, &self.folder.join("previous"))
+    }
+
+    /// Returns the build that is left, and the one that is served.
+    pub fn roll_back(&self) -> Result<(String, String)> {
+        self.open()?;
+        let _lock = self.lock()?;
+        let from = self.open()?.build.build;
+        let previous = self
+            .previous()?
+            .context("there is no previous build to go back to; publish a new one")?;
+        self.check_suppressed(&previous)?;
+        self.check_unwritten()?;
+        let newest = self.rolled_back()?.unwrap_or_default().max(from.clone());
+        files::replace(&self.folder.join("rolled-back"), newest.as_bytes(), |_| Ok(()))?;
+        files::rename(&self.folder.join("previous"), &self.path)?;
+        Ok((from, previous.build.build))
+    }
+
+    pub fn suppressed(&self) -> Result<Suppressed> {
+        let json = files::read(&files::with_suffix(&self.path, SUPPRESSED_SUFFIX))?;
+        Ok(json.map(|json| Suppressed::from_json(&json)).transpose()?.unwrap_or_default())
+    }
+
+    /// The caller holds the lock. Whoever may read the snapshot may read the list.
+    pub fn set_suppressed(&self, list: &Suppressed) -> Result<()> {
+        let path = files::with_suffix(&self.path, SUPPRESSED_SUFFIX);
+        let before = fs::metadata(&path).and_then(|old| old.modified()).ok();
+        files::replace(&path, &serde_json::to_vec_pretty(list)?, |new| {
+            let now = new.metadata()?.modified()?;
+            if let Some(before) = before.filter(|&before| now <= before) {
+                new.set_modified(before + TICK)?;
+            }
+            new.set_permissions(fs::metadata(&self.path)?.permissions())
+        })
+    }
+
+    /// Fails if serving `file` would make every search fail, for a key that it cannot read.
+    pub fn check_suppressed(&self, file: &SnapshotFile) -> Result<()> {
+        let key = file.describe("")?.definition.key;
+        let remedy = "the suppressed keys do not fit that build; undo them, and suppress them again afterwards";
+        self.suppressed()?.keys(&key).map(drop).context(remedy)
+    }
+
+    /// SQLite would apply a log that it finds by name to whichever file has that name.
+    fn check_unwritten(&self) -> Result<()> {
+        for log in ["-wal", "-journal"].map(|suffix| files::with_suffix(&self.path, suffix)) {
+            ensure!(
+                !log.exists(),
+                "{} exists, so a program writes to the snapshot; stop it, remove that file, and open snapshots read-only",
+                log.display()
+            );
+        }
+        Ok(())
+    }
+}

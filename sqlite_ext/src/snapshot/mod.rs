@@ -1,0 +1,17 @@
+//! What a snapshot has that a live index lacks.
+
+mod originals;
+mod suppressed;
+#[cfg(feature = "linked")]
+mod write;
+
+pub use originals::{ORIGINALS, Originals};
+pub use suppressed::SuppressedFile;
+#[cfg(feature = "linked")]
+pub use write::write_snapshot;
+
+/// The parts that a connection keeps for a snapshot's index.
+pub struct Snapshot {
+    pub originals: Originals,
+    pub suppressed: SuppressedFile,
+}
