@@ -3,6 +3,7 @@ PROFILE ?= release
 DIST ?= dist
 FUZZ_SECONDS ?= 600
 CARGO_TARGET_DIR ?= target
+WASM_CARGO ?= cargo
 export PG_CONFIG
 
 built = $(CARGO_TARGET_DIR)/$(PROFILE:dev=debug)
@@ -14,7 +15,7 @@ fuzzing = -max_total_time=$(FUZZ_SECONDS) -timeout=20
 # Only the copying runs as root, and only where it must.
 as_owner = $$([ -n "$(DESTDIR)" ] || [ -w "$$($(PG_CONFIG) --pkglibdir)" ] || echo sudo)
 
-.PHONY: sqlite postgres install-postgres cli demo test bench fuzz lint
+.PHONY: sqlite postgres install-postgres cli demo browser search-page test test-browser bench fuzz lint lint-browser
 
 sqlite:
 	@scripts/require.sh sqlite
@@ -37,6 +38,25 @@ cli:
 demo: sqlite
 	@scripts/require.sh demo
 	@sqlite3 -bail -cmd ".load '$(DIST)/inlay'" :memory: < examples/demo.sql
+
+browser/node_modules: browser/package-lock.json
+	@scripts/require.sh browser
+	cd browser && npm ci --no-audit --no-fund && touch node_modules
+
+# From its own folder, whose .cargo/config.toml sets the target.
+browser: browser/node_modules
+	@scripts/require.sh browser
+	cd browser && CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" $(WASM_CARGO) build --profile browser && npm run build
+	install -m 644 $(CARGO_TARGET_DIR)/wasm32-unknown-unknown/browser/inlay_browser.wasm browser/dist/inlay.wasm
+
+search-page: browser sqlite cli
+	@scripts/require.sh demo
+	examples/search-page/build.sh "$(DIST)" "$(DIST)/search-page" examples/articles.sql
+
+test-browser: browser
+	@scripts/require.sh demo chromium
+	$(MAKE) sqlite cli PROFILE=dev DIST=$(CARGO_TARGET_DIR)/dist
+	cd browser && DIST=$(CARGO_TARGET_DIR)/dist npm test
 
 # ARGS goes to `cargo test`: make test ARGS="--test both search"
 test:
@@ -61,4 +81,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --exclude inlay-postgres --all-targets --features inlay-fuzz/targets -- -D warnings
 	$(postgres_cargo) clippy $(postgres_package) -- -D warnings
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh examples/*/*.sh
+
+lint-browser: browser/node_modules
+	cd browser && CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" $(WASM_CARGO) clippy --profile browser -- -D warnings && npm run lint

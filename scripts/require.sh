@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
-# Usage: require.sh [sqlite] [demo] [postgres] [cli] [test] [bench] [lint]
+# Usage: require.sh [sqlite] [demo] [postgres] [cli] [test] [bench] [lint] [browser] [chromium]
 set -eu
 
 missing=
@@ -44,6 +44,12 @@ for job; do
         has openssl || need openssl
         ;;
     bench) has python3 || need python3 ;;
+    browser)
+        has clang || need clang
+        has llvm-ar || need llvm
+        has npm || need nodejs npm
+        ;;
+    chromium) [ -n "${CHROMIUM:-}" ] || has chromium || need chromium ;;
     lint) has shellcheck || need shellcheck ;;
     *) echo "unknown job: $job" >&2 && exit 2 ;;
     esac

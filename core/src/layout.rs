@@ -12,6 +12,7 @@ const MAX_UNIT: f64 = 100.0;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub language: Language,
+    pub is_minimal: bool,
     /// Each text field's weight as a small whole number. Stored lengths and bounds use these.
     pub units: Vec<u32>,
     pub value_fields: usize,
@@ -26,6 +27,7 @@ impl Layout {
         let scale = whole_scale(&weights).unwrap_or(16.0 / heaviest);
         Self {
             language: definition.language,
+            is_minimal: definition.is_minimal(),
             units: weights.iter().map(|weight| (weight * scale).round().max(1.0) as u32).collect(),
             value_fields: definition.value_fields().count(),
             dimensions: definition.vector_fields().map(|(_, dimensions)| dimensions).collect(),

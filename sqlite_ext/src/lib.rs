@@ -31,6 +31,8 @@ use crate::ffi::Connection;
 #[cfg(feature = "linked")]
 pub use crate::ffi::load_into_every_connection;
 use crate::session::Session;
+#[cfg(target_family = "wasm")]
+pub use crate::snapshot::set_suppressed;
 #[cfg(feature = "linked")]
 pub use crate::snapshot::write_snapshot;
 

@@ -95,6 +95,10 @@ impl SqlStore {
         if !engine.on_postgres() {
             db.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
         }
+        Self::as_it_is(engine, db)
+    }
+
+    pub fn as_it_is(engine: Engine, db: Db) -> Self {
         Self { engine, db, statements: RefCell::default() }
     }
 

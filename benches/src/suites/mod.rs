@@ -3,11 +3,13 @@
 mod browse;
 mod build;
 mod cancel;
+mod cold;
 mod hybrid;
 mod language;
 mod live;
 mod relevance;
 mod search;
+mod snapshot;
 mod soak;
 mod ukrainian;
 mod vectors;
@@ -49,6 +51,10 @@ pub enum Suite {
     Backfill,
     /// Searches while one statement deletes 44% of the rows
     MassDelete,
+    /// `inlay snapshot build` beside a direct build, and the size of a minimal index
+    Snapshot,
+    /// Bytes and pages that a new connection reads of a snapshot, beside FTS5
+    Cold,
     /// nDCG@10; needs --data
     Relevance,
     /// Nearest vectors, exact and approximate; needs --embeddings
@@ -80,6 +86,8 @@ impl Suite {
             Self::Throughput => write::throughput(shop),
             Self::Backfill => live::backfill(shop),
             Self::MassDelete => live::mass_delete(shop),
+            Self::Snapshot => return snapshot::run(shop),
+            Self::Cold => return cold::run(shop),
             Self::Relevance => relevance::run(shop),
             Self::Vectors => vectors::run(shop),
             Self::Hybrid => hybrid::run(shop),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{DecimalBytes, HumanCount};
-use inlay_core::definition::Definition;
+use inlay_core::definition::{Definition, Detail};
 use inlay_core::snapshot::{Build, PAGE_ROWS};
 use inlay_core::{Error, FORMAT_VERSION};
 use serde_json::json;
@@ -35,6 +35,9 @@ pub struct Options {
     /// The columns to keep beside the key; * for all, '' for none [default: the indexed ones]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+    /// minimal keeps only which rows hold a word: no phrases, no ranking [default: the index's]
+    #[arg(long, value_name = "full|minimal", value_parser = detail)]
+    detail: Option<Detail>,
     /// A search that must find rows, and the same in the copy [default: words from the first rows]
     #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
     sentinel: Option<String>,
@@ -50,6 +53,10 @@ pub struct Options {
     /// SQLite's page size, in bytes
     #[arg(long, value_name = "N", default_value = "4096", value_parser = page_size)]
     page_size: u32,
+}
+
+fn detail(text: &str) -> Result<Detail> {
+    Ok(serde_json::from_value(text.trim().to_lowercase().into())?)
 }
 
 fn page_size(text: &str) -> Result<u32> {
@@ -90,7 +97,9 @@ pub fn run(options: &Options) -> Result<Report> {
 
     log(&format!("copying and indexing {} rows", HumanCount(description.rows)));
     let [path, scratch] = channel.work_files();
-    copy(source, options, &description.definition_for(build.clone()), [&path, &scratch])?;
+    let detail = options.detail.unwrap_or(description.definition.detail);
+    let definition = Definition { detail, ..description.definition_for(build.clone()) };
+    copy(source, options, &definition, [&path, &scratch])?;
     files::remove(&scratch)?;
     log("checking the copy");
     let (counts, digest) = std::thread::scope(|scope| {
@@ -105,6 +114,7 @@ pub fn run(options: &Options) -> Result<Report> {
         columns: description.columns.into_iter().map(|column| column.name).collect(),
         index: description.index,
         table: description.table,
+        detail,
         format: FORMAT_VERSION,
         build,
         rows,

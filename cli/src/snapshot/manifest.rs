@@ -1,6 +1,7 @@
 //! What is published about a build.
 
 use anyhow::{Context, Result, ensure};
+use inlay_core::definition::Detail;
 use inlay_core::snapshot::Build;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ pub struct Manifest {
     pub index: String,
     pub table: String,
     pub columns: Vec<String>,
+    pub detail: Detail,
     pub rows: u64,
     /// Of those, the rows with a field that could not be indexed.
     pub failed: u64,

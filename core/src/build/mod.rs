@@ -1,5 +1,6 @@
 //! Turns source rows, in any order, into a segment.
 
+mod minimal;
 mod occurrences;
 mod short_tokens;
 mod term_writer;
@@ -62,7 +63,7 @@ impl<'a> Builder<'a> {
         let fields = index.layout.units.len();
         Self {
             index,
-            vocabulary: Vocabulary::default(),
+            vocabulary: Vocabulary::new(index.layout.is_minimal),
             occurrences: Occurrences::new(fields),
             keys: Vec::new(),
             long_key_bytes: 0,
@@ -140,7 +141,7 @@ impl<'a> Builder<'a> {
         effort.spend(50)
     }
 
-    /// Returns the text's length in words.
+    /// Returns the text's length in words, which a minimal index does not keep.
     fn add_text(&mut self, row: u32, field: u8, text: &str) -> u32 {
         let (analyzer, mut length, mut tokens) =
             (self.index.analyzer, 0, std::mem::take(&mut self.tokens));
@@ -165,7 +166,7 @@ impl<'a> Builder<'a> {
         });
         add(&mut tokens);
         self.tokens = tokens;
-        length
+        if self.index.layout.is_minimal { 0 } else { length }
     }
 
     fn fail(&mut self, row: u32, message: &str) {
@@ -203,6 +204,7 @@ impl<'a> Builder<'a> {
             total_lengths: self.columns[FIRST_FIELD_COLUMN..].iter().map(sum).collect(),
             has_failures: self.last_failed.is_some(),
             is_counted: others.is_some(),
+            is_minimal: self.index.layout.is_minimal,
             ..Parts::default()
         };
         parts.keys = self.write_keys(&mut files.main, &order);
@@ -220,8 +222,12 @@ impl<'a> Builder<'a> {
         }
         let mut row_of = vec![0; order.len()];
         (0..).zip(&order).for_each(|(row, &arrival)| row_of[arrival as usize] = row);
-        let renumbered = (!order.is_sorted()).then_some(&row_of[..]);
-        self.write_dictionaries(&mut files, &mut parts, renumbered, chunks, effort)?;
+        if parts.is_minimal {
+            self.write_minimal_dictionaries(&mut files, &mut parts, &row_of, chunks, effort)?;
+        } else {
+            let renumbered = (!order.is_sorted()).then_some(&row_of[..]);
+            self.write_dictionaries(&mut files, &mut parts, renumbered, chunks, effort)?;
+        }
         for (field, values) in self.values.into_iter().enumerate() {
             parts.values.push(values.finish(
                 &mut files,
@@ -271,8 +277,7 @@ impl<'a> Builder<'a> {
     ) -> Result<()> {
         let vocabulary = &self.vocabulary;
         let (first_forms, form_words) = vocabulary.words_by_term();
-        let mut writer =
-            TermWriter::new(&self.index.layout.units, &parts.total_lengths, parts.rows);
+        let mut writer = TermWriter::new(&self.index.layout.units, parts);
         let mut tally = WordTally::new(writer.field_count(), vocabulary.words.len());
         let (lengths, mut batch) = (&self.columns[LENGTH_COLUMN], Vec::new());
         for term in vocabulary.terms.sorted() {

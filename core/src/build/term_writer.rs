@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::segment::terms::{Location, Term};
-use crate::segment::{BlockSummary, Files, Place};
+use crate::segment::{BlockSummary, Files, INTERPOLATED, Parts, Place, interpolative};
 use crate::simd::BLOCK;
 use crate::store::column::{self, pack, width_of};
 use crate::store::tree::{Tree, TreeWriter};
@@ -21,6 +21,7 @@ const HEADER_BYTES: usize = 32;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct TermWriter {
     units: Vec<u32>,
+    is_minimal: bool,
     typical_length: f32,
     dictionary: TreeWriter,
     term_rows: u32,
@@ -50,14 +51,21 @@ struct Scratch {
 }
 
 impl TermWriter {
-    pub fn new(units: &[u32], total_lengths: &[u64], rows: u32) -> Self {
+    pub fn new(units: &[u32], parts: &Parts) -> Self {
+        let &Parts { ref total_lengths, rows, is_minimal, .. } = parts;
         let total: f32 =
             units.iter().zip(total_lengths).map(|(&unit, &sum)| unit as f32 * sum as f32).sum();
         // Failures are postings of field 0, even in an index without text.
         let units = if units.is_empty() { vec![1] } else { units.to_vec() };
         let fields =
             vec![FieldPostings { counts: vec![0; BLOCK], places: Vec::new() }; units.len()];
-        Self { units, typical_length: total / rows.max(1) as f32, fields, ..Self::default() }
+        Self {
+            units,
+            is_minimal,
+            typical_length: total / rows.max(1) as f32,
+            fields,
+            ..Self::default()
+        }
     }
 
     pub fn field_count(&self) -> usize {
@@ -69,7 +77,7 @@ impl TermWriter {
         self.rows.last().is_none_or(|&last| last < row)
     }
 
-    /// Starts the posting of a row above all before it. At least one place must follow.
+    /// Starts the posting of a row above all before it. In a full index, at least one place must follow.
     #[inline]
     pub fn start_row(&mut self, files: &mut Files<FileWriter>, row: u32, length: u32) {
         if self.rows.len() == BLOCK {
@@ -110,7 +118,8 @@ impl TermWriter {
             }
         } else {
             self.write_blocks(files);
-            let address = files.postings.append(&BlockSummary::encode(&self.blocks));
+            let address =
+                files.postings.append(&BlockSummary::encode(&self.blocks, self.is_minimal));
             Location::Directory {
                 blocks: self.blocks.len() as u32,
                 first_address: self.blocks[0].address,
@@ -175,6 +184,9 @@ impl TermWriter {
     /// Encodes the first `count` rows into the scratch block, and writes their places.
     fn encode_block(&mut self, positions: &mut FileWriter, count: usize) {
         let (rows, lengths) = (&self.rows[..count], &self.lengths[..count]);
+        if self.is_minimal {
+            return encode_rows_alone(rows, &mut self.scratch.block);
+        }
         let fields = || self.used.iter().map(|&field| (field, &self.fields[usize::from(field)]));
         let span = (rows[count - 1] - rows[0]) as usize + 1;
         let gaps = || rows.windows(2).map(|pair| pair[1] - pair[0] - 1);
@@ -187,16 +199,10 @@ impl TermWriter {
         block.clear();
         block.push((count - 1) as u8 | if carries_lengths { FLAG } else { 0 });
         varint::put(block, rows[0].into());
-        if count > 1 {
-            block.push(if is_bitmap { FLAG | (span.div_ceil(8) - 1) as u8 } else { gap_width });
-        }
         if is_bitmap {
-            let start = block.len();
-            block.resize(start + span.div_ceil(8), 0);
-            for bit in rows.iter().map(|row| (row - rows[0]) as usize) {
-                block[start + bit / 8] |= 1 << (bit % 8);
-            }
+            put_bitmap(rows, block);
         } else {
+            block.extend((count > 1).then_some(gap_width));
             pack(block, gap_width, std::iter::once(0).chain(gaps().map(u64::from)));
         }
         block.push(self.used.len() as u8);
@@ -257,6 +263,31 @@ impl FieldPostings {
     /// How many places the first `rows` rows have.
     fn places_of(&self, rows: usize) -> usize {
         self.counts[..rows].iter().sum::<u32>() as usize
+    }
+}
+
+fn encode_rows_alone(rows: &[u32], block: &mut Vec<u8>) {
+    block.clear();
+    block.push((rows.len() - 1) as u8);
+    varint::put(block, rows[0].into());
+    let &[first, .., last] = rows else { return };
+    let (start, span) = (block.len(), (last - first) as usize + 1);
+    block.push(INTERPOLATED);
+    varint::put(block, (span - rows.len()) as u64);
+    interpolative::encode(rows, block);
+    if span.div_ceil(8) < (block.len() - start).min(BLOCK) {
+        block.truncate(start);
+        put_bitmap(rows, block);
+    }
+}
+
+fn put_bitmap(rows: &[u32], block: &mut Vec<u8>) {
+    let last_byte = (rows[rows.len() - 1] - rows[0]) as usize / 8;
+    block.push(FLAG | last_byte as u8);
+    let start = block.len();
+    block.resize(start + last_byte + 1, 0);
+    for bit in rows.iter().map(|row| (row - rows[0]) as usize) {
+        block[start + bit / 8] |= 1 << (bit % 8);
     }
 }
 

@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashTable};
 
 use super::short_tokens::{SHORT, ShortKey, ShortTokens};
 use crate::analysis::{Analyzer, Token, Word};
-use crate::segment::words;
+use crate::segment::{minimal, words};
 
 /// Byte strings, numbered in order of arrival.
 #[derive(Default)]
@@ -70,6 +70,9 @@ pub(super) struct Target {
 
 #[derive(Default)]
 pub(super) struct Vocabulary {
+    /// If so, `terms` and `words` hold the keys of [its dictionaries](minimal), and a word that is
+    /// not its own stem counts one form.
+    is_minimal: bool,
     short_tokens: ShortTokens,
     long_tokens: HashMap<Box<str>, Target>,
     long_token_bytes: usize,
@@ -85,6 +88,10 @@ pub(super) struct Vocabulary {
 }
 
 impl Vocabulary {
+    pub fn new(is_minimal: bool) -> Self {
+        Self { is_minimal, ..Self::default() }
+    }
+
     /// Appends each token's target. The table is far larger than the processor's cache, so every
     /// token's slot is asked for before any is read.
     pub fn targets(
@@ -161,6 +168,9 @@ impl Vocabulary {
         analyzer.analyze(token, &mut self.word);
         self.word_key.clear();
         words::put_key(&mut self.word_key, &self.word);
+        if self.is_minimal {
+            return self.add_unstemmed();
+        }
         let word = self.words.intern(&self.word_key) as usize;
         if word == self.targets.len() {
             let term = self.terms.intern(self.word.term.as_bytes());
@@ -170,5 +180,17 @@ impl Vocabulary {
             *forms += 1;
         }
         self.targets[word]
+    }
+
+    fn add_unstemmed(&mut self) -> Target {
+        let (word, stem) = (&self.word_key[..], self.word.term.as_bytes());
+        let term = self.terms.intern(word);
+        if term as usize == self.form_counts.len() {
+            self.form_counts.push((word != stem).into());
+            if word != stem {
+                self.words.intern(&minimal::stem_key(stem, word));
+            }
+        }
+        Target { term, form: 0 }
     }
 }

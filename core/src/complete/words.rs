@@ -27,6 +27,11 @@ struct Words<'a> {
 
 /// The search of text field `field`, which has `place` among the fields completed.
 pub(super) fn open(mut context: Context<'_>, place: usize, field: u8) -> Result<Field<'_>> {
+    context
+        .index
+        .index()
+        .definition()
+        .require_full("completing a text field", "counts of words")?;
     context.prefix = context.prefix.trim_end();
     let mut sources = Vec::new();
     for (segment, view) in context.segments() {

@@ -29,6 +29,8 @@ pub struct Definition {
     pub key: Vec<KeyColumn>,
     pub fields: Vec<Field>,
     pub language: Language,
+    #[serde(default)]
+    pub detail: Detail,
     pub k1: f64,
     pub b: f64,
     /// The option `where`: SQL over the source's columns.
@@ -49,6 +51,15 @@ pub enum Maintenance {
     Auto,
     /// Only `inlay_work` does.
     Manual,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Detail {
+    #[default]
+    Full,
+    /// Which rows hold a word, and no more.
+    Minimal,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -86,6 +97,7 @@ impl Definition {
         let defaults = options.take("defaults", "an object of search options")?;
         let watch = options.take("watch", "an object of tables, each with a column or a query")?;
         let maintenance = options.take("maintenance", "\"auto\" or \"manual\"")?;
+        let detail = options.take("detail", "\"full\" or \"minimal\"")?;
         options.finish()?;
         let key = table.key(key.map(OneOrMany::into_vec))?;
         let definition = Self {
@@ -95,6 +107,7 @@ impl Definition {
             key,
             fields: fields::parse(fields, table)?,
             language: language.as_deref().map(Language::from_name).transpose()?.unwrap_or_default(),
+            detail: detail.unwrap_or_default(),
             k1: k1.unwrap_or(1.2),
             b: b.unwrap_or(0.75),
             condition: condition.as_deref().map(fields::enclose_condition).transpose()?,
@@ -110,6 +123,21 @@ impl Definition {
 
     pub fn is_manual(&self) -> bool {
         self.maintenance == Maintenance::Manual
+    }
+
+    pub(crate) fn is_minimal(&self) -> bool {
+        self.detail == Detail::Minimal
+    }
+
+    /// Fails on a minimal index, which keeps none of what `purpose` needs.
+    pub(crate) fn require_full(&self, purpose: &str, needs: &str) -> Result<()> {
+        if !self.is_minimal() {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "{purpose} needs {needs}, but this index has \"detail\": \"minimal\", and keeps only \
+             which rows hold a word; do without, or build it with \"full\""
+        )))
     }
 
     pub fn to_json(&self) -> String {
@@ -213,6 +241,9 @@ impl Definition {
         }
         if self.is_manual() {
             options["maintenance"] = serde_json::json!(self.maintenance);
+        }
+        if self.is_minimal() {
+            options["detail"] = serde_json::json!(self.detail);
         }
         if let Some(condition) = &self.condition {
             options["where"] = condition.as_str().into();

@@ -107,7 +107,13 @@ impl Merge {
         let stage = Stage::Keys(KeyWriter::new(&files.main, rows::integer_range(step), rows));
         let output = Output {
             files,
-            parts: Parts { rows, total_lengths, is_counted: true, ..Parts::default() },
+            parts: Parts {
+                rows,
+                total_lengths,
+                is_counted: true,
+                is_minimal: step.layout.is_minimal,
+                ..Parts::default()
+            },
             used_scratch: Vec::new(),
             dropped,
             new_rows: inputs
@@ -146,8 +152,7 @@ impl Merge {
                 Stage::Keys(_) | Stage::Column(_) => match rows::next_column(step, output) {
                     Some(writer) => Stage::Column(writer),
                     None => {
-                        let writer =
-                            TermWriter::new(&step.layout.units, &parts.total_lengths, parts.rows);
+                        let writer = TermWriter::new(&step.layout.units, parts);
                         Stage::Terms(Box::new(terms::Progress::new(writer, step.inputs.len())))
                     }
                 },

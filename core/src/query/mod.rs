@@ -249,6 +249,11 @@ impl Query {
         self.scored_at.get(&pattern).map(|&at| &self.scored[at])
     }
 
+    /// Makes every match score 0.
+    pub fn stop_ranking(&mut self) {
+        (self.scored, self.scored_at) = Default::default();
+    }
+
     /// Narrows the matches to those of `node` too.
     pub fn require(&mut self, node: Node) {
         self.root = Node::all(vec![std::mem::replace(&mut self.root, Node::EVERY), node]);

@@ -163,6 +163,10 @@ impl<'a> Parser<'a> {
             else {
                 break;
             };
+            let definition = self.index.definition();
+            if modifiers.field.is_some() && definition.text_fields().count() > 1 {
+                definition.require_full("a search of one field", "each word's fields")?;
+            }
             let has_minus = modifiers.sign == Some(Sign::Excluded);
             let inner = Context {
                 fields: modifiers.field.map_or(context.fields, Fields::only),
@@ -222,6 +226,9 @@ impl<'a> Parser<'a> {
                     .into_iter()
                     .flat_map(|unit| unit.words)
                     .collect();
+                if words.len() > 1 {
+                    self.index.definition().require_full("a phrase", "the places of words")?;
+                }
                 let slop = if let Suffix::Tilde(slop) = suffix { slop.unwrap_or(0) } else { 0 };
                 let unit = Unit {
                     words,
@@ -288,6 +295,10 @@ impl<'a> Parser<'a> {
                 units = &units[1..];
                 continue;
             };
+            if members.iter().any(|member| member.len() > 1) {
+                let purpose = "a synonym of several words is a phrase, which";
+                self.index.definition().require_full(purpose, "the places of words")?;
+            }
             let exact = match &members[0][..] {
                 [(_, term)] => Pattern::Term(term.clone()),
                 _ => Pattern::OneOf(members[..1].to_vec()),
@@ -372,6 +383,10 @@ impl<'a> Parser<'a> {
     fn seek(&mut self, phrase: Phrase, context: Context) -> Node {
         let node = match phrase.parts[..] {
             [(_, only)] => Node::Holds(only, phrase.fields),
+            // `built-in` and `北京` are one word to the user, who asked for no phrase.
+            _ if self.index.layout.is_minimal => Node::all(
+                phrase.parts.iter().map(|part| Node::Holds(part.1, phrase.fields)).collect(),
+            ),
             _ => Node::Phrase(phrase.clone()),
         };
         self.query.sought.extend((!context.is_negated).then_some(phrase));

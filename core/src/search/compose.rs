@@ -36,6 +36,9 @@ impl OpenIndex {
             return self.start_within(queries.remove(0), &conditions, options);
         }
         let is_fused = !options.also.is_empty() || worded.len() + others > 1;
+        if liked_text.is_some() || (is_fused && !worded.is_empty()) {
+            self.index().definition().require_full("\"like\" or a fusion", "a ranking by words")?;
+        }
         if !is_fused {
             required.extend_from_slice(&conditions);
         }

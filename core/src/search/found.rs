@@ -9,8 +9,8 @@ use crate::Result;
 use crate::effort::Effort;
 use crate::host::Host;
 use crate::query::{Pattern, Sequence};
-use crate::segment::terms::Term;
-use crate::segment::{SegmentReader, words};
+use crate::segment::terms::{Term, failure};
+use crate::segment::{SegmentReader, minimal, words};
 use crate::store::scout::Scout;
 use crate::view::SegmentView;
 
@@ -39,6 +39,7 @@ impl Found {
         effort: &Effort<'_>,
     ) -> Result<Self> {
         let Expansion { members, first_text, phrases } = match pattern {
+            _ if segment.meta.parts.is_minimal => Expansion::of_minimal(segment, pattern, effort)?,
             Pattern::Term(text) => {
                 let term = segment.term(text.as_bytes())?;
                 return Ok(
@@ -74,6 +75,39 @@ impl Expansion {
             text.clone_into(&mut self.first_text);
         }
         self.members.push(member);
+    }
+
+    /// A minimal index has each word apart, so even a term is an expansion.
+    fn of_minimal(
+        segment: &SegmentReader<'_>,
+        pattern: &Pattern,
+        effort: &Effort<'_>,
+    ) -> Result<Self> {
+        let (mut words, mut expansion) = (minimal::Words::new(), Self::default());
+        let stems: Vec<&String> = match pattern {
+            Pattern::Term(stem) => vec![stem],
+            Pattern::OneOf(sequences) => sequences.iter().flatten().map(|part| &part.1).collect(),
+            Pattern::Words { folded, is_prefix, typos, term } => {
+                let (target, mut cursor) =
+                    (Target::new(folded, *is_prefix, *typos), segment.terms().cursor(0));
+                for ordinal in target.ranges(&segment.terms(), effort)?.into_iter().flatten() {
+                    let word = cursor.move_to(ordinal)?;
+                    if word.key() >= failure::END {
+                        words.insert(word.key().to_vec(), Term::parse(word.shared_payload())?);
+                    }
+                    effort.spend(20)?;
+                }
+                term.iter().collect()
+            }
+        };
+        for stem in stems {
+            segment.words_of_stem(stem.as_bytes(), &mut words)?;
+            effort.spend(200)?;
+        }
+        words
+            .into_iter()
+            .for_each(|(word, term)| expansion.push(&word, Member { term, forms: None }));
+        Ok(expansion)
     }
 
     fn of_synonyms(

@@ -83,6 +83,9 @@ impl Search {
         mut query: Query,
         options: &SearchOptions,
     ) -> Result<Self> {
+        if index.layout.is_minimal {
+            query.stop_ranking();
+        }
         if view.unkeyed_rows > 0 {
             let unkeyed =
                 query.intern(Pattern::Term(String::from_utf8_lossy(failure::UNKEYED).into_owned()));

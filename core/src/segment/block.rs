@@ -13,15 +13,21 @@
 //!
 //! The places are a column in the positions file: field by field, row by row, in order of
 //! position. Each is a position, and below it the form: which of the term's words stood there.
+//!
+//! A minimal index's block ends with its rows, and reads as if each held the term once, in field 0.
+//! In place of gaps it has the byte 0x7F, a varint for how many rows from its first to its last lack
+//! the term, and an [interpolative](super::interpolative) code.
 
 use smallvec::SmallVec;
 
+use super::{SegmentReader, interpolative};
 use crate::simd::{self, BLOCK, Hit, Lanes};
 use crate::store::column::{Column, ColumnReader, get_packed};
-use crate::store::{Bytes, FileReader, varint};
+use crate::store::{Bytes, varint};
 use crate::{Error, Result};
 
 const FLAG: u8 = 0x80;
+pub(crate) const INTERPOLATED: u8 = 0x7F;
 
 /// One occurrence of a term in a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -42,6 +48,7 @@ struct Packed {
 enum Rows {
     Gaps { width: u8 },
     Bitmap { bytes: usize },
+    Interpolated { last: u32 },
 }
 
 /// The block that a cursor is on. Each part is decoded when first asked for.
@@ -50,6 +57,7 @@ pub(crate) struct Block<'a> {
     count: usize,
     first_row: u32,
     segment_rows: u32,
+    pub(super) is_minimal: bool,
     coding: Rows,
     rows_at: usize,
     fields_at: usize,
@@ -66,12 +74,13 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    pub(super) fn new(positions: FileReader<'a>, segment_rows: u32, bytes: Bytes) -> Self {
+    pub(super) fn new(segment: &SegmentReader<'a>, bytes: Bytes) -> Self {
         Self {
             bytes,
             count: 0,
             first_row: 0,
-            segment_rows,
+            segment_rows: segment.rows(),
+            is_minimal: segment.meta.parts.is_minimal,
             coding: Rows::Gaps { width: 0 },
             rows_at: 0,
             fields_at: 0,
@@ -79,7 +88,10 @@ impl<'a> Block<'a> {
             is_parsed: false,
             fields: SmallVec::new(),
             lengths: None,
-            places: ColumnReader::new(positions, Column::default()),
+            places: ColumnReader::new(
+                segment.file(segment.meta.files.positions),
+                Column::default(),
+            ),
             form_bits: 0,
             rows: [0; BLOCK + 8],
             has_rows: false,
@@ -97,6 +109,10 @@ impl<'a> Block<'a> {
             self.first_row = varint::take_u32(rest).filter(|&row| row < self.segment_rows)?;
             let size;
             (self.coding, size) = match if self.count > 1 { byte(rest)? } else { 0 } {
+                INTERPOLATED if self.is_minimal => {
+                    let span = varint::take_u32(rest)?.checked_add(self.count as u32 - 1)?;
+                    (Rows::Interpolated { last: self.first_row.checked_add(span)? }, 0)
+                }
                 width @ ..FLAG => (Rows::Gaps { width }, packed_bytes(self.count, width)?),
                 coding => {
                     let bytes = usize::from(coding & !FLAG) + 1;
@@ -119,6 +135,10 @@ impl<'a> Block<'a> {
         self.place_ends.clear();
         self.fields.clear();
         let mut parse = || {
+            if self.is_minimal {
+                self.fields.push((0, Packed { at: 0, width: 0, least: 1 }));
+                return Some(());
+            }
             let bytes = &*self.bytes;
             let rest = &mut bytes.get(self.fields_at..)?;
             let packed = |rest: &mut &[u8], width: u8, least: u32| {
@@ -181,6 +201,10 @@ impl<'a> Block<'a> {
             Rows::Bitmap { bytes } => {
                 self.rows[count - 1] = u32::MAX;
                 simd::expand_bitmap(&data[..bytes], self.first_row, &mut self.rows);
+            }
+            Rows::Interpolated { last } => {
+                (self.rows[0], self.rows[count - 1]) = (self.first_row, last);
+                interpolative::decode(data, &mut 0, &mut self.rows[..count]);
             }
             Rows::Gaps { width } => {
                 simd::unpack_totals(
@@ -314,9 +338,11 @@ impl<'a> Block<'a> {
     }
 
     fn locate_places(&mut self) -> Option<()> {
-        let rest = &mut self.bytes.get(self.places_at..)?;
-        self.places.reset(Column { address: varint::take(rest)?, width: byte(rest)? });
-        self.form_bits = byte(rest).filter(|&bits| bits <= 32)?;
+        if !self.is_minimal {
+            let rest = &mut self.bytes.get(self.places_at..)?;
+            self.places.reset(Column { address: varint::take(rest)?, width: byte(rest)? });
+            self.form_bits = byte(rest).filter(|&bits| bits <= 32)?;
+        }
         let mut first = 0;
         for &(_, packed) in &self.fields {
             let (_, ends) = self.place_ends.push_mut((first, [0; BLOCK + 8]));

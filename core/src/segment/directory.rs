@@ -9,13 +9,17 @@
 //!
 //! Counts and lengths are in units. For every row of a block, one of its four pairs has a count
 //! no lower and a length no higher, so the pairs bound its scores at any average length.
+//! A minimal index has no pairs.
 
 use serde::{Deserialize, Serialize};
 
 use crate::store::Bytes;
 
 pub(crate) const PAIRS: usize = 4;
-pub(super) const BYTES_PER_BLOCK: usize = 8 + 3 * PAIRS;
+
+pub(super) fn bytes_per_block(is_minimal: bool) -> usize {
+    if is_minimal { 8 } else { 8 + 3 * PAIRS }
+}
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct BlockSummary {
@@ -58,14 +62,17 @@ impl BlockSummary {
         Self { last_row, address, pairs: std::array::from_fn(|at| front[at.min(front.len() - 1)]) }
     }
 
-    pub fn encode(blocks: &[Self]) -> Vec<u8> {
-        let mut out = Vec::with_capacity(blocks.len() * BYTES_PER_BLOCK);
+    pub fn encode(blocks: &[Self], is_minimal: bool) -> Vec<u8> {
+        let mut out = Vec::with_capacity(blocks.len() * bytes_per_block(is_minimal));
         out.extend(blocks.iter().flat_map(|block| block.last_row.to_le_bytes()));
         out.extend(
             blocks
                 .iter()
                 .flat_map(|block| ((block.address - blocks[0].address) as u32).to_le_bytes()),
         );
+        if is_minimal {
+            return out;
+        }
         for pair in 0..PAIRS {
             out.extend(blocks.iter().flat_map(|block| block.pairs[pair].1.to_le_bytes()));
         }

@@ -4,7 +4,9 @@
 mod block;
 mod deletions;
 mod directory;
+pub(crate) mod interpolative;
 pub(crate) mod keys;
+pub(crate) mod minimal;
 mod postings;
 pub(crate) mod terms;
 pub(crate) mod values;
@@ -15,7 +17,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use block::{Block, Place};
+pub(crate) use block::{Block, INTERPOLATED, Place};
 pub(crate) use deletions::{Deletions, Removed};
 pub(crate) use directory::{BlockSummary, PAIRS};
 pub(crate) use postings::{Postings, seek};
@@ -58,6 +60,8 @@ pub(crate) struct Parts {
     pub is_counted: bool,
     /// Whether any term is one of [`terms::failure`].
     pub has_failures: bool,
+    /// Whether its dictionaries and blocks are those of a [`minimal`] index.
+    pub is_minimal: bool,
 }
 
 /// Blocks and positions have files of their own, so that a term's lie together.
@@ -117,6 +121,7 @@ impl SegmentMeta {
         let fields = layout.units.len();
         // Every row has a hash, which bounds what a damaged count could make us allocate.
         let fits = self.parts.total_lengths.len() == fields
+            && self.parts.is_minimal == layout.is_minimal
             && self.parts.values.len() == layout.value_fields
             && self
                 .parts

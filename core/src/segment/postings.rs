@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::directory::{BYTES_PER_BLOCK, Directory};
+use super::directory::{Directory, bytes_per_block};
 use super::terms::{Location, Term};
 use super::{Block, SegmentReader};
 use crate::Result;
@@ -25,7 +25,6 @@ pub(crate) struct Postings<'a> {
 
 impl<'a> Postings<'a> {
     pub fn open(segment: &SegmentReader<'a>, term: &Term) -> Result<Box<Self>> {
-        let positions = segment.file(segment.meta.files.positions);
         let mut postings = Box::new(Self {
             file: segment.file(segment.meta.files.postings),
             rows: 0,
@@ -33,7 +32,7 @@ impl<'a> Postings<'a> {
             directory: None,
             current: 0,
             address: None,
-            block: Block::new(positions, segment.rows(), term.payload.clone()),
+            block: Block::new(segment, term.payload.clone()),
         });
         postings.turn_to(term)?;
         Ok(postings)
@@ -48,7 +47,8 @@ impl<'a> Postings<'a> {
             Location::Block(address) => self.file.at(address)?,
             Location::Directory { blocks, first_address, address } => {
                 let blocks = blocks as usize;
-                let bytes = self.file.span(address, blocks.saturating_mul(BYTES_PER_BLOCK))?;
+                let length = blocks.saturating_mul(bytes_per_block(self.block.is_minimal));
+                let bytes = self.file.span(address, length)?;
                 let directory = self.directory.insert(Directory { bytes, blocks, first_address });
                 self.last_rows = directory.last_rows().collect::<Vec<_>>().into();
                 self.current = usize::MAX;
@@ -67,7 +67,8 @@ impl<'a> Postings<'a> {
         &self.last_rows
     }
 
-    /// One of each block's [pairs](super::directory); `None` for a lone block.
+    /// One of each block's [pairs](super::directory); `None` for a lone block. Only a full
+    /// index, which ranks, has them.
     pub fn pairs(&self, pair: usize) -> Option<(&[u8], &[[u8; 2]])> {
         self.directory.as_ref().map(|directory| directory.pairs(pair))
     }

@@ -110,6 +110,11 @@ impl WordWriter {
         self.tree.push(file, key, &self.payload, &ranks);
     }
 
+    /// For a [minimal](super::minimal) index.
+    pub fn push_key(&mut self, file: &mut FileWriter, key: &[u8]) {
+        self.tree.push(file, key, &[], &[]);
+    }
+
     pub fn finish(&mut self, file: &mut FileWriter) -> Tree {
         self.tree.finish(file)
     }

@@ -35,7 +35,7 @@ pub struct Description {
 }
 
 /// A search that the copy must answer as the source does.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Sentinel {
     pub query: String,
     pub matches: u64,
@@ -84,11 +84,15 @@ impl Description {
         definition
     }
 
-    /// Fails unless `copy` has this one's rows, and answers its sentinel alike.
+    /// Fails unless `copy` has this one's rows, and answers its sentinel alike. With another
+    /// detail, only the number of matches can agree.
     pub fn check_copy(&self, copy: &Self) -> Result<()> {
         let problem = if copy.rows != self.rows {
             format!("has {} rows, but the source's index has {}", copy.rows, self.rows)
-        } else if copy.sentinel != self.sentinel {
+        } else if copy.sentinel.matches != self.sentinel.matches
+            || (copy.definition.detail == self.definition.detail
+                && copy.sentinel.best != self.sentinel.best)
+        {
             format!("answers \"{}\" otherwise than the source", excerpt(&self.sentinel.query))
         } else {
             return Ok(());

@@ -5,6 +5,7 @@ use super::arguments::Arguments;
 use crate::analysis::Word;
 use crate::host::Access;
 use crate::segment::terms::{Term, failure};
+use crate::segment::words::spelling;
 use crate::store::tree::Union;
 use crate::{Error, OpenIndex, Result, Value, verify};
 
@@ -63,7 +64,8 @@ fn page_of_terms(
             count += u64::from(segments[at].holding(host, union.key(), &term)?);
         }
         rows.extend(
-            (count > 0).then(|| vec![Value::Text(union.key().to_vec().into()), count.into()]),
+            (count > 0)
+                .then(|| vec![Value::Text(spelling(union.key()).to_vec().into()), count.into()]),
         );
         read += 1;
     }

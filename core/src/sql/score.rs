@@ -23,6 +23,7 @@ pub(super) fn score(arguments: &Arguments<'_>) -> Result<Output> {
 /// Scores a text as the one field of a row: with that field's weight, or 1 if there are several.
 pub(super) fn bm25(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
+    index.index().definition().require_full("inlay_bm25", "the lengths of rows")?;
     let prepared = index
         .text_scores([arguments.text("query").as_deref(), arguments.text("options").as_deref()])?;
     let Some(text) = arguments.text("text") else {

@@ -17,10 +17,15 @@ macro_rules! sqlite {
 
 /// The bindings, with their constants unsigned as the loadable extension's are.
 pub(super) mod sys {
-    pub use libsqlite3_sys::*;
+    #[cfg(not(target_family = "wasm"))]
+    use libsqlite3_sys as bindings;
+    #[cfg(target_family = "wasm")]
+    use sqlite_wasm_rs as bindings;
+
+    pub use self::bindings::*;
 
     macro_rules! unsigned {
-        ($($name:ident)*) => { $(pub const $name: u32 = libsqlite3_sys::$name as u32;)* };
+        ($($name:ident)*) => { $(pub const $name: u32 = bindings::$name as u32;)* };
     }
 
     unsigned! {

@@ -1,12 +1,15 @@
 //! What a snapshot has that a live index lacks.
 
 mod originals;
+#[cfg_attr(target_family = "wasm", path = "suppressed_given.rs")]
 mod suppressed;
 #[cfg(feature = "linked")]
 mod write;
 
 pub use originals::{ORIGINALS, Originals};
 pub use suppressed::SuppressedFile;
+#[cfg(target_family = "wasm")]
+pub use suppressed::set_suppressed;
 #[cfg(feature = "linked")]
 pub use write::write_snapshot;
 

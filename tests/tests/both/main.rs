@@ -18,6 +18,7 @@ mod joined;
 mod language;
 mod limits;
 mod manual;
+mod minimal;
 mod operating;
 mod reads;
 mod searching;

@@ -1,0 +1,112 @@
+/** A snapshot's bytes: all in memory, or fetched by page into a bounded cache. */
+
+import { type Http, replaced } from "./http.js";
+import { InlayError, type Settings } from "./types.js";
+
+/** At the default page size, this holds the schema, the manifest and every table's root. */
+const HEAD_BYTES = 32768;
+/** The schema names the build, so it tells two files apart. */
+const SCHEMA_BYTES = 4096;
+/** Reading on through this many pages in a row starts to fetch ahead, ever further up to a limit. */
+const RUN_PAGES = 4;
+const MOST_AHEAD_BYTES = 1 << 20;
+
+export class RemoteFile {
+  readonly size: number;
+  #pageSize: number;
+  /** The least recently used first. */
+  #pages = new Map<number, Uint8Array>();
+  /** Where recent runs of fetched pages end, and their lengths. A scan follows several at once. */
+  #runs = new Map<number, number>();
+  #confirmedAt: number;
+  #isReplaced = false;
+
+  static async open(http: Http, settings: Settings): Promise<RemoteFile> {
+    const first = await http.download(HEAD_BYTES, Math.max(HEAD_BYTES, settings.wholeBytes));
+    let { bytes, isWhole } = first;
+    const { size } = layout(bytes);
+    if (!isWhole && bytes.length < size && size <= settings.smallBytes) {
+      ({ bytes, isWhole } = await http.download(undefined, Infinity));
+    }
+    const file = new RemoteFile(http, bytes, settings.cacheBytes);
+    if (isWhole ? bytes.length !== file.size : ![0, file.size].includes(http.progress.size)) {
+      throw new InlayError("unusable", "the snapshot's size is not the one in its header; upload it again");
+    }
+    http.progress.size = file.size;
+    return file;
+  }
+
+  private constructor(
+    private http: Http,
+    private head: Uint8Array,
+    private cacheBytes: number,
+  ) {
+    ({ size: this.size, pageSize: this.#pageSize } = layout(head));
+    this.#confirmedAt = this.requests;
+  }
+
+  get requests(): number {
+    return this.http.progress.requests;
+  }
+
+  /** SQLite never reads across a page. */
+  read(offset: number, length: number): Uint8Array {
+    if (offset + length <= this.head.length) return this.head.subarray(offset, offset + length);
+    const number = Math.floor(offset / this.#pageSize);
+    const page = this.#pages.get(number) ?? this.#fetch(number);
+    this.#pages.delete(number);
+    this.#pages.set(number, page);
+    for (const oldest of this.#pages.keys()) {
+      if (this.#pages.size * this.#pageSize <= this.cacheBytes) break;
+      this.#pages.delete(oldest);
+    }
+    return page.subarray(offset % this.#pageSize).subarray(0, length);
+  }
+
+  /** Fails unless all that has been read is from one file. Some servers' responses do not tell. */
+  confirm(): void {
+    if (!this.http.isValidated && !this.#isReplaced && this.requests > this.#confirmedAt) {
+      const schema = this.#range(0, SCHEMA_BYTES);
+      this.#isReplaced = schema.some((byte, at) => byte !== this.head[at]);
+      this.#confirmedAt = this.requests;
+    }
+    if (this.#isReplaced) throw replaced();
+  }
+
+  #fetch(first: number): Uint8Array {
+    const run = this.#runs.get(first) ?? 0;
+    const room = Math.floor(Math.min(MOST_AHEAD_BYTES, this.cacheBytes / 4) / this.#pageSize);
+    const most = Math.min(run < RUN_PAGES ? 1 : run >> 1, room, this.size / this.#pageSize - first);
+    let count = 1;
+    while (count < most && !this.#pages.has(first + count)) count++;
+    const bytes = this.#range(first * this.#pageSize, (first + count) * this.#pageSize);
+    this.#runs.delete(first);
+    this.#runs.set(first + count, run + count);
+    if (this.#runs.size > 32) this.#runs.delete(this.#runs.keys().next().value ?? 0);
+    const page = (at: number) => bytes.slice(at * this.#pageSize, (at + 1) * this.#pageSize);
+    for (let at = 1; at < count; at++) this.#pages.set(first + at, page(at));
+    return page(0);
+  }
+
+  #range(start: number, end: number): Uint8Array {
+    try {
+      return this.http.range(start, end);
+    } catch (error) {
+      this.#isReplaced ||= error instanceof InlayError && error.code === "replaced";
+      throw error;
+    }
+  }
+}
+
+/** What SQLite's header says. */
+function layout(head: Uint8Array): { size: number; pageSize: number } {
+  if (head.length < 100 || new TextDecoder().decode(head.subarray(0, 16)) !== "SQLite format 3\0") {
+    throw new InlayError("unusable", "the address leads to no SQLite file; give that of a snapshot, served without compression");
+  }
+  if (head[18] !== 1) {
+    throw new InlayError("unusable", "this is a live database in WAL mode; publish it with inlay snapshot build");
+  }
+  const header = new DataView(head.buffer, head.byteOffset);
+  const pageSize = header.getUint16(16) === 1 ? 65536 : header.getUint16(16);
+  return { size: header.getUint32(28) * pageSize, pageSize };
+}

@@ -1,0 +1,93 @@
+/** Runs the page's statements one step at a time, so that each can be left. */
+
+import { RemoteFile } from "./file.js";
+import { Http } from "./http.js";
+import { Database, type Statement } from "./sqlite.js";
+import { SuppressedList } from "./suppressed.js";
+import { InlayError } from "./types.js";
+import type { Batch, Reply, Request, Settings } from "./types.js";
+
+const BATCH_ROWS = 500;
+const NO_ROWS: Batch = { rows: [], isLast: true };
+
+class Session {
+  #statements = new Map<number, Statement>();
+
+  static async open(url: string, settings: Settings): Promise<Session> {
+    const http = new Http(url, settings.timeout, (progress) => send({ progress }));
+    const list = settings.suppressed ? new SuppressedList(url, settings.timeout) : undefined;
+    // Half of the cache is for pages, and half for the index's chunks.
+    const cacheBytes = Math.floor(settings.cacheBytes / 2);
+    const [file, module, keys] = await Promise.all([
+      RemoteFile.open(http, { ...settings, cacheBytes }),
+      Database.compile(),
+      list?.fetchIfDue(),
+    ]);
+    const session = new Session(await Database.open(module, file), file, list);
+    if (keys) session.db.setSuppressed(keys);
+    await session.answer(0, { kind: "start", sql: "SELECT inlay_cache_size(?)", parameters: [cacheBytes] });
+    await session.answer(0, { kind: "end", statement: 0 });
+    return session;
+  }
+
+  private constructor(
+    private db: Database,
+    private file: RemoteFile,
+    private list?: SuppressedList,
+  ) {}
+
+  async answer(id: number, request: Exclude<Request, { kind: "open" }>): Promise<Batch> {
+    const statement = request.kind === "start" ? id : request.statement;
+    let batch = NO_ROWS;
+    try {
+      if (request.kind === "start") {
+        const keys = await this.list?.fetchIfDue();
+        if (keys) this.db.setSuppressed(keys);
+        this.#statements.set(id, this.db.prepare(request.sql, request.parameters));
+      }
+      const running = this.#statements.get(statement);
+      if (running && request.kind !== "end") batch = this.#step(running);
+      return batch;
+    } finally {
+      if (batch.isLast) {
+        this.#statements.get(statement)?.end();
+        this.#statements.delete(statement);
+      }
+    }
+  }
+
+  /** The next rows, up to the first that had to wait for the network. */
+  #step(statement: Statement): Batch {
+    const batch: Batch = { rows: [], isLast: false };
+    const requests = this.file.requests;
+    while (!batch.isLast && batch.rows.length < BATCH_ROWS && this.file.requests === requests) {
+      const row = statement.step();
+      if (row) batch.rows.push(row);
+      else batch.isLast = true;
+    }
+    this.file.confirm();
+    return batch;
+  }
+}
+
+function send(reply: Reply): void {
+  postMessage(reply);
+}
+
+let session: Session | undefined;
+let queue = Promise.resolve();
+
+async function handle({ id, ...request }: Request & { id: number }): Promise<void> {
+  try {
+    if (request.kind === "open") session = await Session.open(request.url, request.settings);
+    send({ id, batch: request.kind === "open" || !session ? NO_ROWS : await session.answer(id, request) });
+  } catch (error) {
+    // Anything else is a trap, after which the module's memory cannot be trusted.
+    if (error instanceof InlayError) send({ id, code: error.code, message: error.message });
+    else reportError(error);
+  }
+}
+
+onmessage = ({ data }: MessageEvent<Request & { id: number }>) => {
+  queue = queue.then(() => handle(data));
+};

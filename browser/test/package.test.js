@@ -1,0 +1,179 @@
+// The package, in headless Chromium.
+
+import assert from "node:assert/strict";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, beforeEach, test } from "node:test";
+import { gzipSync } from "node:zlib";
+import { blankPage, buildPage, inlay, launch, native, root, scratchFolder, serve } from "./site.js";
+
+const [folder, other] = [scratchFolder(), scratchFolder()];
+const file = join(folder, "articles.db");
+const top = (query, options = "{}") =>
+  `SELECT id, title, _score FROM articles_search('${query}', '${options}') ORDER BY _score DESC LIMIT 10`;
+let browser, site, page;
+
+before(async () => {
+  for (const place of [folder, other]) buildPage(place, join(root, "browser/test/articles.sql"));
+  [browser, site] = await Promise.all([launch(), serve(folder)]);
+  page = await blankPage(browser, site);
+});
+beforeEach(() => Object.assign(site, { faults: {}, bytes: 0, requests: 0 }));
+after(() => Promise.all([browser.close(), site.close()]));
+
+/** Opens the page's one snapshot, and gives the code and message of an error. */
+const open = (options = {}, url = "/articles.db") =>
+  page.evaluate(
+    async ([url, options]) => {
+      globalThis.snapshot?.close();
+      return globalThis.inlay.open(url, options).then((opened) => void (globalThis.snapshot = opened), (error) => `${error.code}: ${error.message}`);
+    },
+    [url, options],
+  );
+const all = (sql, parameters) =>
+  page.evaluate(([sql, parameters]) => globalThis.snapshot.all(sql, parameters).catch((error) => `${error.code}: ${error.message}`), [sql, parameters]);
+
+async function assertNative(sql, from = file) {
+  const expected = native(from, sql);
+  assert.notDeepEqual(expected, []);
+  assert.deepEqual(await all(sql), expected);
+}
+
+test("answers equal the native extension's", async () => {
+  assert.equal(await open(), undefined);
+  for (const query of ["fox rare16", "+hen +word7", '"red hen" -fox', "runni* wor*", "runing~", "м''ята КИЇВ", "creme 北京", "title:markup"]) {
+    await assertNative(top(query));
+  }
+  await assertNative(top("owl", '{"filter": {"topic": "topic3"}, "weights": {"title": 0.3}}'));
+  await assertNative("SELECT * FROM inlay_complete('articles_search', 'рос')");
+  await assertNative("SELECT * FROM inlay_facets('articles_search', 'fox', 'topic')");
+  await assertNative("SELECT inlay_snippet('articles_search', 'markup', body) FROM articles WHERE id = 3");
+  await assertNative("SELECT * FROM inlay_snapshot()");
+  await assertNative("SELECT id FROM articles_search('owl') ORDER BY title");
+  assert.deepEqual(await all("SELECT * FROM inlay_verify('articles_search')"), []);
+});
+
+test("a minimal snapshot with large pages answers too", async () => {
+  const built = inlay("snapshot", "build", file, "articles_search", join(folder, "store"), "--detail", "minimal", "--page-size", "65536", "--json");
+  const { path, build } = JSON.parse(built);
+  assert.equal(await open({ smallBytes: 0 }, `/store/staging/${build}.db`), undefined);
+  await assertNative(top("+runs +word7"), path);
+  assert.match(await all(top('"red hen"')), /^sql: a phrase needs/);
+});
+
+test("a query fetches little, and reports it", async () => {
+  await open();
+  assert.deepEqual([site.requests, site.bytes], [1, 32768]);
+  await assertNative(top("word7"));
+  const { bytes, requests } = site;
+  assert.ok(bytes < statSync(file).size / 10, `${bytes} bytes`);
+  assert.deepEqual(await page.evaluate(() => globalThis.snapshot.progress), { bytes, requests, size: statSync(file).size });
+  await assertNative(top("word7"));
+  assert.equal(site.requests, requests);
+});
+
+test("the cache is bounded, and a scan fetches ahead", async () => {
+  const scan = "SELECT sum(length(body)) FROM articles";
+  await open({ cacheBytes: 500_000 });
+  await all("PRAGMA cache_size = 10");
+  await assertNative(scan);
+  const { bytes, requests } = site;
+  assert.ok(requests < bytes / 4096 / 5, `${requests} requests for ${bytes} bytes`);
+  await assertNative(scan);
+  assert.ok(site.bytes > 1.5 * bytes);
+});
+
+test("rows stream, and a loop can be left", async () => {
+  await open();
+  const fetched = await page.evaluate(async () => {
+    const fetched = [];
+    for await (const { id } of globalThis.snapshot.rows("SELECT id FROM articles")) {
+      if (id === 1 || id === 3000) fetched.push(globalThis.snapshot.progress.bytes);
+      if (id === 3000) break;
+    }
+    return fetched;
+  });
+  assert.ok(fetched[0] < fetched[1] && site.bytes < statSync(file).size / 4, `${fetched}`);
+  await assertNative(top("fox"));
+});
+
+test("values cross whole, and mistakes are clear", async () => {
+  await open();
+  const values = await page.evaluate(async () => {
+    const given = [null, -7, 0.1, 2n ** 62n, "\ufeffм’ята\0🦊", new Uint8Array([0, 255]), true];
+    return Object.values((await globalThis.snapshot.all("SELECT ? a, ? b, ? c, ? d, ? e, ? f, ? g; -- end", given))[0]);
+  });
+  assert.deepEqual(values, [null, -7, 0.1, 2n ** 62n, "\ufeffм’ята\0🦊", new Uint8Array([0, 255]), 1]);
+  assert.match(await all("SELECT * FROM nothing_here"), /^sql: no such table/);
+  assert.match(await all("SELECT 1; SELECT 2"), /^sql: give exactly one/);
+  assert.match(await all("SELECT ?"), /^sql: .* 1 parameters, but got 0/);
+  assert.match(await all("SELECT ?", [{}]), /^sql: parameter 1 is no SQL value/);
+  assert.match(await all("DELETE FROM articles"), /^sql: .*readonly/);
+  await page.evaluate(() => globalThis.snapshot.close());
+  assert.match(await all("SELECT 1"), /^closed/);
+});
+
+test("a small file is downloaded whole", async () => {
+  await open({ smallBytes: 1e8 });
+  await assertNative(top("fox"));
+  assert.equal(site.requests, 2);
+});
+
+test("a server that ignores ranges gives the whole file, up to a limit", async () => {
+  site.faults.ignoresRanges = true;
+  await open();
+  await assertNative(top("fox"));
+  assert.equal(site.requests, 1);
+  assert.match(await open({ wholeBytes: 1e5 }), /^unusable: the server ignores ranges/);
+});
+
+test("a file that is replaced is noticed, even at the same size and from another origin", async () => {
+  const elsewhere = await serve(folder);
+  assert.equal(statSync(join(other, "articles.db")).size, statSync(file).size);
+  try {
+    for (const [server, noValidators] of [[site, false], [site, true], [elsewhere, false]]) {
+      for (const sql of [top("word7"), "SELECT title FROM articles WHERE id = 9000"]) {
+        server.faults = { noValidators };
+        assert.equal(await open({}, `${server.url}articles.db`), undefined);
+        await assertNative(top("rare16"));
+        server.faults.instead = join(other, "articles.db");
+        assert.match(await all(sql), /^replaced/);
+        assert.match(await all(sql), /^replaced/);
+      }
+    }
+  } finally {
+    elsewhere.close();
+  }
+});
+
+test("a request that fails is tried again, and then is an error that passes", async () => {
+  for (const fault of [{ status: 503 }, {}, { isSilent: true }]) {
+    site.faults = { ...fault, fails: 2 };
+    assert.equal(await open({ timeout: 1000 }), undefined);
+    site.faults.fails = 2;
+    await assertNative(top("word7"));
+    site.faults.fails = Infinity;
+    assert.match(await all(top("rare16")), /^network: cannot fetch part of the snapshot/);
+    site.faults.fails = 0;
+    await assertNative(top("rare16"));
+  }
+});
+
+test("an address that leads to no snapshot is a clear error", async () => {
+  writeFileSync(join(folder, "short.db"), readFileSync(file).subarray(0, 2e6));
+  assert.match(await open({}, "/missing.db"), /^network: .*status 404/);
+  assert.match(await open({}, "/index.html"), /^unusable: .*no SQLite file/);
+  assert.match(await open({}, "/short.db"), /^unusable: .*upload it again/);
+});
+
+test("suppressed rows stay out", async () => {
+  inlay("snapshot", "suppress", file, "1");
+  await open();
+  assert.deepEqual((await all(top("м''ята"))).map((row) => row.id), [2]);
+  await assertNative(top("м''ята"));
+});
+
+test("the module is under 800 kB compressed", () => {
+  const { length } = gzipSync(readFileSync(join(folder, "inlay/inlay.wasm")), { level: 9 });
+  assert.ok(length < 800_000, `${length} bytes`);
+});
