@@ -55,6 +55,13 @@ impl Error {
         Self::Damaged(what.to_owned())
     }
 
+    /// The error wherever [`CAN_WRITE`](crate::CAN_WRITE) is false.
+    pub fn only_reads() -> Self {
+        Self::Invalid(
+            "this build of Inlay only reads snapshots; make one with inlay snapshot build".into(),
+        )
+    }
+
     /// An error for a name that is none of `valid`, offering the nearest that is.
     pub fn unknown<S: AsRef<str>>(
         what: &str,

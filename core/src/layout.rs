@@ -34,6 +34,11 @@ impl Layout {
         }
     }
 
+    /// The bits kept of each row's hash.
+    pub fn hash_bits(&self) -> u8 {
+        if self.is_minimal { 16 } else { 24 }
+    }
+
     /// The factor that turns `weights` into the units, if one does.
     pub fn scale_of(&self, weights: &[f64]) -> Option<f64> {
         let scale = f64::from(*self.units.first()?) / weights.first()?;

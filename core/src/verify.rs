@@ -124,7 +124,8 @@ impl Check<'_> {
                 )?,
                 Some(RowId { segment, row: number }) => {
                     seen[segment].insert(number);
-                    if hashes[segment].get(number.into())? != u64::from(content_hash(&row))
+                    if hashes[segment].get(number.into())?
+                        != u64::from(content_hash(&self.index.layout, &row))
                         && row.key.problem().is_none()
                     {
                         self.report_row(

@@ -23,12 +23,12 @@ use crate::definition::FieldKind;
 use crate::effort::Effort;
 use crate::host::{Chunks, Row};
 use crate::index::Index;
+use crate::layout::Layout;
 use crate::segment::keys::KeyWriter;
 use crate::segment::terms::failure;
 use crate::segment::words::WordWriter;
 use crate::segment::{
-    FIRST_FIELD_COLUMN, Files, HASH_BITS, HASH_COLUMN, LENGTH_COLUMN, MAX_STORED_LENGTH, Parts,
-    SegmentMeta,
+    FIRST_FIELD_COLUMN, Files, HASH_COLUMN, LENGTH_COLUMN, MAX_STORED_LENGTH, Parts, SegmentMeta,
 };
 use crate::store::FileWriter;
 use crate::store::column::{self, width_of};
@@ -212,7 +212,7 @@ impl<'a> Builder<'a> {
             let values: Vec<u64> =
                 order.iter().map(|&arrival| values[arrival as usize].into()).collect();
             let width = if index == HASH_COLUMN {
-                HASH_BITS
+                self.index.layout.hash_bits()
             } else {
                 width_of(values.iter().fold(0, |all, value| all | value))
             };
@@ -341,7 +341,7 @@ fn within_limit<'v>(field: &'v Result<Value<'v>, String>) -> Result<&'v Value<'v
 }
 
 /// A short hash of a row's indexed content, by which a change behind the triggers' back is found.
-pub(crate) fn content_hash(row: &Row<'_>) -> u32 {
+pub(crate) fn content_hash(layout: &Layout, row: &Row<'_>) -> u32 {
     let hash = row.fields.iter().fold(0u64, |seed, value| match value {
         // As text, much of a vector's blob would be lost.
         Ok(Value::Bytes(bytes)) => xxh3_64_with_seed(bytes, seed),
@@ -350,5 +350,5 @@ pub(crate) fn content_hash(row: &Row<'_>) -> u32 {
             Ok(None) | Err(_) => xxh3_64_with_seed(&[value.is_ok().into()], !seed),
         },
     });
-    (hash >> (64 - HASH_BITS)) as u32
+    (hash >> (64 - layout.hash_bits())) as u32
 }

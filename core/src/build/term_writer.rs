@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::segment::terms::{Location, Term};
-use crate::segment::{BlockSummary, Files, INTERPOLATED, Parts, Place, interpolative};
+use crate::segment::{BlockSummary, Files, Parts, Place, interpolative};
 use crate::simd::BLOCK;
 use crate::store::column::{self, pack, width_of};
 use crate::store::tree::{Tree, TreeWriter};
@@ -110,7 +110,7 @@ impl TermWriter {
         }
         self.used.sort_unstable();
         let location = if self.blocks.is_empty() && self.fitting_rows() == self.rows.len() {
-            self.encode_block(&mut files.positions, self.rows.len());
+            self.encode_block(&mut files.positions, self.rows.len(), false);
             self.drop_front(self.rows.len());
             match &self.scratch.block[..] {
                 block if block.len() <= INLINE_BYTES => Location::Inline(block),
@@ -118,10 +118,12 @@ impl TermWriter {
             }
         } else {
             self.write_blocks(files);
-            let address =
-                files.postings.append(&BlockSummary::encode(&self.blocks, self.is_minimal));
+            let encode =
+                if self.is_minimal { BlockSummary::encode_minimal } else { BlockSummary::encode };
+            let directory = encode(&self.blocks);
+            let address = files.postings.append(&directory);
             Location::Directory {
-                blocks: self.blocks.len() as u32,
+                size: if self.is_minimal { directory.len() } else { self.blocks.len() } as u32,
                 first_address: self.blocks[0].address,
                 address,
             }
@@ -146,7 +148,7 @@ impl TermWriter {
         self.used.sort_unstable();
         while !self.rows.is_empty() {
             let count = self.fitting_rows();
-            self.encode_block(&mut files.positions, count);
+            self.encode_block(&mut files.positions, count, true);
             let address = files.postings.append_whole(&self.scratch.block);
             let mut weighted = [0u32; BLOCK];
             for &field in &self.used {
@@ -182,10 +184,11 @@ impl TermWriter {
     }
 
     /// Encodes the first `count` rows into the scratch block, and writes their places.
-    fn encode_block(&mut self, positions: &mut FileWriter, count: usize) {
+    fn encode_block(&mut self, positions: &mut FileWriter, count: usize, has_directory: bool) {
         let (rows, lengths) = (&self.rows[..count], &self.lengths[..count]);
         if self.is_minimal {
-            return encode_rows_alone(rows, &mut self.scratch.block);
+            let start = self.blocks.last().map_or(0, |before| before.last_row + 1);
+            return encode_rows_alone(rows, start, has_directory, &mut self.scratch.block);
         }
         let fields = || self.used.iter().map(|&field| (field, &self.fields[usize::from(field)]));
         let span = (rows[count - 1] - rows[0]) as usize + 1;
@@ -266,17 +269,19 @@ impl FieldPostings {
     }
 }
 
-fn encode_rows_alone(rows: &[u32], block: &mut Vec<u8>) {
+fn encode_rows_alone(rows: &[u32], start: u32, has_directory: bool, block: &mut Vec<u8>) {
     block.clear();
     block.push((rows.len() - 1) as u8);
-    varint::put(block, rows[0].into());
+    varint::put(block, (rows[0] - start).into());
     let &[first, .., last] = rows else { return };
     let (start, span) = (block.len(), (last - first) as usize + 1);
-    block.push(INTERPOLATED);
-    varint::put(block, (span - rows.len()) as u64);
+    if !has_directory {
+        varint::put(block, (span - rows.len()) as u64);
+    }
     interpolative::encode(rows, block);
     if span.div_ceil(8) < (block.len() - start).min(BLOCK) {
         block.truncate(start);
+        block[0] |= FLAG;
         put_bitmap(rows, block);
     }
 }

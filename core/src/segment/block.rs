@@ -14,9 +14,15 @@
 //! The places are a column in the positions file: field by field, row by row, in order of
 //! position. Each is a position, and below it the form: which of the term's words stood there.
 //!
-//! A minimal index's block ends with its rows, and reads as if each held the term once, in field 0.
-//! In place of gaps it has the byte 0x7F, a varint for how many rows from its first to its last lack
-//! the term, and an [interpolative](super::interpolative) code.
+//! A minimal index's block has only rows, and reads as if each held the term once, in field 0:
+//!
+//! ```text
+//! u8      postings − 1, plus 0x80 for a bitmap
+//! varint  first row, less the row behind the previous block's last
+//! u8      for a bitmap: 0x80 + (its bytes − 1), then those
+//! varint  else, if it has several postings and no directory: the rows up to its last that lack the term
+//! packed  else the rows between its first and last, in an interpolative code
+//! ```
 
 use smallvec::SmallVec;
 
@@ -27,7 +33,6 @@ use crate::store::{Bytes, varint};
 use crate::{Error, Result};
 
 const FLAG: u8 = 0x80;
-pub(crate) const INTERPOLATED: u8 = 0x7F;
 
 /// One occurrence of a term in a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -109,10 +114,6 @@ impl<'a> Block<'a> {
             self.first_row = varint::take_u32(rest).filter(|&row| row < self.segment_rows)?;
             let size;
             (self.coding, size) = match if self.count > 1 { byte(rest)? } else { 0 } {
-                INTERPOLATED if self.is_minimal => {
-                    let span = varint::take_u32(rest)?.checked_add(self.count as u32 - 1)?;
-                    (Rows::Interpolated { last: self.first_row.checked_add(span)? }, 0)
-                }
                 width @ ..FLAG => (Rows::Gaps { width }, packed_bytes(self.count, width)?),
                 coding => {
                     let bytes = usize::from(coding & !FLAG) + 1;
@@ -122,6 +123,35 @@ impl<'a> Block<'a> {
             self.rows_at = self.bytes.len() - rest.len();
             self.fields_at = self.rows_at + size;
             (size <= rest.len()).then_some(())
+        };
+        parse().ok_or_else(malformed)
+    }
+
+    /// The same in a minimal index. A directory tells the least row that the block may hold, and
+    /// its last.
+    pub(super) fn parse_minimal_rows(&mut self, start: u32, last: Option<u32>) -> Result<()> {
+        (self.has_rows, self.is_parsed) = (false, false);
+        let mut parse = || {
+            let rest = &mut &*self.bytes;
+            let head = byte(rest)?;
+            self.count = usize::from(head & !FLAG) + 1;
+            self.first_row = varint::take_u32(rest)?
+                .checked_add(start)
+                .filter(|&row| row < self.segment_rows)?;
+            let least_last = self.first_row.checked_add(self.count as u32 - 1)?;
+            self.coding = match last {
+                _ if head & FLAG != 0 => {
+                    let bytes = usize::from(byte(rest)? & !FLAG) + 1;
+                    (bytes <= rest.len()).then_some(Rows::Bitmap { bytes })?
+                }
+                _ if self.count == 1 => Rows::Interpolated { last: least_last },
+                Some(last) => (last >= least_last).then_some(Rows::Interpolated { last })?,
+                None => {
+                    Rows::Interpolated { last: least_last.checked_add(varint::take_u32(rest)?)? }
+                }
+            };
+            self.rows_at = self.bytes.len() - rest.len();
+            Some(())
         };
         parse().ok_or_else(malformed)
     }

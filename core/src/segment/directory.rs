@@ -9,21 +9,21 @@
 //!
 //! Counts and lengths are in units. For every row of a block, one of its four pairs has a count
 //! no lower and a length no higher, so the pairs bound its scores at any average length.
-//! A minimal index has no pairs.
+//!
+//! A minimal index stores only two varints for each block: how far its last row and its address are
+//! from the previous block's.
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::Bytes;
+use crate::store::{Bytes, varint};
 
 pub(crate) const PAIRS: usize = 4;
 
-pub(super) fn bytes_per_block(is_minimal: bool) -> usize {
-    if is_minimal { 8 } else { 8 + 3 * PAIRS }
-}
+pub(super) const BYTES_PER_BLOCK: usize = 8 + 3 * PAIRS;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct BlockSummary {
-    last_row: u32,
+    pub last_row: u32,
     pub address: u64,
     pairs: [(u8, u16); PAIRS],
 }
@@ -62,17 +62,25 @@ impl BlockSummary {
         Self { last_row, address, pairs: std::array::from_fn(|at| front[at.min(front.len() - 1)]) }
     }
 
-    pub fn encode(blocks: &[Self], is_minimal: bool) -> Vec<u8> {
-        let mut out = Vec::with_capacity(blocks.len() * bytes_per_block(is_minimal));
+    pub fn encode_minimal(blocks: &[Self]) -> Vec<u8> {
+        let (mut out, mut previous) = (Vec::new(), (0, blocks[0].address));
+        for block in blocks {
+            varint::put(&mut out, (block.last_row - previous.0).into());
+            varint::put(&mut out, block.address - previous.1);
+            previous = (block.last_row, block.address);
+        }
+        out
+    }
+
+    pub fn encode(blocks: &[Self]) -> Vec<u8> {
+        let mut out = Vec::with_capacity(blocks.len() * BYTES_PER_BLOCK);
         out.extend(blocks.iter().flat_map(|block| block.last_row.to_le_bytes()));
         out.extend(
             blocks
                 .iter()
                 .flat_map(|block| ((block.address - blocks[0].address) as u32).to_le_bytes()),
         );
-        if is_minimal {
-            return out;
-        }
+
         for pair in 0..PAIRS {
             out.extend(blocks.iter().flat_map(|block| block.pairs[pair].1.to_le_bytes()));
         }
@@ -90,6 +98,22 @@ pub(super) struct Directory {
 }
 
 impl Directory {
+    /// Unpacks a minimal index's directory into the first two columns.
+    pub fn of_minimal(mut stored: &[u8], first_address: u64) -> Option<Self> {
+        let (mut columns, mut totals) = ([Vec::new(), Vec::new()], [0u32; 2]);
+        while !stored.is_empty() {
+            for (column, total) in columns.iter_mut().zip(&mut totals) {
+                *total = total.checked_add(varint::take_u32(&mut stored)?)?;
+                column.extend(total.to_le_bytes());
+            }
+        }
+        Some(Self {
+            blocks: columns[0].len() / 4,
+            bytes: Bytes::pad(columns.concat()),
+            first_address,
+        })
+    }
+
     pub fn last_rows(&self) -> impl Iterator<Item = u32> {
         self.bytes.as_chunks().0[..self.blocks].iter().map(|row| u32::from_le_bytes(*row))
     }

@@ -17,7 +17,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use block::{Block, INTERPOLATED, Place};
+pub(crate) use block::{Block, Place};
 pub(crate) use deletions::{Deletions, Removed};
 pub(crate) use directory::{BlockSummary, PAIRS};
 pub(crate) use postings::{Postings, seek};
@@ -30,7 +30,6 @@ use crate::{Error, Result};
 
 /// Stored lengths stop here, which keeps them within the signed lanes of SIMD conversions.
 pub(crate) const MAX_STORED_LENGTH: u32 = i32::MAX as u32;
-pub(crate) const HASH_BITS: u8 = 24;
 
 /// Indexes into [`Parts::columns`].
 pub(crate) const HASH_COLUMN: usize = 0;

@@ -2,13 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::directory::{Directory, bytes_per_block};
+use super::directory::{BYTES_PER_BLOCK, Directory};
 use super::terms::{Location, Term};
 use super::{Block, SegmentReader};
-use crate::Result;
 use crate::rows::RowSet;
 use crate::simd::{BLOCK, Hit};
 use crate::store::FileReader;
+use crate::{Error, Result};
 
 pub(crate) struct Postings<'a> {
     file: FileReader<'a>,
@@ -45,18 +45,26 @@ impl<'a> Postings<'a> {
         self.block.bytes = match term.location {
             Location::Inline(at) => term.payload.slice(at..term.payload.len()).unwrap_or_default(),
             Location::Block(address) => self.file.at(address)?,
-            Location::Directory { blocks, first_address, address } => {
-                let blocks = blocks as usize;
-                let length = blocks.saturating_mul(bytes_per_block(self.block.is_minimal));
-                let bytes = self.file.span(address, length)?;
-                let directory = self.directory.insert(Directory { bytes, blocks, first_address });
+            Location::Directory { size, first_address, address } => {
+                let size = size as usize;
+                let directory = self.directory.insert(if self.block.is_minimal {
+                    Directory::of_minimal(&self.file.span(address, size)?, first_address)
+                        .ok_or_else(|| Error::damaged("a malformed directory"))?
+                } else {
+                    let bytes = self.file.span(address, size.saturating_mul(BYTES_PER_BLOCK))?;
+                    Directory { bytes, blocks: size, first_address }
+                });
                 self.last_rows = directory.last_rows().collect::<Vec<_>>().into();
                 self.current = usize::MAX;
                 return Ok(());
             }
         };
         self.last_rows.push(u32::MAX);
-        self.block.parse_rows()
+        if self.block.is_minimal {
+            self.block.parse_minimal_rows(0, None)
+        } else {
+            self.block.parse_rows()
+        }
     }
 
     pub fn blocks(&self) -> usize {
@@ -103,7 +111,14 @@ impl<'a> Postings<'a> {
                 Some(previous) => self.file.move_to(address, previous, &mut self.block.bytes)?,
                 None => self.block.bytes = self.file.at(address)?,
             }
-            self.block.parse_rows()?;
+            if self.block.is_minimal {
+                let start = index
+                    .checked_sub(1)
+                    .map_or(0, |before| self.last_rows[before].saturating_add(1));
+                self.block.parse_minimal_rows(start, Some(self.last_rows[index]))?;
+            } else {
+                self.block.parse_rows()?;
+            }
             (self.current, self.address) = (index, Some(address));
         }
         Ok(())

@@ -4,7 +4,8 @@
 //! varint  rows that hold the term × 8, plus 4 if it lists forms, plus where its postings are:
 //!           0  in one block, at the end of this entry
 //!           1  in one block, at a varint address
-//!           2  in several: varints for their number, the first one's address, and the directory's
+//!           2  in several: varints for their number (in a minimal index, the directory's bytes), the
+//!              first one's address, and the directory's
 //! varint  if it lists forms: their bytes, then each relative to the term
 //! ```
 //!
@@ -36,7 +37,7 @@ pub(crate) mod failure {
 pub(crate) enum Location<Inline> {
     Inline(Inline),
     Block(u64),
-    Directory { blocks: u32, first_address: u64, address: u64 },
+    Directory { size: u32, first_address: u64, address: u64 },
 }
 
 #[derive(Debug, Clone)]
@@ -63,7 +64,7 @@ impl Term {
             0 => Location::Inline(start + form_bytes),
             1 => Location::Block(varint::take(rest)?),
             _ => Location::Directory {
-                blocks: varint::take_u32(rest).filter(|&blocks| blocks > 0)?,
+                size: varint::take_u32(rest).filter(|&size| size > 0)?,
                 first_address: varint::take(rest)?,
                 address: varint::take(rest)?,
             },
@@ -101,10 +102,8 @@ impl Term {
         match location {
             Location::Inline(block) => out.extend_from_slice(block),
             Location::Block(address) => varint::put(out, address),
-            Location::Directory { blocks, first_address, address } => {
-                [blocks.into(), first_address, address]
-                    .into_iter()
-                    .for_each(|n| varint::put(out, n));
+            Location::Directory { size, first_address, address } => {
+                [size.into(), first_address, address].into_iter().for_each(|n| varint::put(out, n));
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::build::content_hash;
 use crate::definition::{Field, FieldKind};
 use crate::scalar::{self, Scalar};
 use crate::view::{Cutter, Sink};
-use crate::{Key, OpenIndex, Result, Value, host, store, upkeep};
+use crate::{Index, Key, OpenIndex, Result, Value, host, store, upkeep};
 
 /// Where a snapshot's rows go.
 pub trait Store {
@@ -31,7 +31,7 @@ pub fn fill(
     for page in pages {
         let page = page?;
         for mut row in store::decode::<(Progress, Vec<Row<'_>>)>(&page)?.1 {
-            let hash = keep(&index.definition().fields, columns, &row, store)?;
+            let hash = keep(index, columns, &row, store)?;
             mark_unlike_their_columns(&index.definition().fields, &mut row);
             cutter.add_with_hash(&host::Row::new(row.key, &row.fields), hash)?;
         }
@@ -40,9 +40,9 @@ pub fn fill(
 }
 
 /// Stores a row, and gives the hash of what the snapshot will read back for it.
-fn keep(fields: &[Field], columns: &[Column], row: &Row<'_>, store: &mut dyn Store) -> Result<u32> {
+fn keep(index: &Index, columns: &[Column], row: &Row<'_>, store: &mut dyn Store) -> Result<u32> {
     let mut values: Vec<Value<'_>> = row.key.parts()?;
-    let mut others = row.others.iter();
+    let (fields, mut others) = (&index.definition().fields, row.others.iter());
     for column in &columns[values.len()..] {
         let value = match column.field {
             Some(field) => row.fields.get(field).and_then(|value| value.as_ref().ok()),
@@ -62,7 +62,7 @@ fn keep(fields: &[Field], columns: &[Column], row: &Row<'_>, store: &mut dyn Sto
         }
         read_back.push(Ok(original.or(column).unwrap_or(Value::Null)));
     }
-    Ok(content_hash(&host::Row::new(row.key.clone(), &read_back)))
+    Ok(content_hash(&index.layout, &host::Row::new(row.key.clone(), &read_back)))
 }
 
 /// A value as one of SQLite's. A number that would be rounded stays text.

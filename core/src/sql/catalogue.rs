@@ -2,12 +2,17 @@
 
 use super::Type::{Bytes, Integer, Json, Real, Text};
 use super::{
-    Accepts, Effect, Function, Parameter, Returns, browse, define, generations, highlight, inspect,
-    score, snapshot, status,
+    Accepts, Body, Effect, Function, Parameter, Returns, browse, define, generations, highlight,
+    inspect, score, snapshot, status,
 };
+use crate::{CAN_WRITE, Error};
 
 const fn text(name: &'static str) -> Parameter {
     Parameter { name, accepts: Accepts::Text, optional: false }
+}
+
+const fn writing(body: Body) -> Body {
+    if CAN_WRITE { body } else { |_| Err(Error::only_reads()) }
 }
 
 const INDEX: Parameter = text("index");
@@ -23,7 +28,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, text("source"), text("fields"), OPTIONS],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: define::create,
+        body: writing(define::create),
     },
     Function {
         name: "inlay_ensure",
@@ -31,7 +36,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, text("source"), text("fields"), OPTIONS],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: generations::ensure,
+        body: writing(generations::ensure),
     },
     Function {
         name: "inlay_drop",
@@ -39,7 +44,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, OPTIONS],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: define::drop,
+        body: writing(define::drop),
     },
     Function {
         name: "inlay_count",
@@ -166,7 +171,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, OPTIONS],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: generations::work,
+        body: writing(generations::work),
     },
     Function {
         name: "inlay_failures",
@@ -190,7 +195,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: define::repair,
+        body: writing(define::repair),
     },
     Function {
         name: "inlay_reindex",
@@ -198,7 +203,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, OPTIONS],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: define::reindex,
+        body: writing(define::reindex),
     },
     Function {
         name: "inlay_optimize",
@@ -206,7 +211,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX],
         returns: Returns::Value(Integer),
         effect: Effect::Writes,
-        body: define::optimize,
+        body: writing(define::optimize),
     },
     Function {
         name: "inlay_snapshot",
@@ -229,7 +234,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, OPTIONS],
         returns: Returns::Value(Json),
         effect: Effect::Reads,
-        body: snapshot::describe,
+        body: writing(snapshot::describe),
     },
     Function {
         name: "inlay_export",
@@ -237,7 +242,7 @@ pub static FUNCTIONS: &[Function] = &[
         parameters: &[INDEX, OPTIONS],
         returns: Returns::Value(Bytes),
         effect: Effect::Reads,
-        body: snapshot::export,
+        body: writing(snapshot::export),
     },
     Function {
         name: "inlay_version",

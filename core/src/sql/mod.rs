@@ -25,8 +25,10 @@ pub struct Function {
     pub parameters: &'static [Parameter],
     pub returns: Returns,
     pub effect: Effect,
-    body: fn(&Arguments<'_>) -> Result<Output>,
+    body: Body,
 }
+
+type Body = fn(&Arguments<'_>) -> Result<Output>;
 
 impl Function {
     /// Runs the function. Optional arguments may be left out or NULL, and no function is strict.

@@ -96,7 +96,7 @@ impl Bytes {
         (offset < self.end as u64).then_some(offset as usize)
     }
 
-    fn pad(mut bytes: Vec<u8>) -> Self {
+    pub fn pad(mut bytes: Vec<u8>) -> Self {
         let end = bytes.len();
         bytes.resize(end + PADDING, 0);
         Self { padded: bytes.into(), start: 0, end }

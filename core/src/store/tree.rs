@@ -16,6 +16,8 @@ use crate::{Error, Result};
 
 pub(super) const NODE_ENTRIES: u32 = 32;
 const NODE_BYTES: usize = 1024;
+/// Nodes from this level up are few, and are written last, so that look-ups share their chunks.
+const GATHERED_LEVEL: usize = 2;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Tree {
@@ -57,6 +59,8 @@ impl Tree {
 pub(crate) struct TreeWriter {
     /// The unfinished node of each level, leaves first.
     levels: Vec<OpenNode>,
+    /// The full nodes of [`GATHERED_LEVEL`].
+    waiting: Vec<OpenNode>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -77,8 +81,13 @@ impl TreeWriter {
 
     pub fn finish(&mut self, file: &mut FileWriter) -> Tree {
         let mut level = 0;
-        while level + 1 < self.levels.len() {
+        while level + 1 < self.levels.len() || !self.waiting.is_empty() {
             self.close(level, file);
+            if level == GATHERED_LEVEL {
+                std::mem::take(&mut self.waiting)
+                    .iter()
+                    .for_each(|node| self.link(level, node, file));
+            }
             level += 1;
         }
         let root = std::mem::take(&mut self.levels).pop().map(|root| root.write(file));
@@ -114,6 +123,15 @@ impl TreeWriter {
     fn close(&mut self, level: usize, file: &mut FileWriter) {
         let next = OpenNode { bytes: Vec::with_capacity(NODE_BYTES), ..OpenNode::default() };
         let node = std::mem::replace(&mut self.levels[level], next);
+        if level == GATHERED_LEVEL {
+            self.waiting.push(node)
+        } else {
+            self.link(level, &node, file)
+        }
+    }
+
+    /// Writes a node, and enters it in its parent.
+    fn link(&mut self, level: usize, node: &OpenNode, file: &mut FileWriter) {
         let child = node.write(file);
         let mut payload = Vec::with_capacity(32);
         for number in [child.address, child.length.into(), child.entries.into()] {
@@ -402,7 +420,9 @@ mod tests {
     #[test]
     fn a_tree_answers_as_a_sorted_list_does() {
         let mut random = fastrand::Rng::with_seed(2);
-        for (size, longest) in [(0, 5), (1, 5), (32, 9), (33, 9), (3000, 20), (40, 9000)] {
+        for (size, longest) in
+            [(0, 5), (1, 5), (32, 9), (33, 9), (3000, 20), (40, 9000), (400, 2000)]
+        {
             let mut key =
                 || (0..random.usize(..longest)).map(|_| [0, 1, 255][random.usize(..3)]).collect();
             let keys: BTreeSet<Vec<u8>> = (0..size).map(|_| key()).collect();

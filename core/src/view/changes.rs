@@ -11,7 +11,7 @@ use crate::index::Index;
 use crate::segment::{Segment, SegmentMeta};
 use crate::sql::key_part;
 use crate::store::{self, File, MemoryChunks};
-use crate::{Error, Key, Result, Value};
+use crate::{CAN_WRITE, Error, Key, Result, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sink {
@@ -153,11 +153,14 @@ impl<'a> Cutter<'a> {
     /// `attempt` counts the tries at this row, this one included.
     pub fn add(&mut self, row: &Row<'_>, attempt: u32) -> Result<()> {
         self.builder.attempt = attempt;
-        self.add_with_hash(row, content_hash(row))
+        self.add_with_hash(row, content_hash(&self.index.layout, row))
     }
 
     /// For a row that the source will give back in another form, which has this hash.
     pub fn add_with_hash(&mut self, row: &Row<'_>, hash: u32) -> Result<()> {
+        if !CAN_WRITE {
+            return Err(Error::only_reads());
+        }
         self.builder.add(row, hash, &self.effort)?;
         if self.builder.bytes() < self.index.tuning.builder_bytes { Ok(()) } else { self.cut() }
     }
@@ -175,6 +178,9 @@ impl<'a> Cutter<'a> {
     }
 
     fn cut(&mut self) -> Result<()> {
+        if !CAN_WRITE {
+            return Err(Error::only_reads());
+        }
         let builder = std::mem::replace(&mut self.builder, Builder::new(self.index));
         let memory = (self.sink == Sink::Memory).then(MemoryChunks::default);
         let chunks: &dyn Chunks = memory.as_ref().map_or(self.effort.host, |memory| memory);

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use inlay_core::definition::{self, Definition};
 use inlay_core::host::{Access, Database};
 use inlay_core::sql::FUNCTIONS;
-use inlay_core::{Error, OpenIndex, Result};
+use inlay_core::{CAN_WRITE, Error, OpenIndex, Result};
 
 use crate::ffi;
 use crate::index::{self, Declaration, Handle, IndexHost, Pin};
@@ -116,6 +116,9 @@ impl<'a> Catalog<'a> {
     /// Makes an empty index in a place that is free.
     fn install(&self, name: &Name, definition: &Definition, table: &Table) -> Result<OpenIndex> {
         let db = self.session.db;
+        if !CAN_WRITE {
+            return Err(Error::only_reads());
+        }
         let declaration = Declaration::new(definition, table)?;
         declaration.check_expressions(db, name)?;
         if let Err(reason) =
@@ -151,6 +154,9 @@ impl<'a> Catalog<'a> {
         }
         if self.savepoint.is_none() || access == Access::Prepare {
             return Ok(IndexHost::pinned(&handle, pin));
+        }
+        if !CAN_WRITE {
+            return Err(Error::only_reads());
         }
         drop(pin);
         self.begin()?;

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
-use inlay_core::{Error, Result};
+use inlay_core::{CAN_WRITE, Error, Result};
 
 use self::cursor::SearchCursor;
 use self::layout::Layout;
@@ -96,6 +96,9 @@ impl VirtualTable for IndexTable {
     }
 
     fn write(&self, row: Option<&[Argument]>, conflict: Conflict) -> Result<()> {
+        if !CAN_WRITE {
+            return Err(Error::only_reads());
+        }
         let is_from_trigger = match (&self.live, row) {
             (Ok(live), Some(row @ [.., position, event, value])) => {
                 let key = &row[..live.handle.declaration.key().len()];
@@ -115,7 +118,10 @@ impl VirtualTable for IndexTable {
     }
 
     fn sync(&self) -> Result<()> {
-        self.live.as_ref().map_or(Ok(()), |live| live.recorder.commit())
+        match &self.live {
+            Ok(live) if CAN_WRITE => live.recorder.commit(),
+            _ => Ok(()),
+        }
     }
 
     fn end_transaction(&self) {
