@@ -16,12 +16,13 @@ GRANT USAGE ON SCHEMA inlay_shards TO PUBLIC;
 
 -- One partition's statistics, or with "top" its best rows. Runs with its caller's privileges.
 CREATE OR REPLACE FUNCTION inlay_shards.answer(request jsonb) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET extra_float_digits = 3 SET DateStyle = ISO AS $$
 DECLARE
     source regclass := format('%I.%I', request->>'schema', request->>'table');
     index text := format('%I.%I', request->>'schema', replace(request->>'index', '%s', request->>'table'));
     status record;
     key text;
+    columns text[] := ARRAY(SELECT jsonb_array_elements_text(request->'columns'));
     hits jsonb;
 BEGIN
     SELECT * INTO status FROM inlay_status(index);
@@ -32,14 +33,15 @@ BEGIN
     ELSIF NOT request ? 'top' THEN
         RETURN jsonb_build_object(
             'definition', jsonb_build_array(status.fields, status.options::jsonb - 'maintenance'),
-            'key', status.options::jsonb->'key',
+            'key', ARRAY(SELECT array_position(columns, json_array_elements_text(status.options->'key'))),
             'statistics', inlay_statistics(index, request->>'query', request->'options'));
     END IF;
     SELECT string_agg(quote_ident(name), ', ') INTO key FROM json_array_elements_text(status.options->'key') AS name;
     EXECUTE format(
-        'SELECT jsonb_agg(jsonb_build_object(''row'', to_jsonb(whole.*), ''score'', best._score))
+        'SELECT jsonb_agg(jsonb_build_object(''row'', ROW(%4$s)::text, ''score'', best._score))
          FROM (SELECT %1$s, _score FROM %2$s($1, $2) ORDER BY _score DESC LIMIT $3) AS best
-         JOIN %3$s AS whole USING (%1$s)', key, index, source)
+         JOIN %3$s AS whole USING (%1$s)',
+        key, index, source, (SELECT string_agg(format('whole.%I', name), ', ') FROM unnest(columns) AS name))
     INTO hits USING request->>'query', request->'options', (request->>'top')::bigint;
     RETURN coalesce(hits, '[]');
 END $$;
@@ -57,13 +59,17 @@ END $$;
 CREATE OR REPLACE TRIGGER reply INSTEAD OF INSERT ON inlay_shards.requests
 FOR EACH ROW EXECUTE FUNCTION inlay_shards.reply();
 
--- Where each partition's rows are. The server is NULL for this one.
+-- Where each partition's rows are, and what the table's columns are called there. The server is NULL for this one.
 CREATE OR REPLACE FUNCTION inlay_shards.partitions(source regclass)
-RETURNS TABLE (server name, schema text, "table" text)
+RETURNS TABLE (server name, schema text, "table" text, columns text[])
 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
     SELECT srvname,
         coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'schema_name'), nspname),
-        coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'table_name'), relname)
+        coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'table_name'), relname),
+        ARRAY(SELECT coalesce((SELECT option_value FROM pg_options_to_table(own.attfdwoptions) WHERE option_name = 'column_name'), attname)
+              FROM pg_attribute AS shared JOIN pg_attribute AS own USING (attname)
+              WHERE shared.attrelid = source AND own.attrelid = tree.relid AND shared.attnum > 0 AND NOT shared.attisdropped
+              ORDER BY shared.attnum)
     FROM pg_partition_tree(source) AS tree
     JOIN pg_class ON pg_class.oid = tree.relid AND relkind <> 'p'
     JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -129,7 +135,7 @@ BEGIN
             ask := 'INSERT INTO ' || inlay_shards.line(part.server) || ' (request) SELECT %s RETURNING answer';
         END IF;
         DECLARE
-            request text := format('$1 || %L::jsonb', jsonb_build_object('schema', part.schema, 'table', part."table"));
+            request text := format('$1 || %L::jsonb', to_jsonb(part) - 'server');
         BEGIN
             asks := asks || format('statistics_%s AS (%s)', part.ordinality, format(ask, request));
             searches := searches || format('hits_%s AS (%s)', part.ordinality, format(ask, request || ' || (TABLE shared)'));
@@ -156,20 +162,24 @@ BEGIN
         array_to_string(searches, ', '), array_to_string(hits, ' UNION ALL '))
     INTO answers, key, definitions
     USING jsonb_build_object('index', index, 'query', query, 'options', options), top;
-    IF definitions > 1 THEN
+    IF key @> 'null' THEN
+        RAISE 'the key of % has a column that % lacks; add it, or choose another key', index, parent;
+    ELSIF definitions > 1 THEN
         RAISE 'the shards of % have different definitions of %; give them one with inlay_ensure', parent, index;
     END IF;
 
     RETURN QUERY EXECUTE format(
         'SELECT whole, score FROM (
-             SELECT jsonb_populate_record($2, hit->''row'') AS whole, (hit->>''score'')::double precision AS score
+             SELECT (hit->>''row'')::%s AS whole, (hit->>''score'')::double precision AS score
              FROM jsonb_array_elements($1) AS hit OFFSET 0) AS hits
-         ORDER BY 2 DESC, %s LIMIT $3',
+         ORDER BY 2 DESC, %s LIMIT $2',
+        parent,
         (SELECT string_agg(format('(whole).%I', attname) || CASE WHEN attcollation <> 0 THEN '::text COLLATE "C"' ELSE '' END,
                            ', ' ORDER BY place)
-         FROM jsonb_array_elements_text(key) WITH ORDINALITY AS columns (name, place)
-         JOIN pg_attribute ON attrelid = parent AND attname = columns.name))
-    USING answers, source, top;
+         FROM jsonb_array_elements_text(key) WITH ORDINALITY AS parts (number, place)
+         JOIN (SELECT attname, attcollation, row_number() OVER (ORDER BY attnum)::text AS number
+               FROM pg_attribute WHERE attrelid = parent AND attnum > 0 AND NOT attisdropped) AS columns USING (number)))
+    USING answers, top;
 END $$;
 
 COMMIT;

@@ -22,11 +22,10 @@ export class RemoteFile {
   #isReplaced = false;
 
   static async open(http: Http, settings: Settings): Promise<RemoteFile> {
-    const first = await http.download(HEAD_BYTES, Math.max(HEAD_BYTES, settings.wholeBytes));
-    let { bytes, isWhole } = first;
+    let { bytes, isWhole } = await http.download(HEAD_BYTES);
     const { size } = layout(bytes);
     if (!isWhole && bytes.length < size && size <= settings.smallBytes) {
-      ({ bytes, isWhole } = await http.download(undefined, Infinity));
+      ({ bytes, isWhole } = await http.download());
     }
     const file = new RemoteFile(http, bytes, settings.cacheBytes);
     if (isWhole ? bytes.length !== file.size : ![0, file.size].includes(http.progress.size)) {

@@ -1,6 +1,6 @@
 /** Requests for one file, which notice when the server has replaced it. */
 
-import { InlayError, type Progress } from "./types.js";
+import { InlayError, type Progress, type Settings } from "./types.js";
 
 const TRIES = 3;
 const VALIDATORS = ["ETag", "Last-Modified"];
@@ -8,39 +8,39 @@ const VALIDATORS = ["ETag", "Last-Modified"];
 type Header = (name: string) => string | null;
 
 export function replaced(): InlayError {
-  return new InlayError("replaced", "the snapshot has been replaced on the server; open it again");
+  return new InlayError("replaced", "the snapshot has been replaced on the server, or cut short; open it again");
 }
 
-/** `status` is 0 if there was no response. */
-export function failed(what: string, status: number): InlayError {
+/** Throws unless another try may succeed. `status` is 0 if there was no response. */
+export function checkRetry(what: string, status: number, tries: number): void {
+  const isTransient = status === 0 || status === 408 || status === 429 || status >= 500;
+  if (isTransient && tries < TRIES) return;
   const cause = status ? `status ${status}` : "no answer in time, or one that CORS forbids";
-  return new InlayError("network", `cannot fetch ${what} (${cause}); check the address and the connection`);
-}
-
-function isTransient(status: number): boolean {
-  return status === 0 || status === 408 || status === 429 || status >= 500;
+  throw new InlayError("network", `cannot fetch ${what} (${cause}); check the address and the connection`);
 }
 
 export class Http {
   readonly progress: Progress = { bytes: 0, requests: 0, size: 0 };
   #validators: (string | null)[] = [];
+  /** What a server that has stopped honouring ranges sent. It would send that for every page. */
+  #whole?: Uint8Array | InlayError;
 
   constructor(
     private url: string,
-    private timeout: number,
+    private settings: Settings,
     private onProgress: (progress: Progress) => void,
   ) {}
 
-  /** Whether each response shows which file it is from. */
+  /** Whether each response shows which file it is from. Two builds can share a time and a size. */
   get isValidated(): boolean {
-    return this.#validators.some((value) => value !== null);
+    return Boolean(this.#validators[0]);
   }
 
   /**
    * The first `length` bytes, or the whole file if that is not given or the server ignores ranges.
    * Later responses must be from the same file as this one.
    */
-  async download(length: number | undefined, limit: number): Promise<{ bytes: Uint8Array; isWhole: boolean }> {
+  async download(length?: number): Promise<{ bytes: Uint8Array; isWhole: boolean }> {
     for (let tries = 1; ; tries++) {
       const abort = new AbortController();
       let status = 0;
@@ -49,10 +49,11 @@ export class Http {
         this.progress.requests++;
         const response = await this.#inTime(fetch(this.url, { headers, cache: "no-cache", signal: abort.signal }));
         if (response.ok) {
-          this.#validators = VALIDATORS.map((name) => response.headers.get(name));
           const header: Header = (name) => response.headers.get(name);
           const isWhole = response.status !== 206;
+          this.#validators = VALIDATORS.map(header);
           this.progress.size = isWhole ? Number(header("Content-Length")) : totalSize(header);
+          const limit = isWhole && length ? this.settings.wholeBytes : Infinity;
           return { bytes: await this.#body(response, limit), isWhole };
         }
         status = response.status;
@@ -61,47 +62,58 @@ export class Http {
       } finally {
         abort.abort();
       }
-      if (tries === TRIES || !isTransient(status)) throw failed("the snapshot", status);
+      checkRetry("the snapshot", status, tries);
     }
   }
 
   /** Blocks until the bytes are there, since SQLite cannot wait for a promise. */
   range(start: number, end: number): Uint8Array {
-    for (let tries = 1; ; tries++) {
+    const bytes = new Uint8Array(end - start);
+    // A server may send less than is asked for.
+    for (let length = 0; length < bytes.length; ) {
+      const part = this.#part(start + length, end).subarray(0, bytes.length - length);
+      if (!part.length) throw new InlayError("unusable", "the snapshot ends early; upload it again");
+      bytes.set(part, length);
+      length += part.length;
+    }
+    return bytes;
+  }
+
+  #part(start: number, end: number): Uint8Array {
+    for (let tries = 1; !this.#whole; tries++) {
       const request = new XMLHttpRequest();
       request.open("GET", this.url, false);
       request.responseType = "arraybuffer";
-      request.timeout = this.timeout;
+      request.timeout = this.settings.timeout;
       request.setRequestHeader("Range", `bytes=${start}-${end - 1}`);
       this.progress.requests++;
-      let status = 0;
       try {
         request.send();
-        status = request.status;
       } catch {
         // The status stays 0.
       }
-      if (status === 416) throw replaced();
-      if (status === 200 || status === 206) {
-        const bytes = this.#check(request, start, end);
-        if (bytes.length === end - start) return bytes;
-        status = 0;
+      if (request.status === 416) throw replaced();
+      if (request.status === 206) return this.#check(request, start);
+      if (request.status === 200) {
+        const whole = this.#check(request, 0);
+        this.#whole = whole.length > this.settings.wholeBytes ? this.#tooLarge() : whole;
+      } else {
+        checkRetry("part of the snapshot", request.status, tries);
       }
-      if (tries === TRIES || !isTransient(status)) throw failed("part of the snapshot", status);
     }
+    if (this.#whole instanceof InlayError) throw this.#whole;
+    return this.#whole.subarray(start, end);
   }
 
-  #check(request: XMLHttpRequest, start: number, end: number): Uint8Array {
+  #check(request: XMLHttpRequest, start: number): Uint8Array {
     // Asking for a header that CORS hides would fill the console with complaints.
     const visible = request.getAllResponseHeaders().toLowerCase();
     const header: Header = (name) => (visible.includes(`${name.toLowerCase()}:`) ? request.getResponseHeader(name) : null);
     const bytes = new Uint8Array(request.response);
     this.#count(bytes.length);
-    const isWhole = request.status === 200;
-    const size = isWhole ? bytes.length : totalSize(header);
+    const size = request.status === 200 ? bytes.length : totalSize(header);
     const differs = (name: string, at: number) => this.#validators[at] && header(name) !== this.#validators[at];
     if ((size && size !== this.progress.size) || VALIDATORS.some(differs)) throw replaced();
-    if (isWhole) return bytes.slice(start, end);
     if (header("Content-Range")?.startsWith(`bytes ${start}-`) === false) {
       throw new InlayError("unusable", "the server sends other ranges than are asked for; use another server");
     }
@@ -111,12 +123,8 @@ export class Http {
   async #body(response: Response, limit: number): Promise<Uint8Array> {
     const parts: Uint8Array<ArrayBuffer>[] = [];
     const reader = response.body?.getReader();
-    const expected = response.status === 206 ? 0 : this.progress.size;
     for (let length = 0; reader; ) {
-      if (Math.max(length, expected) > limit) {
-        const remedy = "use a server that supports them, or raise the option wholeBytes";
-        throw new InlayError("unusable", `the server ignores ranges, and the snapshot is over ${limit} bytes; ${remedy}`);
-      }
+      if (Math.max(length, this.progress.size) > limit) throw this.#tooLarge();
       const { value } = await this.#inTime(reader.read());
       if (!value) break;
       length += value.length;
@@ -126,9 +134,14 @@ export class Http {
     return new Uint8Array(await new Blob(parts).arrayBuffer());
   }
 
+  #tooLarge(): InlayError {
+    const cause = `the server ignores ranges, and the snapshot is over ${this.settings.wholeBytes} bytes`;
+    return new InlayError("unusable", `${cause}; use a server that supports them, or raise the option wholeBytes`);
+  }
+
   #inTime<T>(promise: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      const timer = setTimeout(reject, this.timeout);
+      const timer = setTimeout(reject, this.settings.timeout);
       promise.then(resolve, reject).finally(() => clearTimeout(timer));
     });
   }

@@ -1,6 +1,6 @@
 /** The keys that `inlay snapshot suppress` has listed beside the file. */
 
-import { failed } from "./http.js";
+import { checkRetry } from "./http.js";
 
 /** How long a list is relied on, in ms. */
 const LIFETIME = 60_000;
@@ -27,17 +27,19 @@ export class SuppressedList {
   }
 
   async #fetch(): Promise<string> {
-    let status = 0;
-    try {
-      const response = await fetch(this.#url, { cache: "no-cache", signal: AbortSignal.timeout(this.timeout) });
-      // For a missing file, object stores answer 403, and the hosts of single-page sites their page.
-      const isPage = response.ok && response.headers.get("Content-Type")?.startsWith("text/html");
-      if (isPage || [403, 404, 410].includes(response.status)) return "[]";
-      if (response.ok) return await response.text();
-      status = response.status;
-    } catch {
-      // The status stays 0.
+    for (let tries = 1; ; tries++) {
+      let status = 0;
+      try {
+        const response = await fetch(this.#url, { cache: "no-cache", signal: AbortSignal.timeout(this.timeout) });
+        // For a missing file, object stores answer 403, and the hosts of single-page sites their page.
+        const isPage = response.ok && response.headers.get("Content-Type")?.startsWith("text/html");
+        if (isPage || [403, 404, 410].includes(response.status)) return "[]";
+        if (response.ok) return await response.text();
+        status = response.status;
+      } catch {
+        // The status stays 0.
+      }
+      checkRetry("the snapshot's .suppressed file", status, tries);
     }
-    throw failed("the snapshot's .suppressed file", status);
   }
 }

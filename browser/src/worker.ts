@@ -14,7 +14,7 @@ class Session {
   #statements = new Map<number, Statement>();
 
   static async open(url: string, settings: Settings): Promise<Session> {
-    const http = new Http(url, settings.timeout, (progress) => send({ progress }));
+    const http = new Http(url, settings, (progress) => send({ progress }));
     const list = settings.suppressed ? new SuppressedList(url, settings.timeout) : undefined;
     // Half of the cache is for pages, and half for the index's chunks.
     const cacheBytes = Math.floor(settings.cacheBytes / 2);

@@ -49,6 +49,7 @@ test("answers equal the native extension's", async () => {
   await assertNative("SELECT * FROM inlay_facets('articles_search', 'fox', 'topic')");
   await assertNative("SELECT inlay_snippet('articles_search', 'markup', body) FROM articles WHERE id = 3");
   await assertNative("SELECT * FROM inlay_snapshot()");
+  await assertNative(`SELECT * FROM inlay_facets('articles_search', 'fox', 'topic', '{"limit": 4294967297}')`);
   await assertNative("SELECT id FROM articles_search('owl') ORDER BY title");
   assert.deepEqual(await all("SELECT * FROM inlay_verify('articles_search')"), []);
 });
@@ -125,6 +126,19 @@ test("a server that ignores ranges gives the whole file, up to a limit", async (
   await assertNative(top("fox"));
   assert.equal(site.requests, 1);
   assert.match(await open({ wholeBytes: 1e5 }), /^unusable: the server ignores ranges/);
+});
+
+test("a server that sends more or less than a range is not asked again and again", async () => {
+  await open();
+  site.faults.mostBytes = 3000;
+  await assertNative(top("word7"));
+  [site.faults, site.requests] = [{ ignoresRanges: true }, 0];
+  await assertNative(top("fox"));
+  assert.equal(site.requests, 1);
+  site.faults = {};
+  await open({ wholeBytes: 1e5 });
+  site.faults.ignoresRanges = true;
+  assert.match(await all(top("fox")), /^unusable: the server ignores ranges/);
 });
 
 test("a file that is replaced is noticed, even at the same size and from another origin", async () => {

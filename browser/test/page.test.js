@@ -62,6 +62,9 @@ test("Ukrainian is completed, found and marked, by keyboard alone", async () => 
   assert.deepEqual(await texts("#results mark"), ["М’ята", "Мʼята", "м'ята"]);
   for (const key of ["Escape", "ArrowDown", "ArrowDown"]) await page.keyboard.press(key);
   assert.deepEqual(await texts(":focus h2"), ["Київ"]);
+  await page.$eval(":focus p", (snippet) => snippet.replaceChildren());
+  await page.keyboard.press("Enter");
+  await page.waitForSelector(":focus p mark");
   await page.keyboard.press("/");
   assert.equal(await page.inputValue(":focus"), "м'ята");
 });

@@ -38,7 +38,7 @@ export function launch() {
 }
 
 /**
- * `faults` may be changed at any time, and applies to snapshots: `ignoresRanges`, `noValidators`,
+ * `faults` may be changed at any time, and applies to snapshots: `ignoresRanges`, `mostBytes` in a range, `noValidators`,
  * `fails` (so many requests, with `status`, or by hanging up or staying silent), and `instead` (another file).
  */
 export async function serve(folder) {
@@ -57,14 +57,14 @@ export async function serve(folder) {
     }
     const { size, ino } = statSync(path);
     const range = !faults.ignoresRanges && request.headers.range?.match(/(\d+)-(\d+)/);
-    const [start, end] = range ? [Number(range[1]), Math.min(size, Number(range[2]) + 1)] : [0, size];
+    const [start, end] = range ? [Number(range[1]), Math.min(size, Number(range[2]) + 1, Number(range[1]) + (faults.mostBytes ?? size))] : [0, size];
     if (start >= end) return response.writeHead(416).end();
     const [body, file] = [Buffer.alloc(end - start), openSync(path)];
     readSync(file, body, 0, body.length, start);
     closeSync(file);
     if (faults === site.faults) [site.bytes, site.requests] = [site.bytes + body.length, site.requests + 1];
     if (range) response.setHeader("Content-Range", `bytes ${start}-${end - 1}/${size}`);
-    if (!faults.noValidators) response.setHeader("ETag", `"${ino}"`);
+    if (!faults.noValidators) response.setHeader("ETag", `"${ino}"`).setHeader("Last-Modified", new Date(0).toUTCString());
     response.writeHead(range ? 206 : 200, { "Content-Type": TYPES[extname(path)] ?? "application/octet-stream", "Content-Length": body.length });
     response.end(body);
   });

@@ -103,7 +103,15 @@ impl Options {
 
     /// The option `limit`.
     pub fn take_limit(&mut self, default: usize) -> Result<usize> {
-        Ok(self.take("limit", "a whole number, 0 or more")?.unwrap_or(default))
+        Ok(self.take_count("limit", 0)?.unwrap_or(default))
+    }
+
+    /// A whole number from `least`, which is 0 or 1. One that a 32-bit machine cannot hold is as good as its most.
+    pub fn take_count(&mut self, name: &'static str, least: u64) -> Result<Option<usize>> {
+        let expected =
+            if least == 0 { "a whole number, 0 or more" } else { "a whole number, 1 or more" };
+        let count = self.take_if(name, expected, |&count: &u64| count >= least)?;
+        Ok(count.map(|count| count.try_into().unwrap_or(usize::MAX)))
     }
 
     pub fn finish(self) -> Result<()> {

@@ -12,6 +12,7 @@ const HITS = `
   SELECT id, topic, inlay_highlight('articles_search', ?1, title, ?2) AS title,
          inlay_snippet('articles_search', ?1, body, ?2) AS snippet
   FROM articles_search(?1, ?2) ORDER BY _score DESC LIMIT ?3 OFFSET ?4`;
+const BODY = "SELECT inlay_highlight('articles_search', ?, body, ?) AS body FROM articles WHERE id = ?";
 const COUNT = "SELECT inlay_count('articles_search', ?, ?) AS count";
 const FACETS = "SELECT value, count FROM inlay_facets('articles_search', ?, 'topic', ?)";
 const WORDS = `SELECT value, count FROM inlay_complete('articles_search', ?, '{"field": "body", "limit": ${COMPLETIONS}}')`;
@@ -50,16 +51,26 @@ const marked = (tag, html) => Object.assign(element(tag), { innerHTML: html ?? "
 /** @param {number} bytes */
 const size = (bytes) => (bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
 
+/** @param {unknown} error */
+function showError(error) {
+  summary.className = "error";
+  summary.textContent = error instanceof Error ? error.message : String(error);
+}
+
 /** @param {import("inlay-browser").Progress} progress */
 function showProgress({ bytes, requests, size: all }) {
   part("fetched").textContent = `${size(bytes)} of ${size(all)} fetched, in ${requests} request${requests > 1 ? "s" : ""}`;
 }
 
-/** @param {Hit} hit */
-function hitItem({ id, title, snippet, topic }) {
+/**
+ * @param {Hit} hit
+ * @param {() => Promise<string | null>} wholeBody
+ */
+function hitItem({ id, title, snippet, topic }, wholeBody) {
   const item = element("li", marked("h2", title), element("small", topic ?? ""), marked("p", snippet));
   item.dataset.id = String(id);
   item.tabIndex = -1;
+  item.onclick = () => wholeBody().then((body) => item.lastChild?.replaceWith(marked("p", body)), showError);
   return item;
 }
 
@@ -120,7 +131,8 @@ async function run(snapshot, { offset, completes }, isLatest) {
   for await (const hit of snapshot.rows(HITS, [query, options, PAGE_ROWS, offset])) {
     if (!isLatest()) return;
     if (shown++ === 0) results.replaceChildren();
-    results.append(hitItem(/** @type {Hit} */ (hit)));
+    const wholeBody = async () => String((await snapshot.all(BODY, [query, options, hit.id]))[0].body ?? "");
+    results.append(hitItem(/** @type {Hit} */ (hit), wholeBody));
   }
   if (shown === 0) results.replaceChildren();
   if (!isLatest()) return;
@@ -135,6 +147,7 @@ function search({ offset = 0, completes = false } = {}) {
   const number = ++latest;
   const isLatest = () => number === latest;
   document.body.ariaBusy = "true";
+  more.hidden = true;
   /** @param {boolean} mayReopen */
   const attempt = async (mayReopen) => {
     try {
@@ -150,9 +163,7 @@ function search({ offset = 0, completes = false } = {}) {
       }
       if (code === "replaced" && mayReopen) return attempt(false);
       results.replaceChildren();
-      more.hidden = true;
-      summary.className = "error";
-      summary.textContent = error instanceof Error ? error.message : String(error);
+      showError(error);
     }
   };
   queue = queue.then(async () => {
@@ -188,6 +199,7 @@ document.onkeydown = (event) => {
   if (event.isComposing) return;
   if (event.key === "ArrowDown" || event.key === "ArrowUp") move(event.key === "ArrowDown" ? 1 : -1);
   else if (event.key === "Escape" && !completions.hidden) showCompletions([]);
+  else if (event.key === "Enter" && event.target instanceof HTMLLIElement) event.target.click();
   else if (event.key === "/" && document.activeElement !== input) input.focus();
   else return;
   event.preventDefault();

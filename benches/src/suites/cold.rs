@@ -12,8 +12,8 @@ use super::snapshot::{open_read_only, publish};
 use crate::corpus::{Query, QueryKind};
 use crate::engines::Engine::{self, Fts5, Sqlite};
 use crate::engines::SqlStore;
-use crate::report::Target::{AtMost, Lower};
-use crate::report::{Table, quantile};
+use crate::report::Target::{self, AtMost, Lower};
+use crate::report::{Table, mean, quantile};
 use crate::workshop::Workshop;
 
 const PAGE_SIZES: [usize; 2] = [4096, 32768];
@@ -24,18 +24,23 @@ pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
         for engine in shop.engines(|engine| matches!(engine, Sqlite | Fts5)) {
             let path = compact_file(shop, engine, page_size)?;
             for kind in [QueryKind::Word, QueryKind::Any, QueryKind::All] {
-                let pages = pages_read(shop, engine, &path, kind)?;
-                let limits = [Lower(Sqlite, Fts5, 4.0), AtMost(Sqlite, 400.0)];
-                for (which, pages, limits) in
-                    [("first", pages[0], &limits[..]), ("following", pages[1], &[])]
-                {
-                    let label = format!("{}, {which}", crate::spelling(&kind));
+                let [first, following] = pages_read(shop, engine, &path, kind)?;
+                let (kilobytes, quarter) = (page_size as f64 / 1e3, Lower(Sqlite, Fts5, 4.0));
+                let mut set = |label: &str, figure: f64, targets: &[Target]| {
                     table
-                        .row(&format!("{label}, kB"))
-                        .set(engine, pages * page_size as f64 / 1e3)
-                        .aim(limits);
-                    table.row(&format!("{label}, requests")).set(engine, pages);
-                }
+                        .row(&format!("{}, {label}", crate::spelling(&kind)))
+                        .set(engine, figure)
+                        .aim(targets);
+                };
+                set("first, mean kB", mean(&first) * kilobytes, &[quarter]);
+                set(
+                    "first, kB",
+                    quantile(&first, 0.5) * kilobytes,
+                    &[quarter, AtMost(Sqlite, 400.0)],
+                );
+                set("first, requests", quantile(&first, 0.5), &[]);
+                set("following, kB", quantile(&following, 0.5) * kilobytes, &[]);
+                set("following, requests", quantile(&following, 0.5), &[]);
             }
         }
         Ok(table)
@@ -56,8 +61,13 @@ fn compact_file(shop: &Workshop, engine: Engine, page_size: usize) -> Result<Pat
     Ok(store.db.name().into())
 }
 
-/// The medians for a first query and for the next.
-fn pages_read(shop: &Workshop, engine: Engine, path: &Path, kind: QueryKind) -> Result<[f64; 2]> {
+/// For each first query, and for each next.
+fn pages_read(
+    shop: &Workshop,
+    engine: Engine,
+    path: &Path,
+    kind: QueryKind,
+) -> Result<[Vec<f64>; 2]> {
     let cases: Vec<_> = shop.cases()?.iter().filter(|(query, _)| query.kind == kind).collect();
     let mut samples = [Vec::new(), Vec::new()];
     for first in 0..cases.len() {
@@ -73,7 +83,7 @@ fn pages_read(shop: &Workshop, engine: Engine, path: &Path, kind: QueryKind) -> 
             samples.push(f64::from(read - std::mem::replace(&mut before, read)));
         }
     }
-    Ok(samples.map(|samples| quantile(&samples, 0.5)))
+    Ok(samples)
 }
 
 fn top_with_titles(store: &SqlStore, engine: Engine, query: &Query) -> Vec<(i64, f64)> {

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::channel::Channel;
 use super::file::SnapshotFile;
-use super::manifest::{Manifest, build_id, channel_name};
+use super::manifest::{Manifest, build_id, channel_name, names};
 use super::source::Source;
 use super::{Report, duration, files, log};
 use crate::database::Address;
@@ -93,7 +93,7 @@ pub fn run(options: &Options) -> Result<Report> {
         watermark: source.watermark.clone(),
     };
     let channel = Channel::lock(store, &options.channel)?;
-    channel.check_successor(&description.index, &build.build)?;
+    channel.check_successor(&names(&description.index, &description.table), &build.build)?;
 
     log(&format!("copying and indexing {} rows", HumanCount(description.rows)));
     let [path, scratch] = channel.work_files();
@@ -159,6 +159,9 @@ fn copy(
         );
         unread?;
         match written {
+            Err(error @ Error::Host { code: rusqlite::ffi::SQLITE_ERROR, .. }) => Err(error).context(
+                "SQLite cannot take these names, as it ignores case and has no schemas; rename one, or leave it out of --columns",
+            ),
             Err(error @ Error::Host { .. }) => {
                 Err(error).context(files::cannot_write(&options.store))
             }

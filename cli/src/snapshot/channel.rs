@@ -34,12 +34,12 @@ impl Channel {
     }
 
     /// Fails unless those who pull this channel would take such a build.
-    pub fn check_successor(&self, index: &str, build: &str) -> Result<()> {
+    pub fn check_successor(&self, names: &str, build: &str) -> Result<()> {
         let Some(current) = &self.current else { return Ok(()) };
         ensure!(
-            current.index == index,
-            "this channel holds the index \"{}\"; give \"{index}\" a store or a channel of its own",
-            current.index
+            current.names() == names,
+            "this channel holds {}; give {names} a store or a channel of its own",
+            current.names()
         );
         ensure!(
             *current.build.build < *build,

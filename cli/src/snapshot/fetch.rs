@@ -29,7 +29,7 @@ impl Store {
     pub fn new(address: &str, timeout: Duration) -> Self {
         let scheme = address.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
         if !matches!(scheme.as_deref(), Some("http" | "https")) {
-            return Self::Folder(address.into());
+            return Self::Folder(address.strip_prefix("file://").unwrap_or(address).into());
         }
         let tls = TlsConfig::builder()
             .provider(TlsProvider::NativeTls)

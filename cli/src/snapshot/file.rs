@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use inlay_core::definition::quote_name;
 use inlay_core::snapshot::{Build, Description};
 
+use super::manifest::names;
 use super::source;
 use crate::database::{Address, Connection};
 
@@ -20,8 +21,10 @@ impl SnapshotFile {
     pub fn open(path: &Path) -> Result<Self> {
         let name = path.display();
         ensure!(path.exists(), "{name} does not exist; fetch it with inlay snapshot pull");
+        std::fs::File::open(path).with_context(|| format!("cannot read {name}"))?;
         let open = || {
-            let connection = Address::Sqlite(path.into()).connect()?;
+            let connection =
+                Address::Sqlite(path.into()).connect().ok().context("SQLite cannot read it")?;
             let rows = connection
                 .rows("SELECT name, build, channel, created, watermark FROM inlay_snapshot", &[])?;
             let Ok([index, build, channel, created, watermark]) =
@@ -32,12 +35,16 @@ impl SnapshotFile {
             Ok(Self { connection, index, build: Build { build, channel, created, watermark } })
         };
         open().with_context(|| {
-            format!("{name} is not a snapshot; name another file, or move this one away")
+            format!("{name} is not a snapshot, or is damaged; name another file, roll back, or move this one away")
         })
     }
 
     pub fn describe(&self, sentinel: &str) -> Result<Description> {
         source::describe(&*self.connection, &self.index, None, Some(sentinel))
+    }
+
+    pub fn names(&self) -> Result<String> {
+        self.describe("").map(|own| names(&own.index, &own.table))
     }
 
     /// The rows that count, and how many of them have a field that failed.

@@ -58,6 +58,22 @@ pub fn lock_file(folder: &Path, name: &str) -> Result<File> {
     open().with_context(|| cannot_write(folder))
 }
 
+/// Lets those who read the file `like` read `new`, even if root has made it.
+pub fn copy_access(like: &Path, new: &File) -> io::Result<()> {
+    let like = fs::metadata(like)?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        let is_public = like.mode() & 0o004 != 0;
+        // Only root may give a file away, but its owner may choose among their groups.
+        let owned = fchown(new, Some(like.uid()), Some(like.gid()));
+        if !is_public {
+            owned.or_else(|_| fchown(new, None, Some(like.gid())))?;
+        }
+    }
+    new.set_permissions(like.permissions())
+}
+
 pub fn make_read_only(path: &Path) -> Result<()> {
     let mut permissions = fs::metadata(path)?.permissions();
     permissions.set_readonly(true);

@@ -36,9 +36,18 @@ impl Manifest {
         Ok(manifest)
     }
 
+    pub fn names(&self) -> String {
+        names(&self.index, &self.table)
+    }
+
     pub fn file_name(&self) -> String {
         format!("{}.db", self.build.build)
     }
+}
+
+/// What all the builds of a channel share.
+pub fn names(index: &str, table: &str) -> String {
+    format!("the index {index:?} of {table:?}")
 }
 
 /// Ids sort by time.

@@ -63,7 +63,10 @@ pub fn run(command: &Command, json: bool) -> Result<ExitCode> {
         Command::Status(options) => status::run(options)?,
         Command::Rollback { file } => {
             let (from, to) = Serving::at(file)?.roll_back()?;
-            let text = format!("serving {to}; {from} is rolled back");
+            let text = format!(
+                "serving {to}; {} is rolled back",
+                from.as_deref().unwrap_or("an unreadable file")
+            );
             Report::new(text, json!({"build": to, "rolled_back": from}))
         }
         Command::Suppress(options) => suppress::run(options)?,

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use inlay_core::FORMAT_VERSION;
-use inlay_core::definition::split_name;
+
 use serde_json::json;
 
 use super::fetch::{Store, Transient};
@@ -126,11 +126,14 @@ fn judge(options: &Options, manifest: &Manifest, serving: &Serving) -> Result<Ou
         manifest.format
     );
     let Some(current) = serving.current()? else { return Ok(Outcome::Adopted) };
-    let index = split_name(&current.index).and_then(|mut parts| parts.pop()).unwrap_or_default().0;
+    let (own, coming) = ((current.names()?, &current.build.channel), (manifest.names(), channel));
     ensure!(
-        index == manifest.index,
-        "build {build} is of the index \"{}\", but the file serves \"{index}\"; pull it to another file",
-        manifest.index
+        own == coming,
+        "build {build} is {} from {}, but the file serves {} from {}; pull it to another file",
+        coming.0,
+        coming.1,
+        own.0,
+        own.1
     );
     let served = &current.build.build;
     ensure!(
@@ -139,7 +142,7 @@ fn judge(options: &Options, manifest: &Manifest, serving: &Serving) -> Result<Ou
     );
     Ok(if build == served {
         Outcome::Current
-    } else if !options.again && serving.rolled_back()?.is_some_and(|newest| *build == newest) {
+    } else if !options.again && serving.rolled_back()?.is_some_and(|newest| *build <= newest) {
         Outcome::RolledBack
     } else {
         Outcome::Adopted
@@ -161,6 +164,11 @@ fn download_and_adopt(
         &mut |bytes| file.write_all(bytes).with_context(|| files::cannot_write(&path)),
     )?;
     file.sync_all().with_context(|| files::cannot_write(&path))?;
+    if matches!(store, Store::Http(..)) && file.metadata()?.len() < manifest.size {
+        bail!(Transient(format!(
+            "the server sent less of build {build} than the manifest's size; try again"
+        )));
+    }
     let rejected =
         || format!("build {build} is rejected; copy it to the store again, or publish a new one");
     let incoming = check(&path, manifest).with_context(rejected)?;

@@ -8,11 +8,13 @@
 //! | `outgoing` | a link to the build that is being replaced |
 //! | `previous` | the build to roll back to |
 //! | `rolled-back` | the id of the newest build that was rolled back |
+//! | `unreadable` | what a rollback found in place of a snapshot |
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use inlay_core::definition::KeyColumn;
 use inlay_core::snapshot::{SUPPRESSED_SUFFIX, Suppressed};
 
 use super::file::SnapshotFile;
@@ -68,7 +70,8 @@ impl Serving {
         lock.lock()?;
         let outgoing = self.folder.join("outgoing");
         if outgoing.exists() {
-            match SnapshotFile::open(&outgoing)?.build == self.open()?.build {
+            let build_in = |path: &Path| SnapshotFile::open(path).ok().map(|file| file.build);
+            match build_in(&outgoing).is_none_or(|build| Some(build) == build_in(&self.path)) {
                 true => files::remove(&outgoing)?,
                 false => files::rename(&outgoing, &self.folder.join("previous"))?,
             }
@@ -80,28 +83,34 @@ impl Serving {
     pub fn adopt(&self) -> Result<()> {
         self.check_unwritten()?;
         let (incoming, outgoing) = (self.incoming(), self.folder.join("outgoing"));
-        let Some(old) = files::unless_missing(fs::metadata(&self.path), &self.path)? else {
+        if !self.path.exists() {
             files::make_read_only(&incoming)?;
             return files::rename(&incoming, &self.path);
-        };
-        fs::set_permissions(&incoming, old.permissions())?;
+        }
+        files::copy_access(&self.path, &File::open(&incoming)?)
+            .with_context(|| files::cannot_write(&incoming))?;
         fs::hard_link(&self.path, &outgoing).with_context(|| files::cannot_write(&outgoing))?;
         files::rename(&incoming, &self.path)?;
         files::rename(&outgoing, &self.folder.join("previous"))
     }
 
-    /// Returns the build that is left, and the one that is served.
-    pub fn roll_back(&self) -> Result<(String, String)> {
-        self.open()?;
+    /// Returns the build that is left, unless its file is damaged or gone, and the one that is served.
+    pub fn roll_back(&self) -> Result<(Option<String>, String)> {
+        if !self.folder.exists() {
+            self.open()?;
+        }
         let _lock = self.lock()?;
-        let from = self.open()?.build.build;
         let previous = self
             .previous()?
             .context("there is no previous build to go back to; publish a new one")?;
         self.check_suppressed(&previous)?;
         self.check_unwritten()?;
-        let newest = self.rolled_back()?.unwrap_or_default().max(from.clone());
-        files::replace(&self.folder.join("rolled-back"), newest.as_bytes(), |_| Ok(()))?;
+        let from = self.open().ok().map(|file| file.build.build);
+        if let Some(newest) = from.as_ref().and(self.rolled_back()?.max(from.clone())) {
+            files::replace(&self.folder.join("rolled-back"), newest.as_bytes(), |_| Ok(()))?;
+        } else if self.path.exists() {
+            files::rename(&self.path, &self.folder.join("unreadable"))?;
+        }
         files::rename(&self.folder.join("previous"), &self.path)?;
         Ok((from, previous.build.build))
     }
@@ -120,15 +129,22 @@ impl Serving {
             if let Some(before) = before.filter(|&before| now <= before) {
                 new.set_modified(before + TICK)?;
             }
-            new.set_permissions(fs::metadata(&self.path)?.permissions())
+            files::copy_access(&self.path, new)
         })
     }
 
-    /// Fails if serving `file` would make every search fail, for a key that it cannot read.
+    /// Fails if the suppressed keys would stand for other rows in `file`, or for none.
     pub fn check_suppressed(&self, file: &SnapshotFile) -> Result<()> {
-        let key = file.describe("")?.definition.key;
-        let remedy = "the suppressed keys do not fit that build; undo them, and suppress them again afterwards";
-        self.suppressed()?.keys(&key).map(drop).context(remedy)
+        let (list, key) = (self.suppressed()?, file.describe("")?.definition.key);
+        let served = self.open().and_then(|served| served.describe("")).ok();
+        let names =
+            |key: &[KeyColumn]| Vec::from_iter(key.iter().map(|column| column.name.clone()));
+        let is_same = served.is_none_or(|served| names(&served.definition.key) == names(&key));
+        ensure!(
+            list.0.is_empty() || (is_same && list.keys(&key).is_ok()),
+            "that build has another key than the suppressed rows; undo them, and suppress them by their new keys afterwards"
+        );
+        Ok(())
     }
 
     /// SQLite would apply a log that it finds by name to whichever file has that name.

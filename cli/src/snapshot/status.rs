@@ -26,6 +26,7 @@ pub fn run(options: &Options) -> Result<Report> {
     let age = jiff::Timestamp::now().duration_since(file.build.created.parse()?);
     let age = Duration::try_from(age).unwrap_or_default();
     let exceeded = options.max_age.filter(|&most| age > most);
+    let previous = serving.previous().inspect_err(|error| eprintln!("inlay: {error:#}")).ok();
     let facts: [(&str, Json); _] = [
         ("index", json!(file.index)),
         ("build", json!(file.build.build)),
@@ -36,7 +37,7 @@ pub fn run(options: &Options) -> Result<Report> {
         ("watermark", json!(file.build.watermark)),
         ("rows", json!(file.counts()?[0])),
         ("suppressed", json!(serving.suppressed()?.0.len())),
-        ("previous", json!(serving.previous()?.map(|previous| previous.build.build))),
+        ("previous", json!(previous.flatten().map(|previous| previous.build.build))),
         ("rolled_back", json!(serving.rolled_back()?)),
     ];
     if let Some(most) = exceeded {

@@ -67,9 +67,7 @@ impl Highlighter {
         let (words, ellipsis) = match extent {
             Extent::Whole => (usize::MAX, String::new()),
             Extent::Snippet => (
-                options
-                    .take_if("words", "a whole number, 1 or more", |&words| words > 0)?
-                    .unwrap_or(SNIPPET_WORDS),
+                options.take_count("words", 1)?.unwrap_or(SNIPPET_WORDS),
                 take_string(&mut options, "ellipsis", "…")?,
             ),
         };

@@ -93,9 +93,7 @@ impl SearchOptions {
             is_approximate: options.take_flag("approximate")?,
             statistics: Statistics::take(definition, &mut options)?,
             also: take_also(&mut options)?,
-            depth: options
-                .take_if("depth", "a whole number, 1 or more", |&depth| depth > 0)?
-                .unwrap_or(DEFAULT_DEPTH),
+            depth: options.take_count("depth", 1)?.unwrap_or(DEFAULT_DEPTH),
             like: options
                 .take("like", "a key")?
                 .map(|key| key_from_json(&definition.key, &key))

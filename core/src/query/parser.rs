@@ -383,10 +383,13 @@ impl<'a> Parser<'a> {
     fn seek(&mut self, phrase: Phrase, context: Context) -> Node {
         let node = match phrase.parts[..] {
             [(_, only)] => Node::Holds(only, phrase.fields),
-            // `built-in` and `北京` are one word to the user, who asked for no phrase.
-            _ if self.index.layout.is_minimal => Node::all(
-                phrase.parts.iter().map(|part| Node::Holds(part.1, phrase.fields)).collect(),
-            ),
+            // `built-in` and `北京大学` are one word to the user, who asked for no phrase.
+            _ if self.index.layout.is_minimal => {
+                let part = |part: &(u32, PatternId)| {
+                    self.seek(Phrase::word(part.1, phrase.fields), context)
+                };
+                return Node::all(phrase.parts.iter().map(part).collect());
+            }
             _ => Node::Phrase(phrase.clone()),
         };
         self.query.sought.extend((!context.is_negated).then_some(phrase));

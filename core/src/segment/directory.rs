@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use crate::store::{Bytes, varint};
 
 pub(crate) const PAIRS: usize = 4;
-
 pub(super) const BYTES_PER_BLOCK: usize = 8 + 3 * PAIRS;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -80,7 +79,6 @@ impl BlockSummary {
                 .iter()
                 .flat_map(|block| ((block.address - blocks[0].address) as u32).to_le_bytes()),
         );
-
         for pair in 0..PAIRS {
             out.extend(blocks.iter().flat_map(|block| block.pairs[pair].1.to_le_bytes()));
         }

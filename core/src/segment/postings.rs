@@ -75,10 +75,13 @@ impl<'a> Postings<'a> {
         &self.last_rows
     }
 
-    /// One of each block's [pairs](super::directory); `None` for a lone block. Only a full
-    /// index, which ranks, has them.
+    /// One of each block's [pairs](super::directory); `None` for a lone block, and in a
+    /// minimal index.
     pub fn pairs(&self, pair: usize) -> Option<(&[u8], &[[u8; 2]])> {
-        self.directory.as_ref().map(|directory| directory.pairs(pair))
+        self.directory
+            .as_ref()
+            .filter(|_| !self.block.is_minimal)
+            .map(|directory| directory.pairs(pair))
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! Reads an index's rows for a snapshot, a page at a time.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +70,7 @@ impl<'a> Export<'a> {
             match find(name).or_else(|| find(&bare(name))) {
                 Some(at) => names.push(known[at]),
                 None if name == "*" => names.extend(&known),
-                None => return Err(Error::unknown("column", name, &known)),
+                None => return Err(Error::unknown("column", name, BTreeSet::from_iter(known))),
             }
         }
         let mut columns: Vec<Column> = Vec::new();

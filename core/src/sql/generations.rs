@@ -119,7 +119,7 @@ pub(super) fn abandon_next(database: &dyn Database, name: &str) -> Result<()> {
 pub(super) fn work(arguments: &Arguments<'_>) -> Result<Output> {
     let (name, database) = (arguments.required("index")?, arguments.database);
     let mut options = arguments.options()?;
-    let rows = options.take_if("rows", "a whole number, 1 or more", |&rows: &usize| rows > 0)?;
+    let rows = options.take_count("rows", 1)?;
     options.finish()?;
     let rows = rows.unwrap_or(STEP_ROWS).min(MOST_STEP_ROWS);
 

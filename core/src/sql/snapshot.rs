@@ -32,9 +32,10 @@ pub(super) fn export(arguments: &Arguments<'_>) -> Result<Output> {
     let (index, mut options) = (arguments.open(Access::Read)?, arguments.options()?);
     let export = export_of(&index, &mut options)?;
     let after = options.take::<Key>("after", "the end of the previous page")?;
-    let rows = options.take_if("rows", "a whole number, 1 or more", |&rows| rows > 0)?;
+    let rows = options.take_count("rows", 1)?;
     options.finish()?;
-    Ok(Value::Bytes(export.encoded_page(after, rows.unwrap_or(PAGE_ROWS))?.into()).into())
+    Ok(Value::Bytes(export.encoded_page(after, rows.map_or(PAGE_ROWS, |rows| rows as u64))?.into())
+        .into())
 }
 
 fn export_of<'a>(index: &'a OpenIndex, options: &mut Options) -> Result<Export<'a>> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use inlay_core::definition::Definition;
 use inlay_core::host::{Access, Database, Generations};
-use inlay_core::{Error, OpenIndex, Result};
+use inlay_core::{CAN_WRITE, Error, OpenIndex, Result};
 
 use super::Catalog;
 use crate::ffi;
@@ -55,6 +55,9 @@ impl Generations for Catalog<'_> {
     }
 
     fn create_next(&self, name: &str, definition: Option<&Definition>) -> Result<OpenIndex> {
+        if !CAN_WRITE {
+            return Err(Error::only_reads());
+        }
         let live = self.lock(name)?;
         let name = index::next_of(&live.name);
         self.check_free(&name)?;
@@ -82,6 +85,9 @@ impl Generations for Catalog<'_> {
     }
 
     fn promote(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        if !CAN_WRITE {
+            return Err(Error::only_reads());
+        }
         let name = self.session.find(name)?.0.name.clone();
         let next = self.session.find(&index::next_of(&name).sql())?.0;
         let (table, names) = next.locate()?;

@@ -146,11 +146,8 @@ impl<'a> Catalog<'a> {
         (mut handle, pin): (Rc<Handle>, Pin),
         access: Access,
     ) -> Result<OpenIndex> {
-        if self.savepoint.is_some() && handle.snapshot.is_some() {
-            return Err(Error::Invalid(format!(
-                "index \"{}\" is a snapshot, which never changes; build and pull a new one",
-                handle.name
-            )));
+        if self.savepoint.is_some() {
+            refuse_snapshot(&handle.name, &handle.declaration)?;
         }
         if self.savepoint.is_none() || access == Access::Prepare {
             return Ok(IndexHost::pinned(&handle, pin));
@@ -224,6 +221,17 @@ impl Database for Catalog<'_> {
     }
 
     fn drop_index(&self, name: &str) -> Result<()> {
-        self.drop_table(&self.session.find_declared(name)?.0)
+        let (name, declaration) = self.session.find_declared(name)?;
+        declaration.iter().try_for_each(|declaration| refuse_snapshot(&name, declaration))?;
+        self.drop_table(&name)
     }
+}
+
+fn refuse_snapshot(name: &Name, declaration: &Declaration) -> Result<()> {
+    if declaration.definition.snapshot.is_none() {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "index \"{name}\" is a snapshot, which never changes; build and pull a new one"
+    )))
 }

@@ -102,7 +102,10 @@ on_both_hosts! {
         assert_eq!(db.integers("SELECT id FROM small('fox-red') ORDER BY _score DESC", &[]), [1, 2, 3, 4]);
         assert_eq!(db.integers(r#"SELECT id FROM small('fox', '{"sort": "title"}')"#, &[]), [2, 4, 3, 1]);
         assert_eq!(db.lines("SELECT value FROM inlay_complete('small', 'fo')", &[]), ["Arctic fox", "Red fox"]);
-        assert_eq!(db.lines("SELECT inlay_highlight('small', 'fox', 'two foxes')", &[]), ["two <mark>foxes</mark>"]);
+        assert_eq!(db.lines("SELECT inlay_highlight('small', 'fox-red', 'red old foxes')", &[]), ["<mark>red</mark> old <mark>foxes</mark>"]);
+        db.run("INSERT INTO docs (id, body) VALUES (7, '北京的南京大学'), (8, '北方的南京')");
+        assert_eq!(db.integers("SELECT id FROM small('北京')", &[]), [7]);
+        assert_eq!(db.integers("SELECT id FROM small('北京大学')", &[]), [7]);
         assert_eq!(db.lines("SELECT inlay_ensure('small', 'docs', fields, CAST(options AS text)) FROM inlay_status('small')", &[]), ["0"]);
     }
 

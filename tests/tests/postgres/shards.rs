@@ -2,10 +2,10 @@
 
 use inlay_tests::{Db, Server, params, repository};
 
-const COLUMNS: &str =
-    r#"(id text COLLATE "und-x-icu", part int, title text, body text, price float8"#;
+const COLUMNS: &str = r#"(id text COLLATE "und-x-icu", part int, title text, body text, price float8, meta jsonb, note text"#;
 const INDEX: &str = "SELECT inlay_create('NAME_search', 'NAME', 'title^3, body, price value')";
-const SHARDED: &str = "SELECT (hit).id, (hit).title, (hit).price, _score
+const SHARDED: &str =
+    "SELECT (hit).id, (hit).title, (hit).price, (hit).meta::text, (hit).note, _score
                        FROM inlay_shards.search(NULL::docs, '%s_search', $1, $2, $3::text::jsonb)";
 
 fn install(db: &Db) {
@@ -29,7 +29,7 @@ fn shards_answer_as_one_table_or_not_at_all() {
     partition(&db, "here", "ALTER TABLE docs ATTACH PARTITION here FOR VALUES IN (3)");
     for (number, (server, shard)) in servers.iter().zip(&shards).enumerate() {
         install(shard);
-        partition(shard, "rows", "");
+        partition(shard, "rows", "ALTER TABLE rows RENAME note TO \"Remote note\"");
         let conninfo = server.conninfo(shard.name());
         let options = conninfo.split(' ').filter(|pair| !pair.starts_with("user="));
         let options: Vec<_> = options.map(|pair| pair.replace('=', " '") + "'").collect();
@@ -37,13 +37,15 @@ fn shards_answer_as_one_table_or_not_at_all() {
             r#"CREATE SERVER "it's {number}" FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({});
                CREATE USER MAPPING FOR postgres SERVER "it's {number}" OPTIONS (user 'postgres');
                CREATE FOREIGN TABLE docs_{number} PARTITION OF docs FOR VALUES IN ({number})
-                   SERVER "it's {number}" OPTIONS (table_name 'rows')"#,
+                   SERVER "it's {number}" OPTIONS (table_name 'rows');
+               ALTER FOREIGN TABLE docs_{number} ALTER note OPTIONS (column_name 'Remote note')"#,
             options.join(", ")
         ));
     }
     db.run(
         "INSERT INTO whole SELECT (ARRAY['a', 'B', 'c'])[1 + n % 3] || n, least(n % 7, 3), 'word' || n % 5,
-             repeat('fox ', n % 4) || repeat('running hen ', n % 3) || 'it''s rare' || n % 97, n / 3.0 FROM generate_series(1, 600) AS n;
+             repeat('fox ', n % 4) || repeat('running hen ', n % 3) || 'it''s rare' || n % 97, n / 3.0, 'null', 'a,(b) ' || n
+             FROM generate_series(1, 600) AS n;
          INSERT INTO docs TABLE whole",
     );
     let search = "SELECT * FROM inlay_shards.search(NULL::docs, '%s_search', 'fox')";
@@ -57,7 +59,8 @@ fn shards_answer_as_one_table_or_not_at_all() {
             ("*", "{}"),
         ] {
             for top in [1, 25, 1000] {
-                let whole = "SELECT id, title, price, _score FROM whole_search($1, $3::text) ORDER BY _score DESC LIMIT $2";
+                let whole = "SELECT id, whole.title, whole.price, meta::text, note, _score
+                             FROM whole_search($1, $3::text) JOIN whole USING (id) ORDER BY _score DESC, id COLLATE \"C\" LIMIT $2";
                 let [sharded, whole] =
                     [SHARDED, whole].map(|sql| db.rows(sql, params![query, top, options]));
                 assert!(!whole.is_empty() && sharded == whole, "{query} {top}");

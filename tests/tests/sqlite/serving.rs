@@ -79,7 +79,8 @@ fn a_rollback_holds_until_a_new_build() {
     let good = site.release(&db, &[])["build"].clone();
     fails(site.on_file("rollback", &[]), "no previous build");
     let reader = site.reader();
-    let bad = site.release(&db, &[])["build"].clone();
+    let bad_manifest = site.release(&db, &[]);
+    let bad = bad_manifest["build"].clone();
     assert!(reopens(&reader));
     let mut watcher = site.pull(&["--watch", "0.01"]).spawn().unwrap();
     assert_eq!(succeeds(site.on_file("rollback", &[])), json!({"build": good, "rolled_back": bad}));
@@ -93,7 +94,29 @@ fn a_rollback_holds_until_a_new_build() {
     kill_process(Pid::from_child(&watcher), Signal::TERM).unwrap();
     assert!(watcher.wait().unwrap().success());
     succeeds(site.on_file("rollback", &[]));
+    // As a mirror that lags would have it.
+    fs::write(site.store.join("staging/current.json"), bad_manifest.to_string()).unwrap();
+    assert_eq!(succeeds(site.pull(&[]))["outcome"], "rolled_back");
     assert_eq!(succeeds(site.pull(&["--again"]))["outcome"], "adopted");
+
+    fs::remove_file(&site.file).unwrap();
+    fs::write(&site.file, "damaged").unwrap();
+    assert_eq!(
+        succeeds(site.on_file("rollback", &[])),
+        json!({"build": good, "rolled_back": null})
+    );
+}
+
+#[test]
+fn suppressed_keys_never_come_to_mean_other_rows() {
+    let (db, site) = (source(), Site::default());
+    site.release(&db, &[]);
+    succeeds(site.on_file("suppress", &["1"]));
+    db.run(r#"CREATE UNIQUE INDEX names ON docs (name); SELECT inlay_ensure('docs_search', 'docs', 'body', '{"key": "name"}')"#);
+    succeeds(site.build(&db, &[]));
+    fails(site.pull(&[]), "another key");
+    succeeds(site.on_file("suppress", &["--undo", "1"]));
+    assert_eq!(succeeds(site.pull(&[]))["outcome"], "adopted");
 }
 
 #[test]
@@ -174,10 +197,10 @@ fn a_snapshot_takes_no_write() {
     {
         writer.fails(write, &["a snapshot cannot be written"]);
     }
-    for function in ["reindex", "optimize", "repair", "work"] {
+    for function in ["reindex", "optimize", "repair", "work", "drop"] {
         writer.fails(&format!("SELECT inlay_{function}('docs_search')"), &["is a snapshot"]);
     }
-    writer.run("SELECT inlay_drop('docs_search'); DELETE FROM docs");
+    writer.run("DROP TABLE docs_search; DELETE FROM docs");
     assert_eq!(writer.lines("SELECT name FROM sqlite_schema", &[]), ["docs"]);
 }
 
@@ -195,4 +218,6 @@ fn prod_is_pulled_by_default_and_built_on_request() {
     fails(pull(), "is for the channel staging");
     succeeds(site.build(&db, &["--channel", "prod", "--allow-prod"]));
     assert_eq!(succeeds(pull())["outcome"], "adopted");
+    succeeds(site.build(&db, &[]));
+    fails(site.pull(&[]), "from prod; pull it to another file");
 }
