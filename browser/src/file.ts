@@ -22,16 +22,13 @@ export class RemoteFile {
   #isReplaced = false;
 
   static async open(http: Http, settings: Settings): Promise<RemoteFile> {
-    let { bytes, isWhole } = await http.download(HEAD_BYTES);
-    const { size } = layout(bytes);
-    if (!isWhole && bytes.length < size && size <= settings.smallBytes) {
-      ({ bytes, isWhole } = await http.download());
-    }
+    const { bytes, isWhole } = await http.download(HEAD_BYTES);
     const file = new RemoteFile(http, bytes, settings.cacheBytes);
     if (isWhole ? bytes.length !== file.size : ![0, file.size].includes(http.progress.size)) {
       throw new InlayError("unusable", "the snapshot's size is not the one in its header; upload it again");
     }
     http.progress.size = file.size;
+    if (bytes.length < file.size && file.size <= settings.smallBytes) file.#fetchRest();
     return file;
   }
 
@@ -70,6 +67,14 @@ export class RemoteFile {
       this.#confirmedAt = this.requests;
     }
     if (this.#isReplaced) throw replaced();
+  }
+
+  #fetchRest(): void {
+    const whole = new Uint8Array(this.size);
+    whole.set(this.head);
+    whole.set(this.#range(this.head.length, this.size), this.head.length);
+    this.confirm();
+    this.head = whole;
   }
 
   #fetch(first: number): Uint8Array {

@@ -37,15 +37,15 @@ export class Http {
   }
 
   /**
-   * The first `length` bytes, or the whole file if that is not given or the server ignores ranges.
+   * The first `length` bytes, or the whole file if the server ignores ranges.
    * Later responses must be from the same file as this one.
    */
-  async download(length?: number): Promise<{ bytes: Uint8Array; isWhole: boolean }> {
+  async download(length: number): Promise<{ bytes: Uint8Array; isWhole: boolean }> {
     for (let tries = 1; ; tries++) {
       const abort = new AbortController();
       let status = 0;
       try {
-        const headers: HeadersInit = length ? { Range: `bytes=0-${length - 1}` } : {};
+        const headers = { Range: `bytes=0-${length - 1}` };
         this.progress.requests++;
         const response = await this.#inTime(fetch(this.url, { headers, cache: "no-cache", signal: abort.signal }));
         if (response.ok) {
@@ -53,7 +53,7 @@ export class Http {
           const isWhole = response.status !== 206;
           this.#validators = VALIDATORS.map(header);
           this.progress.size = isWhole ? Number(header("Content-Length")) : totalSize(header);
-          const limit = isWhole && length ? this.settings.wholeBytes : Infinity;
+          const limit = isWhole ? this.settings.wholeBytes : Infinity;
           return { bytes: await this.#body(response, limit), isWhole };
         }
         status = response.status;

@@ -117,7 +117,7 @@ test("values cross whole, and mistakes are clear", async () => {
 test("a small file is downloaded whole", async () => {
   await open({ smallBytes: 1e8 });
   await assertNative(top("fox"));
-  assert.equal(site.requests, 2);
+  assert.deepEqual([site.requests, site.bytes], [2, statSync(file).size]);
 });
 
 test("a server that ignores ranges gives the whole file, up to a limit", async () => {
