@@ -313,6 +313,9 @@ fn subtract(rows: &mut Vec<u32>, part: &[u32]) {
 }
 
 fn retain_holders(postings: &mut Postings<'_>, fields: Fields, rows: &mut Vec<u32>) -> Result<()> {
+    if fields == Fields::ALL {
+        return postings.retain(rows);
+    }
     let mut held = Vec::new();
     postings.probe(rows, |block, start, hits| {
         let is_anywhere = block.fields().all(|field| fields.contains(field));
@@ -335,8 +338,9 @@ fn append_holders(
     fields: Fields,
     rows: &mut Vec<u32>,
 ) -> Result<()> {
-    let block = postings.block(index)?;
-    if block.fields().all(|field| fields.contains(field)) {
+    let block =
+        if fields == Fields::ALL { postings.rows_of(index)? } else { postings.block(index)? };
+    if fields == Fields::ALL || block.fields().all(|field| fields.contains(field)) {
         rows.extend_from_slice(block.rows()?);
         return Ok(());
     }

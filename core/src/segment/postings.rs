@@ -91,6 +91,12 @@ impl<'a> Postings<'a> {
         Ok(&mut self.block)
     }
 
+    /// A block of which only the rows can be read, which saves touching its other bytes.
+    #[inline]
+    pub fn rows_of(&mut self, index: usize) -> Result<&mut Block<'a>> {
+        self.move_to(index).map(|()| &mut self.block)
+    }
+
     /// Starts to load a block that will be wanted next.
     #[inline]
     pub fn prefetch(&self, index: usize) {
@@ -145,6 +151,34 @@ impl<'a> Postings<'a> {
         is_hopeless: impl Fn(usize, usize) -> bool,
         mut visit: impl FnMut(&mut Block<'a>, usize, &[Hit]) -> Result<()>,
     ) -> Result<()> {
+        self.probe_rows(ascending, is_hopeless, |block, start, hits| {
+            block.parse_rest().and_then(|()| visit(block, start, hits))
+        })
+    }
+
+    /// Keeps those of `ascending` that hold the term.
+    pub fn retain(&mut self, ascending: &mut Vec<u32>) -> Result<()> {
+        let mut held = Vec::with_capacity(ascending.len());
+        self.probe_rows(
+            ascending,
+            |_, _| false,
+            |_, start, hits| {
+                held.extend(hits.iter().map(|hit| ascending[start + usize::from(hit.wanted)]));
+                Ok(())
+            },
+        )?;
+        *ascending = held;
+        Ok(())
+    }
+
+    /// Gives `visit` blocks as [`Postings::rows_of`] does.
+    #[inline(always)]
+    fn probe_rows(
+        &mut self,
+        ascending: &[u32],
+        is_hopeless: impl Fn(usize, usize) -> bool,
+        mut visit: impl FnMut(&mut Block<'a>, usize, &[Hit]) -> Result<()>,
+    ) -> Result<()> {
         let mut hits = [Hit::default(); BLOCK + 8];
         let (mut start, mut index) = (0, self.current);
         while let Some(&row) = ascending.get(start) {
@@ -159,7 +193,6 @@ impl<'a> Postings<'a> {
             self.prefetch(next.map_or(index + 1, |&next| seek(&self.last_rows, index, next)));
             let (looked, found) = self.block.find(&ascending[start..], last, &mut hits)?;
             if found > 0 {
-                self.block.parse_rest()?;
                 visit(&mut self.block, start, &hits[..found])?;
             }
             start += looked.max(1);
@@ -200,7 +233,8 @@ impl<'a> Postings<'a> {
 
     pub fn insert_into(&mut self, set: &mut RowSet) -> Result<()> {
         for index in 0..self.blocks() {
-            let block = self.block(index)?;
+            self.prefetch(index + 1);
+            let block = self.rows_of(index)?;
             match block.bitmap() {
                 Some(bitmap) => set.insert_bitmap(block.first_row(), bitmap),
                 None => set.insert_all(block.rows()?),

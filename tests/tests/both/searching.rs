@@ -6,6 +6,21 @@ use inlay_tests::{Db, Value, on_both_hosts, params};
 use crate::support::{animals, count, docs, found, found_with, ranked};
 
 on_both_hosts! {
+    fn a_phrase_is_found_at_any_position_and_nowhere_else(db: &Db) {
+        docs(db, &[]);
+        let mut expected = Vec::new();
+        for (before, between) in [0, 1, 125, 126, 127, 128, 300].into_iter().flat_map(|before| [0, 1, 126, 127, 128, 256].map(|between| (before, between))) {
+            let (id, [start, gap]) = (2 * (1000 * before + between), [before, between].map(|words| "x ".repeat(words as usize)));
+            insert(db, id, &format!("{start}red {gap}fox"));
+            insert(db, id + 1, &format!("{start}fox {gap}red"));
+            expected.extend((between == 0).then_some(id));
+        }
+        db.run("INSERT INTO docs VALUES (-2, 'red', 'x fox'), (-1, 'x fox', 'red x red x red x red x red fox')");
+        expected.insert(0, -1);
+        assert_eq!(found(db, "\"red fox\""), expected);
+        assert_eq!(count(db, "\"red fox\""), expected.len() as i64);
+    }
+
     fn operators(db: &Db) {
         animals(db);
         let cases: &[(&str, &[i64])] = &[
