@@ -43,7 +43,7 @@ pub use search::{Cursor, Hit};
 pub use store::{Cache, forge};
 pub use value::Value;
 
-/// A browser only reads snapshots, and its module is a fifth smaller without the code that writes.
+/// A browser only reads snapshots, and its module is smaller without the code that writes.
 pub const CAN_WRITE: bool = !cfg!(target_family = "wasm");
 
 /// The version of this release, as `inlay_version()` reports it.

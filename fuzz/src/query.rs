@@ -17,7 +17,7 @@ const OPTIONS: [&str; 8] = [
 ];
 
 thread_local! {
-    static SAMPLE: Sample = Sample::new(ROWS, false);
+    static SAMPLE: Sample = Sample::new(ROWS, false, "full");
 }
 
 /// The first byte chooses the options, and the rest is the text.

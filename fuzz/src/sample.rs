@@ -34,7 +34,7 @@ pub struct Sample {
 
 impl Sample {
     /// `rows` rows, then writes that leave deletions, several segments, a merge and a queue.
-    pub fn new(rows: i64, has_text_keys: bool) -> Self {
+    pub fn new(rows: i64, has_text_keys: bool, detail: &str) -> Self {
         let memory = Memory::new(Tuning { flush_rows: 4, merge_step: 200, ..Tuning::default() });
         let (sample, mut rng) = (Self { memory, has_text_keys }, Rng::with_seed(1));
         let key_type = if has_text_keys { ColumnType::Text } else { ColumnType::Integer };
@@ -45,7 +45,8 @@ impl Sample {
         );
         (0..rows).for_each(|number| sample.put_random(number, &mut rng));
         let fields = "title^3, body, title value, tags value, point vector(3)";
-        sample.call("inlay_create", &["docs".into(), fields.into()]).unwrap();
+        let options = format!(r#"{{"detail": "{detail}"}}"#);
+        sample.call("inlay_create", &["docs".into(), fields.into(), options.into()]).unwrap();
         for changed in [rows / 5, rows / 20, rows / 20, 4, 4, 2] {
             (0..changed).for_each(|_| sample.put_random(rng.i64(0..rows), &mut rng));
             sample.memory.commit().unwrap();

@@ -22,9 +22,14 @@ const SEARCHES: [(&str, &str); 11] = [
 ];
 
 thread_local! {
-    static SAMPLES: [(Snapshot, Sample); 2] = [false, true].map(|has_text_keys| {
- let sample = Sample::new(ROWS, has_text_keys);
- (sample.memory.snapshot(), sample)});
+    static SAMPLES: [(Snapshot, Sample); 3] = samples();
+}
+
+fn samples() -> [(Snapshot, Sample); 3] {
+    [(false, "full"), (true, "full"), (false, "minimal")].map(|(has_text_keys, detail)| {
+        let sample = Sample::new(ROWS, has_text_keys, detail);
+        (sample.memory.snapshot(), sample)
+    })
 }
 
 /// The first byte chooses the sample and what is done to it. Each four after it are an offset, and
@@ -34,11 +39,11 @@ pub fn run(input: &[u8]) {
     let edit = |&[a, b, c, byte]: &[u8; 4]| (u32::from_le_bytes([a, b, c, 0]), byte);
     let edits: Vec<_> = edits.as_chunks().0.iter().map(edit).collect();
     SAMPLES.with(|samples| {
-        let (sound, sample) = &samples[usize::from(choice % 2)];
+        let (sound, sample) = &samples[usize::from(choice % 3)];
         let victim = sample.connect();
         victim.memory.roll_back(sound);
         victim.memory.edit(INDEX, |storage| inlay_core::forge(storage, &edits));
-        match choice / 2 % 8 {
+        match choice / 3 % 8 {
             0 => write(&victim),
             1 => _ = victim.call("inlay_optimize", &[]),
             2 => inspect(&victim),
@@ -82,7 +87,7 @@ fn write(victim: &Sample) {
 #[test]
 fn forged_bytes_never_panic() {
     let mut rng = Rng::with_seed(1);
-    for _ in 0..3000 {
+    for _ in 0..4500 {
         // Most single edits meet no reader, and many at once stop the first.
         let mut input = vec![0; 1 + 4 * rng.usize(1..30)];
         rng.fill(&mut input);
