@@ -3,7 +3,7 @@
 use inlay_tests::oracle::agree;
 use inlay_tests::{Db, Value, on_both_hosts, params};
 
-use crate::support::{animals, count, docs, found, found_with, ranked};
+use crate::support::{animals, count, docs, found, found_with, insert, ranked};
 
 on_both_hosts! {
     fn a_phrase_is_found_at_any_position_and_nowhere_else(db: &Db) {
