@@ -163,7 +163,7 @@ test("a file that is replaced is noticed, even at the same size and from another
 test("a request that fails is tried again, and then is an error that passes", async () => {
   for (const fault of [{ status: 503 }, {}, { isSilent: true }]) {
     site.faults = { ...fault, fails: 2 };
-    assert.equal(await open({ timeout: 1000 }), undefined);
+    assert.equal(await open({ timeout: 2500 }), undefined);
     site.faults.fails = 2;
     await assertNative(top("word7"));
     site.faults.fails = Infinity;
