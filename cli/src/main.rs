@@ -1,6 +1,7 @@
 //! The `inlay` command: workers, and the making and serving of snapshots.
 
 mod database;
+mod log;
 mod snapshot;
 mod stop;
 mod work;

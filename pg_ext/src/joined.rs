@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use inlay_core::definition::Watch;
 use inlay_core::host::{KeyRange, OwnedRow, Row};
 use inlay_core::joined::{self, Joined, Wanted};
 use inlay_core::{Error, Key, Result};
@@ -77,7 +78,7 @@ impl Rows<'_> {
         };
         match wanted {
             Wanted::Range(range) => {
-                self.ranges.select(layout.record.columns.len(), range, snapshot, visit)?
+                self.ranges.select(layout.record.columns.len(), &[], range, snapshot, visit)?
             }
             Wanted::Key(key) => {
                 if let Some(parameters) = &self.ranges.parameters(key)? {
@@ -103,7 +104,7 @@ impl Joined for Rows<'_> {
         };
         // The visitor writes, and keeps snapshots, so it cannot run in a subtransaction.
         transaction::rewording(
-            || self.ranges.select(numbers.len(), range, snapshot, visit),
+            || self.ranges.select(numbers.len(), &[], range, snapshot, visit),
             |error| keys_have_failed(error).filter(|_| !is_visiting.get()),
         )
     }
@@ -155,7 +156,7 @@ pub fn resolve(
     };
     transaction::attempt(|| roles::run_seeing_all_as(layout.storage.owner, run)).map_err(|error| {
         match transaction::is_about_sql(&error) {
-            true => Error::Detached(format!("a query in \"watch\" cannot be run: {error}")),
+            true => Watch::has_broken(&error),
             false if transaction::is_transient(&error) => error,
             false => layout.record.watch[number].has_failed(),
         }

@@ -31,19 +31,8 @@ impl<'a> Ranges<'a> {
         self.order.iter().map(describe).collect()
     }
 
-    /// Visits the first `columns` of the record in the rows of a range, in order.
+    /// Visits the rows of a range, in order: the record's first `columns`, then `others` of the source's.
     pub fn select(
-        &self,
-        columns: usize,
-        range: &KeyRange,
-        snapshot: &Snapshot,
-        visit: impl FnMut(Tuple<'_>) -> Result<()>,
-    ) -> Result<()> {
-        self.select_with(columns, &[], range, snapshot, visit)
-    }
-
-    /// Like [`Ranges::select`], with any `others` of the source's columns behind those.
-    pub fn select_with(
         &self,
         columns: usize,
         others: &[&str],

@@ -37,7 +37,7 @@ pub fn scan_range(
     let leaf = &layout.attached_source()?.selected;
     roles::run_seeing_all_as(layout.storage.owner, || {
         let mut fields = Fields::with_floats(layout)?;
-        ranges.select(columns, range, snapshot, |row| fields.visit(layout, leaf, row, visit))
+        ranges.select(columns, &[], range, snapshot, |row| fields.visit(layout, leaf, row, visit))
     })
 }
 
@@ -55,7 +55,7 @@ pub fn select(
     let codecs: Vec<_> = names.iter().filter_map(find).map(|c| Codec::new(c.type_id)).collect();
     let (ranges, numbers) = (Ranges::new(layout)?, selected(key_length + names.len()));
     roles::run_pinned_as(roles::current(), || {
-        ranges.select_with(key_length, names, range, snapshot, |row| {
+        ranges.select(key_length, names, range, snapshot, |row| {
             let Some(key) = layout.key(&numbers, row) else { return Ok(()) };
             let values = codecs.iter().zip(&numbers[key_length..]);
             visit(key, values.map(|(codec, &number)| codec.value(row.get(number))).collect())

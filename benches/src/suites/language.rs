@@ -11,19 +11,17 @@ use tantivy::collector::TopDocs;
 use tantivy::query::{BooleanQuery, FuzzyTermQuery, MoreLikeThisQuery, Query, QueryParser};
 use tantivy::snippet::SnippetGenerator;
 
-use super::timed;
+use super::{FEWEST_QUERIES, median_times};
 use crate::corpus::{Passage, QueryKind};
 use crate::engines::Engine::{self, Fts5, Gin, Sqlite, Tantivy};
 use crate::engines::{Prepared, SqlStore, Store, TantivyStore};
 use crate::exact::Expected;
 use crate::expansions::Concordance;
+use crate::report::Table;
 use crate::report::Target::Lower;
-use crate::report::{Table, quantile};
 use crate::workshop::Workshop;
 
 const LIMIT: usize = 10;
-const FEWEST_QUERIES: usize = 5;
-const MOST_PASSES: usize = 7;
 /// Tantivy measures a snippet in characters. This is about 24 words.
 const SNIPPET_CHARACTERS: usize = 150;
 
@@ -254,19 +252,16 @@ fn time(
                 .with_context(|| format!("a wrong answer to query {}", runs.len()))?;
         }
         silent += usize::from(hits.is_empty() && expected.count > 0);
-        runs.push((search, hits, Vec::new()));
+        runs.push((search, hits));
     }
     ensure!(silent * 2 <= runs.len(), "no rows for {silent} of {} queries", runs.len());
-    let start = Instant::now();
-    for _ in 0..MOST_PASSES {
-        for (search, first_hits, times) in &mut runs {
-            let (hits, time) = timed(search)?;
-            ensure!(!engine.is_inlay() || hits == *first_hits, "an answer changed");
-            times.push(time);
-        }
-        if start.elapsed().as_secs_f64() > shop.options.budget / 2.0 {
-            break;
-        }
-    }
-    Ok(runs.iter().map(|(_, _, times)| quantile(times, 0.5)).collect())
+    median_times(
+        &mut runs,
+        shop.options.budget / 2.0,
+        |(search, _)| search(),
+        |(_, first), hits| {
+            ensure!(!engine.is_inlay() || hits == *first, "an answer changed");
+            Ok(())
+        },
+    )
 }

@@ -20,8 +20,12 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::engines::Ask;
-use crate::report::Table;
+use crate::report::{Table, quantile};
 use crate::workshop::Workshop;
+
+/// A first pass takes this many queries, whatever the budget.
+const FEWEST_QUERIES: usize = 5;
+const MOST_PASSES: usize = 7;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Suite {
@@ -104,4 +108,26 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     let start = Instant::now();
     let result = work()?;
     Ok((result, start.elapsed().as_secs_f64() * 1e6))
+}
+
+/// Each question's median time, over passes that end once `seconds` are spent. `check` sees every
+/// answer, outside the time.
+fn median_times<Q, A>(
+    questions: &mut [Q],
+    seconds: f64,
+    ask: impl Fn(&mut Q) -> Result<A>,
+    check: impl Fn(&Q, A) -> Result<()>,
+) -> Result<Vec<f64>> {
+    let (start, mut times) = (Instant::now(), vec![Vec::new(); questions.len()]);
+    for _ in 0..MOST_PASSES {
+        for (question, times) in questions.iter_mut().zip(&mut times) {
+            let (answer, time) = timed(|| ask(question))?;
+            check(question, answer)?;
+            times.push(time);
+        }
+        if start.elapsed().as_secs_f64() > seconds {
+            break;
+        }
+    }
+    Ok(times.iter().map(|times| quantile(times, 0.5)).collect())
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use inlay_tests::params;
 
-use super::timed;
+use super::{FEWEST_QUERIES, median_times, timed};
 use crate::corpus::{Query, QueryKind};
 use crate::engines::Engine::{self, Fts5, Gin, Postgres, Sqlite, Tantivy};
 use crate::engines::{Ask, Hit, Store};
@@ -15,9 +15,6 @@ use crate::report::Target::{AtMost, Lower, Near};
 use crate::report::{Table, mean, quantile};
 use crate::workshop::Workshop;
 use crate::{chosen, spelling};
-
-const FEWEST_QUERIES: usize = 5;
-const MOST_PASSES: usize = 7;
 
 pub fn run(shop: &Workshop, ask: Ask) -> Result<Table> {
     let mut table = Table::new(match ask {
@@ -128,7 +125,7 @@ fn time(
         }
         answerable += usize::from(expected.count > 0);
         answered += usize::from(hits.first().is_some_and(|hit| ask != Ask::Count || hit.0 > 0));
-        searches.push((search, hits, Vec::new()));
+        searches.push((search, hits));
     }
     // Peers have other tokens and scores, and GIN drops stop words: only their silence can be caught.
     ensure!(
@@ -136,18 +133,15 @@ fn time(
         "{engine} found rows for {answered} of {answerable} queries"
     );
 
-    let start = Instant::now();
-    for _ in 0..MOST_PASSES {
-        for (search, first_hits, times) in &mut searches {
-            let (hits, time) = timed(search)?;
-            ensure!(!engine.is_inlay() || hits == *first_hits, "{engine} changed its answer");
-            times.push(time);
-        }
-        if start.elapsed().as_secs_f64() > shop.options.budget / 2.0 {
-            break;
-        }
-    }
-    Ok(searches.iter().map(|(_, _, times)| quantile(times, 0.5)).collect())
+    median_times(
+        &mut searches,
+        shop.options.budget / 2.0,
+        |(search, _)| search(),
+        |(_, first), hits| {
+            ensure!(!engine.is_inlay() || hits == *first, "{engine} changed its answer");
+            Ok(())
+        },
+    )
 }
 
 fn check(

@@ -16,8 +16,9 @@ use super::channel::Channel;
 use super::file::SnapshotFile;
 use super::manifest::{Manifest, build_id, channel_name, names};
 use super::source::Source;
-use super::{Report, duration, files, log};
+use super::{Report, duration, files};
 use crate::database::Address;
+use crate::log::log;
 
 /// Copies an index and its rows into a SQLite file, checks that, and publishes it to a channel
 #[derive(clap::Args)]

@@ -75,10 +75,6 @@ pub fn run(command: &Command, json: bool) -> Result<ExitCode> {
     Ok(if report.is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn log(message: &str) {
-    eprintln!("{:.0} {message}", jiff::Timestamp::now());
-}
-
 /// A time such as `3h` or `20ms`; a bare number is seconds.
 fn duration(text: &str) -> Result<std::time::Duration> {
     Ok(match text.trim().parse() {

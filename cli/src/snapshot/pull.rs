@@ -15,7 +15,8 @@ use super::fetch::{Store, Transient};
 use super::file::SnapshotFile;
 use super::manifest::{Manifest, POINTER, channel_name};
 use super::serving::Serving;
-use super::{Report, duration, files, log};
+use super::{Report, duration, files};
+use crate::log::log;
 use crate::stop;
 
 const MANIFEST_BYTES: u64 = 1 << 20;

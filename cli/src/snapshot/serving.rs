@@ -105,8 +105,9 @@ impl Serving {
             .context("there is no previous build to go back to; publish a new one")?;
         self.check_suppressed(&previous)?;
         self.check_unwritten()?;
-        let from = self.open().ok().map(|file| file.build.build);
-        if let Some(newest) = from.as_ref().and(self.rolled_back()?.max(from.clone())) {
+        let (from, earlier) = (self.open().ok().map(|file| file.build.build), self.rolled_back()?);
+        if let Some(from) = &from {
+            let newest = earlier.unwrap_or_default().max(from.clone());
             files::replace(&self.folder.join("rolled-back"), newest.as_bytes(), |_| Ok(()))?;
         } else if self.path.exists() {
             files::rename(&self.path, &self.folder.join("unreadable"))?;
@@ -136,12 +137,15 @@ impl Serving {
     /// Fails if the suppressed keys would stand for other rows in `file`, or for none.
     pub fn check_suppressed(&self, file: &SnapshotFile) -> Result<()> {
         let (list, key) = (self.suppressed()?, file.describe("")?.definition.key);
+        if list.0.is_empty() {
+            return Ok(());
+        }
         let served = self.open().and_then(|served| served.describe("")).ok();
         let names =
             |key: &[KeyColumn]| Vec::from_iter(key.iter().map(|column| column.name.clone()));
         let is_same = served.is_none_or(|served| names(&served.definition.key) == names(&key));
         ensure!(
-            list.0.is_empty() || (is_same && list.keys(&key).is_ok()),
+            is_same && list.keys(&key).is_ok(),
             "that build has another key than the suppressed rows; undo them, and suppress them by their new keys afterwards"
         );
         Ok(())

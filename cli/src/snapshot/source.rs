@@ -8,12 +8,10 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use inlay_core::snapshot::{Description, Progress};
 use serde_json::json;
 
-use super::log;
 use crate::database::{Address, Connection, ErrorKind};
+use crate::log::{LOG_INTERVAL, log};
 
 const TEMPLATE: &str = "{wide_bar} {human_pos}/{human_len} rows, {eta} left";
-/// How often the log tells what a bar would show.
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const POSITION: &str = "SELECT CASE WHEN pg_catalog.pg_is_in_recovery() \
     THEN pg_catalog.pg_last_wal_replay_lsn() ELSE pg_catalog.pg_current_wal_insert_lsn() END";
 

@@ -7,8 +7,9 @@ use anyhow::{Result, ensure};
 use inlay_core::snapshot::Suppressed;
 use serde_json::json;
 
+use super::Report;
 use super::serving::Serving;
-use super::{Report, log};
+use crate::log::log;
 
 /// Takes rows out of every answer, in this build and in all that follow
 #[derive(clap::Args)]

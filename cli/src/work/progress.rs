@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+use crate::log::{LOG_INTERVAL, log};
+
 const TEMPLATE: &str = "{msg} {wide_bar} {human_pos}/{human_len} rows, {per_sec:0}, {eta} left";
-/// How often the log tells what a bar would show.
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default, Serialize)]
 pub struct IndexReport {
@@ -41,7 +41,7 @@ impl Progress {
     }
 
     pub fn log(&self, message: &str) {
-        self.bar.suspend(|| eprintln!("{:.0} {message}", jiff::Timestamp::now()));
+        self.bar.suspend(|| log(message));
     }
 
     pub fn has_begun(&self) -> bool {

@@ -274,13 +274,13 @@ fn encode_rows_alone(rows: &[u32], start: u32, has_directory: bool, block: &mut 
     block.push((rows.len() - 1) as u8);
     varint::put(block, (rows[0] - start).into());
     let &[first, .., last] = rows else { return };
-    let (start, span) = (block.len(), (last - first) as usize + 1);
+    let (header, span) = (block.len(), (last - first) as usize + 1);
     if !has_directory {
         varint::put(block, (span - rows.len()) as u64);
     }
     interpolative::encode(rows, block);
-    if span.div_ceil(8) < (block.len() - start).min(BLOCK) {
-        block.truncate(start);
+    if span.div_ceil(8) < (block.len() - header).min(BLOCK) {
+        block.truncate(header);
         block[0] |= FLAG;
         put_bitmap(rows, block);
     }

@@ -33,6 +33,19 @@ impl Watch {
         ))
     }
 
+    /// For a query that the host refuses as the index is defined.
+    pub fn is_refused(&self, cause: &Error) -> Error {
+        Error::Invalid(format!(
+            "the query in \"watch\" for {} cannot be run ({cause}); make it select the key's columns",
+            self.table
+        ))
+    }
+
+    /// For a query that the host refuses later on, whatever the row.
+    pub fn has_broken(cause: &Error) -> Error {
+        Error::Detached(format!("a query in \"watch\" cannot be run: {cause}"))
+    }
+
     /// Why a query must not read the view that is indexed, or else a table that has no entry.
     pub fn misread(relation: &str, is_the_view: bool) -> String {
         match is_the_view {

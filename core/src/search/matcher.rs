@@ -224,6 +224,14 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    /// [`Matcher::collect`], less the rows that are deleted or hidden.
+    pub fn collect_live(&mut self) -> Result<RowSet> {
+        let (mut rows, view) = (self.collect()?, self.scope.view);
+        rows.remove_all(view.deleted.set());
+        rows.remove_all(view.hidden.set());
+        Ok(rows)
+    }
+
     /// Whether [`Matcher::for_each_batch`] starts by collecting every match.
     pub fn collects(&self) -> bool {
         matches!(

@@ -298,12 +298,7 @@ impl Search {
 
     /// A segment's live matches.
     pub fn matches(&self, host: &dyn Host, effort: &Effort<'_>, segment: usize) -> Result<RowSet> {
-        let scope = self.scope(host, effort, segment);
-        let mut rows = Matcher::new(scope, &self.query.root)?.collect()?;
-        [&scope.view.deleted, &scope.view.hidden]
-            .into_iter()
-            .for_each(|removed| rows.remove_all(removed.set()));
-        Ok(rows)
+        Matcher::new(self.scope(host, effort, segment), &self.query.root)?.collect_live()
     }
 
     /// The first `wanted` rows in the order asked for, with their scores.

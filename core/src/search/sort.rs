@@ -55,9 +55,7 @@ impl Search {
                     Ok(ControlFlow::Continue(()))
                 })?;
             } else {
-                let mut matches = matcher.collect()?;
-                matches.remove_all(scope.view.deleted.set());
-                matches.remove_all(scope.view.hidden.set());
+                let matches = matcher.collect_live()?;
                 candidates =
                     order.walk(&matches, wanted)?.unwrap_or_else(|| matches.iter().collect());
             }

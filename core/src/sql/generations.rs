@@ -92,7 +92,7 @@ fn sound_manifest(open: &OpenIndex) -> Result<Option<Rc<Manifest>>> {
     }
 }
 
-fn needs_rebuild(error: &Error) -> bool {
+pub(super) fn needs_rebuild(error: &Error) -> bool {
     matches!(error, Error::Damaged(_) | Error::Detached(_) | Error::Version { .. })
 }
 

@@ -2,7 +2,7 @@
 
 use super::Output;
 use super::arguments::Arguments;
-use super::generations::{check_successor, next_has_failed};
+use super::generations::{check_successor, needs_rebuild, next_has_failed};
 use crate::host::{Access, Database, Scope};
 use crate::upkeep::work::STEP_ROWS;
 use crate::view::{distinct_keys, failed_rows};
@@ -17,12 +17,9 @@ pub(super) fn status(arguments: &Arguments<'_>) -> Result<Output> {
         None => database.index_names()?,
     };
     let row = |name: &String| match database.open(name, Access::Read) {
-        Err(
-            error @ (Error::Lost(_)
-            | Error::Damaged(_)
-            | Error::Detached(_)
-            | Error::Version { .. }),
-        ) => Ok(unopened(name, &error)),
+        Err(error) if matches!(error, Error::Lost(_)) || needs_rebuild(&error) => {
+            Ok(unopened(name, &error))
+        }
         // Among the names that the host has listed, this is about the definition.
         Err(error @ Error::Invalid(_)) if arguments.text("index").is_none() => {
             Ok(unopened(name, &error))

@@ -22,10 +22,8 @@ pub fn check(layout: &Layout) -> Result<(), String> {
         Some(behind) => watching::check(layout, behind).map(|()| false)?,
         None => check_kind(&source.members)?,
     };
-    let is_unsound =
-        |member: &&Table| !layout.is_view() && !triggers::are_sound(member, &layout.storage.name);
-    if let Some(member) = source.members.iter().find(is_unsound) {
-        return Err(format!("a trigger on {} is missing or has been disabled", member.sql_name()));
+    if !layout.is_view() {
+        triggers::check(&source.members, &layout.storage.name)?;
     }
     if source.members.iter().flat_map(Table::children).any(|(_, is_leaving)| is_leaving) {
         return Err(format!(

@@ -52,7 +52,7 @@ fn has_sound(triggers: &[Trigger], events: u32) -> bool {
     triggers.iter().any(|trigger| trigger.events == events && trigger.always_fires)
 }
 
-pub fn are_sound(table: &Table, storage: &str) -> bool {
+fn are_sound(table: &Table, storage: &str) -> bool {
     let triggers = on(table, storage);
     has_sound(&triggers, AFTER_ROW) && has_sound(&triggers, BEFORE_TRUNCATE)
 }
@@ -87,5 +87,15 @@ pub fn remove(triggers: impl IntoIterator<Item = Trigger>) {
     // A clone goes with its parent.
     for trigger in triggers.into_iter().filter(|trigger| !trigger.is_clone) {
         catalog::drop_object(catalog::TRIGGERS, trigger.id);
+    }
+}
+
+/// Names the first of `tables` whose triggers are not sound.
+pub fn check<'a>(tables: impl IntoIterator<Item = &'a Table>, storage: &str) -> Result<(), String> {
+    match tables.into_iter().find(|table| !are_sound(table, storage)) {
+        Some(table) => {
+            Err(format!("a trigger on {} is missing or has been disabled", table.sql_name()))
+        }
+        None => Ok(()),
     }
 }

@@ -42,13 +42,12 @@ impl Behind {
         let Some(query) = relation.is_view().then(|| Parsed::of_view(relation.id)).flatten() else {
             return self.tables.push(relation);
         };
-        let uses = query.uses();
+        let (uses, is_invokers) = (query.uses(), relation.may_be_invokers());
         self.impurity = self.impurity.take().or_else(|| uses.impurity());
-        self.is_invokers |= relation.may_be_invokers();
+        self.is_invokers |= is_invokers;
         self.reads_whole_row |= uses.reads_whole_row;
         let is_restricted = |read: &Table| {
-            roles::cannot_see_all(read.id, read.owner, relation.owner)
-                && !relation.may_be_invokers()
+            roles::cannot_see_all(read.id, read.owner, relation.owner) && !is_invokers
         };
         if let Some(table) =
             uses.relations.iter().filter_map(|&id| Table::get(id)).find(is_restricted)
@@ -226,14 +225,15 @@ pub fn derive(watch: &Watch, key_length: usize, view: &Table, behind: &Behind) -
     let Some((sql, types)) = watch.query.as_deref().zip(types) else { return Ok(watch.clone()) };
     let spell = || {
         let query = Parsed::of_text(sql, &types)?;
-        if let Some(function) = query.uses().impurity() {
+        let uses = query.uses();
+        if let Some(function) = uses.impurity() {
             return Err(Error::Invalid(format!("it calls {function}")));
         }
         if query.columns() != key_length {
             return Err(Error::Invalid(format!("it gives {} columns", query.columns())));
         }
         let mut read = Behind::default();
-        query.uses().relations.into_iter().filter_map(Table::get).for_each(|one| read.add(one));
+        uses.relations.into_iter().filter_map(Table::get).for_each(|one| read.add(one));
         if let Some(function) = &read.impurity {
             return Err(Error::Invalid(format!("it calls {function}")));
         }
@@ -255,10 +255,7 @@ pub fn derive(watch: &Watch, key_length: usize, view: &Table, behind: &Behind) -
             Err(Error::Invalid(format!("the query in \"watch\" for {} {problem}", watch.table)))
         }
         Err(error) if transaction::is_transient(&error) => Err(error),
-        Err(error) => Err(Error::Invalid(format!(
-            "the query in \"watch\" for {} cannot be run ({error}); make it select the key's columns",
-            watch.table
-        ))),
+        Err(error) => Err(watch.is_refused(&error)),
     }
 }
 
@@ -280,19 +277,11 @@ pub fn check(layout: &Layout, behind: &Behind) -> Result<(), String> {
     let names: Vec<String> = behind.tables.iter().map(Table::sql_name).collect();
     Watch::missing(&layout.record.watch, names.iter().map(String::as_str)).map_or(Ok(()), Err)?;
     for watched in &layout.watched {
-        let mut members = watched.members.iter().map(|(member, _)| member);
         if watched.codecs.is_none() {
             let table = &layout.record.watch[watched.number].table;
             return Err(format!("table {table} has lost a column that \"watch\" names"));
         }
-        if let Some(member) =
-            members.find(|member| !triggers::are_sound(member, &layout.storage.name))
-        {
-            return Err(format!(
-                "a trigger on {} is missing or has been disabled",
-                member.sql_name()
-            ));
-        }
+        triggers::check(watched.members.iter().map(|(member, _)| member), &layout.storage.name)?;
     }
     Ok(())
 }

@@ -98,10 +98,7 @@ impl Queries {
     pub fn check(&self) -> Result<()> {
         self.selects.iter().zip(&self.watches).try_for_each(|(select, watch)| {
             match select.as_ref().map(|select| select.query(&[])) {
-                Some(Err(error)) if !ffi::is_fatal(&error) => Err(Error::Invalid(format!(
-                    "the query in \"watch\" for {} cannot be run ({error}); make it select the key's columns",
-                    watch.table
-                ))),
+                Some(Err(error)) if !ffi::is_fatal(&error) => Err(watch.is_refused(&error)),
                 other => other.transpose().map(drop),
             }
         })
@@ -112,7 +109,7 @@ impl Queries {
         let mut row =
             select.query(&values.parts()?).map_err(|error| match ffi::is_fatal(&error) {
                 true => error,
-                false => Error::Detached(format!("a query in \"watch\" cannot be run: {error}")),
+                false => Watch::has_broken(&error),
             })?;
         let failed = |error: Error| {
             if ffi::is_fatal(&error) { error } else { self.watches[watch].has_failed() }

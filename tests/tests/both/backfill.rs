@@ -6,7 +6,6 @@ use crate::support::*;
 
 const LATER: &str =
     r#"SELECT inlay_create('docs_search', 'docs', 'title^3, body', '{"build": "later"}')"#;
-const STALE: &str = r#"{"stale": true}"#;
 
 on_both_hosts! {
     fn a_backfill_advances_in_steps_and_searches_stay_exact(db: &Db) {

@@ -6,7 +6,6 @@ use crate::support::*;
 
 const MANUAL: &str =
     r#"SELECT inlay_create('docs_search', 'docs', 'title^3, body', '{"maintenance": "manual"}')"#;
-const STALE: &str = r#"{"stale": true}"#;
 
 on_both_hosts! {
     fn only_inlay_work_flushes(db: &Db) {

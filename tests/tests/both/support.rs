@@ -4,6 +4,7 @@ use inlay_tests::{Db, Value, params};
 
 pub const TABLE: &str = "CREATE TABLE docs (id integer PRIMARY KEY, title text, body text)";
 pub const INDEX: &str = "SELECT inlay_create('docs_search', 'docs', 'title^3, body')";
+pub const STALE: &str = r#"{"stale": true}"#;
 
 /// Rows with ids from 1 and no titles.
 pub fn docs(db: &Db, bodies: &[&str]) {

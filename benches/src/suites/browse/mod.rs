@@ -6,20 +6,16 @@ pub mod filters;
 mod filters_tantivy;
 
 use std::io::Write;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use inlay_tests::postgres::types::ToSql;
 use inlay_tests::rusqlite::params_from_iter;
 use inlay_tests::{Db, Host, Value};
 
-use super::timed;
+use super::median_times;
 use crate::engines::{Engine, SqlStore};
-use crate::report::quantile;
 use crate::spelling;
 use crate::workshop::Workshop;
-
-const MOST_PASSES: usize = 7;
 
 type Rows = Vec<Vec<Value>>;
 /// A statement of text parameters, ready to be timed.
@@ -156,16 +152,14 @@ fn time<Q, A: PartialEq>(
 ) -> Result<Vec<f64>> {
     let answers = questions.iter().map(&ask).collect::<Result<Vec<A>>>()?;
     answers.iter().enumerate().try_for_each(|(at, answer)| check(at, answer))?;
-    let (start, mut times) = (Instant::now(), vec![Vec::new(); questions.len()]);
-    for _ in 0..MOST_PASSES {
-        for ((question, first), times) in questions.iter().zip(&answers).zip(&mut times) {
-            let (answer, time) = timed(|| ask(question))?;
+    let mut asked: Vec<(&Q, A)> = questions.iter().zip(answers).collect();
+    median_times(
+        &mut asked,
+        shop.options.budget / 4.0,
+        |(question, _)| ask(question),
+        |(_, first), answer| {
             ensure!(answer == *first, "an answer changed");
-            times.push(time);
-        }
-        if start.elapsed().as_secs_f64() > shop.options.budget / 4.0 {
-            break;
-        }
-    }
-    Ok(times.iter().map(|times| quantile(times, 0.5)).collect())
+            Ok(())
+        },
+    )
 }
