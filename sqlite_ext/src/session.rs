@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use inlay_core::{Cache, Error, Result};
 
-use crate::ffi::Connection;
+use crate::ffi::{Connection, Query};
 use crate::index::{self, Declaration, Handle, Pin};
 use crate::schema::{self, Name};
 
@@ -68,17 +68,25 @@ impl Session {
                 return Ok(found);
             }
         }
-        let (name, declaration) = self.find_declared(text)?;
+        let (_reading, name, declaration) = self.hold_declared(text)?;
         declaration?;
         self.connect_now(&name)
     }
 
     /// Like [`Session::find`], but by reading the schema, so that a broken index is found too.
     pub fn find_declared(&self, text: &str) -> Result<(Name, Result<Declaration>)> {
+        self.hold_declared(text).map(|(_, name, declaration)| (name, declaration))
+    }
+
+    /// The query keeps its read transaction open, so that what others commit cannot replace the
+    /// index between finding it and connecting it.
+    fn hold_declared(&self, text: &str) -> Result<(Query, Name, Result<Declaration>)> {
         for name in Name::candidates(self.db, text)? {
+            let mut reading = self.db.query(&schema::any_object(&name.schema))?;
+            reading.step()?;
             let mut declared = self.declared_in(&name.schema)?.into_iter();
-            if let Some(found) = declared.find(|(other, _)| other.is(&name)) {
-                return Ok(found);
+            if let Some((name, declaration)) = declared.find(|(other, _)| other.is(&name)) {
+                return Ok((reading, name, declaration));
             }
         }
         Err(Error::no_index(text, self.index_names()?))

@@ -53,7 +53,7 @@ impl Handle {
             index: Index::new(declaration.definition.clone(), cache, Tuning::default()),
             storage: Storage::new(db, &name, Some(&declaration)),
             schema,
-            watch: db.prepared(format!("SELECT 1 FROM {}.sqlite_master", quote_name(&name.schema))),
+            watch: db.prepared(schema::any_object(&name.schema)),
             nothing: db.prepared("SELECT 1 WHERE 0"),
             attachment: RefCell::default(),
             inspections: Cell::default(),

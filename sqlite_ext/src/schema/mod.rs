@@ -6,7 +6,7 @@ mod table;
 pub mod tokens;
 pub mod view;
 
-pub use name::{Name, Object, objects};
+pub use name::{Name, Object, any_object, objects};
 pub use table::{Affinity, Column, Table, Unique};
 
 /// `items`, each as SQL, with `separator` between them.

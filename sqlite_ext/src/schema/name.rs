@@ -112,3 +112,8 @@ pub fn objects(db: Connection, schema: &str) -> Result<Vec<Object>> {
         sql: row.text(3),
     })
 }
+
+/// A query that, stepped once, holds a read transaction on a database that has any object.
+pub fn any_object(schema: &str) -> String {
+    format!("SELECT 1 FROM {}.sqlite_master", quote_name(schema))
+}

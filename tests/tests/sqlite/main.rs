@@ -12,6 +12,7 @@ mod manual;
 mod names;
 mod plans;
 mod processes;
+mod redefinitions;
 mod schema_changes;
 mod serving;
 mod serving_faults;
