@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// Row `n` of a table, counting from 0, has the id `n + 1`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Passage {
     pub title: String,
     #[serde(alias = "text")]
@@ -26,7 +26,8 @@ pub enum QueryKind {
     Sentence,
 }
 
-/// Its words are lower-case letters and digits, which no engine's syntax needs escaped.
+/// Its words are lower-case letters and digits, which no engine's syntax needs escaped. Among any
+/// words, only Inlay and Tantivy understand a leading `+` or `-`.
 #[derive(Debug, Clone, Hash, Deserialize)]
 pub struct Query {
     pub kind: QueryKind,
@@ -34,6 +35,10 @@ pub struct Query {
 }
 
 impl Query {
+    pub fn word(word: &str) -> Self {
+        Self { kind: QueryKind::Word, words: vec![word.to_owned()] }
+    }
+
     /// In the syntax that Inlay and Tantivy share.
     pub fn web_syntax(&self) -> String {
         match self.kind {
@@ -55,4 +60,9 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
 pub fn json_lines<T: DeserializeOwned>(input: impl Read, limit: usize) -> Result<Vec<T>> {
     let lines = std::io::BufRead::lines(BufReader::new(input)).take(limit);
     lines.map(|line| Ok(serde_json::from_str(&line?)?)).collect()
+}
+
+/// The same unrelated number for the same arguments.
+pub fn scatter(id: usize, salt: u64) -> usize {
+    fastrand::Rng::with_seed((id as u64) << 8 | salt).usize(..)
 }

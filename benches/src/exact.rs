@@ -11,14 +11,18 @@ use crate::engines::Hit;
 
 pub const K1: f64 = 1.2;
 pub const B: f64 = 0.75;
-const DEEPEST: usize = 100;
+/// Page 50, at ten rows a page.
+pub const DEEPEST: usize = 500;
 /// Added to positions in the body, so that no phrase reaches it from the title.
 const BODY: u32 = 1 << 30;
+
+/// A query and its right answer.
+pub type Case = (Query, Expected);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Expected {
     pub count: usize,
-    /// The best 100 rows, and any that all but tie with the last.
+    /// The [`DEEPEST`] best rows, and any that all but tie with the last.
     best: Vec<Hit>,
 }
 
@@ -35,6 +39,10 @@ impl Expected {
         Self { count, best }
     }
 
+    pub fn best(&self) -> &[Hit] {
+        &self.best
+    }
+
     /// Checks the scores alone, which stay the same when rows trade their texts.
     pub fn check_scores(&self, hits: &[Hit], limit: usize) -> Result<()> {
         ensure!(hits.len() == self.count.min(limit), "{} rows of {}", hits.len(), self.count);
@@ -49,7 +57,9 @@ impl Expected {
     /// `holder` gives the row that now has the text that a row had at first.
     pub fn check(&self, hits: &[Hit], limit: usize, holder: impl Fn(i64) -> i64) -> Result<()> {
         self.check_scores(hits, limit)?;
-        let mut left: HashMap<i64, f64> = self.best.iter().map(|h| (holder(h.0), h.1)).collect();
+        let least = hits.last().map_or(0.0, |hit| hit.1 * (1.0 - 2e-4));
+        let in_reach = self.best.iter().take_while(|hit| hit.1 >= least);
+        let mut left: HashMap<i64, f64> = in_reach.map(|hit| (holder(hit.0), hit.1)).collect();
         let mut last = None;
         for &(id, score) in hits {
             let right = left.remove(&id);
@@ -68,23 +78,29 @@ impl Expected {
 struct Table {
     /// Each row's weighted length.
     lengths: Vec<f64>,
-    /// Each row's occurrences, as term and position.
+    /// Each row's occurrences, as term and position, sorted.
     occurrences: Vec<Box<[(u32, u32)]>>,
     /// Each term's rows, with its weighted frequency.
     postings: Vec<Vec<(u32, f32)>>,
 }
 
-pub fn answers(passages: &[Passage], queries: &[Query], title_weight: f64) -> Vec<Expected> {
+/// Gives `digest` the number of each query, and all its matches in order of id.
+pub fn answers<T>(
+    passages: &[Passage],
+    queries: &[Query],
+    title_weight: f64,
+    digest: impl Fn(usize, Vec<Hit>) -> T,
+) -> Vec<T> {
     let analyzer = Analyzer::new(Language::English);
     let mut numbers: HashMap<String, u32> = HashMap::default();
     let mut number = |word: &String| {
         let next = numbers.len() as u32;
-        *numbers.entry(term(&analyzer, word)).or_insert(next)
+        *numbers.entry(term(&analyzer, word.trim_start_matches(['+', '-']))).or_insert(next)
     };
     let terms: Vec<Vec<u32>> =
         queries.iter().map(|query| query.words.iter().map(&mut number).collect()).collect();
     let table = Table::read(passages, &analyzer, &numbers, title_weight);
-    queries.iter().zip(&terms).map(|(query, terms)| table.answer(query.kind, terms)).collect()
+    (0..queries.len()).map(|at| digest(at, table.matches(&queries[at], &terms[at]))).collect()
 }
 
 /// Changes when the tokens do, and with them the right answers.
@@ -136,14 +152,20 @@ impl Table {
                 length += f64::from(words) * weight;
             }
             table.lengths.push(length);
+            occurrences.sort_unstable();
             table.occurrences.push(occurrences.into());
         }
         table
     }
 
-    fn answer(&self, kind: QueryKind, terms: &[u32]) -> Expected {
+    fn matches(&self, query: &Query, terms: &[u32]) -> Vec<Hit> {
         let rows = self.lengths.len() as f64;
         let average = self.lengths.iter().sum::<f64>() / rows;
+        let signed = |sign| -> Vec<u32> {
+            let words = query.words.iter().zip(terms);
+            words.filter(|(word, _)| word.starts_with(sign)).map(|(_, &term)| term).collect()
+        };
+        let (required, excluded) = (signed('+'), signed('-'));
         let distinct: HashSet<u32> = terms.iter().copied().collect();
         let mut sums = vec![(0.0, 0); self.lengths.len()];
         for &term in &distinct {
@@ -157,20 +179,23 @@ impl Table {
                 *held += 1;
             }
         }
-        let matches = |row: usize, held: usize| match kind {
+        let matches = |row: usize, held: usize| match query.kind {
             QueryKind::All => held == distinct.len(),
             QueryKind::Phrase => held == distinct.len() && self.has_phrase(row, terms),
-            _ => held > 0,
+            _ => {
+                let holds = |term: &u32| self.occurrences[row].iter().any(|o| o.0 == *term);
+                held > 0 && required.iter().all(holds) && !excluded.iter().any(holds)
+            }
         };
         let matching = sums.iter().enumerate().filter(|(row, sum)| matches(*row, sum.1));
-        Expected::new(matching.map(|(row, sum)| (row as i64 + 1, sum.0)).collect())
+        matching.map(|(row, sum)| (row as i64 + 1, sum.0)).collect()
     }
 
     fn has_phrase(&self, row: usize, phrase: &[u32]) -> bool {
         let occurrences = &self.occurrences[row];
         let mut starts = occurrences.iter().filter(|occurrence| occurrence.0 == phrase[0]);
         starts.any(|&(_, start)| {
-            phrase.iter().copied().zip(start..).all(|o| occurrences.contains(&o))
+            phrase.iter().copied().zip(start..).all(|o| occurrences.binary_search(&o).is_ok())
         })
     }
 }

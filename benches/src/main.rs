@@ -1,15 +1,17 @@
 //! Times Inlay through SQL on both hosts beside its peers, and checks the answers that it times.
 
+mod chart;
 mod corpus;
 mod engines;
 mod exact;
 mod expansions;
-mod memory;
 mod report;
 mod suites;
+mod usage;
 mod workshop;
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -32,9 +34,16 @@ pub struct Options {
     /// The kinds of query to time [default: all]
     #[arg(long, value_delimiter = ',')]
     kind: Vec<QueryKind>,
+    /// In `complete`, `filter` and `language`, times only the rows whose label has this text, and
+    /// in the first two only "fresh" or "changed" if it starts with that word and a colon
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
     /// Passages to index
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1000..))]
     rows: u32,
+    /// The numbers of generated rows that the suite `scale` indexes
+    #[arg(long, value_delimiter = ',', default_value = "1000,100000,1000000,10000000")]
+    sizes: Vec<usize>,
     /// Queries of each kind
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
     queries: u32,
@@ -50,7 +59,8 @@ pub struct Options {
     /// The weight of titles. Tantivy has one field, its fastest set-up
     #[arg(long, default_value_t = 3.0)]
     title_weight: f64,
-    /// The folder of outside data: relevance/NAME/{docs.jsonl,queries.jsonl,qrels.tsv}.gz, ukrainian.jsonl.gz
+    /// The folder of outside data: relevance/NAME/{docs.jsonl,queries.jsonl,qrels.tsv}.gz, ukrainian.jsonl.gz,
+    /// places.csv.gz, web-queries.jsonl
     #[arg(long)]
     data: Option<PathBuf>,
     /// The folder of embed.py's output: {corpus,web-queries,scifact-docs,scifact-queries}.f32
@@ -62,7 +72,7 @@ pub struct Options {
     /// The output of build_corpus.py [default: built into the work folder]
     #[arg(long)]
     corpus: Option<PathBuf>,
-    /// Where databases are kept between runs (up to 10 GB)
+    /// Where databases are kept between runs (up to 20 GB)
     #[arg(long, default_value = "/var/tmp/inlay-bench")]
     work: PathBuf,
     /// Builds Inlay's kept databases anew, as after a change to how they are written
@@ -74,6 +84,9 @@ pub struct Options {
     /// Compares two saved runs, and times nothing
     #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"])]
     compare: Vec<PathBuf>,
+    /// Draws the suite `top10` of a saved run, and times nothing
+    #[arg(long, num_args = 2, value_names = ["RUN", "SVG"])]
+    chart: Vec<PathBuf>,
 }
 
 fn main() -> Result<()> {
@@ -82,14 +95,19 @@ fn main() -> Result<()> {
         print!("{}", report::compare(&Run::load(before)?, &Run::load(after)?));
         return Ok(());
     }
+    if let [run, picture] = &options.chart[..] {
+        return chart::draw(&Run::load(run)?, picture);
+    }
     let workshop = Workshop::open(&options)?;
     let mut run = Run { about: workshop.describe()?, tables: Vec::new() };
     println!("{}\n", run.about);
     for suite in chosen(&options.suite) {
+        let start = Instant::now();
         for table in suite.run(&workshop)?.into_iter().filter(|table| !table.is_empty()) {
             println!("{table}");
             run.tables.push(table);
         }
+        eprintln!("suite {} took {} s", spelling(&suite), start.elapsed().as_secs());
         // After each suite, so that a failure an hour in loses nothing.
         options.save.as_deref().map(|path| run.save(path)).transpose()?;
     }

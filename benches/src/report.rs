@@ -48,6 +48,10 @@ impl Run {
         std::fs::write(path, serde_json::to_vec(self)?).with_context(|| path.display().to_string())
     }
 
+    pub fn table(&self, title: &str) -> Option<&Table> {
+        self.tables.iter().find(|table| table.title == title)
+    }
+
     pub fn load(path: &Path) -> Result<Self> {
         let json = std::fs::read(path).with_context(|| path.display().to_string())?;
         serde_json::from_slice(&json).with_context(|| format!("{} is no saved run", path.display()))
@@ -66,6 +70,13 @@ impl Table {
             self.rows.len() - 1
         });
         &mut self.rows[at]
+    }
+
+    /// The figures of a row, as the table shows them.
+    pub fn figures(&self, label: &str) -> BTreeMap<Engine, f64> {
+        let samples =
+            self.rows.iter().filter(|row| row.label == label).flat_map(|row| &row.samples);
+        samples.map(|(engine, samples)| (*engine, mean(samples))).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -180,7 +191,7 @@ impl fmt::Display for Table {
 pub fn compare(before: &Run, after: &Run) -> String {
     let mut text = format!("Before: {}\n\nAfter: {}\n", before.about, after.about);
     for table in &after.tables {
-        let Some(old) = before.tables.iter().find(|old| old.title == table.title) else { continue };
+        let Some(old) = before.table(&table.title) else { continue };
         let _ = writeln!(text, "\n### {}\n", table.title);
         text += "| | Engine | Before | After | Change |\n| --- | --- | ---: | ---: | ---: |\n";
         for row in &table.rows {
@@ -208,13 +219,19 @@ pub fn quantile(samples: &[f64], share: f64) -> f64 {
     sorted[((sorted.len() - 1) as f64 * share) as usize]
 }
 
+/// How many times as long the first queries took as the same ones of the second.
+pub fn ratio(a: &[f64], b: &[f64]) -> f64 {
+    let (a, b) = shared_means(a, b);
+    a / b
+}
+
 fn shared_means(a: &[f64], b: &[f64]) -> (f64, f64) {
     let shared = a.len().min(b.len());
     (mean(&a[..shared]), mean(&b[..shared]))
 }
 
 /// Three significant digits, or all of a larger whole number.
-fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     let decimals = [100.0, 10.0, 1.0].iter().take_while(|&&bound| value.abs() < bound).count();
     format!("{value:.decimals$}")
 }

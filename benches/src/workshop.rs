@@ -4,15 +4,17 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use inlay_tests::{Server, output_of, postgres_program, repository};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::corpus::{self, Passage, Query, QueryKind};
+use crate::corpus::{self, Passage, Query};
 use crate::engines::{Ask, Engine, SqlStore, Store};
-use crate::exact::{self, Expected};
+use crate::exact::{self, Case, Expected};
 use crate::{Options, chosen, spelling};
 
 /// Commits do not wait for the disk, as with SQLite's `synchronous = NORMAL` in WAL mode.
@@ -34,7 +36,9 @@ pub struct Workshop<'a> {
     /// Holds what was made from this corpus with this title weight.
     folder: PathBuf,
     passages: OnceCell<Vec<Passage>>,
-    cases: OnceCell<Vec<(Query, Expected)>>,
+    cases: OnceCell<Vec<Case>>,
+    /// Changes with how right answers are worked out.
+    fingerprint: DefaultHasher,
     server: OnceCell<Server>,
     built_in_this_run: RefCell<HashSet<PathBuf>>,
     _lock: File,
@@ -57,6 +61,9 @@ impl<'a> Workshop<'a> {
         let bytes = corpus.metadata().with_context(|| corpus.display().to_string())?.len();
         let folder = work.join(format!("corpus-{bytes}-title-{}", options.title_weight));
         fs::create_dir_all(&folder)?;
+        let mut fingerprint = DefaultHasher::new();
+        let first_passages = corpus::json_lines(corpus::open(&corpus)?, 1000)?;
+        (exact::sample_tokens(&first_passages), include_str!("exact.rs")).hash(&mut fingerprint);
         let (passages, cases, server, built_in_this_run) = Default::default();
         Ok(Self {
             options,
@@ -64,6 +71,7 @@ impl<'a> Workshop<'a> {
             folder,
             passages,
             cases,
+            fingerprint,
             server,
             built_in_this_run,
             _lock: lock,
@@ -87,9 +95,28 @@ impl<'a> Workshop<'a> {
         ))
     }
 
-    /// Those of the chosen engines that a suite can time.
+    /// The chosen engines that are installed.
+    pub fn every_engine(&self) -> Vec<Engine> {
+        let is_installed = |engine: &Engine| *engine != Engine::Textsearch || has_textsearch();
+        chosen(&self.options.engine).into_iter().filter(is_installed).collect()
+    }
+
+    /// Those of the chosen engines that a suite can time, but for pg_textsearch.
     pub fn engines(&self, fit: impl Fn(Engine) -> bool) -> Vec<Engine> {
-        chosen(&self.options.engine).into_iter().filter(|&engine| fit(engine)).collect()
+        let fits = |engine: &Engine| *engine != Engine::Textsearch && fit(*engine);
+        chosen(&self.options.engine).into_iter().filter(fits).collect()
+    }
+
+    pub fn inlay_and_tantivy(&self) -> Vec<Engine> {
+        self.engines(|engine| engine.is_inlay() || engine == Engine::Tantivy)
+    }
+
+    /// Whether `--only` leaves a state of the table, and if so the text that a label must have.
+    pub fn wanted(&self, after_churn: bool) -> Option<&str> {
+        match self.options.only.split_once(':') {
+            Some((state, text)) => (after_churn == (state == "changed")).then_some(text),
+            None => Some(&self.options.only),
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -106,27 +133,57 @@ impl<'a> Workshop<'a> {
     }
 
     /// The queries of every kind, with their right answers.
-    pub fn cases(&self) -> Result<&[(Query, Expected)]> {
-        let cases = once(&self.cases, || {
-            let Options { queries, seed, title_weight, .. } = self.options;
-            let mut sample = script("make_queries.py");
-            sample.arg(&self.corpus).args([format!("--each={queries}"), format!("--seed={seed}")]);
-            let queries: Vec<Query> =
-                corpus::json_lines(output_of(&mut sample).as_bytes(), usize::MAX)?;
-            let first_passages = corpus::json_lines(corpus::open(&self.corpus)?, 1000)?;
-            let mut inputs = DefaultHasher::new();
-            (&queries, self.rows(), exact::sample_tokens(&first_passages)).hash(&mut inputs);
-            include_str!("exact.rs").hash(&mut inputs);
-            let path = self.folder.join(format!("answers-{:x}.json", inputs.finish()));
-            if !path.exists() {
-                eprintln!("scoring every row for the right answers");
-                let answers = exact::answers(self.passages()?, &queries, *title_weight);
-                fs::write(&path, serde_json::to_vec(&answers)?)?;
-            }
-            let answers: Vec<Expected> = serde_json::from_slice(&fs::read(path)?)?;
-            Ok(queries.into_iter().zip(answers).collect())
-        })?;
+    pub fn cases(&self) -> Result<&[Case]> {
+        let cases = once(&self.cases, || self.answer_first(self.rows(), self.queries()?))?;
         Ok(cases)
+    }
+
+    pub fn queries(&self) -> Result<Vec<Query>> {
+        self.sample_queries(&self.corpus, "a-z")
+    }
+
+    /// Queries of every kind, in words of these letters, from a file of passages.
+    pub fn sample_queries(&self, passages: &Path, letters: &str) -> Result<Vec<Query>> {
+        let Options { queries, seed, .. } = self.options;
+        let mut sample = script("make_queries.py");
+        sample.arg(passages).args([format!("--each={queries}"), format!("--seed={seed}")]);
+        corpus::json_lines(output_of(sample.args(["--letters", letters])).as_bytes(), usize::MAX)
+    }
+
+    /// The right answers in a table of the first `rows` passages.
+    pub fn answer_first(&self, rows: usize, queries: Vec<Query>) -> Result<Vec<Case>> {
+        self.answer(rows, || Ok(&self.passages()?[..rows]), queries)
+    }
+
+    /// The right answers in a table of any passages, which `identity` tells from all others.
+    pub fn answer<'p>(
+        &self,
+        identity: impl Hash,
+        passages: impl FnOnce() -> Result<&'p [Passage]>,
+        queries: Vec<Query>,
+    ) -> Result<Vec<Case>> {
+        let answers: Vec<Expected> = self.remembered((identity, &queries), || {
+            eprintln!("scoring every row for the right answers");
+            let weight = self.options.title_weight;
+            Ok(exact::answers(passages()?, &queries, weight, |_, hits| Expected::new(hits)))
+        })?;
+        Ok(queries.into_iter().zip(answers).collect())
+    }
+
+    /// Right answers, from an earlier run with the same inputs if there was one.
+    pub fn remembered<T: Serialize + DeserializeOwned>(
+        &self,
+        inputs: impl Hash,
+        work_out: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let mut hasher = self.fingerprint.clone();
+        inputs.hash(&mut hasher);
+        let path = self.path(&format!("answers-{:x}.json", hasher.finish()));
+        if !path.exists() {
+            fs::write(path.with_extension("partial"), serde_json::to_vec(&work_out()?)?)?;
+            fs::rename(path.with_extension("partial"), &path)?;
+        }
+        Ok(serde_json::from_slice(&fs::read(path)?)?)
     }
 
     /// An index of the first `rows` passages, from an earlier run if there is one.
@@ -141,7 +198,10 @@ impl<'a> Workshop<'a> {
 
     /// A copy of [`Workshop::fresh`] to write to, which replaces any other of that name.
     pub fn copy(&self, engine: Engine, rows: usize, name: &str) -> Result<SqlStore> {
-        let original = self.fresh(engine, rows)?.into_sql();
+        self.copy_of(engine, self.fresh(engine, rows)?.into_sql(), name)
+    }
+
+    pub fn copy_of(&self, engine: Engine, original: SqlStore, name: &str) -> Result<SqlStore> {
         original.copy(self, &database_name(engine, name))
     }
 
@@ -156,7 +216,7 @@ impl<'a> Workshop<'a> {
         let outdated = self.options.rebuild && !self.built_in_this_run.borrow().contains(&marker);
         if marker.exists() && !(outdated && engine.is_inlay()) {
             let store = Store::open(self, engine, &database_name(engine, name))?;
-            let probe = Query { kind: QueryKind::Word, words: vec!["system".to_owned()] };
+            let probe = Query::word("system");
             let failure = store.prepare(&probe, Ask::Top(1)).and_then(|mut search| search()).err();
             match failure {
                 None => return Ok(store),
@@ -193,7 +253,11 @@ impl<'a> Workshop<'a> {
     }
 
     pub fn server(&self) -> &Server {
-        self.server.get_or_init(|| Server::keeping_data(&self.server_folder(), POSTGRES_SETTINGS))
+        self.server.get_or_init(|| {
+            let libraries = if has_textsearch() { "pg_textsearch" } else { "" };
+            let preload = format!("shared_preload_libraries = '{libraries}'");
+            Server::keeping_data(&self.server_folder(), &[POSTGRES_SETTINGS, &[&preload]].concat())
+        })
     }
 
     fn server_folder(&self) -> PathBuf {
@@ -214,6 +278,11 @@ fn database_name(engine: Engine, name: &str) -> String {
 fn postgres_version() -> String {
     let line = output_of(Command::new(postgres_program("postgres")).arg("--version"));
     line.split(' ').nth(2).unwrap_or_default().to_owned()
+}
+
+fn has_textsearch() -> bool {
+    let shared = output_of(Command::new(postgres_program("pg_config")).arg("--sharedir"));
+    Path::new(&shared).join("extension/pg_textsearch.control").exists()
 }
 
 fn script(name: &str) -> Command {

@@ -1,5 +1,6 @@
 //! The engines, behind one interface. Each has a table `docs (id, title, body)`.
 
+pub mod rows;
 mod sql;
 mod tantivy;
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::sql::SqlStore;
 pub use self::tantivy::TantivyStore;
-use crate::corpus::{Passage, Query};
+use crate::corpus::{Passage, Query, QueryKind};
 use crate::workshop::Workshop;
 
 #[derive(
@@ -24,6 +25,8 @@ pub enum Engine {
     Tantivy,
     Fts5,
     Gin,
+    /// pg_textsearch, in the suites `build` and `top10`, if the server has it
+    Textsearch,
     /// The peers of completion, which only its suite times
     #[value(skip)]
     CountedSqlite,
@@ -60,12 +63,17 @@ impl Engine {
         matches!(self, Self::Sqlite | Self::Postgres)
     }
 
+    /// pg_textsearch only ranks by any of a query's words.
+    pub fn answers(self, kind: QueryKind) -> bool {
+        self != Self::Textsearch || !matches!(kind, QueryKind::All | QueryKind::Phrase)
+    }
+
     pub fn is_sql(self) -> bool {
         self != Self::Tantivy
     }
 
     pub fn on_postgres(self) -> bool {
-        matches!(self, Self::Postgres | Self::Gin)
+        matches!(self, Self::Postgres | Self::Gin | Self::Textsearch)
     }
 }
 
@@ -77,6 +85,7 @@ impl fmt::Display for Engine {
             Self::Tantivy => "Tantivy",
             Self::Fts5 => "FTS5",
             Self::Gin => "GIN",
+            Self::Textsearch => "pg_textsearch",
             Self::CountedSqlite => "table/SQLite",
             Self::CountedPostgres => "table/PostgreSQL",
             Self::SqliteVec => "sqlite-vec",
@@ -103,6 +112,14 @@ impl Store {
         Ok(match engine {
             Engine::Tantivy => Self::Tantivy(TantivyStore::open(shop.path(name))?.into()),
             _ => SqlStore::open(shop, engine, name).into(),
+        })
+    }
+
+    /// Another connection, or for Tantivy the index opened anew.
+    pub fn connect(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Sql(store) => store.connect().into(),
+            Self::Tantivy(store) => Self::Tantivy(TantivyStore::open(store.folder.clone())?.into()),
         })
     }
 
@@ -151,6 +168,10 @@ impl Store {
             Self::Sql(store) => store.pid(),
             Self::Tantivy(_) => std::process::id(),
         }
+    }
+
+    pub fn as_sql(&self) -> Option<&SqlStore> {
+        if let Self::Sql(store) = self { Some(store) } else { None }
     }
 
     pub fn into_sql(self) -> SqlStore {

@@ -1,4 +1,4 @@
-//! Inlay, FTS5 and GIN, each set up as its manual advises and asked through prepared statements.
+//! The SQL engines, each set up as its manual advises and asked through prepared statements.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -38,6 +38,10 @@ const GIN: &str = "
         setweight(to_tsvector('english', title), 'A') || to_tsvector('english', body)) STORED;
     CREATE INDEX docs_search ON docs USING gin (words)";
 
+const TEXTSEARCH: &str = "
+    CREATE INDEX docs_search ON docs USING bm25 ((title || ' ' || body))
+    WITH (text_config = 'english')";
+
 /// A statement that returns no rows, ready to be timed. Its parameters must first appear in order.
 pub type Write<'a> = Box<dyn FnMut(&[Value]) -> Result<()> + 'a>;
 
@@ -57,8 +61,10 @@ impl SqlStore {
         let db = &store.db;
         let key = db.pick("integer", "bigint");
         db.run(&format!("CREATE TABLE docs (id {key} PRIMARY KEY, title text, body text)"));
-        if engine == Engine::Postgres {
-            db.run("CREATE EXTENSION inlay");
+        match engine {
+            Engine::Postgres => db.run("CREATE EXTENSION inlay"),
+            Engine::Textsearch => db.run("CREATE EXTENSION pg_textsearch"),
+            _ => {}
         }
         let rows = (1i64..).zip(passages).map(|(id, passage)| (id, &passage.title, &passage.body));
         if engine.on_postgres() {
@@ -117,10 +123,18 @@ impl SqlStore {
         Ok(Self::open(shop, engine, name))
     }
 
+    /// Deletes the database.
+    pub fn remove(self, shop: &Workshop) -> Result<()> {
+        let (engine, name) = (self.engine, self.db.name().to_owned());
+        drop(self);
+        remove(shop, engine, &name)
+    }
+
     pub fn index(&self, title_weight: f64) -> Result<()> {
         let sql = match self.engine {
             Engine::Fts5 => format!("BEGIN; {FTS5}; COMMIT"),
             Engine::Gin => GIN.to_owned(),
+            Engine::Textsearch => TEXTSEARCH.to_owned(),
             _ => "SELECT inlay_create('docs_search', 'docs', 'title^WEIGHT, body')".to_owned(),
         };
         Ok(self.db.try_run(&sql.replace("WEIGHT", &title_weight.to_string()))?)
@@ -151,6 +165,11 @@ impl SqlStore {
                 "SELECT id, ts_rank(words, to_tsquery('english', $1))::float8 FROM docs
                  WHERE words @@ to_tsquery('english', $1) ORDER BY 2 DESC",
                 "SELECT count(*) FROM docs WHERE words @@ to_tsquery('english', $1)",
+            ),
+            Engine::Textsearch => (
+                query.words.join(" "),
+                "SELECT id FROM docs ORDER BY (title || ' ' || body) <@> to_bm25query($1, 'docs_search')",
+                "",
             ),
             _ => (
                 query.web_syntax(),
@@ -208,8 +227,13 @@ impl SqlStore {
 
     /// How many rows hold a word.
     pub fn count(&self, word: &str) -> Result<usize> {
-        let query = Query { kind: QueryKind::Word, words: vec![word.to_owned()] };
-        Ok(self.prepare(&query, Ask::Count)?()?[0].0 as usize)
+        Ok(self.prepare(&Query::word(word), Ask::Count)?()?[0].0 as usize)
+    }
+
+    /// A column of `inlay_status`.
+    pub fn status(&self, column: &str) -> f64 {
+        let sql = format!("SELECT {column} FROM inlay_status('docs_search')");
+        self.db.one(&sql, &[]).integer() as f64
     }
 
     pub fn bytes(&self) -> u64 {

@@ -17,7 +17,7 @@ use crate::corpus::{Passage, Query};
 const WRITER_BYTES: usize = 1 << 30;
 
 pub struct TantivyStore {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     index: Index,
     searcher: Searcher,
 }

@@ -4,15 +4,15 @@ use anyhow::Result;
 
 use super::timed;
 use crate::engines::Engine::{Fts5, Gin, Postgres, Sqlite};
-use crate::memory::extra_megabytes;
 use crate::report::Table;
 use crate::report::Target::{AtMost, Lower};
+use crate::usage::extra_megabytes;
 use crate::workshop::Workshop;
 
 pub fn run(shop: &Workshop) -> Result<Table> {
     let mut table = Table::new("Build");
     let passages = shop.passages()?;
-    for engine in shop.engines(|_| true) {
+    for engine in shop.every_engine() {
         let store = shop.build_and_keep(engine, &format!("fresh{}", shop.rows()), |name| {
             let mut store = shop.load(engine, name, passages)?;
             let bytes_before = store.bytes()?;

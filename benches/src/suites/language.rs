@@ -1,8 +1,8 @@
 //! The query language beyond plain words, and snippets. Each answer of Inlay's is checked against
 //! brute force.
 
+use std::cell::LazyCell;
 use std::convert::identity;
-use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
@@ -11,10 +11,10 @@ use tantivy::collector::TopDocs;
 use tantivy::query::{BooleanQuery, FuzzyTermQuery, MoreLikeThisQuery, Query, QueryParser};
 use tantivy::snippet::SnippetGenerator;
 
-use super::{FEWEST_QUERIES, median_times};
+use super::timing::time_searches;
 use crate::corpus::{Passage, QueryKind};
-use crate::engines::Engine::{self, Fts5, Gin, Sqlite, Tantivy};
-use crate::engines::{Prepared, SqlStore, Store, TantivyStore};
+use crate::engines::Engine::{Fts5, Gin, Sqlite, Tantivy};
+use crate::engines::{Ask, Prepared, SqlStore, Store, TantivyStore};
 use crate::exact::Expected;
 use crate::expansions::Concordance;
 use crate::report::Table;
@@ -25,6 +25,7 @@ const LIMIT: usize = 10;
 /// Tantivy measures a snippet in characters. This is about 24 words.
 const SNIPPET_CHARACTERS: usize = 150;
 
+#[derive(Hash)]
 enum Case {
     Prefix(String),
     /// A word, and the start of the next.
@@ -44,18 +45,22 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         .map(|engine| Ok((engine, shop.fresh(engine, shop.rows())?)))
         .collect::<Result<_>>()?;
     let passages = shop.passages()?;
-    let concordance = Concordance::new(passages, shop.options.title_weight);
-    for (label, cases) in cases(shop)? {
-        let expected: Vec<Expected> =
-            cases.iter().map(|case| case.answer(&concordance, passages)).collect();
+    let concordance = LazyCell::new(|| Concordance::new(passages, shop.options.title_weight));
+    let sources = [include_str!("language.rs"), include_str!("../expansions.rs")];
+    for (label, cases) in cases(shop)?.into_iter().filter(|row| row.0.contains(&shop.options.only))
+    {
+        let expected: Vec<Expected> = shop.remembered((&cases, shop.rows(), sources), || {
+            Ok(cases.iter().map(|case| case.answer(&concordance, passages)).collect())
+        })?;
         for (engine, store) in &stores {
             let searches = cases.iter().map(|case| match store {
                 Store::Tantivy(store) => case.on_tantivy(store, passages).map(Some),
                 Store::Sql(store) if *engine == Fts5 => case.on_fts5(store),
                 Store::Sql(store) => case.on_inlay(store).map(Some),
             });
-            if let Some(searches) = searches.collect::<Result<Option<_>>>()? {
-                let samples = time(shop, *engine, searches, &expected)
+            if let Some(searches) = searches.collect::<Result<Option<Vec<_>>>>()? {
+                let searches = searches.into_iter().zip(&expected).collect();
+                let samples = time_searches(shop, *engine, searches, Ask::Top(LIMIT), identity)
                     .with_context(|| format!("{engine}: {label}"))?;
                 table.row(label).set_samples(*engine, samples).aim(&[Lower(Sqlite, Tantivy, 2.0)]);
             }
@@ -231,37 +236,4 @@ impl Case {
             Ok(best.iter().map(|(score, at)| (at.doc_id.into(), f64::from(*score))).collect())
         }))
     }
-}
-
-/// Each query's median time. A first pass warms the caches and finds how many queries fit the budget.
-fn time(
-    shop: &Workshop,
-    engine: Engine,
-    searches: Vec<Prepared<'_>>,
-    expected: &[Expected],
-) -> Result<Vec<f64>> {
-    let (mut runs, mut silent, start) = (Vec::new(), 0, Instant::now());
-    for (mut search, expected) in searches.into_iter().zip(expected) {
-        if runs.len() >= FEWEST_QUERIES && start.elapsed().as_secs_f64() > shop.options.budget {
-            break;
-        }
-        let hits = search()?;
-        if engine.is_inlay() {
-            expected
-                .check(&hits, LIMIT, identity)
-                .with_context(|| format!("a wrong answer to query {}", runs.len()))?;
-        }
-        silent += usize::from(hits.is_empty() && expected.count > 0);
-        runs.push((search, hits));
-    }
-    ensure!(silent * 2 <= runs.len(), "no rows for {silent} of {} queries", runs.len());
-    median_times(
-        &mut runs,
-        shop.options.budget / 2.0,
-        |(search, _)| search(),
-        |(_, first), hits| {
-            ensure!(!engine.is_inlay() || hits == *first, "an answer changed");
-            Ok(())
-        },
-    )
 }

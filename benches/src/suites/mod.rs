@@ -4,28 +4,30 @@ mod browse;
 mod build;
 mod cancel;
 mod cold;
+mod collections;
+mod connections;
+mod functions;
 mod hybrid;
 mod language;
 mod live;
+mod lived_in;
 mod relevance;
-mod search;
+pub mod search;
 mod snapshot;
 mod soak;
+mod statements;
+mod timing;
 mod ukrainian;
 mod vectors;
+mod web;
 mod write;
-
-use std::time::Instant;
 
 use anyhow::Result;
 
+use self::timing::timed;
 use crate::engines::Ask;
-use crate::report::{Table, quantile};
+use crate::report::Table;
 use crate::workshop::Workshop;
-
-/// A first pass takes this many queries, whatever the budget.
-const FEWEST_QUERIES: usize = 5;
-const MOST_PASSES: usize = 7;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Suite {
@@ -39,6 +41,20 @@ pub enum Suite {
     Count,
     /// The best 10 after a tenth of the rows changed in small commits
     Churn,
+    /// The same with rows still queued, and right after each commit of another connection
+    LivedIn,
+    /// The best 10 for queries that people typed; needs --data
+    Web,
+    /// Unprepared, joined, with snippets, page 50, and under row-level security
+    Statements,
+    /// Every SQL function, on 100,000 rows
+    Functions,
+    /// The first query of a connection, and the memory of 50 connections
+    Connections,
+    /// Long documents, and text and UUID keys; with --data, abstracts and Ukrainian too
+    Corpora,
+    /// Generated tables of each of --sizes, built anew and then deleted
+    Scale,
     /// Completion beside a counted table, fresh and after churn; with --data, of places too
     Complete,
     /// Filters, sorting and facets, fresh and after churn
@@ -75,13 +91,19 @@ pub enum Suite {
 
 impl Suite {
     pub fn run(self, shop: &Workshop) -> Result<Vec<Table>> {
-        eprintln!("suite {}", crate::spelling(&self));
         let table = match self {
             Self::Build => build::run(shop),
             Self::Top10 => search::run(shop, Ask::Top(10)),
             Self::Top100 => search::run(shop, Ask::Top(100)),
             Self::Count => search::run(shop, Ask::Count),
             Self::Churn => search::after_churn(shop),
+            Self::LivedIn => lived_in::run(shop),
+            Self::Web => web::run(shop),
+            Self::Statements => return statements::run(shop),
+            Self::Functions => functions::run(shop),
+            Self::Connections => return connections::run(shop),
+            Self::Corpora => return collections::corpora(shop),
+            Self::Scale => return collections::scale(shop),
             Self::Complete => return browse::completion::run(shop),
             Self::Filter => return browse::filters::run(shop),
             Self::Language => language::run(shop),
@@ -101,33 +123,4 @@ impl Suite {
         };
         Ok(vec![table?])
     }
-}
-
-/// A result, and the microseconds that it took.
-fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
-    let start = Instant::now();
-    let result = work()?;
-    Ok((result, start.elapsed().as_secs_f64() * 1e6))
-}
-
-/// Each question's median time, over passes that end once `seconds` are spent. `check` sees every
-/// answer, outside the time.
-fn median_times<Q, A>(
-    questions: &mut [Q],
-    seconds: f64,
-    ask: impl Fn(&mut Q) -> Result<A>,
-    check: impl Fn(&Q, A) -> Result<()>,
-) -> Result<Vec<f64>> {
-    let (start, mut times) = (Instant::now(), vec![Vec::new(); questions.len()]);
-    for _ in 0..MOST_PASSES {
-        for (question, times) in questions.iter_mut().zip(&mut times) {
-            let (answer, time) = timed(|| ask(question))?;
-            check(question, answer)?;
-            times.push(time);
-        }
-        if start.elapsed().as_secs_f64() > seconds {
-            break;
-        }
-    }
-    Ok(times.iter().map(|times| quantile(times, 0.5)).collect())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::read_to_string;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
@@ -34,11 +34,7 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         table.note("Not measured: pass `--data` a folder with judged collections in `relevance/`.");
         return Ok(table);
     };
-    let folder = data.join("relevance");
-    let entries = folder.read_dir().with_context(|| folder.display().to_string())?;
-    let mut collections: Vec<_> = entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-    collections.sort();
-    for collection in collections {
+    for collection in collections(data)? {
         let (passages, queries) = read(&collection)?;
         for engine in shop.engines(|_| true) {
             let mut store = shop.load(engine, "scratch", &passages)?;
@@ -71,6 +67,15 @@ fn best_ids(store: &Store, engine: Engine, query: &Query, repeats: bool) -> Resu
         }
         _ => store.best_ids(query, DEPTH),
     }
+}
+
+/// The folder of each.
+pub(super) fn collections(data: &Path) -> Result<Vec<PathBuf>> {
+    let folder = data.join("relevance");
+    let entries = folder.read_dir().with_context(|| folder.display().to_string())?;
+    let mut collections: Vec<_> = entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    collections.sort();
+    Ok(collections)
 }
 
 /// The documents, and the queries that have a relevant one.

@@ -10,8 +10,8 @@ use inlay_tests::params;
 use super::timed;
 use crate::corpus::Passage;
 use crate::engines::{Ask, Engine, SqlStore};
-use crate::memory::megabytes;
 use crate::report::{Table, quantile};
+use crate::usage::megabytes;
 use crate::workshop::Workshop;
 
 const PERIODS: u32 = 5;

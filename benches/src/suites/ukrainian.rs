@@ -1,6 +1,7 @@
 //! Indexing text that is not Latin, and finding every word of it again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -42,11 +43,7 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         table.note(format!("Not measured: pass `--data` a folder with `{FILE}`."));
         return Ok(table);
     };
-    let records: Vec<Record> = corpus::json_lines(corpus::open(&data.join(FILE))?, usize::MAX)?;
-    let passages: Vec<Passage> = records
-        .into_iter()
-        .map(|record| Passage { title: String::new(), body: record.text })
-        .collect();
+    let passages = passages(data)?;
     let holders = holders(&passages);
     for engine in shop.engines(|_| true) {
         let mut store = shop.load(engine, "scratch", &passages)?;
@@ -74,6 +71,11 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         PARADIGMS.len(),
     ));
     Ok(table)
+}
+
+pub fn passages(data: &Path) -> Result<Vec<Passage>> {
+    let records: Vec<Record> = corpus::json_lines(corpus::open(&data.join(FILE))?, usize::MAX)?;
+    Ok(records.into_iter().map(|it| Passage { title: String::new(), body: it.text }).collect())
 }
 
 /// What stands between spaces, less the punctuation around it, and the rows that hold it.

@@ -1,15 +1,19 @@
 //! Completion beside what people build by hand: a table of each name and its count, with an index.
 
+use std::cell::LazyCell;
+
 use anyhow::{Result, ensure};
 use inlay_tests::{Db, Value};
 use serde::Deserialize;
 
 use super::completion_answers::{Answers, normal};
-use super::{Rows, Source, fill, is_churned, prepare, scatter, time};
-use crate::corpus::{self, Passage};
+use super::{Source, is_churned};
+use crate::corpus::{self, Passage, scatter};
 use crate::engines::Engine::{self, CountedPostgres, CountedSqlite, Postgres, Sqlite};
+use crate::engines::rows::{Rows, fill, prepare};
 use crate::report::Table;
 use crate::report::Target::{AtMost, Lower};
+use crate::suites::timing::time_checked;
 use crate::workshop::Workshop;
 
 const COLUMNS: [(&str, &str); 3] = [("name", "text"), ("region", "text"), ("country", "text")];
@@ -41,7 +45,9 @@ pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
     let mut tables = Vec::new();
     for (name, places) in &sets {
         for after_churn in [false, true] {
-            tables.push(measure(shop, name, places, after_churn)?);
+            if let Some(wanted) = shop.wanted(after_churn) {
+                tables.push(measure(shop, name, places, after_churn, wanted)?);
+            }
         }
     }
     Ok(tables)
@@ -59,7 +65,13 @@ fn label(passage: &Passage) -> Place {
     }
 }
 
-fn measure(shop: &Workshop, name: &str, places: &[Place], after_churn: bool) -> Result<Table> {
+fn measure(
+    shop: &Workshop,
+    name: &str,
+    places: &[Place],
+    after_churn: bool,
+    wanted: &str,
+) -> Result<Table> {
     let place = |id: usize, after_churn: bool| match after_churn && is_churned(id) {
         true => &places[scatter(id, 0) % places.len()],
         false => &places[id - 1],
@@ -76,15 +88,20 @@ fn measure(shop: &Workshop, name: &str, places: &[Place], after_churn: bool) -> 
         row: &row,
     };
     let current = || (1..=places.len()).map(|id| place(id, after_churn));
-    let names = Answers::of_values("name", current().map(|place| &place.name[..]));
-    let regions = Answers::of_values("region", current().map(|place| &place.region[..]));
-    let countries = Answers::of_values("country", current().map(|place| &place.country[..]));
-    let words = Answers::of_words("words", current().map(|place| &place.name[..]));
-    let asked: [(&str, &str, &[&Answers]); 3] = [
-        ("names", r#"{"field": "name"}"#, &[&names]),
-        ("three fields", "", &[&names, &regions, &countries]),
-        ("words", r#"{"field": "words"}"#, &[&words]),
+    let answers = LazyCell::new(|| {
+        [
+            Answers::of_values("name", current().map(|place| &place.name[..])),
+            Answers::of_values("region", current().map(|place| &place.region[..])),
+            Answers::of_values("country", current().map(|place| &place.country[..])),
+            Answers::of_words("words", current().map(|place| &place.name[..])),
+        ]
+    });
+    let asked = [
+        ("names", r#"{"field": "name"}"#, 0..1),
+        ("three fields", "", 0..3),
+        ("words", r#"{"field": "words"}"#, 3..4),
     ];
+    let counted = if after_churn { "counted_after" } else { "counted_before" };
 
     let state = if after_churn { "after a tenth changed" } else { "fresh" };
     let mut table = Table::new(format!("Completion on {} {name}, {state}, µs", places.len()));
@@ -92,13 +109,26 @@ fn measure(shop: &Workshop, name: &str, places: &[Place], after_churn: bool) -> 
     let stores: Vec<_> = engines
         .map(|engine| Ok((engine, source.store(shop, engine, after_churn)?)))
         .collect::<Result<_>>()?;
-    stores.iter().try_for_each(|(_, store)| make_counted_table(&store.db, &names))?;
+    for (_, store) in &stores {
+        if store.db.columns(&format!("SELECT * FROM {counted}")).is_err() {
+            make_counted_table(&store.db, counted, &answers[0])?;
+        }
+    }
     for (what, options, fields) in asked {
         for (typed, length, lead) in LENGTHS {
+            let label = format!("{what}, {typed}");
+            if !label.contains(wanted) {
+                continue;
+            }
             let prefixes = prefixes(shop, places, length, what == "words");
-            let right: Vec<Rows> =
-                prefixes.iter().map(|prefix| Answers::complete(fields, &prefix[0])).collect();
-            let row = table.row(&format!("{what}, {typed}"));
+            let sources = [include_str!("completion.rs"), include_str!("completion_answers.rs")];
+            let inputs = (name, places.len(), after_churn, what, &prefixes, sources);
+            let right: Vec<String> = shop.remembered(inputs, || {
+                let fields: Vec<&Answers> = answers[fields.clone()].iter().collect();
+                let complete = |[prefix]: &[String; 1]| Answers::complete(&fields, prefix);
+                Ok(prefixes.iter().map(|prefix| format!("{:?}", complete(prefix))).collect())
+            })?;
+            let row = table.row(&label);
             for (engine, store) in &stores {
                 let sql = format!(
                     "SELECT field, value, count, keys FROM inlay_complete('docs_search', $1, '{options}')"
@@ -106,17 +136,20 @@ fn measure(shop: &Workshop, name: &str, places: &[Place], after_churn: bool) -> 
                 let complete = prepare(&store.db, &sql)?;
                 let check = |at: usize, rows: &Rows| {
                     ensure!(
-                        *rows == right[at],
-                        "{engine}: {:?} gave {rows:?}, not {:?}",
+                        format!("{rows:?}") == right[at],
+                        "{engine}: {:?} gave {rows:?}, not {}",
                         prefixes[at],
                         right[at]
                     );
                     Ok(())
                 };
-                row.set_samples(*engine, time(shop, &prefixes, |prefix| complete(prefix), check)?);
+                row.set_samples(
+                    *engine,
+                    time_checked(shop, &prefixes, |prefix| complete(*prefix), check)?,
+                );
                 if what == "names" {
                     let peer = store.db.pick(CountedSqlite, CountedPostgres);
-                    row.set_samples(peer, time_counted_table(shop, &store.db, &prefixes)?);
+                    row.set_samples(peer, time_counted_table(shop, &store.db, counted, &prefixes)?);
                 }
             }
             let leads = lead.map(|lead| {
@@ -128,11 +161,14 @@ fn measure(shop: &Workshop, name: &str, places: &[Place], after_churn: bool) -> 
     }
     for (engine, store) in &stores {
         let nothing = prepare(&store.db, "SELECT CAST($1 AS text)")?;
-        let times =
-            time(shop, &vec![[String::new()]; PREFIXES], |text| nothing(text), |_, _| Ok(()))?;
+        let times = time_checked(
+            shop,
+            &vec![[String::new()]; PREFIXES],
+            |text| nothing(*text),
+            |_, _| Ok(()),
+        )?;
         table.row("a statement that does nothing").set_samples(*engine, times);
-        let segments = store.db.one("SELECT segments FROM inlay_status('docs_search')", &[]);
-        table.row("segments").set(*engine, segments.integer() as f64);
+        table.row("segments").set(*engine, store.status("segments"));
     }
     Ok(table)
 }
@@ -148,12 +184,7 @@ fn prefixes(shop: &Workshop, places: &[Place], length: usize, is_word: bool) -> 
 }
 
 /// It matches only at the start of a name, and has no keys.
-fn make_counted_table(db: &Db, names: &Answers) -> Result<()> {
-    if db.columns("SELECT * FROM counted").is_ok()
-        && db.one("SELECT count(*) FROM counted", &[]).integer() as usize == names.values.len()
-    {
-        return Ok(());
-    }
+fn make_counted_table(db: &Db, table: &str, names: &Answers) -> Result<()> {
     db.run(&format!(
         "DROP TABLE IF EXISTS counted; CREATE TABLE counted (folded text {}, name text, count integer)",
         db.pick("", "COLLATE \"C\"")
@@ -162,20 +193,28 @@ fn make_counted_table(db: &Db, names: &Answers) -> Result<()> {
         vec![normal(name).into(), name.into(), Value::Integer(ids.len() as i64)]
     };
     fill(db, "counted", 3, names.values.iter().map(row))?;
-    db.run("CREATE INDEX counted_by_name ON counted (folded, count, name)");
-    Ok(db.try_run(db.pick("ANALYZE counted", "VACUUM ANALYZE counted"))?)
+    db.run(&format!("CREATE INDEX {table}_by_name ON counted (folded, count, name)"));
+    db.run(db.pick("ANALYZE counted", "VACUUM ANALYZE counted"));
+    Ok(db.try_run(&format!("ALTER TABLE counted RENAME TO {table}"))?)
 }
 
-fn time_counted_table(shop: &Workshop, db: &Db, prefixes: &[[String; 1]]) -> Result<Vec<f64>> {
+fn time_counted_table(
+    shop: &Workshop,
+    db: &Db,
+    table: &str,
+    prefixes: &[[String; 1]],
+) -> Result<Vec<f64>> {
     let complete = prepare(
         db,
-        "SELECT name, count FROM counted WHERE folded >= $1 AND folded < $1 || '\u{10FFFF}'
-         ORDER BY count DESC, name LIMIT 10",
+        &format!(
+            "SELECT name, count FROM {table} WHERE folded >= $1 AND folded < $1 || '\u{10FFFF}'
+         ORDER BY count DESC, name LIMIT 10"
+        ),
     )?;
     let check = |at: usize, rows: &Rows| {
         let matches = |row: &Vec<Value>| normal(row[0].text()).starts_with(&prefixes[at][0]);
         ensure!(rows.iter().all(matches), "the counted table gave {rows:?} for {:?}", prefixes[at]);
         Ok(())
     };
-    time(shop, prefixes, |prefix| complete(prefix), check)
+    time_checked(shop, prefixes, |prefix| complete(*prefix), check)
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use inlay_core::analysis::{Analyzer, Language, Word, fold};
 use inlay_tests::Value;
 
-use super::Rows;
+use crate::engines::rows::Rows;
 
 pub struct Answers {
     field: &'static str,

@@ -1,20 +1,24 @@
-//! Filters, sorting and facets beside Tantivy. Inlay's answers are checked against its whole
-//! unfiltered ranking, narrowed here; that ranking is checked against brute force.
+//! Filters, sorting and facets beside Tantivy. Inlay's answers are checked against brute force.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use inlay_tests::Value;
+use inlay_tests::oracle::agree;
+use serde::{Deserialize, Serialize};
 
 use super::filters_tantivy::Peer;
-use super::{Rows, Source, is_churned, prepare, scatter, time};
-use crate::corpus::QueryKind;
+use super::{Source, is_churned};
+use crate::corpus::{Query, QueryKind, scatter};
 use crate::engines::Engine::{self, Postgres, Sqlite, Tantivy};
+use crate::engines::rows::{Rows, hits, prepare};
 use crate::engines::{Hit, SqlStore};
+use crate::exact::{self, Expected};
 use crate::report::Table;
 use crate::report::Target::{Lower, Near};
+use crate::suites::timing::time_checked;
 use crate::workshop::Workshop;
 
 pub const COLUMNS: [(&str, &str); 5] = [
@@ -51,7 +55,7 @@ pub fn spell(column: usize, number: i64) -> Value {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Work {
     /// The best ten whose column is in a range.
     Filter(usize, RangeInclusive<i64>),
@@ -78,12 +82,29 @@ const WORKS: [(&str, Maker); 9] = [
 ];
 
 fn last_serial(hits: &[Hit]) -> RangeInclusive<i64> {
-    let serial = attribute(hits.last().map_or(1, |hit| hit.0 as usize), SERIAL, false);
+    let worst = hits.iter().rev().min_by(|a, b| a.1.total_cmp(&b.1));
+    let serial = attribute(worst.map_or(1, |hit| hit.0 as usize), SERIAL, false);
     serial..=serial
 }
 
-/// A query, and all its matches in order.
-type Ranking = (String, Vec<Hit>);
+#[derive(Serialize, Deserialize)]
+struct Question {
+    query: String,
+    work: Work,
+    /// Before churn, and after.
+    answers: [Answer; 2],
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Answer {
+    Ranked(Expected),
+    /// In an order that no rounding of scores can change.
+    Listed(Vec<Hit>),
+    Counted(Vec<(String, i64)>),
+}
+
+/// For each query, its question for each of [`WORKS`].
+type Questions = Vec<Vec<Question>>;
 
 pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
     let passages = shop.passages()?;
@@ -102,11 +123,12 @@ pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
         fields,
         row: &row,
     };
-    let kinds = rankings(shop, &source.store(shop, Sqlite, false)?)?;
+    let kinds = questions(shop)?;
     let peer =
         shop.engines(|engine| engine == Tantivy).first().map(|_| Peer::open(shop)).transpose()?;
     let (mut tables, mut peer_times) = (Vec::new(), BTreeMap::new());
     for after_churn in [false, true] {
+        let Some(wanted) = shop.wanted(after_churn) else { continue };
         let state =
             if after_churn { "after a tenth of the rows changed (Tantivy fresh)" } else { "fresh" };
         let mut table = Table::new(format!("Filters, sorting and facets, {state}, µs"));
@@ -114,26 +136,21 @@ pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
         let stores: Vec<_> = engines
             .map(|engine| Ok((engine, source.store(shop, engine, after_churn)?)))
             .collect::<Result<_>>()?;
-        for (work, make) in WORKS {
-            for (kind, rankings) in &kinds {
-                let questions: Vec<_> = rankings
-                    .iter()
-                    .enumerate()
-                    .map(|(at, ranking)| (ranking, make(at, &ranking.1)))
-                    .collect();
-                let right: Vec<Rows> = questions
-                    .iter()
-                    .map(|(ranking, work)| work.answer(&ranking.1, after_churn))
-                    .collect();
+        for (at, (work, _)) in WORKS.iter().enumerate() {
+            for (kind, questions) in &kinds {
+                let questions: Vec<&Question> = questions.iter().map(|works| &works[at]).collect();
                 let label = format!("{kind}, {work}");
+                if !label.contains(wanted) {
+                    continue;
+                }
                 let row = table
                     .row(&label)
                     .aim(&[Lower(Sqlite, Tantivy, 2.0), Near(Postgres, Sqlite, 1.2, 50.0)]);
                 for (engine, store) in &stores {
-                    row.set_samples(*engine, time_inlay(shop, store, &questions, &right)?);
+                    row.set_samples(*engine, time_inlay(shop, store, &questions, after_churn)?);
                 }
-                if let Some(peer) = peer.as_ref().filter(|_| !after_churn) {
-                    peer_times.insert(label.clone(), time_peer(shop, peer, &questions, &right)?);
+                if let Some(peer) = peer.as_ref().filter(|_| !peer_times.contains_key(&label)) {
+                    peer_times.insert(label.clone(), time_peer(shop, peer, &questions)?);
                 }
                 if let Some(times) = peer_times.get(&label) {
                     row.set_samples(Tantivy, times.clone());
@@ -146,58 +163,80 @@ pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-fn rankings(shop: &Workshop, store: &SqlStore) -> Result<Vec<(&'static str, Vec<Ranking>)>> {
-    let mut kinds = Vec::new();
-    for (name, kind) in [("word", QueryKind::Word), ("any", QueryKind::Any)] {
-        let mut rankings = Vec::new();
-        for (query, expected) in
-            shop.cases()?.iter().filter(|case| case.0.kind == kind).take(QUERIES)
-        {
-            let sql =
-                "SELECT id, _score FROM docs_search($1) ORDER BY _score DESC LIMIT 1000000000";
-            let hits = store.prepare_sql(sql.to_owned(), query.web_syntax())?()?;
-            ensure!(
-                hits.len() == expected.count,
-                "{} rows match {}",
-                hits.len(),
-                query.web_syntax()
-            );
-            expected.check(&hits[..hits.len().min(100)], 100, |id| id)?;
-            rankings.push((query.web_syntax(), hits));
-        }
-        kinds.push((name, rankings));
+fn questions(shop: &Workshop) -> Result<Vec<(String, Questions)>> {
+    let ask = |query: String, at: usize, hits: &[Hit]| {
+        let question = |(_, make): (&str, Maker)| {
+            let work = make(at, hits);
+            let answers = [false, true].map(|after_churn| work.answer(hits, after_churn));
+            Question { query: query.clone(), work, answers }
+        };
+        Vec::from(WORKS.map(question))
+    };
+    let cases = shop.cases()?.iter().map(|(query, _)| query);
+    let is_asked = |query: &&Query| matches!(query.kind, QueryKind::Word | QueryKind::Any);
+    let queries: Vec<Query> = cases.filter(is_asked).take(2 * QUERIES).cloned().collect();
+    shop.remembered((&queries, shop.rows(), include_str!("filters.rs")), || {
+        // The two kinds alternate.
+        let digest = |at: usize, hits: Vec<Hit>| ask(queries[at].web_syntax(), at / 2, &hits);
+        let asked = exact::answers(shop.passages()?, &queries, shop.options.title_weight, digest);
+        let mut kinds = ["word", "any", "*"].map(|kind| (kind.to_owned(), Vec::new()));
+        asked.into_iter().enumerate().for_each(|(at, questions)| kinds[at % 2].1.push(questions));
+        let every: Vec<Hit> = (1..=shop.rows() as i64).map(|id| (id, 0.0)).collect();
+        kinds[2].1.extend((0..3).map(|at| ask("*".to_owned(), at, &every)));
+        Ok(kinds.into())
+    })
+}
+
+impl Answer {
+    fn check(&self, rows: &Rows) -> Result<()> {
+        let is_right = match self {
+            Self::Ranked(expected) => return expected.check(&hits(rows), 10, |id| id),
+            Self::Listed(right) => {
+                let same = |(a, b): (&Hit, &Hit)| a.0 == b.0 && agree(a.1, b.1);
+                rows.len() == right.len() && hits(rows).iter().zip(right).all(same)
+            }
+            Self::Counted(right) => {
+                let counts = rows.iter().map(|row| (row[0].text().to_owned(), row[1].integer()));
+                counts.eq(right.iter().cloned())
+            }
+        };
+        ensure!(is_right, "{rows:?}, not {self:?}");
+        Ok(())
     }
-    let every = ("*".to_owned(), (1..=shop.rows() as i64).map(|id| (id, 0.0)).collect());
-    kinds.push(("*", vec![every; 3]));
-    Ok(kinds)
+
+    fn rows(&self) -> usize {
+        match self {
+            Self::Ranked(expected) => expected.count.min(10),
+            Self::Listed(hits) => hits.len(),
+            Self::Counted(counts) => counts.len(),
+        }
+    }
 }
 
 impl Work {
-    fn answer(&self, hits: &[Hit], after_churn: bool) -> Rows {
+    /// From all the query's matches, in order of id.
+    fn answer(&self, hits: &[Hit], after_churn: bool) -> Answer {
         let of = |hit: &Hit, column| attribute(hit.0 as usize, column, after_churn);
-        let row = |hit: &Hit| vec![hit.0.into(), hit.1.into()];
         match self {
-            Self::Filter(column, range) | Self::Where(column, range) => hits
-                .iter()
-                .filter(|hit| range.contains(&of(hit, *column)))
-                .take(10)
-                .map(row)
-                .collect(),
+            Self::Filter(column, range) | Self::Where(column, range) => {
+                let kept = hits.iter().filter(|hit| range.contains(&of(hit, *column))).copied();
+                match hits.first() {
+                    Some((_, 0.0)) => Answer::Listed(kept.take(10).collect()),
+                    _ => Answer::Ranked(Expected::new(kept.collect())),
+                }
+            }
             Self::Sort(column) => {
                 let mut hits = hits.to_vec();
                 hits.sort_by_cached_key(|hit| (Reverse(of(hit, *column)), hit.0));
-                hits.iter().take(10).map(row).collect()
+                Answer::Listed(hits.iter().take(10).copied().collect())
             }
             Self::Facets(column) => {
                 let mut counts = BTreeMap::<i64, i64>::new();
                 hits.iter().for_each(|hit| *counts.entry(of(hit, *column)).or_default() += 1);
                 let mut counts = Vec::from_iter(counts);
                 counts.sort_by_key(|(_, count)| Reverse(*count));
-                counts
-                    .iter()
-                    .take(10)
-                    .map(|&(value, count)| vec![spell(*column, value), count.into()])
-                    .collect()
+                let spelled = |&(value, count): &_| (spell(*column, value).to_string(), count);
+                Answer::Counted(counts.iter().take(10).map(spelled).collect())
             }
         }
     }
@@ -238,36 +277,27 @@ impl Work {
 fn time_inlay(
     shop: &Workshop,
     store: &SqlStore,
-    questions: &[(&Ranking, Work)],
-    right: &[Rows],
+    questions: &[&Question],
+    after_churn: bool,
 ) -> Result<Vec<f64>> {
-    let statement = prepare(&store.db, &questions[0].1.sql().0)?;
-    let texts: Vec<_> =
-        questions.iter().map(|(ranking, work)| [ranking.0.clone(), work.sql().1]).collect();
-    time(
-        shop,
-        &texts,
-        |texts| statement(texts),
-        |at, rows| {
-            ensure!(*rows == right[at], "{:?} gave {rows:?}, not {:?}", texts[at], right[at]);
-            Ok(())
-        },
-    )
+    let statement = prepare(&store.db, &questions[0].work.sql().0)?;
+    let texts: Vec<_> = questions.iter().map(|it| [it.query.clone(), it.work.sql().1]).collect();
+    let check = |at: usize, rows: &Rows| {
+        let right = &questions[at].answers[usize::from(after_churn)];
+        right.check(rows).with_context(|| format!("a wrong answer to {:?}", texts[at]))
+    };
+    time_checked(shop, &texts, |texts| statement(*texts), check)
 }
 
 /// Tantivy has other tokens and scores, so only its silence can be caught.
-fn time_peer(
-    shop: &Workshop,
-    peer: &Peer,
-    questions: &[(&Ranking, Work)],
-    right: &[Rows],
-) -> Result<Vec<f64>> {
-    let ask = |(ranking, work): &(&Ranking, Work)| peer.rows_found(&ranking.0, work);
-    let found = questions.iter().map(ask).sum::<Result<usize>>()?;
-    ensure!(
-        2 * found >= right.iter().map(Vec::len).sum(),
-        "Tantivy found {found} rows for {:?}",
-        questions[0].1
-    );
-    time(shop, questions, ask, |_, _| Ok(()))
+fn time_peer(shop: &Workshop, peer: &Peer, questions: &[&Question]) -> Result<Vec<f64>> {
+    let (mut found, mut right) = (0, 0);
+    let tally = |at: usize, rows: &usize| {
+        found += rows;
+        right += questions[at].answers[0].rows();
+        Ok(())
+    };
+    let times = time_checked(shop, questions, |it| peer.rows_found(&it.query, &it.work), tally)?;
+    ensure!(2 * found >= right, "Tantivy found {found} rows for {:?}", questions[0].work);
+    Ok(times)
 }

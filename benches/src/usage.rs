@@ -1,4 +1,4 @@
-//! A process's own memory: not mapped files, nor PostgreSQL's shared buffers.
+//! What a process uses. Its memory is its own: not mapped files, nor PostgreSQL's shared buffers.
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -8,6 +8,13 @@ pub fn megabytes(pid: u32) -> f64 {
     let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
     let kilobytes = line.and_then(|line| line.trim().strip_suffix(" kB")?.parse::<f64>().ok());
     kilobytes.expect("Linux reports RssAnon") * 1024.0 / 1e6
+}
+
+/// Unlike the clock's time, this does not count waiting for the disk or for a core.
+pub fn processor_seconds(pid: u32) -> f64 {
+    let statistics = std::fs::read_to_string(format!("/proc/{pid}/schedstat"));
+    let nanoseconds = statistics.ok().and_then(|text| text.split(' ').next()?.parse::<f64>().ok());
+    nanoseconds.expect("Linux reports a process's time") / 1e9
 }
 
 /// Does some work, and tells by how much it raised a process's memory at the most.
