@@ -182,4 +182,11 @@ BEGIN
     USING answers, top;
 END $$;
 
+COMMENT ON FUNCTION inlay_shards.search IS 'The best rows of a sharded table, scored as one table';
+COMMENT ON PROCEDURE inlay_shards.connect IS 'Readies the servers of a sharded table for inlay_shards.search';
+COMMENT ON FUNCTION inlay_shards.answer IS 'One partition''s statistics, or its best rows';
+COMMENT ON FUNCTION inlay_shards.reply IS 'Answers a request that another server inserts';
+COMMENT ON FUNCTION inlay_shards.partitions IS 'Where the rows of each partition are';
+COMMENT ON FUNCTION inlay_shards.line IS 'The foreign table through which a server is asked';
+
 COMMIT;

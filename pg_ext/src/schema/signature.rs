@@ -72,6 +72,7 @@ pub fn install(schema: Oid, name: &str, storage: &Storage, columns: &[Shown<'_>]
                  SELECT * FROM {INTERNAL_SCHEMA}.search({argument}::pg_catalog.text, $1, $2::pg_catalog.text)
                      AS hits ({declared});
              END;
+             COMMENT ON FUNCTION {signature}) IS 'An Inlay index: the rows that match a query, best first';
              ALTER FUNCTION {signature}) OWNER TO {owner}; {grants}"
         ));
     }

@@ -6,6 +6,7 @@ mod damage;
 mod dumps;
 mod faults;
 mod fields;
+mod labels;
 mod partitions;
 mod plans;
 mod privileges;
