@@ -4,18 +4,23 @@ DIST ?= dist
 FUZZ_SECONDS ?= 600
 CARGO_TARGET_DIR ?= target
 WASM_CARGO ?= cargo
-export PG_CONFIG
+# The tests need one that loads SQLite extensions.
+PYTHON ?= /usr/bin/python3
+export PG_CONFIG PYTHON
 
 built = $(CARGO_TARGET_DIR)/$(PROFILE:dev=debug)
-postgres_feature = pg$$($(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+postgres_major = $$($(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
 postgres_cargo = CPATH="$(CURDIR)/scripts/include$(CPATH:%=:%)" \
 	PGRX_PG_CONFIG_PATH="$$(command -v $(PG_CONFIG))" cargo
-postgres_package = -p inlay-postgres --no-default-features --features $(postgres_feature)
+postgres_package = -p inlay-postgres --no-default-features --features pg$(postgres_major)
+venv = $(abspath $(CARGO_TARGET_DIR))/python
+clippy = cargo clippy --workspace --exclude inlay-postgres --features inlay-fuzz/targets
 fuzzing = -max_total_time=$(FUZZ_SECONDS) -timeout=20
 # Only the copying runs as root, and only where it must.
 as_owner = $$([ -n "$(DESTDIR)" ] || [ -w "$$($(PG_CONFIG) --pkglibdir)" ] || echo sudo)
 
-.PHONY: sqlite postgres install-postgres cli demo browser search-page test test-browser bench fuzz lint lint-browser
+.PHONY: sqlite postgres install-postgres deb cli demo browser search-page
+.PHONY: test test-browser test-packages bench fuzz lint lint-browser lint-python lint-project
 
 sqlite:
 	@scripts/require.sh sqlite
@@ -29,6 +34,11 @@ postgres:
 install-postgres: postgres
 	$(as_owner) install -D $(built)/libinlay_postgres.so "$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/inlay.so"
 	$(as_owner) install -D -m 644 -t "$(DESTDIR)$$($(PG_CONFIG) --sharedir)/extension" sql/inlay.control sql/inlay--*.sql
+
+deb:
+	@scripts/require.sh postgres deb
+	root=$$(mktemp -d) && trap 'rm -rf "$$root"' EXIT && $(MAKE) install-postgres DESTDIR="$$root" && \
+		packages/debian/build.sh "$$root" $(postgres_major) "$(DIST)"
 
 cli:
 	@scripts/require.sh cli
@@ -65,6 +75,18 @@ test:
 	$(postgres_cargo) build $(postgres_package)
 	cargo test --no-fail-fast -p inlay-core -p inlay-fuzz -p inlay-tests $(ARGS)
 
+# Installs each package outside the checkout, and runs the recipes in examples/ on it.
+test-packages: $(venv)/ready
+	@scripts/require.sh deb node
+	INLAY_PYTHON_TOOLS="$(venv)" $(MAKE) test ARGS="--test packages $(ARGS)"
+
+# The frameworks that the recipes use, and the tools that check them.
+$(venv)/ready: tests/requirements.txt
+	@scripts/require.sh test venv
+	$(PYTHON) -m venv --clear "$(venv)"
+	"$(venv)/bin/pip" install --quiet -r $<
+	touch $@
+
 # make bench ARGS="--help"
 bench:
 	@scripts/require.sh postgres cli bench
@@ -79,9 +101,21 @@ fuzz:
 lint:
 	@scripts/require.sh postgres cli lint
 	cargo fmt --all --check
-	cargo clippy --workspace --exclude inlay-postgres --all-targets --features inlay-fuzz/targets -- -D warnings
+	$(clippy) --all-targets -- -D warnings
+	$(clippy) --test packages -- -D warnings
 	$(postgres_cargo) clippy $(postgres_package) -- -D warnings
-	shellcheck .ci/run scripts/*.sh examples/*/*.sh
+	shellcheck .ci/run scripts/*.sh examples/*/*.sh packages/*/*.sh
 
 lint-browser: browser/node_modules
 	cd browser && CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" $(WASM_CARGO) clippy --profile browser -- -D warnings && npm run lint
+
+lint-python: $(venv)/ready
+	"$(venv)/bin/ruff" format --no-cache --check $$(git ls-files '*.py')
+	"$(venv)/bin/ruff" check --no-cache
+	"$(venv)/bin/mypy" --cache-dir "$(venv)/mypy" benches examples packages/python
+
+# Needs cargo-deny, cargo-machete and actionlint.
+lint-project:
+	cargo deny --locked check licenses sources
+	cargo machete
+	actionlint

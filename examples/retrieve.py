@@ -35,15 +35,11 @@ def main() -> None:
     """)
 
     # Until it has its vector, a row is found by its words alone.
-    waiting = db.execute(
-        "SELECT id, title, body FROM articles WHERE embedding IS NULL"
-    ).fetchall()
+    waiting = db.execute("SELECT id, title, body FROM articles WHERE embedding IS NULL").fetchall()
     with db:
         for key, title, body in waiting:
             embedding = model.encode(f"{title}\n{body}").tobytes()
-            db.execute(
-                "UPDATE articles SET embedding = ? WHERE id = ?", (embedding, key)
-            )
+            db.execute("UPDATE articles SET embedding = ? WHERE id = ?", (embedding, key))
 
     # "plain", since a question's quotes and hyphens are not meant as operators.
     options = {"vector": model.encode(args.question).tolist(), "syntax": "plain"}

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
-# Usage: require.sh [sqlite] [demo] [postgres] [cli] [test] [bench] [lint] [browser] [chromium]
+# Usage: require.sh [sqlite] [demo] [postgres] [deb] [cli] [test] [venv] [bench] [lint] [node] [browser] [chromium]
 set -eu
 
 missing=
@@ -38,10 +38,16 @@ for job; do
     sqlite) ;;
     demo) has sqlite3 || need sqlite3 ;;
     postgres) need_postgres ;;
+    deb) has dpkg-shlibdeps || need dpkg-dev ;;
     cli) pkg-config --exists sqlite3 libpq openssl 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev libssl-dev ;;
     test)
         loads_extensions python3 || loads_extensions /usr/bin/python3 || need python3
         has openssl || need openssl
+        ;;
+    venv) "${PYTHON:-/usr/bin/python3}" -c 'import ensurepip' 2>/dev/null || need python3-venv ;;
+    node)
+        has npm || need nodejs npm
+        has c++ || need g++
         ;;
     bench) has python3 || need python3 ;;
     browser)

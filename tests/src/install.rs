@@ -36,48 +36,71 @@ pub fn postgres_program(name: &str) -> PathBuf {
     FOLDER.join(name)
 }
 
-/// A `postgres` that has this checkout's extension. It finds its libraries and scripts relative
-/// to its own path, so a copy in a tree of links leaves the real installation untouched.
-pub(crate) fn private_postgres() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
-        let root = make("install-postgres", "DESTDIR");
-        let private = |path: &Path| root.join(path.strip_prefix("/").unwrap());
-        for folder in [pg_config("--pkglibdir"), pg_config("--sharedir")] {
-            link_missing(&folder, &private(&folder));
-        }
-        let program = postgres_program("postgres");
-        let copy = private(&program);
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        // Were this process to write the file, a concurrent fork could hold it open: ETXTBSY.
-        output_of(Command::new("cp").arg(&program).arg(&copy));
-        output_of(Command::new("chmod").args(["-R", "a+rX"]).arg(&root));
-        copy
-    });
-    &PATH
+/// A Python whose `sqlite3` module loads extensions, which pyenv's by default does not.
+pub fn python() -> Command {
+    let loads_extensions = |python: &&str| {
+        let probe = "import sqlite3; sqlite3.Connection.load_extension";
+        Command::new(python).args(["-c", probe]).output().is_ok_and(|run| run.status.success())
+    };
+    let python = ["/usr/bin/python3", "python3"].into_iter().find(loads_extensions);
+    Command::new(python.expect("a Python that loads SQLite extensions"))
 }
 
-/// Settings that lead [`private_postgres`] to its own files. conda-forge's server needs them, since
-/// it does not look beside itself; only PostgreSQL 18 and later have them.
-pub(crate) fn private_paths() -> Vec<String> {
-    let version = output_of(Command::new(postgres_program("postgres")).arg("--version"));
-    let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|part| part.parse().ok());
-    if major < Some(18) {
-        return Vec::new();
+/// A PostgreSQL under a root of its own. The server finds its libraries and scripts relative to its
+/// own path, so a copy in a tree of links leaves the real installation untouched.
+#[derive(Clone)]
+pub(crate) struct Installation {
+    root: PathBuf,
+}
+
+impl Installation {
+    /// One that has this checkout's extension.
+    pub fn of_checkout() -> Self {
+        static SHARED: LazyLock<Installation> =
+            LazyLock::new(|| Installation::complete(&make("install-postgres", "DESTDIR")));
+        SHARED.clone()
     }
-    let root = private_root();
-    [("extension_control_path", "--sharedir"), ("dynamic_library_path", "--pkglibdir")]
-        .map(|(setting, folder)| format!("{setting} = '{root}{}'", pg_config(folder).display()))
-        .into()
+
+    /// Adds the server to a root that holds the extension's files.
+    pub fn complete(root: &Path) -> Self {
+        let installation = Self { root: root.to_owned() };
+        for folder in [pg_config("--pkglibdir"), pg_config("--sharedir")] {
+            link_missing(&folder, &installation.private(&folder));
+        }
+        let copy = installation.program();
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        // Were this process to write the file, a concurrent fork could hold it open: ETXTBSY.
+        output_of(Command::new("cp").arg(postgres_program("postgres")).arg(&copy));
+        output_of(Command::new("chmod").args(["-R", "a+rX"]).arg(root));
+        installation
+    }
+
+    pub fn program(&self) -> PathBuf {
+        self.private(&postgres_program("postgres"))
+    }
+
+    /// Settings that lead the server to its own files. conda-forge's needs them, since it does not
+    /// look beside itself; only PostgreSQL 18 and later have them.
+    pub fn settings(&self) -> Vec<String> {
+        let version = output_of(Command::new(postgres_program("postgres")).arg("--version"));
+        let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|part| part.parse().ok());
+        if major < Some(18) {
+            return Vec::new();
+        }
+        let path = |folder| self.private(&pg_config(folder));
+        [("extension_control_path", "--sharedir"), ("dynamic_library_path", "--pkglibdir")]
+            .map(|(setting, folder)| format!("{setting} = '{}'", path(folder).display()))
+            .into()
+    }
+
+    fn private(&self, path: &Path) -> PathBuf {
+        self.root.join(path.strip_prefix("/").unwrap())
+    }
 }
 
 /// Where the servers under test find the extension's scripts.
 pub fn extension_folder() -> PathBuf {
-    format!("{}{}/extension", private_root(), pg_config("--sharedir").display()).into()
-}
-
-fn private_root() -> impl std::fmt::Display {
-    let depth = postgres_program("postgres").components().count() - 1;
-    private_postgres().ancestors().nth(depth).unwrap().display()
+    Installation::of_checkout().private(&pg_config("--sharedir")).join("extension")
 }
 
 /// Links each entry of `from` into `to`, but for Inlay's own files from some other build.
@@ -98,7 +121,7 @@ fn pg_config(option: &str) -> PathBuf {
 }
 
 /// Makes `target` with `variable` set to a new folder, and returns the folder.
-fn make(target: &str, variable: &str) -> PathBuf {
+pub fn make(target: &str, variable: &str) -> PathBuf {
     let folder = scratch_folder().keep();
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
     output_of(

@@ -20,7 +20,7 @@ mod value;
 
 pub use db::{Db, DbError, Host};
 pub use install::{
-    extension_folder, inlay_command, postgres_program, repository, sqlite_extension,
+    extension_folder, inlay_command, make, postgres_program, python, repository, sqlite_extension,
 };
 pub use process::{output_of, scratch_folder};
 pub use server::{Server, wait_until};

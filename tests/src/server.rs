@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Resource, Rlimit, Signal, geteuid, kill_process, setrlimit};
 use tempfile::TempDir;
 
-use crate::install::{private_paths, private_postgres};
+use crate::install::Installation;
 use crate::process::stop_server_at_exit;
 use crate::{Db, output_of, postgres_program, scratch_folder};
 
@@ -25,6 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Stopped when dropped, or when the process ends. Every role is trusted, and `fsync` is off.
 pub struct Server {
+    installation: Installation,
     socket: TempDir,
     port: u16,
     data: PathBuf,
@@ -40,10 +41,19 @@ impl Server {
 
     /// A running server with these lines in its configuration, such as `wal_level = logical`.
     pub fn new(settings: &[&str]) -> Self {
+        Self::create(Installation::of_checkout(), settings)
+    }
+
+    /// A running server whose extension is the one that a package has put under `root`.
+    pub fn with_extension_under(root: &Path) -> Self {
+        Self::create(Installation::complete(root), &[])
+    }
+
+    fn create(installation: Installation, settings: &[&str]) -> Self {
         let socket = server_folder();
         let data = socket.path().join("data");
         initdb(&data);
-        Self::launch(socket, data, settings)
+        Self::launch(installation, socket, data, settings)
     }
 
     /// Like [`Server::new`], but its data stays in `data` for a later server to use.
@@ -51,7 +61,7 @@ impl Server {
         if !data.join("PG_VERSION").exists() {
             initdb(data);
         }
-        Self::launch(server_folder(), data.to_owned(), settings)
+        Self::launch(Installation::of_checkout(), server_folder(), data.to_owned(), settings)
     }
 
     /// A running hot standby that streams from this server.
@@ -61,14 +71,19 @@ impl Server {
         let mut backup = self.client("pg_basebackup");
         backup.args(["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "-D"]).arg(&data);
         output_of(as_server_user(&mut backup));
-        Self::launch(socket, data, settings)
+        Self::launch(self.installation.clone(), socket, data, settings)
     }
 
-    fn launch(socket: TempDir, data: PathBuf, settings: &[&str]) -> Self {
+    fn launch(
+        installation: Installation,
+        socket: TempDir,
+        data: PathBuf,
+        settings: &[&str],
+    ) -> Self {
         stop_server_at_exit(&data);
-        let server = Self { socket, data, port: PORT, postmaster: Mutex::default() };
+        let server = Self { installation, socket, data, port: PORT, postmaster: Mutex::default() };
         server.configure(&["fsync = off", "listen_addresses = ''"]);
-        server.configure(&[&private_paths().join("\n")]);
+        server.configure(&[&server.installation.settings().join("\n")]);
         server.configure(settings);
         server.start();
         server
@@ -105,7 +120,7 @@ impl Server {
     /// Starts a server that cannot grow a file past `bytes`, as if its disk were full.
     pub fn start_with_file_limit(&self, bytes: Option<u64>) {
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
-        let mut command = Command::new(private_postgres());
+        let mut command = Command::new(self.installation.program());
         command.arg("-D").arg(&self.data).arg("-k").arg(self.socket.path());
         command.args(["-p", &self.port.to_string()]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
@@ -197,11 +212,16 @@ impl Server {
     /// A client program, such as `psql` or `pg_dump`, aimed at this server as its superuser.
     pub fn client(&self, program: &str) -> Command {
         let mut command = Command::new(postgres_program(program));
-        without_postgres_variables(&mut command)
+        self.aim(&mut command);
+        command
+    }
+
+    /// Aims any program that uses libpq at this server, as its superuser.
+    pub fn aim<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        without_postgres_variables(command)
             .env("PGHOST", self.socket.path())
             .env("PGPORT", self.port.to_string())
-            .env("PGUSER", SUPERUSER);
-        command
+            .env("PGUSER", SUPERUSER)
     }
 
     pub fn data_folder(&self) -> &Path {

@@ -3,6 +3,7 @@
 mod backfill;
 mod command;
 mod completing;
+mod csv;
 mod defaults;
 mod defining;
 mod docs;

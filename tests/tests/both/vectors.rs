@@ -1,7 +1,5 @@
 //! Vector fields, and their fusion with words.
 
-use std::process::Command;
-
 use fastrand::Rng;
 use inlay_core::limits::DIMENSIONS;
 use inlay_tests::{Db, Host, Value, on_both_hosts, output_of, params};
@@ -241,12 +239,7 @@ class SentenceTransformer:
 fn the_python_example_retrieves_by_meaning() {
     let folder = inlay_tests::scratch_folder();
     std::fs::write(folder.path().join("sentence_transformers.py"), MODEL).unwrap();
-    let loads_extensions = |python: &&str| {
-        let probe = "import sqlite3; sqlite3.Connection.load_extension";
-        Command::new(python).args(["-c", probe]).output().is_ok_and(|run| run.status.success())
-    };
-    let python = ["python3", "/usr/bin/python3"].into_iter().find(loads_extensions);
-    let mut example = Command::new(python.expect("a Python that loads SQLite extensions"));
+    let mut example = inlay_tests::python();
     example.arg(inlay_tests::repository().join("examples/retrieve.py")).arg("\"spare\" -server?");
     example
         .arg("--extension")

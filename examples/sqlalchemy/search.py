@@ -1,0 +1,98 @@
+#!/usr/bin/env python3
+"""Search with SQLAlchemy, on SQLite or PostgreSQL: see docs/sqlalchemy.md.
+
+examples/sqlalchemy/search.py sqlite:///notes.db "red fox"
+examples/sqlalchemy/search.py postgresql+psycopg:///notes "red fox"
+"""
+
+import argparse
+import json
+import sqlite3
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, Engine, Row, create_engine, event, func, select, text
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Note(Base):
+    __tablename__ = "notes"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    title: Mapped[str]
+    topic: Mapped[str]
+    body: Mapped[str]
+
+
+def connect(address: str) -> Engine:
+    engine = create_engine(address)
+    if engine.dialect.name == "sqlite":
+        import sqlite_inlay
+
+        @event.listens_for(engine, "connect")
+        def load(connection: sqlite3.Connection, _: object) -> None:
+            sqlite_inlay.load(connection)
+
+    return engine
+
+
+def ensure_index(connection: Connection) -> None:
+    """Call after `create_all` and after migrations. It does nothing to a sound index."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("CREATE EXTENSION IF NOT EXISTS inlay"))
+    connection.scalar(
+        select(func.inlay_ensure("notes_search", "notes", "title^3, body, topic value"))
+    )
+
+
+def search(session: Session, query: str, page: int) -> Sequence[Row[Note, str]]:
+    options = json.dumps({"fuzzy": True})
+    hits = func.notes_search(query, options).table_valued("id", "_score")
+    snippet = func.inlay_snippet("notes_search", query, Note.body, options)
+    ranked = (
+        select(Note, snippet)
+        .join(hits, hits.c.id == Note.id)
+        .order_by(hits.c._score.desc(), hits.c.id)
+    )
+    return session.execute(ranked.limit(10).offset(10 * (page - 1))).all()
+
+
+def complete(session: Session, prefix: str) -> Sequence[Row[str, int]]:
+    found = func.inlay_complete("notes_search", prefix).table_valued("value", "count")
+    return session.execute(select(found.c.value, found.c["count"])).all()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("address")
+    parser.add_argument("query")
+    parser.add_argument("--page", type=int, default=1)
+    args = parser.parse_args()
+    if args.page < 1:
+        parser.error("--page counts from 1")
+
+    engine = connect(args.address)
+    with engine.begin() as connection:
+        Base.metadata.create_all(connection)
+        ensure_index(connection)
+
+    with Session(engine) as session, session.begin():
+        if session.scalar(select(Note.id).limit(1)) is None:
+            session.add_all(
+                [
+                    Note(title="Fallen logs", topic="nature", body="One may hide foxes."),
+                    Note(title="The red fox", topic="nature", body="A fox hunts mice."),
+                    Note(title="Flatbread", topic="cooking", body="It needs no yeast."),
+                ]
+            )
+        for note, snippet in search(session, args.query, args.page):
+            print(f"{note.title}: {snippet}")
+        for value, count in complete(session, args.query):
+            print(f"topic {value} ({count})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+//! Builds each package from a commit of the working tree, installs it elsewhere as a user would, and
+//! searches with it. The recipes in `examples/` run on the installed packages.
+
+mod command;
+mod debian;
+mod node;
+mod python;
+mod recipes;
+mod support;

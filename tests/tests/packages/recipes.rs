@@ -1,0 +1,86 @@
+//! The recipes for Django and SQLAlchemy, on both hosts.
+
+use std::fs;
+use std::process::Command;
+
+use inlay_tests::{Db, Host, Server, on_both_hosts, output_of, repository, scratch_folder};
+use tempfile::TempDir;
+
+use crate::python::python;
+use crate::support::code_on;
+
+fn copy_of(example: &str) -> TempDir {
+    let folder = scratch_folder();
+    let example = repository().join("examples").join(example).join(".");
+    output_of(Command::new("cp").arg("-r").arg(example).arg(folder.path()));
+    folder
+}
+
+/// Python in `folder`, with libpq aimed at the database if it is PostgreSQL's. That lacks the
+/// extension, which a recipe must create.
+fn python_for(db: &Db, folder: &TempDir) -> Command {
+    let mut python = python(folder);
+    python.env_remove("PGDATABASE");
+    if db.host() == Host::Postgres {
+        Server::shared().aim(&mut python).env("PGDATABASE", db.name());
+    }
+    python
+}
+
+fn without_extension(db: &Db) {
+    db.run(db.pick("", "DROP EXTENSION inlay"));
+}
+
+on_both_hosts! {
+    fn django(db: &Db) {
+        without_extension(db);
+        let project = copy_of("django");
+        let manage = |arguments: &[&str]| {
+            output_of(python_for(db, &project).arg("manage.py").args(arguments))
+        };
+        manage(&["migrate", "library", "0001"]);
+        manage(&["migrate"]);
+        manage(&["makemigrations", "--check"]);
+        let code = code_on("docs/django.md", "python");
+        assert_eq!(manage(&["shell", "-v0", "-c", &code]), "['The red fox']\n['nature']");
+        // In parallel, the tests run in copies of the test database.
+        for processes in ["1", "2"] {
+            let printed = manage(&["test", "--parallel", processes]);
+            assert!(printed.contains("Found 13 test(s)"), "{printed}");
+        }
+    }
+
+    fn sqlalchemy(db: &Db) {
+        without_extension(db);
+        let project = copy_of("sqlalchemy");
+        let address = db.pick(format!("sqlite:///{}", db.name()), "postgresql+psycopg://".into());
+        let run = |arguments: &[&str]| output_of(python_for(db, &project).args(arguments));
+        let search = |query, page| run(&["search.py", &address, query, "--page", page]);
+        let foxes = "The red fox: A <mark>fox</mark> hunts mice.\n\
+                     Fallen logs: One may hide <mark>foxes</mark>.";
+        assert_eq!(search("fox", "1"), foxes);
+        assert_eq!(search("fox", "2"), "");
+        assert_eq!(search("nat", "1"), "topic nature (2)");
+        assert_eq!(search("'); DROP TABLE notes; -- %s :x", "1"), "");
+
+        fs::write(project.path().join("env.py"), code_on("docs/sqlalchemy.md", "python") + ALEMBIC).unwrap();
+        assert_eq!(run(&["env.py", &address]), "[]");
+        assert_eq!(search("fox", "1"), foxes);
+    }
+}
+
+/// Prints what Alembic would generate, then migrates in the way that rebuilds a SQLite table.
+const ALEMBIC: &str = r#"
+import sys
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from sqlalchemy import Text
+from search import Base, connect
+
+with connect(sys.argv[1]).begin() as connection:
+    context = MigrationContext.configure(connection, opts={"include_name": include_name})
+    print(compare_metadata(context, Base.metadata))
+    with Operations(context).batch_alter_table("notes") as batch:
+        batch.alter_column("title", type_=Text())
+"#;
