@@ -45,6 +45,10 @@ fn the_demo_finds_rows() {
     assert!(!printed.contains("The redo log in MySQL"), "{printed}");
 }
 
+pub fn run_page(db: &Db, page: &Path) {
+    examples(page, db.pick("postgres", "sqlite")).iter().for_each(|example| run(db, example));
+}
+
 fn run_pages(host: Host, other_host: &str) {
     let manual =
         fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());

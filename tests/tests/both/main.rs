@@ -20,6 +20,7 @@ mod language;
 mod limits;
 mod manual;
 mod minimal;
+mod moving;
 mod operating;
 mod reads;
 mod searching;
