@@ -13,7 +13,8 @@ postgres_major = $$($(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1
 postgres_cargo = CPATH="$(CURDIR)/scripts/include$(CPATH:%=:%)" \
 	PGRX_PG_CONFIG_PATH="$$(command -v $(PG_CONFIG))" cargo
 postgres_package = -p inlay-postgres --no-default-features --features pg$(postgres_major)
-venv = $(abspath $(CARGO_TARGET_DIR))/python
+# Named by its contents, since in a new clone every file looks changed.
+venv := $(abspath $(CARGO_TARGET_DIR))/python-$(firstword $(shell cksum tests/requirements.txt))
 clippy = cargo clippy --workspace --exclude inlay-postgres --features inlay-fuzz/targets
 fuzzing = -max_total_time=$(FUZZ_SECONDS) -timeout=20
 # Only the copying runs as root, and only where it must.
@@ -81,10 +82,10 @@ test-packages: $(venv)/ready
 	INLAY_PYTHON_TOOLS="$(venv)" $(MAKE) test ARGS="--test packages $(ARGS)"
 
 # The frameworks that the recipes use, and the tools that check them.
-$(venv)/ready: tests/requirements.txt
+$(venv)/ready:
 	@scripts/require.sh test venv
 	$(PYTHON) -m venv --clear "$(venv)"
-	"$(venv)/bin/pip" install --quiet -r $<
+	"$(venv)/bin/pip" install --quiet -r tests/requirements.txt
 	touch $@
 
 # make bench ARGS="--help"
