@@ -43,17 +43,34 @@ impl RowSet {
 
     #[inline]
     pub fn insert_all(&mut self, rows: &[u32]) {
-        rows.iter().for_each(|&row| self.insert(row));
+        // Neighbours often share a word, and each would wait for the one before to be stored.
+        let quarter = rows.len() / 4;
+        let ((first, second), (third, rest)) =
+            (rows[..2 * quarter].split_at(quarter), rows[2 * quarter..].split_at(quarter));
+        let words = &mut self.words[..];
+        let mut insert = |&row: &u32| {
+            if let Some(word) = words.get_mut(row as usize / 64) {
+                *word |= 1 << (row % 64);
+            }
+        };
+        for ((first, second), (third, fourth)) in
+            first.iter().zip(second).zip(third.iter().zip(rest))
+        {
+            [first, second, third, fourth].into_iter().for_each(&mut insert);
+        }
+        rest[quarter..].iter().for_each(insert);
     }
 
     /// Inserts `first` plus the index of each bit set in `bitmap`.
     pub fn insert_bitmap(&mut self, first: u32, bitmap: &[u8]) {
         let mut carried = 0u128;
         let mut words = self.words.iter_mut().skip(first as usize / 64);
-        for (part, word) in bitmap.chunks(8).zip(&mut words) {
-            let mut bytes = [0; 8];
-            bytes[..part.len()].copy_from_slice(part);
-            carried = carried >> 64 | u128::from(u64::from_le_bytes(bytes)) << (first % 64);
+        let (whole, rest) = bitmap.as_chunks();
+        let last = rest.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        for (bits, word) in
+            whole.iter().map(|part| u64::from_le_bytes(*part)).chain([last]).zip(&mut words)
+        {
+            carried = carried >> 64 | u128::from(bits) << (first % 64);
             *word |= carried as u64;
         }
         if let Some(word) = words.next() {
@@ -77,24 +94,19 @@ impl RowSet {
         count_common(&self.words, &other.words)
     }
 
-    /// What [`RowSet::rank`] needs.
-    pub fn ranks(&self) -> Vec<u32> {
-        count_before(&self.words)
-    }
-
-    /// The number of members below `row`.
-    #[inline]
-    pub fn rank(&self, ranks: &[u32], row: u32) -> usize {
-        let word = row as usize / 64;
-        (ranks[word] + (self.words[word] & !(u64::MAX << (row % 64))).count_ones()) as usize
-    }
-
     /// Overwrites `rows` with those from `word` on until it has `enough`, and moves `word` past them.
     pub fn next_rows(&self, word: &mut usize, enough: usize, rows: &mut Vec<u32>) {
         rows.resize(enough + 64, 0);
         let (words, found) = list_bits(&self.words[*word..], *word as u32 * 64, rows);
         *word += words;
         rows.truncate(found);
+    }
+
+    /// Moves the rows to `rows`, which has room for 64 more, and returns their number.
+    pub fn drain_into(&mut self, rows: &mut [u32]) -> usize {
+        let (_, found) = list_bits(&self.words, 0, rows);
+        self.words.fill(0);
+        found
     }
 
     /// The rows in ascending order.
@@ -117,19 +129,9 @@ fn count_common(words: &[u64], others: &[u64]) -> u64 {
     words.iter().zip(others).map(|(word, other)| u64::from((word & other).count_ones())).sum()
 }
 
-#[multiversion::multiversion(targets("x86_64+popcnt"))]
-fn count_before(words: &[u64]) -> Vec<u32> {
-    let (mut counts, mut total) = (vec![0; words.len()], 0);
-    for (count, word) in counts.iter_mut().zip(words) {
-        *count = total;
-        total += word.count_ones();
-    }
-    counts
-}
-
 /// Lists whole words' bits while `rows` has room for another's. Returns how many words and bits.
 #[multiversion::multiversion(targets("x86_64+avx2+bmi1+popcnt"))]
-fn list_bits(words: &[u64], first: u32, rows: &mut [u32]) -> (usize, usize) {
+pub(crate) fn list_bits(words: &[u64], first: u32, rows: &mut [u32]) -> (usize, usize) {
     let mut found = 0;
     for (at, &word) in words.iter().enumerate() {
         let Some(room) = rows[found..].first_chunk_mut::<64>() else { return (at, found) };

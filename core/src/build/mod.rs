@@ -1,5 +1,6 @@
 //! Turns source rows, in any order, into a segment.
 
+mod contest;
 mod minimal;
 mod occurrences;
 mod short_tokens;

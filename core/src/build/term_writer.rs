@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::contest::Contest;
 use crate::segment::terms::{Location, Term};
 use crate::segment::{BlockSummary, Files, Parts, Place, interpolative};
 use crate::simd::BLOCK;
@@ -26,6 +27,7 @@ pub(crate) struct TermWriter {
     dictionary: TreeWriter,
     term_rows: u32,
     blocks: Vec<BlockSummary>,
+    contest: Contest,
     /// The postings not yet in a block.
     rows: Vec<u32>,
     lengths: Vec<u32>,
@@ -59,10 +61,12 @@ impl TermWriter {
         let units = if units.is_empty() { vec![1] } else { units.to_vec() };
         let fields =
             vec![FieldPostings { counts: vec![0; BLOCK], places: Vec::new() }; units.len()];
+        let typical_length = total / rows.max(1) as f32;
         Self {
             units,
             is_minimal,
-            typical_length: total / rows.max(1) as f32,
+            typical_length,
+            contest: Contest::new(typical_length),
             fields,
             ..Self::default()
         }
@@ -118,6 +122,7 @@ impl TermWriter {
             }
         } else {
             self.write_blocks(files);
+            let champions = self.write_champions(&mut files.postings);
             let encode =
                 if self.is_minimal { BlockSummary::encode_minimal } else { BlockSummary::encode };
             let directory = encode(&self.blocks);
@@ -126,6 +131,7 @@ impl TermWriter {
                 size: if self.is_minimal { directory.len() } else { self.blocks.len() } as u32,
                 first_address: self.blocks[0].address,
                 address,
+                champions,
             }
         };
         let (listed, entry) = (&mut self.scratch.forms, &mut self.scratch.entry);
@@ -150,23 +156,56 @@ impl TermWriter {
             let count = self.fitting_rows();
             self.encode_block(&mut files.positions, count, true);
             let address = files.postings.append_whole(&self.scratch.block);
-            let mut weighted = [0u32; BLOCK];
+            let (rows, lengths) = (&self.rows[..count], &self.lengths[..count]);
+            let counts = |field: u8| &self.fields[usize::from(field)].counts;
+            let mut weighted = [0.0; BLOCK];
             for &field in &self.used {
-                let (unit, postings) =
-                    (self.units[usize::from(field)], &self.fields[usize::from(field)]);
-                for (sum, count) in weighted.iter_mut().zip(&postings.counts) {
-                    *sum += unit * count.min(&255);
-                }
+                let unit = self.units[usize::from(field)] as f32;
+                weighted
+                    .iter_mut()
+                    .zip(counts(field))
+                    .for_each(|(sum, &count)| *sum += unit * count as i32 as f32);
             }
-            let rows = weighted.into_iter().zip(self.lengths[..count].iter().copied());
+            if !self.is_minimal {
+                let by_field = |slot| {
+                    self.used
+                        .iter()
+                        .map(|&field| (field, counts(field)[slot]))
+                        .filter(|count| count.1 > 0)
+                        .collect()
+                };
+                self.contest.enter((rows, lengths, &weighted), by_field);
+            }
+            let pairs = weighted.into_iter().map(|count| count as u32).zip(lengths.iter().copied());
             self.blocks.push(BlockSummary::new(
-                self.rows[count - 1],
+                rows[count - 1],
                 address,
-                rows,
+                pairs,
                 self.typical_length,
             ));
             self.drop_front(count);
         }
+    }
+
+    /// Gives their address, if the term has any. No row may be waiting.
+    fn write_champions(&mut self, postings: &mut FileWriter) -> Option<u64> {
+        let (champions, cutoff) = self.contest.finish(self.term_rows)?;
+        for (slot, champion) in champions.iter().enumerate() {
+            self.rows.push(champion.row);
+            self.lengths.push(champion.length);
+            for &(field, count) in &champion.counts {
+                self.fields[usize::from(field)].counts[slot] = count;
+                self.used.extend((!self.used.contains(&field)).then_some(field));
+            }
+        }
+        self.used.sort_unstable();
+        self.scratch.block.clear();
+        cutoff.put(&mut self.scratch.block);
+        self.encode_postings(champions.len(), true);
+        self.rows.clear();
+        self.lengths.clear();
+        self.used.drain(..).for_each(|field| self.fields[usize::from(field)].counts.fill(0));
+        (self.scratch.block.len() <= CHUNK_DATA).then(|| postings.append_whole(&self.scratch.block))
     }
 
     /// How many of the waiting rows surely fit a chunk: all, unless very many fields hold the term.
@@ -185,21 +224,28 @@ impl TermWriter {
 
     /// Encodes the first `count` rows into the scratch block, and writes their places.
     fn encode_block(&mut self, positions: &mut FileWriter, count: usize, has_directory: bool) {
-        let (rows, lengths) = (&self.rows[..count], &self.lengths[..count]);
+        let rows = &self.rows[..count];
         if self.is_minimal {
             let start = self.blocks.last().map_or(0, |before| before.last_row + 1);
             return encode_rows_alone(rows, start, has_directory, &mut self.scratch.block);
         }
+        let is_sparse = (rows[count - 1] - rows[0]) as usize >= SPARSE * count || count == 1;
+        self.scratch.block.clear();
+        self.encode_postings(count, is_sparse);
+        self.encode_places(positions, count);
+    }
+
+    /// Appends a block, as far as its places, to the scratch one.
+    fn encode_postings(&mut self, count: usize, carries_lengths: bool) {
+        let (rows, lengths) = (&self.rows[..count], &self.lengths[..count]);
         let fields = || self.used.iter().map(|&field| (field, &self.fields[usize::from(field)]));
         let span = (rows[count - 1] - rows[0]) as usize + 1;
         let gaps = || rows.windows(2).map(|pair| pair[1] - pair[0] - 1);
         let gap_width = width_of(gaps().fold(0, |all, gap| all | gap).into());
         // A bitmap is probed without being decoded, which is worth a few bytes.
         let is_bitmap = count > 1 && span <= 8 * count && gap_width > 0;
-        let carries_lengths = span > SPARSE * count || count == 1;
 
         let block = &mut self.scratch.block;
-        block.clear();
         block.push((count - 1) as u8 | if carries_lengths { FLAG } else { 0 });
         varint::put(block, rows[0].into());
         if is_bitmap {
@@ -226,8 +272,11 @@ impl TermWriter {
             block.push(width);
             pack(block, width, lengths.iter().map(|length| u64::from(length - shortest)));
         }
+    }
 
-        let places = || fields().map(|(_, postings)| &postings.places[..postings.places_of(count)]);
+    fn encode_places(&mut self, positions: &mut FileWriter, count: usize) {
+        let fields = || self.used.iter().map(|&field| &self.fields[usize::from(field)]);
+        let places = || fields().map(|postings| &postings.places[..postings.places_of(count)]);
         let (mut all_positions, mut all_forms) = (0, 0);
         for place in places().flatten() {
             all_positions |= place.position;
@@ -244,6 +293,7 @@ impl TermWriter {
             );
         }
         let column = column::append(positions, width_of(all_positions.into()) + form_bits, packed);
+        let block = &mut self.scratch.block;
         varint::put(block, if column.width == 0 { 0 } else { column.address });
         block.extend([column.width, form_bits]);
     }

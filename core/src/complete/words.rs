@@ -109,11 +109,13 @@ impl Words<'_> {
         for index in 0..postings.blocks() {
             let block = postings.block(index)?;
             context.effort.spend(block.len())?;
-            let Some(column) = block.fields().position(|held| held == self.field) else { continue };
+            let Some(column) = block.places()?.column_of(self.field) else { continue };
             for slot in 0..block.len() {
                 let (id, mut is_there) = (RowId { segment, row: block.rows()?[slot] }, false);
                 if context.counts(id) {
-                    block.places(column, slot, |place| is_there |= place.form == form)?;
+                    block
+                        .places()?
+                        .for_each(column, slot, |place| is_there |= place.form == form)?;
                 }
                 if is_there && visit(id)?.is_break() {
                     return Ok(());

@@ -7,7 +7,7 @@ use super::{Output, Step};
 use crate::build::TermWriter;
 use crate::segment::terms::{Term, failure};
 use crate::segment::{LENGTH_COLUMN, Place, Postings, SegmentReader};
-use crate::simd::{BLOCK, Lanes};
+use crate::simd::Lanes;
 use crate::store::column::ColumnReader;
 use crate::store::tree::Union;
 use crate::{Error, Result};
@@ -132,8 +132,8 @@ impl<'a> Input<'a> {
             block: 0,
             slot: 0,
             count: 0,
-            new_rows: [0; BLOCK + 8],
-            lengths: [0; BLOCK + 8],
+            new_rows: [0; _],
+            lengths: [0; _],
             new_forms: Vec::new(),
         })
     }
@@ -177,7 +177,7 @@ impl<'a> Input<'a> {
         if index < self.postings.blocks() {
             let block = self.postings.block(index)?;
             self.new_row_column.gather(block.rows()?, &mut self.new_rows)?;
-            if !block.lengths(&mut self.lengths) {
+            if !block.lengths(&mut self.lengths)? {
                 self.length_column.gather(block.rows()?, &mut self.lengths)?;
             }
             self.count = block.len();
@@ -188,11 +188,11 @@ impl<'a> Input<'a> {
     /// Writes the current row's places, and returns their number.
     #[inline]
     fn copy_places(&mut self, text: &[u8], progress: &mut Progress) -> Result<usize> {
-        let block = self.postings.block(self.block)?;
+        let places = self.postings.block(self.block)?.places()?;
         let (mut copied, mut is_sound) = (0, true);
-        for column in 0..block.columns() {
-            let field = block.field(column);
-            block.places(column, self.slot, |place| {
+        for column in 0..places.columns() {
+            let field = places.field(column);
+            places.for_each(column, self.slot, |place| {
                 let known = self
                     .new_forms
                     .get(place.form as usize)

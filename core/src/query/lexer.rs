@@ -1,5 +1,7 @@
 //! Cuts a query's text into operators and the pieces between them.
 
+use smallvec::SmallVec;
+
 use crate::definition::Definition;
 
 /// Straight quotes, and those that keyboards and word processors put in their place.
@@ -141,7 +143,8 @@ fn split_suffix(run: &str) -> (&str, Suffix) {
 
 /// Drops parentheses that have no partner, and turns operators that lack an operand into words.
 fn mend(lexemes: &mut Vec<Lexeme<'_>>) {
-    let (mut open, mut is_unpaired) = (Vec::new(), vec![false; lexemes.len()]);
+    let (mut open, mut is_unpaired) =
+        (Vec::new(), SmallVec::<[bool; 16]>::from_elem(false, lexemes.len()));
     for (at, lexeme) in lexemes.iter().enumerate() {
         match lexeme {
             Lexeme::Open(_) => open.push(at),

@@ -270,15 +270,29 @@ impl Node {
     pub const EVERY: Self = Self::All(Vec::new());
 
     pub fn all(children: Vec<Self>) -> Self {
-        let flatten = |child| if let Self::All(inner) = child { inner } else { vec![child] };
-        <[Self; 1]>::try_from(children.into_iter().flat_map(flatten).collect::<Vec<_>>())
-            .map_or_else(Self::All, |[only]| only)
+        Self::join(children, Self::All, |child| {
+            if let Self::All(inner) = child { Some(inner) } else { None }
+        })
     }
 
     pub fn any(children: Vec<Self>) -> Self {
-        let flatten = |child| if let Self::Any(inner) = child { inner } else { vec![child] };
-        <[Self; 1]>::try_from(children.into_iter().flat_map(flatten).collect::<Vec<_>>())
-            .map_or_else(Self::Any, |[only]| only)
+        Self::join(children, Self::Any, |child| {
+            if let Self::Any(inner) = child { Some(inner) } else { None }
+        })
+    }
+
+    /// Takes in the children of those that are joined alike. A lone child stands for itself.
+    fn join(
+        mut children: Vec<Self>,
+        make: fn(Vec<Self>) -> Self,
+        alike: fn(&mut Self) -> Option<&mut Vec<Self>>,
+    ) -> Self {
+        if children.len() > 1 && children.iter_mut().any(|child| alike(child).is_some()) {
+            let flatten =
+                |mut child| alike(&mut child).map(std::mem::take).unwrap_or_else(|| vec![child]);
+            children = children.into_iter().flat_map(flatten).collect();
+        }
+        <[Self; 1]>::try_from(children).map_or_else(make, |[only]| only)
     }
 
     pub fn rows(ids: impl IntoIterator<Item = RowId>) -> Self {

@@ -125,9 +125,13 @@ impl<'a> Parser<'a> {
             if self.take(Lexeme::And) {
                 continue;
             }
-            branches
-                .extend((!conjuncts.is_empty()).then(|| Node::all(std::mem::take(&mut conjuncts))));
-            if !self.take(Lexeme::Or) {
+            let branch = (!conjuncts.is_empty()).then(|| Node::all(std::mem::take(&mut conjuncts)));
+            let is_last = !self.take(Lexeme::Or);
+            if is_last && branches.is_empty() && excluded.is_empty() {
+                return Ok((branch, asks));
+            }
+            branches.extend(branch);
+            if is_last {
                 break;
             }
         }

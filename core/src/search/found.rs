@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use super::many::{Many, Member};
-use super::scorer::TermScorer;
+use super::many::{Many, Member, Scoring};
 use super::typos::Target;
 use crate::Result;
 use crate::effort::Effort;
@@ -31,11 +30,11 @@ struct Expansion {
 }
 
 impl Found {
-    /// `weigh` gives the weights of the fields, which only a pattern of several terms needs.
+    /// Only a pattern of several terms asks how it scores, if it does.
     pub fn new(
         pattern: &Pattern,
         segment: &SegmentReader<'_>,
-        weigh: impl FnOnce() -> TermScorer,
+        scoring: impl FnOnce() -> Option<Scoring>,
         effort: &Effort<'_>,
     ) -> Result<Self> {
         let Expansion { members, first_text, phrases } = match pattern {
@@ -55,7 +54,7 @@ impl Found {
         Ok(match (&members[..], &phrases[..]) {
             ([], []) => Self::Nowhere,
             ([Member { term, forms: None }], []) => Self::Term(first_text.into(), term.clone()),
-            _ => Self::Many(Rc::new(Many::new(segment, members, phrases, weigh(), effort)?)),
+            _ => Self::Many(Rc::new(Many::new(segment, members, phrases, scoring(), effort)?)),
         })
     }
 

@@ -3,34 +3,33 @@
 //! A row's `tf` is summed member by member in single precision. Members come in the same order in
 //! every segment, so the sum has the same bits wherever the row lies.
 
-use std::ops::Range;
 use std::rc::Rc;
-
-use multiversion::multiversion;
 
 use super::phrase::{PhraseMatcher, Places};
 use super::scorer::{TermScorer, add_weighted};
+use super::sums::{Dense, Sums, Tfs, gallop};
 use crate::Result;
 use crate::effort::Effort;
 use crate::query::Fields;
 use crate::rows::RowSet;
 use crate::segment::terms::Term;
-use crate::segment::{Postings, SegmentReader, seek};
-use crate::simd::{BLOCK, Lanes};
+use crate::segment::{Postings, SegmentReader};
+use crate::simd::{BLOCK, Buffer, Lanes};
 use crate::view::SegmentView;
 
-/// With under one posting to this many of the segment's rows, sorting them beats a set of rows.
-const SPARSE: u64 = 256;
-/// Opening a term with up to this many rows costs more than keeping them.
-const SHORT: u32 = 64;
+/// With under one posting to this many of the segment's rows, sorting them beats a place for each row.
+const SPARSE: u64 = 100;
+/// Rows with fewer words on average seldom have a `tf` past a byte.
+const SHORT_ROWS: u64 = 500;
 
 pub(crate) struct Many {
     members: Vec<Member>,
     phrases: Vec<Vec<(u32, Term)>>,
-    weights: TermScorer,
     /// How many rows hold any member or phrase, deleted ones included.
     pub rows: u32,
     holders: Holders,
+    /// Of the rows that hold it in a field that scores.
+    sums: Option<Sums>,
 }
 
 pub(crate) struct Member {
@@ -39,24 +38,16 @@ pub(crate) struct Member {
     pub forms: Option<Vec<bool>>,
 }
 
-enum Holders {
-    /// Ascending, each row once.
-    Listed(Rc<Tfs>),
-    /// Long terms are read again only if their counts are needed.
-    Set {
-        set: RowSet,
-        /// The postings of the other members, one after another.
-        kept: Tfs,
-        /// Each long member, and how many of `kept` come before it.
-        long: Vec<(usize, usize)>,
-    },
+/// How an expansion scores.
+pub(super) struct Scoring {
+    pub weights: TermScorer,
+    /// Whether its sums may keep a place for every row. A query of many could not afford that.
+    pub may_be_dense: bool,
 }
 
-/// Rows, each with a `tf`.
-#[derive(Clone, Default)]
-pub(super) struct Tfs {
-    pub rows: Vec<u32>,
-    pub tfs: Vec<f32>,
+enum Holders {
+    Listed(Rc<Tfs>),
+    Set(RowSet),
 }
 
 impl Many {
@@ -64,39 +55,75 @@ impl Many {
         segment: &SegmentReader<'_>,
         members: Vec<Member>,
         phrases: Vec<Vec<(u32, Term)>>,
-        weights: TermScorer,
+        scoring: Option<Scoring>,
         effort: &Effort<'_>,
     ) -> Result<Self> {
-        let postings: u64 = members.iter().map(|member| u64::from(member.term.rows)).sum();
-        if members.len() > 1 && postings >= segment.rows().into() && !weights.leaves_fields_out() {
-            let all = Reader::new(segment, effort).sum_densely(&members, &phrases, &weights)?;
-            let (rows, holders) = (all.rows.len() as u32, Holders::Listed(all.into()));
-            return Ok(Self { members, phrases, weights, rows, holders });
-        }
-        let is_listed = members.len() <= 1 || postings * SPARSE < segment.rows().into();
-        let mut set = RowSet::new(if is_listed { 0 } else { segment.rows() });
-        let (mut reader, mut kept, mut long) =
-            (Reader::new(segment, effort), Tfs::default(), Vec::new());
-        let weight = |field| weights.weight(field);
-        for (at, member) in members.iter().enumerate() {
-            if is_listed || member.forms.is_some() || member.term.rows <= SHORT {
-                reader.read(member, weight, |rows, tfs| kept.append(rows, tfs))?;
-            } else {
-                reader.open(&member.term)?.insert_into(&mut set)?;
-                long.push((at, kept.rows.len()));
-            }
-        }
-        for phrase in &phrases {
-            reader.read_phrase(phrase, |row, field| kept.append(&[row], &[weight(field)]))?;
-        }
-        let (rows, holders) = if is_listed {
-            let listed = kept.summed();
-            (listed.rows.len() as u32, Holders::Listed(listed.into()))
-        } else {
-            set.insert_all(&kept.rows);
-            (set.len() as u32, Holders::Set { set, kept, long })
+        let mut many = Self {
+            members,
+            phrases,
+            rows: 0,
+            holders: Holders::Set(RowSet::default()),
+            sums: None,
         };
-        Ok(Self { members, phrases, weights, rows, holders })
+        let (mut reader, all_rows) = (Reader::new(segment, effort), segment.rows());
+        let postings: u64 = many.members.iter().map(|member| u64::from(member.term.rows)).sum();
+        if many.members.len() <= 1 || postings * SPARSE < all_rows.into() {
+            let (mut listed, weights) = (Tfs::default(), scoring.map(|scoring| scoring.weights));
+            let weight = |field| weights.as_ref().map_or(1.0, |weights| weights.weight(field));
+            many.read(&mut reader, weight, |rows, tfs| listed.append(rows, tfs))?;
+            let listed = Rc::new(listed.summed());
+            let scored = |weights: TermScorer| match weights.leaves_fields_out() {
+                true => listed.without_zeros().into(),
+                false => listed.clone(),
+            };
+            many.sums = weights.map(scored).map(Sums::Listed);
+            (many.rows, many.holders) = (listed.rows.len() as u32, Holders::Listed(listed));
+            return Ok(many);
+        }
+        let mut set = None;
+        if scoring.as_ref().is_none_or(|scoring| scoring.weights.leaves_fields_out()) {
+            set = Some(many.rows_in(segment, Fields::ALL, effort)?);
+        }
+        if let Some(Scoring { weights, may_be_dense }) = scoring {
+            let words: u64 = segment
+                .meta
+                .parts
+                .total_lengths
+                .iter()
+                .fold(0, |sum, &more| more.saturating_add(sum));
+            let mut sums = Dense::new(all_rows, &weights, words < SHORT_ROWS * u64::from(all_rows));
+            many.read(&mut reader, |field| weights.weight(field), |rows, tfs| sums.add(rows, tfs))?;
+            let scored = sums.finish(all_rows);
+            many.sums = Some(if may_be_dense {
+                Sums::Dense(sums.into())
+            } else {
+                Sums::Listed(sums.listed(&scored).into())
+            });
+            effort.spend(all_rows as usize / 100)?;
+            set.get_or_insert(scored);
+        }
+        let set = set.unwrap_or_default();
+        (many.rows, many.holders) = (set.len() as u32, Holders::Set(set));
+        Ok(many)
+    }
+
+    /// Visits the rows of each member and phrase, with their `tf` there.
+    #[inline]
+    fn read(
+        &self,
+        reader: &mut Reader<'_>,
+        weight: impl Fn(u8) -> f32,
+        mut visit: impl FnMut(&[u32], &[f32]),
+    ) -> Result<()> {
+        self.members.iter().try_for_each(|member| reader.read(member, &weight, &mut visit))?;
+        let mut phrases = self.phrases.iter();
+        phrases.try_for_each(|phrase| {
+            reader.read_phrase(phrase, &mut |row, field| visit(&[row], &[weight(field)]))
+        })
+    }
+
+    pub(super) fn sums(&self) -> Option<&Sums> {
+        self.sums.as_ref()
     }
 
     pub(super) fn live_rows(&self, segment: &SegmentView) -> u64 {
@@ -105,7 +132,7 @@ impl Many {
             Holders::Listed(all) => {
                 all.rows.iter().filter(|&&row| segment.is_live(row)).count() as u64
             }
-            Holders::Set { set, .. } => segment.count_live(set),
+            Holders::Set(set) => segment.count_live(set),
         }
     }
 
@@ -114,17 +141,17 @@ impl Many {
         let mut slot = 0;
         match &self.holders {
             Holders::Listed(all) => ascending.retain(|&row| {
-                slot = seek(&all.rows, slot, row);
+                slot = gallop(&all.rows, slot, row);
                 all.rows.get(slot) == Some(&row)
             }),
-            Holders::Set { set, .. } => ascending.retain(|&row| set.contains(row)),
+            Holders::Set(set) => ascending.retain(|&row| set.contains(row)),
         }
     }
 
     pub(super) fn insert_into(&self, rows: &mut RowSet) {
         match &self.holders {
             Holders::Listed(all) => rows.insert_all(&all.rows),
-            Holders::Set { set, .. } => rows.insert_set(set),
+            Holders::Set(set) => rows.insert_set(set),
         }
     }
 
@@ -137,58 +164,26 @@ impl Many {
     ) -> Result<RowSet> {
         let (mut reader, mut set) = (Reader::new(segment, effort), RowSet::new(segment.rows()));
         for member in &self.members {
-            reader.read(
-                member,
-                |field| fields.contains(field).into(),
-                |rows, tfs| {
-                    rows.iter()
-                        .zip(tfs)
-                        .filter(|(_, tf)| **tf > 0.0)
-                        .for_each(|(&row, _)| set.insert(row));
-                },
-            )?;
+            if fields == Fields::ALL && member.forms.is_none() {
+                reader.open(&member.term)?.insert_into(&mut set)?;
+                continue;
+            }
+            let insert = |rows: &[u32], tfs: &[f32]| {
+                rows.iter()
+                    .zip(tfs)
+                    .filter(|(_, tf)| **tf > 0.0)
+                    .for_each(|(&row, _)| set.insert(row));
+            };
+            reader.read(member, |field| fields.contains(field).into(), insert)?;
         }
         for phrase in &self.phrases {
-            reader.read_phrase(phrase, |row, field| {
+            reader.read_phrase(phrase, &mut |row, field| {
                 if fields.contains(field) {
                     set.insert(row);
                 }
             })?;
         }
         Ok(set)
-    }
-
-    /// The rows that hold the pattern in a field that scores, ascending, and their `tf` over all of it.
-    pub(super) fn sums(&self, segment: &SegmentReader<'_>, effort: &Effort<'_>) -> Result<Rc<Tfs>> {
-        let mut sums = match &self.holders {
-            Holders::Listed(all) => all.clone(),
-            Holders::Set { set, kept, long } => {
-                let (ranks, count) = (set.ranks(), self.rows as usize);
-                let mut sums = Tfs { rows: vec![0; count], tfs: vec![0.0; count] };
-                let mut add =
-                    |rows: &[u32], tfs: &[f32]| add_by_rank(set, &ranks, rows, tfs, &mut sums);
-                let (mut reader, mut done) = (Reader::new(segment, effort), 0);
-                for &(member, before) in long {
-                    let (rows, tfs) = kept.part(std::mem::replace(&mut done, before)..before);
-                    add(rows, tfs);
-                    reader.read(
-                        &self.members[member],
-                        |field| self.weights.weight(field),
-                        &mut add,
-                    )?;
-                }
-                let (rows, tfs) = kept.part(done..kept.rows.len());
-                add(rows, tfs);
-                Rc::new(sums)
-            }
-        };
-        if self.weights.leaves_fields_out() {
-            let sums = Rc::make_mut(&mut sums);
-            let mut tfs = sums.tfs.iter();
-            sums.rows.retain(|_| tfs.next() != Some(&0.0));
-            sums.tfs.retain(|&tf| tf != 0.0);
-        }
-        effort.spend(sums.rows.len() / 4).map(|()| sums)
     }
 
     /// The row, field and position of each occurrence in the rows `within`, in order.
@@ -205,9 +200,10 @@ impl Many {
             };
             reader.open(term)?.for_each_in(within, |block, slot| {
                 let row = block.rows()?[slot];
-                for column in 0..block.columns() {
-                    let field = block.field(column);
-                    block.places(column, slot, |place| {
+                let stored = block.places()?;
+                for column in 0..stored.columns() {
+                    let field = stored.field(column);
+                    stored.for_each(column, slot, |place| {
                         places.extend(counts(place.form).then_some((row, field, place.position)));
                     })?;
                 }
@@ -219,55 +215,26 @@ impl Many {
     }
 }
 
-impl Tfs {
-    #[inline]
-    fn append(&mut self, rows: &[u32], tfs: &[f32]) {
-        self.rows.extend_from_slice(rows);
-        self.tfs.extend_from_slice(tfs);
-    }
-
-    fn part(&self, range: Range<usize>) -> (&[u32], &[f32]) {
-        (&self.rows[range.clone()], &self.tfs[range])
-    }
-
-    /// Each row once, ascending.
-    fn summed(self) -> Self {
-        if self.rows.is_sorted_by(|a, b| a < b) {
-            return self;
-        }
-        let mut postings: Vec<(u32, f32)> = self.rows.into_iter().zip(self.tfs).collect();
-        postings.sort_by_key(|posting| posting.0);
-        let sum = |alike: &[(u32, f32)]| (alike[0].0, alike.iter().map(|one| one.1).sum::<f32>());
-        let (rows, tfs) = postings.chunk_by(|a, b| a.0 == b.0).map(sum).unzip();
-        Self { rows, tfs }
-    }
-}
-
-/// `sums` has an entry for each row of `set`.
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
-fn add_by_rank(set: &RowSet, ranks: &[u32], rows: &[u32], tfs: &[f32], sums: &mut Tfs) {
-    let (own_rows, own_tfs) = (&mut sums.rows[..], &mut sums.tfs[..]);
-    for (&row, tf) in rows.iter().zip(tfs) {
-        let at = set.rank(ranks, row);
-        if let (Some(own_row), Some(sum)) = (own_rows.get_mut(at), own_tfs.get_mut(at)) {
-            *own_row = row;
-            *sum += tf;
-        }
-    }
-}
-
 /// Reads one member after another.
 struct Reader<'a> {
     segment: &'a SegmentReader<'a>,
     effort: &'a Effort<'a>,
     postings: Option<Box<Postings<'a>>>,
     counts: Lanes<u32>,
-    tfs: [f32; BLOCK],
+    tfs: Lanes<f32>,
+    rows: Buffer<u32>,
 }
 
 impl<'a> Reader<'a> {
     fn new(segment: &'a SegmentReader<'a>, effort: &'a Effort<'a>) -> Self {
-        Self { segment, effort, postings: None, counts: [0; _], tfs: [0.0; _] }
+        Self {
+            segment,
+            effort,
+            postings: None,
+            counts: [0; _],
+            tfs: [0.0; _],
+            rows: Buffer::default(),
+        }
     }
 
     fn open(&mut self, term: &Term) -> Result<&mut Postings<'a>> {
@@ -287,30 +254,31 @@ impl<'a> Reader<'a> {
         mut visit: impl FnMut(&[u32], &[f32]),
     ) -> Result<()> {
         self.open(&member.term)?;
-        let Self { postings: Some(postings), counts, tfs, effort, .. } = self else {
+        let Self { postings: Some(postings), counts, tfs, rows, effort, .. } = self else {
             return Ok(());
         };
         for index in 0..postings.blocks() {
+            postings.prefetch(index + 2);
             let block = postings.block(index)?;
-            let tfs = &mut tfs[..block.len()];
-            tfs.fill(0.0);
+            let count = block.len();
+            rows.set_len(0);
+            block.append_rows(rows)?;
             let Some(forms) = &member.forms else {
-                for column in 0..block.columns() {
-                    block.counts(column, counts);
-                    add_weighted(weight(block.field(column)), counts, tfs);
-                }
-                visit(block.rows()?, tfs);
+                block.tfs(&weight, tfs)?;
+                visit(rows, &tfs[..count]);
                 continue;
             };
-            let (mut held, mut rows, mut kept) = ([0; BLOCK], [0; BLOCK], 0);
-            for column in 0..block.columns() {
-                block.counts_of_forms(column, forms, counts)?;
-                add_weighted(weight(block.field(column)), counts, tfs);
+            let (places, rows, tfs) = (block.places()?, &mut **rows, &mut tfs[..count]);
+            let (mut held, mut kept) = ([0; BLOCK], 0);
+            tfs.fill(0.0);
+            for column in 0..places.columns() {
+                places.count_forms(column, forms, &mut counts[..count])?;
+                add_weighted(weight(places.field(column)), counts, tfs);
                 held.iter_mut().zip(&*counts).for_each(|(held, count)| *held |= count);
             }
-            for (slot, &row) in block.rows()?.iter().enumerate() {
-                (rows[kept], tfs[kept]) = (row, tfs[slot]);
-                kept += usize::from(held[slot] > 0);
+            for (slot, held) in held[..count].iter().enumerate() {
+                (rows[kept], tfs[kept]) = (rows[slot], tfs[slot]);
+                kept += usize::from(*held > 0);
             }
             visit(&rows[..kept], &tfs[..kept]);
             effort.spend(BLOCK)?;
@@ -318,41 +286,12 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Sums in one pass, with a place for every row. No weight may be 0.
-    fn sum_densely(
-        &mut self,
-        members: &[Member],
-        phrases: &[Vec<(u32, Term)>],
-        weights: &TermScorer,
-    ) -> Result<Tfs> {
-        let mut sums = vec![0.0; self.segment.rows() as usize];
-        let places = &mut sums[..];
-        let mut add = |rows: &[u32], tfs: &[f32]| {
-            for (&row, tf) in rows.iter().zip(tfs) {
-                if let Some(sum) = places.get_mut(row as usize) {
-                    *sum += tf;
-                }
-            }
-        };
-        for member in members {
-            self.read(member, |field| weights.weight(field), &mut add)?;
-        }
-        for phrase in phrases {
-            self.read_phrase(phrase, |row, field| add(&[row], &[weights.weight(field)]))?;
-        }
-        let (mut rows, mut kept) = (vec![0; sums.len()], 0);
-        for row in 0..sums.len() {
-            let tf = sums[row];
-            (rows[kept], sums[kept]) = (row as u32, tf);
-            kept += usize::from(tf > 0.0);
-        }
-        rows.truncate(kept);
-        sums.truncate(kept);
-        Ok(Tfs { rows, tfs: sums })
-    }
-
     /// Visits the row and field of each occurrence.
-    fn read_phrase(&mut self, terms: &[(u32, Term)], mut visit: impl FnMut(u32, u8)) -> Result<()> {
+    fn read_phrase(
+        &mut self,
+        terms: &[(u32, Term)],
+        mut visit: &mut dyn FnMut(u32, u8),
+    ) -> Result<()> {
         let Some((_, rarest)) = terms.iter().min_by_key(|(_, term)| term.rows) else {
             return Ok(());
         };
@@ -362,7 +301,7 @@ impl<'a> Reader<'a> {
         };
         let places = terms.iter().map(open).collect::<Result<_>>()?;
         let parts = terms.iter().map(|(ordinal, _)| *ordinal).zip(0..).collect();
-        let mut phrase = PhraseMatcher::new(places, parts, 0, Fields::ALL, self.effort);
+        let mut phrase = PhraseMatcher::in_order(places, parts, 0, Fields::ALL, self.effort);
         let lead = self.open(rarest)?;
         (0..lead.blocks())
             .try_for_each(|index| phrase.for_each_end(lead.block(index)?.rows()?, &mut visit))

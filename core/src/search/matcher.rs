@@ -13,12 +13,14 @@ use crate::effort::Effort;
 use crate::host::Host;
 use crate::query::{Fields, Node, PatternId, Phrase};
 use crate::rows::RowSet;
-use crate::segment::{Postings, SegmentReader};
+use crate::segment::{Block, Postings, SegmentReader};
 use crate::simd::BLOCK;
 use crate::view::SegmentView;
 
 /// Rows are handed on about this many at a time.
 const BATCH: usize = 512;
+/// A word is common if one row in this many holds it.
+const COMMON: u32 = 4;
 
 /// A segment, and what a search has found in it.
 #[derive(Clone, Copy)]
@@ -48,7 +50,7 @@ enum Kind<'a> {
     Many(Rc<Many>),
     Set(RowSet),
     Values(Box<ValueMatcher<'a>>),
-    /// Checks only the order of the words: it stands beside matchers for each of them.
+    /// Cannot list rows: it stands beside a matcher for one of its words.
     Phrase(Box<PhraseMatcher<'a>>),
     /// Most selective first.
     All(Vec<Matcher<'a>>),
@@ -81,12 +83,17 @@ impl<'a> Matcher<'a> {
             Node::Phrase(phrase) => {
                 let mut children = each(&holding_each(&distinct_patterns(phrase)))?;
                 if children.iter().all(|child| child.most > 0) {
+                    // Checking the order finds the rows that lack a word too, and few lack a common one.
+                    children.sort_by_key(|child| child.most);
+                    let rare = children
+                        .partition_point(|child| child.most < scope.segment.rows() / COMMON);
+                    children.truncate(rare.max(1));
                     children.push(Self::order_of(scope, phrase)?);
                 }
                 return Ok(Self::all(scope, children));
             }
             Node::Values(filter) => match ValueMatcher::new(scope, filter)? {
-                None => return Ok(Self::all(scope, Vec::new())),
+                None => return Ok(Self::every(scope)),
                 Some(values) => {
                     let most = values.most().min(scope.segment.rows().into()) as u32;
                     (Kind::Values(Box::new(values)), most)
@@ -118,6 +125,10 @@ impl<'a> Matcher<'a> {
         Self { scope, most: set.len() as u32, kind: Kind::Set(set) }
     }
 
+    pub fn every(scope: Scope<'a>) -> Self {
+        Self { scope, kind: Kind::All(Vec::new()), most: scope.segment.rows() }
+    }
+
     pub fn all(scope: Scope<'a>, children: Vec<Self>) -> Self {
         let flatten =
             |child: Self| if let Kind::All(inner) = child.kind { inner } else { vec![child] };
@@ -127,7 +138,7 @@ impl<'a> Matcher<'a> {
         Self { scope, kind: Kind::All(children), most }
     }
 
-    /// Checks the order of a phrase's words in rows that are known to hold them all.
+    /// Checks a phrase by the places of its words, which suits rows that are likely to hold them all.
     pub fn order_of(scope: Scope<'a>, phrase: &Phrase) -> Result<Self> {
         let (patterns, mut within) = (distinct_patterns(phrase), None);
         let places = |pattern: &PatternId| {
@@ -150,13 +161,20 @@ impl<'a> Matcher<'a> {
             (ordinal, patterns.partition_point(|&id| id < own))
         };
         let parts = phrase.parts.iter().map(part).collect();
-        let matcher = PhraseMatcher::new(places, parts, phrase.slop, phrase.fields, scope.effort);
+        let matcher =
+            PhraseMatcher::in_order(places, parts, phrase.slop, phrase.fields, scope.effort)
+                .for_rows();
         let kind = Kind::Phrase(Box::new(matcher));
         Ok(Self { scope, kind, most: scope.segment.rows() })
     }
 
     pub fn matches_all(&self) -> bool {
         matches!(&self.kind, Kind::All(children) if children.is_empty())
+    }
+
+    pub fn has_phrase(&self) -> bool {
+        let is_phrase = |child: &Self| matches!(child.kind, Kind::Phrase(_));
+        matches!(&self.kind, Kind::All(children) if children.last().is_some_and(is_phrase))
     }
 
     /// Keeps the rows that match. They must ascend.
@@ -232,6 +250,23 @@ impl<'a> Matcher<'a> {
         Ok(rows)
     }
 
+    /// How many live rows match.
+    pub fn count(&mut self) -> Result<u64> {
+        let (view, mut count) = (self.scope.view, 0);
+        if self.matches_all() {
+            return Ok(view.live_rows().into());
+        }
+        if self.collects() {
+            return Ok(view.count_live(&self.collect()?));
+        }
+        self.for_each_batch(&mut |rows| {
+            view.retain_live(rows);
+            count += rows.len() as u64;
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(count)
+    }
+
     /// Whether [`Matcher::for_each_batch`] starts by collecting every match.
     pub fn collects(&self) -> bool {
         matches!(
@@ -247,7 +282,8 @@ impl<'a> Matcher<'a> {
             Kind::Term(postings, fields) => {
                 let mut batch = Vec::with_capacity(BATCH + BLOCK);
                 for index in 0..postings.blocks() {
-                    append_holders(postings, index, *fields, &mut batch)?;
+                    postings.prefetch(index + 2);
+                    append_holders(postings.block(index)?, *fields, &mut batch)?;
                     if batch.len() >= BATCH || index + 1 == postings.blocks() {
                         effort.spend(BATCH)?;
                         if visit(&mut batch)?.is_break() {
@@ -312,52 +348,38 @@ pub(super) fn in_batches_of_set(
 
 /// Takes `part`, which is some of `rows` in order, out of them.
 fn subtract(rows: &mut Vec<u32>, part: &[u32]) {
-    let mut next = 0;
-    rows.retain(|row| {
-        let is_in_part = part.get(next) == Some(row);
-        next += usize::from(is_in_part);
-        !is_in_part
-    });
+    let (all, mut next, mut kept) = (&mut rows[..], 0, 0);
+    for at in 0..all.len() {
+        let is_in_part = part.get(next) == Some(&all[at]);
+        all[kept] = all[at];
+        (next, kept) = (next + usize::from(is_in_part), kept + usize::from(!is_in_part));
+    }
+    rows.truncate(kept);
 }
 
 fn retain_holders(postings: &mut Postings<'_>, fields: Fields, rows: &mut Vec<u32>) -> Result<()> {
     if fields == Fields::ALL {
         return postings.retain(rows);
     }
-    let mut held = Vec::new();
+    let (mut held, mut tfs) = (Vec::new(), [0.0; _]);
     postings.probe(rows, |block, start, hits| {
-        let is_anywhere = block.fields().all(|field| fields.contains(field));
-        let is_in_fields = |slot: u8| {
-            (0..block.columns()).any(|column| {
-                fields.contains(block.field(column)) && block.count_reader(column)(slot.into()) > 0
-            })
-        };
-        let hits = hits.iter().filter(|hit| is_anywhere || is_in_fields(hit.slot));
-        held.extend(hits.map(|hit| rows[start + usize::from(hit.wanted)]));
+        block.tfs_of(hits, |field| fields.contains(field).into(), &mut tfs)?;
+        let in_fields = hits.iter().zip(&tfs).filter(|(_, tf)| **tf > 0.0);
+        held.extend(in_fields.map(|((wanted, _), _)| rows[start + wanted]));
         Ok(())
     })?;
     *rows = held;
     Ok(())
 }
 
-fn append_holders(
-    postings: &mut Postings<'_>,
-    index: usize,
-    fields: Fields,
-    rows: &mut Vec<u32>,
-) -> Result<()> {
-    let block =
-        if fields == Fields::ALL { postings.rows_of(index)? } else { postings.block(index)? };
-    if fields == Fields::ALL || block.fields().all(|field| fields.contains(field)) {
+fn append_holders(block: &mut Block<'_>, fields: Fields, rows: &mut Vec<u32>) -> Result<()> {
+    if fields == Fields::ALL {
         rows.extend_from_slice(block.rows()?);
         return Ok(());
     }
-    let (mut counts, mut any) = ([0; BLOCK + 8], [0; BLOCK]);
-    for column in (0..block.columns()).filter(|&column| fields.contains(block.field(column))) {
-        block.counts(column, &mut counts);
-        any.iter_mut().zip(counts).for_each(|(any, count)| *any |= count);
-    }
-    rows.extend(block.rows()?.iter().zip(any).filter(|(_, any)| *any > 0).map(|(row, _)| *row));
+    let mut tfs = [0.0; _];
+    block.tfs(|field| fields.contains(field).into(), &mut tfs)?;
+    rows.extend(block.rows()?.iter().zip(tfs).filter(|(_, tf)| *tf > 0.0).map(|(row, _)| *row));
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Runs a query over a view: its best rows, its number of matches, or one row's score.
 
+mod candidates;
 mod compose;
 mod cursor;
 mod explain;
@@ -17,18 +18,22 @@ mod rank;
 pub(crate) mod ranking;
 mod scorer;
 mod sort;
+mod sums;
 pub(crate) mod tally;
 mod top;
 pub(crate) mod typos;
 mod values;
 mod window;
 
-use std::ops::ControlFlow;
 use std::rc::Rc;
 
+use smallvec::{SmallVec, smallvec};
+
+use self::candidates::{Holders, Norms};
 pub use self::cursor::{Cursor, Hit};
 use self::found::Found;
-use self::list::{List, Norms};
+use self::list::List;
+use self::many::Scoring;
 use self::matcher::{Matcher, Scope};
 use self::plan::Plan;
 use self::rank::Ranker;
@@ -42,11 +47,16 @@ use crate::index::Index;
 use crate::query::{Fields, Node, Pattern, PatternId, Query, SearchOptions, Sort, Statistics};
 use crate::rows::RowSet;
 use crate::segment::terms::failure;
+use crate::simd::Buffer;
 use crate::view::{RowId, View};
 use crate::{Error, Result, limits};
 
 /// The matcher supplies the candidates when it passes under one in this many of the rarest term's.
 const SELECTIVE: u32 = 4;
+/// An exact word with more rows than this is ranked after the expansion that holds it.
+const COMMON_EXACT_WORD: u32 = 1000;
+/// Each takes up to four bytes for every row, whether or not it matches.
+const MOST_DENSE_SUMS: usize = 16;
 
 /// A query, with the statistics of the rows that it runs over.
 pub(crate) struct Search {
@@ -94,20 +104,19 @@ impl Search {
         let effort = Effort::new(host);
         let mut scorer = Scorer::new(index, &view, options);
         let mut found = Vec::with_capacity(view.segments.len());
-        let mut holders = vec![0; query.scored.len()];
+        let mut holders: SmallVec<[u64; 8]> = smallvec![0; query.scored.len()];
         let mut allowance = expansion_allowance(&view);
         for segment in &view.segments {
             let reader = segment.reader(host);
+            let mut dense_sums = 0..MOST_DENSE_SUMS;
             let find = |(id, pattern)| {
-                let weigh = || match query.scoring(id) {
-                    Some(scored) if scored.pattern != id => {
-                        scorer.term(0.0, 0.0, scored.fields).constant()
-                    }
-                    scored => {
-                        scorer.term(0.0, 0.0, scored.map_or(Fields::ALL, |scored| scored.fields))
-                    }
+                let scoring = || {
+                    let scored = query.scoring(id)?;
+                    let weights = scorer.term(0.0, 0.0, scored.fields);
+                    let weights = if scored.pattern == id { weights } else { weights.constant() };
+                    Some(Scoring { weights, may_be_dense: dense_sums.next().is_some() })
                 };
-                let found = Found::new(pattern, &reader, weigh, &effort)?;
+                let found = Found::new(pattern, &reader, scoring, &effort)?;
                 if let Found::Many(many) = &found {
                     allowance = allowance.checked_sub(many.rows.into()).ok_or_else(too_wide)?;
                 }
@@ -122,13 +131,13 @@ impl Search {
         }
 
         let shared = options.statistics.as_ref().map(|all| all.dfs(&query)).transpose()?;
-        let dfs = shared.as_ref().unwrap_or(&holders);
+        let dfs = shared.as_deref().unwrap_or(&holders);
         let times =
             query.scored.iter().map(|scored| if options.repeats { scored.mentions } else { 1 });
-        let idfs: Vec<f64> =
+        let idfs: SmallVec<[f64; 8]> =
             dfs.iter().zip(times).map(|(&df, times)| scorer.idf(df) * f64::from(times)).collect();
         scorer.set_grid(idfs.iter().copied());
-        let (mut summands, mut exact_words) = (Vec::new(), Vec::new());
+        let (mut summands, mut exact_words) = (Vec::with_capacity(idfs.len()), Vec::new());
         for (at, scored) in query.scored.iter().enumerate() {
             // The word as typed earns half of the ceiling, which no other expansion can make up.
             let term = scorer.term(
@@ -157,7 +166,7 @@ impl Search {
         for segment in 0..self.view.segments.len() {
             let floor = best.get(wanted - 1).map_or(0.0, |last| last.1);
             let Some(top) =
-                self.rank(self.scope(host, &effort, segment), segment, Top::new(wanted, floor))?
+                self.rank(self.scope(host, &effort, segment), Top::new(wanted, floor))?
             else {
                 continue;
             };
@@ -167,7 +176,7 @@ impl Search {
         Ok(best)
     }
 
-    fn rank(&self, scope: Scope<'_>, segment: usize, top: Top) -> Result<Option<Top>> {
+    fn rank(&self, scope: Scope<'_>, top: Top) -> Result<Option<Top>> {
         let is_present =
             |summand: &Summand| !matches!(scope.found[summand.pattern], Found::Nowhere);
         let ceiling: f64 = self
@@ -184,6 +193,10 @@ impl Search {
         if lacks_required || ceiling < top.floor(0) {
             return Ok(None);
         }
+        let rest = self.plan.is_scored.then(|| self.plan.rest(scope)).transpose()?;
+        if rest.as_ref().is_some_and(|rest| rest.most == 0) {
+            return Ok(None);
+        }
         let mut lists = self.lists(scope)?;
         let required = |is_required: &&bool| **is_required;
         if lists.iter().map(|list| &list.is_required).filter(required).count()
@@ -192,22 +205,26 @@ impl Search {
         {
             return Ok(None);
         }
-        lists.iter_mut().for_each(|list| list.find_bounds(&self.scorer));
-        lists.sort_by_key(|list| list.rows);
-        let mut ranker = self.ranker(scope, segment, top);
-        if self.plan.is_scored {
-            let rest = self.plan.rest(scope)?;
-            let rarest_required = lists.iter().find(|list| list.is_required).map(|list| list.rows);
-            let holders = rarest_required
-                .unwrap_or_else(|| lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum)));
-            if rest.most.saturating_mul(SELECTIVE) >= holders.min(scope.segment.rows()) {
-                ranker.rest = rest;
-                ranker.rank_holders(&mut lists)?;
-                return Ok(Some(ranker.top));
+        // Every row of an exact word scores alike, so no bound would spare one if it led.
+        lists.sort_by_key(|list| {
+            (list.term.is_constant() && list.rows > COMMON_EXACT_WORD, list.rows)
+        });
+        let rarest_required = lists.iter().find(|list| list.is_required).map(|list| list.rows);
+        let holders = rarest_required
+            .unwrap_or_else(|| lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum)));
+        let mut ranker = Ranker::new(scope, &self.scorer, top);
+        match rest {
+            Some(rest)
+                if rest.most.saturating_mul(SELECTIVE) >= holders.min(scope.segment.rows()) =>
+            {
+                ranker.rank_holders(&mut lists, rest)?
             }
+            Some(mut rest) if rarest_required.is_some() => {
+                ranker.rank_matches(&mut lists, &mut rest)?
+            }
+            _ => ranker.rank_matches(&mut lists, &mut Matcher::new(scope, &self.query.root)?)?,
         }
-        ranker.rank_matches(&mut lists, &mut Matcher::new(scope, &self.query.root)?)?;
-        Ok(Some(ranker.top))
+        Ok(Some(ranker.into_top()))
     }
 
     /// Merges two ranked lists. Keys are read only to break ties between segments.
@@ -245,21 +262,10 @@ impl Search {
         {
             return Ok(only.holders);
         }
-        let (effort, mut count) = (Effort::new(host), 0);
-        for (index, segment) in self.view.segments.iter().enumerate() {
-            let mut matcher = Matcher::new(self.scope(host, &effort, index), &self.query.root)?;
-            if matcher.matches_all() {
-                count += u64::from(segment.live_rows());
-            } else if matcher.collects() {
-                count += segment.count_live(&matcher.collect()?);
-            } else {
-                matcher.for_each_batch(&mut |rows| {
-                    count += rows.iter().filter(|&&row| segment.is_live(row)).count() as u64;
-                    Ok(ControlFlow::Continue(()))
-                })?;
-            }
-        }
-        Ok(count)
+        let effort = Effort::new(host);
+        let count =
+            |segment| Matcher::new(self.scope(host, &effort, segment), &self.query.root)?.count();
+        (0..self.view.segments.len()).map(count).sum()
     }
 
     /// What these rows add to the statistics of a search over several shards.
@@ -331,12 +337,12 @@ impl Search {
         ascending: &[u32],
         mut visit: impl FnMut(usize, usize, (f32, f64)),
     ) -> Result<()> {
-        let (mut norms, mut holders) = (Vec::new(), Vec::new());
-        Norms::new(&self.scorer, &scope.segment).append(ascending, &mut norms)?;
+        let (mut norms, mut holders) = (Buffer::default(), Holders::default());
+        Norms::new(&self.scorer, &scope.segment).read(ascending, &mut norms)?;
         for mut list in self.lists(scope)? {
-            list.probe(ascending, None, &mut holders)?;
-            for &(at, tf) in &holders {
-                visit(at as usize, list.summand, (tf, list.term.at_ratio(norms[at as usize] / tf)));
+            list.probe(ascending, &mut holders)?;
+            for (at, tf) in holders.iter() {
+                visit(at, list.summand, (tf, list.term.at_ratio(norms[at] / tf)));
             }
             scope.effort.spend(ascending.len())?;
         }
@@ -371,22 +377,6 @@ impl Search {
             }
         }
         Ok(lists)
-    }
-
-    fn ranker<'a>(&'a self, scope: Scope<'a>, segment: usize, top: Top) -> Ranker<'a> {
-        let (candidates, holders, survivors) = Default::default();
-        let (norms, rest) =
-            (Norms::new(&self.scorer, &scope.segment), Matcher::all(scope, Vec::new()));
-        Ranker {
-            segment: &self.view.segments[segment],
-            effort: scope.effort,
-            norms,
-            rest,
-            top,
-            candidates,
-            holders,
-            survivors,
-        }
     }
 }
 

@@ -1,9 +1,22 @@
 //! Checks that patterns stand in order, a batch of rows at a time.
+//!
+//! A *spot* is a row's index in its batch, and below it a position, in 32 bits. Each field has its
+//! own, so a phrase without gaps is the intersection of its words' spots, each moved by its distance
+//! from the last word.
+
+use multiversion::multiversion;
 
 use crate::Result;
 use crate::effort::Effort;
 use crate::query::Fields;
 use crate::segment::Postings;
+use crate::simd::{self, Buffer};
+
+/// The bits for a position, with one to spare for moving it. A row with higher positions is a
+/// batch of its own.
+const POSITION_BITS: u8 = 21;
+const BATCH_ROWS: usize = 1 << (32 - POSITION_BITS);
+const LONE_POSITION_BITS: u8 = 32;
 
 /// Where one part of a phrase occurs.
 pub(super) enum Places<'a> {
@@ -12,54 +25,84 @@ pub(super) enum Places<'a> {
     Listed(Vec<(u32, u8, u32)>),
 }
 
-/// A row's index in its batch, a field and a position, in that order of significance.
-type Spot = u64;
-const BATCH_ROWS: usize = 1 << 16;
+/// For each field, in ascending order.
+#[derive(Default)]
+struct Spots(Vec<Buffer<u32>>);
 
-fn spot(index: usize, field: u8, position: u32) -> Spot {
-    (index as u64) << 41 | u64::from(field) << 33 | u64::from(position)
+impl Spots {
+    fn clear(&mut self) {
+        self.0.iter_mut().for_each(|spots| spots.set_len(0));
+    }
+
+    #[inline]
+    fn of(&mut self, field: u8) -> &mut Buffer<u32> {
+        if self.0.len() <= field.into() {
+            self.0.resize_with(usize::from(field) + 1, Buffer::default);
+        }
+        &mut self.0[usize::from(field)]
+    }
+
+    fn fields(&self) -> impl Iterator<Item = (u8, &[u32])> {
+        (0..=u8::MAX)
+            .zip(self.0.iter().map(|spots| &**spots))
+            .filter(|(_, spots)| !spots.is_empty())
+    }
 }
 
 impl Places<'_> {
-    /// Appends the spots in `rows`, in order.
+    fn rows(&self) -> usize {
+        match self {
+            Self::Stored(postings) => postings.rows as usize,
+            Self::Listed(places) => places.len(),
+        }
+    }
+
+    /// Overwrites `spots` with the positions in `rows`, each plus its row's tag. Returns how many
+    /// bits the highest may take.
     fn list(
         &mut self,
         rows: &[u32],
-        indexes: &[u32],
+        tags: &[u32],
         fields: Fields,
-        spots: &mut Vec<Spot>,
-    ) -> Result<()> {
-        match self {
-            Self::Stored(postings) => postings.probe(rows, |block, start, hits| {
-                for hit in hits {
-                    let (index, slot) = (indexes[start + usize::from(hit.wanted)], hit.slot);
-                    for column in 0..block.columns() {
-                        let field = block.field(column);
-                        if fields.contains(field) {
-                            let base = spot(index as usize, field, 0);
-                            block.places(column, slot as usize, |place| {
-                                spots.push(base | u64::from(place.position))
-                            })?;
-                        }
-                    }
-                }
-                Ok(())
-            }),
-            Self::Listed(places) => {
-                for (&row, &index) in rows.iter().zip(indexes) {
-                    let from = &places[places.partition_point(|place| place.0 < row)..];
-                    let here = from
-                        .iter()
-                        .take_while(|place| place.0 == row)
-                        .filter(|place| fields.contains(place.1));
-                    spots.extend(
-                        here.map(|&(_, field, position)| spot(index as usize, field, position)),
-                    );
-                }
-                Ok(())
+        spots: &mut Spots,
+    ) -> Result<u8> {
+        spots.clear();
+        let places = match self {
+            Self::Stored(postings) => return list_stored(postings, rows, tags, fields, spots),
+            Self::Listed(places) => places,
+        };
+        let mut all = 0u32;
+        for (&row, &tag) in rows.iter().zip(tags) {
+            let from = &places[places.partition_point(|place| place.0 < row)..];
+            let here = from.iter().take_while(|place| place.0 == row);
+            for &(_, field, position) in here.filter(|place| fields.contains(place.1)) {
+                spots.of(field).push(position.wrapping_add(tag));
+                all |= position;
             }
         }
+        Ok((u32::BITS - all.leading_zeros()) as u8)
     }
+}
+
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn list_stored(
+    postings: &mut Postings<'_>,
+    rows: &[u32],
+    tags: &[u32],
+    fields: Fields,
+    spots: &mut Spots,
+) -> Result<u8> {
+    let mut bits = 0;
+    postings.probe_places(rows, |places, start, hits| {
+        bits = places.position_bits().max(bits);
+        (0..places.columns()).try_for_each(|column| match places.field(column) {
+            field if fields.contains(field) => {
+                places.list(column, hits, &tags[start..], spots.of(field))
+            }
+            _ => Ok(()),
+        })
+    })?;
+    Ok(bits)
 }
 
 pub(super) struct PhraseMatcher<'a> {
@@ -68,32 +111,67 @@ pub(super) struct PhraseMatcher<'a> {
     /// Each part's ordinal, and its index in `places`.
     parts: Vec<(u32, usize)>,
     effort: &'a Effort<'a>,
-    slop: u32,
+    /// How many other words may stand between the parts, if they are taken in order. Otherwise
+    /// none may, and the rarest comes first.
+    slop: Option<u32>,
     fields: Fields,
     /// Where the parts so far can end, each with the fewest other words that lie between them.
-    ends: Vec<(Spot, u32)>,
-    next_ends: Vec<(Spot, u32)>,
-    spots: Vec<Spot>,
-    /// The rows that still have an end, and their indexes in the batch.
+    ends: Spots,
+    gaps: Spots,
+    next_ends: Spots,
+    next_gaps: Spots,
+    spots: Spots,
+    /// The rows that still have an end, their indexes in the batch, and what they add to positions.
     rows: Vec<u32>,
     indexes: Vec<u32>,
+    tags: Vec<u32>,
+    has_end: Vec<bool>,
 }
 
 impl<'a> PhraseMatcher<'a> {
-    pub fn new(
+    /// One that can [visit each end](PhraseMatcher::for_each_end).
+    pub fn in_order(
         places: Vec<Places<'a>>,
         parts: Vec<(u32, usize)>,
         slop: u32,
         fields: Fields,
         effort: &'a Effort<'a>,
     ) -> Self {
-        let (ends, next_ends, spots, rows, indexes) = Default::default();
-        Self { places, parts, effort, slop, fields, ends, next_ends, spots, rows, indexes }
+        let (ends, gaps, next_ends, next_gaps, spots, rows, indexes, tags, has_end) =
+            Default::default();
+        let slop = Some(slop);
+        Self {
+            places,
+            parts,
+            effort,
+            slop,
+            fields,
+            ends,
+            gaps,
+            next_ends,
+            next_gaps,
+            spots,
+            rows,
+            indexes,
+            tags,
+            has_end,
+        }
+    }
+
+    /// One that only tells which rows hold the phrase.
+    pub fn for_rows(mut self) -> Self {
+        let last = self.parts.last().map_or(0, |part| part.0);
+        if self.slop == Some(0) && last >> (POSITION_BITS - 1) == 0 {
+            self.slop = None;
+            self.parts.iter_mut().for_each(|(ordinal, _)| *ordinal = last - *ordinal);
+            self.parts.sort_by_key(|&(_, at)| self.places[at].rows());
+        }
+        self
     }
 
     pub fn retain(&mut self, rows: &mut Vec<u32>) -> Result<()> {
         let mut kept = Vec::new();
-        self.for_each_end(rows, |row, _| kept.extend((kept.last() != Some(&row)).then_some(row)))?;
+        self.for_each_batch(rows, &mut |own, _, _| kept.extend_from_slice(&own.rows))?;
         *rows = kept;
         Ok(())
     }
@@ -104,67 +182,138 @@ impl<'a> PhraseMatcher<'a> {
         ascending: &[u32],
         mut visit: impl FnMut(u32, u8),
     ) -> Result<()> {
-        for batch in ascending.chunks(BATCH_ROWS) {
-            batch.clone_into(&mut self.rows);
-            self.indexes.clear();
-            self.indexes.extend(0..batch.len() as u32);
-            let mut previous = None;
-            for (ordinal, at) in &self.parts {
-                if self.rows.is_empty() {
-                    break;
-                }
-                self.spots.clear();
-                self.places[*at].list(&self.rows, &self.indexes, self.fields, &mut self.spots)?;
-                self.effort.spend(self.spots.len())?;
-                self.next_ends.clear();
-                match previous.replace(*ordinal) {
-                    None => self.next_ends.extend(self.spots.iter().map(|&spot| (spot, 0))),
-                    Some(before) => extend(
-                        &self.ends,
-                        &self.spots,
-                        *ordinal - before,
-                        self.slop,
-                        &mut self.next_ends,
-                    ),
-                }
-                std::mem::swap(&mut self.ends, &mut self.next_ends);
-                self.indexes.clear();
-                self.indexes.extend(self.ends.iter().map(|end| (end.0 >> 41) as u32));
-                self.indexes.dedup();
-                self.rows.clear();
-                self.rows.extend(self.indexes.iter().map(|&index| batch[index as usize]));
+        self.for_each_batch(ascending, &mut |own, batch, bits| {
+            for (field, ends) in own.ends.fields() {
+                let rows = ends.iter().filter_map(|&end| batch.get(index_of(end, bits)));
+                rows.for_each(|&row| visit(row, field));
             }
-            self.ends
-                .iter()
-                .for_each(|end| visit(batch[(end.0 >> 41) as usize], (end.0 >> 33) as u8));
+        })
+    }
+
+    /// Shows `visit` each batch once it is matched, with the bits of its positions.
+    fn for_each_batch(
+        &mut self,
+        ascending: &[u32],
+        visit: &mut dyn FnMut(&Self, &[u32], u8),
+    ) -> Result<()> {
+        for batch in ascending.chunks(BATCH_ROWS) {
+            if self.find_ends(batch, POSITION_BITS)? {
+                visit(self, batch, POSITION_BITS);
+                continue;
+            }
+            for row in batch.chunks(1) {
+                self.find_ends(row, LONE_POSITION_BITS)?;
+                visit(self, row, LONE_POSITION_BITS);
+            }
         }
         Ok(())
     }
+
+    /// False if a position needs more `bits`.
+    fn find_ends(&mut self, batch: &[u32], bits: u8) -> Result<bool> {
+        batch.clone_into(&mut self.rows);
+        self.indexes.clear();
+        self.indexes.extend(0..batch.len() as u32);
+        for part in 0..self.parts.len() {
+            let (ordinal, at) = self.parts[part];
+            let moved = if self.slop.is_none() { ordinal } else { 0 };
+            self.tags.clear();
+            self.tags
+                .extend(self.indexes.iter().map(|index| index.unbounded_shl(bits.into()) + moved));
+            let needed =
+                self.places[at].list(&self.rows, &self.tags, self.fields, &mut self.spots)?;
+            if needed >= bits && bits < LONE_POSITION_BITS {
+                return Ok(false);
+            }
+            self.effort.spend(self.spots.fields().map(|(_, spots)| spots.len()).sum())?;
+            if part == 0 {
+                std::mem::swap(&mut self.ends, &mut self.spots);
+                self.gaps.clear();
+            } else {
+                self.follow(ordinal.wrapping_sub(self.parts[part - 1].0), bits);
+            }
+            if part > 0 || self.parts.len() == 1 {
+                self.keep_rows_with_ends(batch.len(), bits);
+            }
+            if self.rows.is_empty() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes the spots that can follow an end the new ends.
+    fn follow(&mut self, distance: u32, bits: u8) {
+        self.next_ends.clear();
+        self.next_gaps.clear();
+        for (field, ends) in self.ends.fields() {
+            let (spots, next) = (&**self.spots.of(field), self.next_ends.of(field));
+            if let Some(slop) = self.slop {
+                let next_gaps = self.next_gaps.of(field);
+                extend(
+                    (ends, self.gaps.of(field)),
+                    spots,
+                    (distance, slop),
+                    bits,
+                    (next, next_gaps),
+                );
+            } else {
+                let kept = simd::intersect(ends, spots, next.room(ends.len() + spots.len()));
+                next.set_len(kept);
+            }
+        }
+        std::mem::swap(&mut self.ends, &mut self.next_ends);
+        std::mem::swap(&mut self.gaps, &mut self.next_gaps);
+    }
+
+    fn keep_rows_with_ends(&mut self, batch_rows: usize, bits: u8) {
+        self.has_end.clear();
+        self.has_end.resize(batch_rows, false);
+        let (has_end, rows, indexes) =
+            (&mut self.has_end[..], &mut self.rows[..], &mut self.indexes[..]);
+        for &end in self.ends.fields().flat_map(|(_, ends)| ends) {
+            has_end.get_mut(index_of(end, bits)).into_iter().for_each(|mark| *mark = true);
+        }
+        let mut kept = 0;
+        for at in 0..indexes.len() {
+            let index = indexes[at];
+            (rows[kept], indexes[kept]) = (rows[at], index);
+            kept += usize::from(has_end[index as usize]);
+        }
+        self.rows.truncate(kept);
+        self.indexes.truncate(kept);
+    }
+}
+
+#[inline]
+fn index_of(spot: u32, bits: u8) -> usize {
+    (u64::from(spot) >> bits) as usize
 }
 
 /// Appends the `spots` that lie `distance` behind one of `ends`, or up to `slop` further in all.
-/// Spots of different fields are too far apart for any slop.
+/// An end for which `gaps` has no entry has none.
 fn extend(
-    ends: &[(Spot, u32)],
-    spots: &[Spot],
-    distance: u32,
-    slop: u32,
-    out: &mut Vec<(Spot, u32)>,
+    (ends, gaps): (&[u32], &[u32]),
+    spots: &[u32],
+    (distance, slop): (u32, u32),
+    bits: u8,
+    (next_ends, next_gaps): (&mut Buffer<u32>, &mut Buffer<u32>),
 ) {
+    // Puts the spots of different rows too far apart for any slop.
+    let widen = |spot: u32| ((index_of(spot, bits) as u64) << 34) + u64::from(spot);
     // The spot at which the next part would make a phrase without gaps, for the best end so far.
     let (mut gapless, mut next) = (None, 0);
     for &spot in spots {
-        while let Some(&(end, gaps)) =
-            ends.get(next).filter(|end| end.0 + u64::from(distance) <= spot)
-        {
-            gapless = gapless.max(Some((end + u64::from(distance)).saturating_sub(gaps.into())));
+        let followed = |end: &u32| widen(*end) + u64::from(distance);
+        while let Some(end) = ends.get(next).map(followed).filter(|&end| end <= widen(spot)) {
+            gapless = gapless
+                .max(Some(end.saturating_sub(gaps.get(next).map_or(0, |&gaps| gaps.into()))));
             next += 1;
         }
-        if let Some(gaps) = gapless
-            .and_then(|gapless| spot.checked_sub(gapless))
-            .filter(|&gaps| gaps <= slop.into())
-        {
-            out.push((spot, gaps as u32));
+        let gaps = gapless.and_then(|gapless| widen(spot).checked_sub(gapless));
+        if let Some(gaps) = gaps.filter(|&gaps| gaps <= slop.into()) {
+            next_ends.push(spot);
+            next_gaps.push(gaps as u32);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Splits a query into what walking its scored terms ensures, and what must be checked besides.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::matcher::{Matcher, Scope};
 use crate::Result;
 use crate::query::{Fields, Node, PatternId, Phrase, Query};
@@ -7,7 +9,7 @@ use crate::query::{Fields, Node, PatternId, Phrase, Query};
 #[derive(Debug)]
 pub(super) struct Plan {
     /// By summand of the query: whether every match holds it.
-    pub required: Vec<bool>,
+    pub required: SmallVec<[bool; 16]>,
     /// Whether every match holds at least one.
     pub is_scored: bool,
     /// Phrases whose words are all required, so that only their order is left to check.
@@ -17,7 +19,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(query: &Query) -> Self {
-        let mut summands = vec![None; query.patterns.len()];
+        let mut summands: SmallVec<[_; 4]> = smallvec![None; query.patterns.len()];
         query
             .scored
             .iter()
@@ -32,7 +34,7 @@ impl Plan {
         let is_scored =
             holds_summand(&query.root, &|pattern, fields| summand(pattern, fields).is_some());
         let mut plan = Self {
-            required: vec![false; query.scored.len()],
+            required: smallvec![false; query.scored.len()],
             is_scored,
             orders: Vec::new(),
             others: Vec::new(),
@@ -72,6 +74,9 @@ impl Plan {
 
     /// Checks rows that hold every required summand, and at least one.
     pub fn rest<'a>(&self, scope: Scope<'a>) -> Result<Matcher<'a>> {
+        if self.orders.is_empty() && self.others.is_empty() {
+            return Ok(Matcher::every(scope));
+        }
         let orders = self.orders.iter().map(|phrase| Matcher::order_of(scope, phrase));
         let others = self.others.iter().map(|node| Matcher::new(scope, node));
         Ok(Matcher::all(scope, others.chain(orders).collect::<Result<_>>()?))

@@ -7,8 +7,13 @@
 
 use std::ops::ControlFlow;
 
-use super::list::{Candidates, Holders, List, Norms};
-use super::matcher::Matcher;
+use bytemuck::cast_slice;
+use multiversion::multiversion;
+
+use super::candidates::{Candidates, Holders, Norms};
+use super::list::List;
+use super::matcher::{Matcher, Scope};
+use super::scorer::Scorer;
 use super::top::Top;
 use super::window::{ScoredBlock, WINDOW, Window};
 use crate::Result;
@@ -20,20 +25,28 @@ use crate::view::SegmentView;
 const MOST_LEADS: usize = 4;
 /// Terms are left out of a window's first pass while their bounds sum to under this share of the
 /// floor. A higher share scores fewer postings, but leaves many more rows to probe.
-const SKIPPED_SHARE: f64 = 0.7;
+const SKIPPED_SHARE: f64 = 0.8;
 /// A common term that can add under this share of the floor is not worth a bound for each window.
 const SLIGHT_SHARE: f64 = 0.15;
 
+/// A lead gathers this many candidates before they probe: few at first, so that the floor rises soon.
+const FIRST_BATCH: usize = 32;
+const LARGEST_BATCH: usize = 512;
+/// How many of a lone term's blocks are on their way from memory at a time.
+const AHEAD: usize = 8;
+/// A term is slight if one row in this many holds it, and it adds under this share of another's score.
+const SLIGHT: (u32, f64) = (16, 0.22);
+
 pub(super) struct Ranker<'a> {
-    pub segment: &'a SegmentView,
-    pub effort: &'a Effort<'a>,
-    pub norms: Norms<'a>,
+    segment: &'a SegmentView,
+    effort: &'a Effort<'a>,
+    norms: Norms<'a>,
     /// What a row must still meet once it has every required list, or else at least one.
-    pub rest: Matcher<'a>,
-    pub top: Top,
-    pub candidates: Candidates,
-    pub holders: Holders,
-    pub survivors: Vec<u32>,
+    rest: Matcher<'a>,
+    top: Top,
+    candidates: Candidates,
+    holders: Holders,
+    survivors: Vec<u32>,
 }
 
 /// A list to probe, and the most that it and those after it can add.
@@ -43,22 +56,49 @@ struct Probe {
     remaining: f64,
 }
 
-impl Ranker<'_> {
-    /// Ranks the rows that hold any of `lists`, which are in order of size and have their bounds.
-    pub fn rank_holders(&mut self, lists: &mut [List<'_>]) -> Result<()> {
-        // A row that lacks the rarest required list is no match, so no commoner one need lead.
-        let leads =
-            lists.iter().position(|list| list.is_required).map_or(lists.len(), |rarest| rarest + 1);
+impl<'a> Ranker<'a> {
+    pub fn new(scope: Scope<'a>, scorer: &'a Scorer, top: Top) -> Self {
+        let (candidates, holders, survivors) = Default::default();
+        Self {
+            segment: scope.view,
+            effort: scope.effort,
+            norms: Norms::new(scorer, &scope.segment),
+            rest: Matcher::every(scope),
+            top,
+            candidates,
+            holders,
+            survivors,
+        }
+    }
+
+    pub fn into_top(self) -> Top {
+        self.top
+    }
+
+    /// Ranks the rows that hold any of `lists`, and that `rest` keeps.
+    pub fn rank_holders(&mut self, lists: &mut [List<'_>], rest: Matcher<'a>) -> Result<()> {
+        self.rest = rest;
         if lists.len() == 1 {
             return self.rank_alone(lists);
         }
+        let highest = lists.iter().map(|list| list.highest).fold(0.0, f64::max);
+        let common = self.segment.segment.meta.parts.rows / SLIGHT.0;
+        for list in &mut *lists {
+            list.is_slight = list.rows > common && list.highest < SLIGHT.1 * highest;
+            if !list.is_slight {
+                list.find_bounds(self.norms.scorer);
+            }
+        }
+        // A row that lacks the rarest required list is no match, so no commoner one need lead.
+        let leads =
+            lists.iter().position(|list| list.is_required).map_or(lists.len(), |rarest| rarest + 1);
         if leads > MOST_LEADS {
             return self.rank_in_windows(lists);
         }
         (0..leads).try_for_each(|lead| self.lead(lists, lead))
     }
 
-    /// Ranks the rows that `matcher` gives.
+    /// Ranks the rows that `matcher` gives, and that hold every required list.
     pub fn rank_matches(
         &mut self,
         lists: &mut [List<'_>],
@@ -72,92 +112,120 @@ impl Ranker<'_> {
                 return Ok(ControlFlow::Break(()));
             }
             self.start_from(rows)?;
-            self.complete(lists, &probes, 0)?;
+            self.complete(lists, (&probes, &[]), 0)?;
             Ok(ControlFlow::Continue(()))
         })
     }
 
     /// Makes `rows` the candidates, with no score yet.
-    pub fn start_from(&mut self, rows: &[u32]) -> Result<()> {
-        self.candidates.truncate(0);
-        self.candidates.rows.extend_from_slice(rows);
-        self.candidates.scores.resize(rows.len(), 0.0);
-        self.norms.append(rows, &mut self.candidates.norms)
+    fn start_from(&mut self, rows: &[u32]) -> Result<()> {
+        self.candidates.set_len(0);
+        self.candidates.rows.append(rows);
+        self.candidates.scores.room(rows.len())[..rows.len()].fill(0.0);
+        self.candidates.scores.set_len(rows.len());
+        self.norms.read(rows, &mut self.candidates.norms)
     }
 
     /// Ranks the rows that hold `lists[lead]` and none before it.
     fn lead(&mut self, lists: &mut [List<'_>], lead: usize) -> Result<()> {
-        if lists[lead..].iter().map(|list| list.highest).sum::<f64>() < self.top.floor(0) {
+        let most_added: f64 = lists[lead + 1..].iter().map(|list| list.highest).sum();
+        if lists[lead].highest + most_added < self.top.floor(0) {
             return Ok(());
         }
-        let mut others: Vec<usize> = (lead + 1..lists.len()).collect();
-        others.sort_by_key(|&other| !lists[other].is_required);
+        lists[lead].find_bounds(self.norms.scorer);
+        // A phrase drops far more rows than the score of one of its slight words does.
+        let is_late = |list: &List<'_>| list.is_slight && self.rest.has_phrase();
         let mut probes: Vec<Probe> =
-            others.into_iter().map(|list| Probe { list, remaining: 0.0 }).collect();
-        let most_added: f64 = lists[lead + 1..].iter().map(|list| list.highest).sum();
-        let is_promising = |list: &List<'_>, floor: f64, from: usize| {
+            (lead + 1..lists.len()).map(|list| Probe { list, remaining: 0.0 }).collect();
+        probes.sort_by_key(|probe| (is_late(&lists[probe.list]), !lists[probe.list].is_required));
+        let early = probes.partition_point(|probe| !is_late(&lists[probe.list]));
+        let promising = |list: &List<'_>, floor: f64, from: usize| {
+            let least = list.term.least_unrounded(floor - most_added);
             list.bounds[from..]
                 .iter()
-                .position(|&bound| list.term.round(bound) + most_added >= floor)
+                .position(|&bound| bound >= least)
                 .map(|skipped| from + skipped)
         };
-        let mut next = is_promising(&lists[lead], self.top.floor(0), 0);
+        let (mut next, mut batch) = (promising(&lists[lead], self.top.floor(0), 0), FIRST_BATCH);
         while let Some(block) = next {
-            next = is_promising(
-                &lists[lead],
-                self.top.floor(lists[lead].block_start(block)),
-                block + 1,
-            );
+            let first = lists[lead].last_rows().start(block);
+            next = promising(&lists[lead], self.top.floor(first), block + 1);
             next.into_iter().for_each(|next| lists[lead].prefetch(next));
-            self.lead_block(lists, lead, block, &mut probes)?;
+            self.score_lead(lists, lead, block, &mut probes)?;
+            if self.candidates.len() >= batch || next.is_none() {
+                self.complete(lists, probes.split_at(early), lead)?;
+                probes.iter_mut().for_each(|probe| probe.remaining = 0.0);
+                batch = (2 * batch).min(LARGEST_BATCH);
+            }
         }
         Ok(())
     }
 
-    /// Ranks the rows of a lone term. A block's bound is mostly the score of one of its rows, so
-    /// the best rows are likely to reach the best few bounds, and other blocks need not be read.
-    /// A guess that leaves the top short was too high, and is lowered.
+    /// Ranks the rows of a lone term. Its champions mostly settle that. Otherwise, a block's bound is
+    /// mostly the score of one of its rows, so the best rows are likely to reach the best few bounds,
+    /// and other blocks need not be read. A guess that leaves the top short was too high, and is lowered.
     fn rank_alone(&mut self, lists: &mut [List<'_>]) -> Result<()> {
-        let mut bounds: Vec<u32> = lists[0].bounds.iter().map(|bound| bound.to_bits()).collect();
-        let (sure, mut blocks) = (self.top.floor(0), self.top.wanted().saturating_add(1));
+        if self.top.wanted() < BLOCK
+            && let Some(beyond) = lists[0].score_champions(
+                self.top.floor(0),
+                &mut self.norms,
+                &mut self.candidates,
+            )?
+        {
+            self.complete(lists, (&[], &[]), 0)?;
+            if beyond < self.top.floor(0) {
+                return Ok(());
+            }
+        }
+        lists[0].find_bounds(self.norms.scorer);
+        let (sure, mut wanted) = (self.top.floor(0), self.top.wanted().saturating_add(1));
         loop {
-            let guess = bounds.len().checked_sub(blocks).map_or(0.0, |at| {
-                lists[0].term.round(f32::from_bits(*bounds.select_nth_unstable(at).1))
-            });
+            let list = &lists[0];
+            let guess = reached_by(cast_slice(&list.bounds), wanted).map_or(0.0, f32::from_bits);
+            let guess = list.term.round(guess);
             self.top.restart(guess.max(sure));
-            self.lead(lists, 0)?;
+            let blocks = indexes_at_least(&list.bounds, list.term.least_unrounded(guess.max(sure)));
+            blocks.iter().take(AHEAD).for_each(|&block| list.prefetch(block as usize));
+            for (at, &block) in blocks.iter().enumerate() {
+                blocks
+                    .get(at + AHEAD)
+                    .into_iter()
+                    .for_each(|&later| lists[0].prefetch(later as usize));
+                self.score_lead(lists, 0, block as usize, &mut [])?;
+                self.complete(lists, (&[], &[]), 0)?;
+            }
             if guess <= sure || self.top.is_full() {
                 return Ok(());
             }
-            blocks = blocks.saturating_mul(4);
+            wanted = wanted.saturating_mul(4);
         }
     }
 
+    /// Adds a block's rows to the candidates, and raises the bounds of the probes to cover them.
     #[inline]
-    fn lead_block(
+    fn score_lead(
         &mut self,
         lists: &mut [List<'_>],
         lead: usize,
         block: usize,
         probes: &mut [Probe],
     ) -> Result<()> {
-        let (first, last) = (lists[lead].block_start(block), lists[lead].last_rows()[block]);
-        let mut remaining = 0.0;
+        let last_rows = lists[lead].last_rows();
+        let (first, last) = (last_rows.start(block), last_rows.get(block).unwrap_or(u32::MAX));
+        let mut remaining = 0.0f64;
         for probe in probes.iter_mut().rev() {
             match lists[probe.list].bound_within(first, last) {
                 None if lists[probe.list].is_required => return Ok(()),
                 bound => remaining += bound.unwrap_or(0.0),
             }
-            probe.remaining = remaining;
+            probe.remaining = remaining.max(probe.remaining);
         }
-        let floor = self.top.floor(first);
-        if lists[lead].term.round(lists[lead].bounds[block]) + remaining < floor {
+        let (floor, list) = (self.top.floor(first), &mut lists[lead]);
+        if list.term.round(list.bounds[block]) + remaining < floor {
             return Ok(());
         }
-        self.effort.spend(BLOCK)?;
-        self.candidates.truncate(0);
-        lists[lead].score_block(block, floor - remaining, &mut self.norms, &mut self.candidates)?;
-        self.complete(lists, probes, lead)
+        self.effort.spend(BLOCK / 4)?;
+        list.score_block(block, floor - remaining, &mut self.norms, &mut self.candidates)
     }
 
     /// Block-max MAXSCORE: in each window, sums the terms that could lift a row to the top alone or
@@ -195,73 +263,137 @@ impl Ranker<'_> {
                 let (list, scored) = (&mut lists[index], &mut scored[index]);
                 for block in list.blocks_within(first, last) {
                     if scored.index.replace(block) != Some(block) {
-                        scored.rows.truncate(0);
                         scored.next = 0;
+                        scored.rows.set_len(0);
                         list.prefetch(block + 1);
                         list.score_block(block, 0.0, &mut self.norms, &mut scored.rows)?;
                         self.effort.spend(BLOCK)?;
                     }
-                    window.add(first, scored);
+                    window.add(first, floor - skipped_bound, scored);
                 }
             }
-            window.drain(first, floor - skipped_bound, &mut self.candidates);
+            window.drain(first, &mut self.candidates);
             skipped.reverse();
             // A summed list may be required as well.
             for &index in &summed {
                 if lists[index].is_required {
-                    lists[index].probe(&self.candidates.rows, None, &mut self.holders)?;
-                    self.candidates.keep_holders(&mut self.holders);
+                    lists[index].probe(&self.candidates.rows, &mut self.holders)?;
+                    self.candidates.keep(&self.holders.indexes);
                 }
             }
-            self.complete(lists, &skipped, 0)?;
+            self.complete(lists, (&skipped, &[]), 0)?;
         }
         Ok(())
     }
 
-    /// Adds the scores of `probes` to the candidates, and offers those that match and lack the
-    /// first `led` lists, whose rows have had their turn.
+    /// Adds the scores of the probes to the candidates, and offers those that match and lack the
+    /// first `led` lists, whose rows have had their turn. That is checked before the late probes.
     #[inline]
-    fn complete(&mut self, lists: &mut [List<'_>], probes: &[Probe], led: usize) -> Result<()> {
-        let candidates = &mut self.candidates;
-        let Some(&first) = candidates.rows.first() else { return Ok(()) };
+    fn complete(
+        &mut self,
+        lists: &mut [List<'_>],
+        (early, late): (&[Probe], &[Probe]),
+        led: usize,
+    ) -> Result<()> {
+        let Some(&first) = self.candidates.rows.first() else { return Ok(()) };
         let floor = self.top.floor(first);
+        self.add_scores(lists, early, floor, late.first().map_or(0.0, |probe| probe.remaining))?;
+        self.keep_matches(&mut lists[..led])?;
+        self.add_scores(lists, late, floor, 0.0)?;
+        // Most rows that enter a short top would soon leave it.
+        if self.candidates.len() / 3 > self.top.wanted()
+            && let Some(bits) = reached_by(cast_slice(&self.candidates.scores), self.top.wanted())
+        {
+            self.candidates.keep_at_least(f64::from_bits(bits));
+        }
+        self.top.offer(&self.candidates.rows, &self.candidates.scores);
+        self.candidates.set_len(0);
+        Ok(())
+    }
+
+    /// Keeps the candidates that can still reach `floor`, given that `later` may be added after this.
+    #[inline]
+    fn add_scores(
+        &mut self,
+        lists: &mut [List<'_>],
+        probes: &[Probe],
+        floor: f64,
+        later: f64,
+    ) -> Result<()> {
+        let Self { candidates, holders, .. } = self;
         for (at, probe) in probes.iter().enumerate() {
-            let list = &mut lists[probe.list];
-            let needed = floor - probes.get(at + 1).map_or(0.0, |next| next.remaining);
-            self.effort.spend(candidates.len())?;
-            list.probe(&candidates.rows, Some((&candidates.scores, needed)), &mut self.holders)?;
-            if list.is_required {
-                candidates.keep_holders(&mut self.holders);
-            }
-            for &(at, tf) in &self.holders {
-                candidates.scores[at as usize] +=
-                    list.term.at_ratio(candidates.norms[at as usize] / tf);
-            }
-            candidates.keep_at_least(0, needed);
             if candidates.len() == 0 {
-                return Ok(());
+                break;
             }
-        }
-        let survivors = &mut self.survivors;
-        survivors.clear();
-        survivors.extend(candidates.rows.iter().filter(|&&row| self.segment.is_live(row)));
-        for list in &mut lists[..led] {
-            list.probe(survivors, None, &mut self.holders)?;
-            self.holders.iter().for_each(|holder| survivors[holder.0 as usize] = u32::MAX);
-            survivors.retain(|&row| row != u32::MAX);
-        }
-        if !self.rest.matches_all() {
-            self.rest.retain(survivors)?;
-        }
-        let mut scored = candidates.rows.iter().zip(&candidates.scores);
-        for row in survivors.iter() {
-            scored
-                .find(|(other, _)| *other == row)
-                .into_iter()
-                .for_each(|(&row, &score)| self.top.offer(row, score));
+            let list = &mut lists[probe.list];
+            let needed = floor - probes.get(at + 1).map_or(later, |next| next.remaining);
+            self.effort.spend(candidates.len())?;
+            list.probe(&candidates.rows, holders)?;
+            if list.is_required {
+                candidates.keep(&holders.indexes);
+                list.term.add_scores(holders.tfs.padded(0, 0), candidates);
+            } else {
+                let (norms, scores) = (&*candidates.norms, &mut *candidates.scores);
+                holders
+                    .iter()
+                    .for_each(|(at, tf)| scores[at] += list.term.at_ratio(norms[at] / tf));
+            }
+            if needed > 0.0 {
+                candidates.keep_at_least(needed);
+            }
         }
         Ok(())
     }
+
+    /// Keeps the candidates that are live, lack all of `led`, and meet the rest of the query.
+    #[inline]
+    fn keep_matches(&mut self, led: &mut [List<'_>]) -> Result<()> {
+        let is_sure = self.segment.is_whole() && led.is_empty() && self.rest.matches_all();
+        if is_sure || self.candidates.len() == 0 {
+            return Ok(());
+        }
+        let survivors = &mut self.survivors;
+        self.candidates.rows[..].clone_into(survivors);
+        self.segment.retain_live(survivors);
+        for list in led {
+            list.probe(survivors, &mut self.holders)?;
+            self.holders.iter().for_each(|(at, _)| survivors[at] = u32::MAX);
+            survivors.retain(|&row| row != u32::MAX);
+        }
+        self.rest.retain(survivors)?;
+        if survivors.len() < self.candidates.len() {
+            self.candidates.keep_rows(survivors);
+        }
+        Ok(())
+    }
+}
+
+/// One of `values` that at least `count` of them reach, and not many more, unless they are fewer.
+#[multiversion(targets("x86_64+avx2"))]
+fn reached_by<T: Copy + Ord>(values: &[T], count: usize) -> Option<T> {
+    values.get(count - 1)?;
+    // The highest of each of some groups, which are far fewer to choose among.
+    let (first, later) = values.split_at(values.len().min((2 * count).next_multiple_of(16)));
+    let mut highest = first.to_vec();
+    for values in later.chunks(first.len()) {
+        highest.iter_mut().zip(values).for_each(|(most, value)| *most = *value.max(most));
+    }
+    Some(*highest.select_nth_unstable(first.len() - count).1)
+}
+
+#[multiversion(targets("x86_64+avx2+bmi1"))]
+fn indexes_at_least(bounds: &[f32], least: f32) -> Vec<u32> {
+    let mut indexes = Vec::with_capacity(64);
+    for (first, bounds) in (0..).step_by(32).zip(bounds.chunks(32)) {
+        let marks =
+            (0..).zip(bounds).map(|(bit, &bound): (u32, _)| u32::from(bound >= least) << bit);
+        let mut marks = marks.fold(0, |marks, mark| marks | mark);
+        while marks != 0 {
+            indexes.push(first + marks.trailing_zeros());
+            marks &= marks - 1;
+        }
+    }
+    indexes
 }
 
 /// Probes in the order given, from each list's index and bound.

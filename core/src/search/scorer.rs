@@ -5,9 +5,13 @@
 //! scores are rounded to a grid on which their sum is exact in any order.
 
 use multiversion::multiversion;
+use smallvec::SmallVec;
 
+use super::candidates::Candidates;
 use crate::index::Index;
 use crate::query::{Fields, SearchOptions};
+use crate::segment::champions::Cutoff;
+use crate::simd::{Lanes, Weighing};
 use crate::view::View;
 
 /// Stands for a weight of zero, so that a row still shows that it holds the term.
@@ -18,11 +22,15 @@ const HUGE_WEIGHT: f32 = 1e30;
 const TINY_NORM: f64 = 1e-12;
 /// Covers rounding when bounds in units are converted to other weights.
 const SLACK: f32 = 1e-4;
+/// Covers rounding when a score is turned back into what it takes to reach it.
+const MARGIN: f32 = 1e-6;
+/// Rows are scored this many at a time, whether or not all of them count.
+const GROUP: usize = 8;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Scorer {
     /// Each text field's weight, times `scale`.
-    pub weights: Vec<f64>,
+    pub weights: SmallVec<[f64; 4]>,
     pub scale: f64,
     /// Whether `weights` are the layout's units, so that stored lengths are the rows' lengths.
     pub is_in_units: bool,
@@ -57,7 +65,8 @@ pub(crate) struct TermScorer {
     ceiling: f32,
     rounder: f64,
     /// By text field; 0 for one that the query leaves out.
-    weights: Vec<f32>,
+    weights: SmallVec<[f32; 4]>,
+    leaves_fields_out: bool,
     is_constant: bool,
 }
 
@@ -69,8 +78,8 @@ impl Scorer {
         let lengths = lengths.as_ref().unwrap_or(&view.lengths);
         let units = layout.units.iter().map(|&unit| f64::from(unit));
         let scale = layout.scale_of(&options.weights);
-        let weights: Vec<f64> =
-            if scale.is_some() { units.clone().collect() } else { options.weights.clone() };
+        let weights: SmallVec<[f64; 4]> =
+            if scale.is_some() { units.clone().collect() } else { options.weights[..].into() };
         let total: f64 =
             weights.iter().zip(lengths).map(|(weight, &sum)| weight * sum as f64).sum();
         let (k1, b, factor) = (options.k1, options.b, scale.unwrap_or(1.0));
@@ -116,10 +125,12 @@ impl Scorer {
         let weight = |(field, &weight): (u8, &f64)| {
             if fields.contains(field) { (weight as f32).max(TINY_WEIGHT) } else { 0.0 }
         };
+        let weights: SmallVec<_> = (0..=u8::MAX).zip(&self.weights).map(weight).collect();
         TermScorer {
             ceiling: (share * idf * (self.k1 + 1.0)) as f32,
             rounder: self.rounder,
-            weights: (0..=u8::MAX).zip(&self.weights).map(weight).collect(),
+            leaves_fields_out: weights.contains(&0.0),
+            weights,
             is_constant: false,
         }
     }
@@ -129,15 +140,27 @@ impl Scorer {
         self.norm.at(length as f32)
     }
 
-    /// The norms of rows with these stored lengths.
+    /// The norms of `count` rows with these stored lengths.
     #[inline]
-    pub fn norms(&self, lengths: &[u32], norms: &mut [f32]) {
-        fill_norms(self.norm, lengths, norms);
+    pub fn norms(&self, lengths: &Lanes<u32>, count: usize, norms: &mut Lanes<f32>) {
+        fill_norms(self.norm, &lengths[..count.next_multiple_of(GROUP)], norms);
+    }
+
+    /// The same, for a kernel.
+    pub fn norm_by_length(&self) -> Weighing {
+        Weighing { start: Some(self.norm.base), weight: self.norm.per_word }
     }
 
     /// Lowers each of `ratios` to the least `norm / tf` that a block's pair allows.
     pub fn lower_ratios(&self, counts: &[u8], lengths: &[[u8; 2]], ratios: &mut [f32]) {
         lower_ratios(self.least_norm, self.most_per_unit, counts, lengths, ratios);
+    }
+
+    /// The least `norm / tf` of a row that is not among a term's champions.
+    pub fn ratio_beyond(&self, cutoff: Cutoff) -> f32 {
+        let Line { base, per_word } = self.least_norm;
+        let ratio = (base / cutoff.offset).min(per_word) * cutoff.least / self.most_per_unit;
+        (ratio * (1.0 - SLACK)).max(0.0)
     }
 
     /// The least `norm / tf` of a row with this count and at least this stored length.
@@ -156,6 +179,10 @@ impl TermScorer {
         Self { is_constant: true, ..self }
     }
 
+    pub fn are_small_and_whole(&self) -> bool {
+        self.weights.iter().all(|&weight| f32::from(weight as u8) == weight)
+    }
+
     pub fn is_constant(&self) -> bool {
         self.is_constant
     }
@@ -166,7 +193,7 @@ impl TermScorer {
     }
 
     pub fn leaves_fields_out(&self) -> bool {
-        self.weights.contains(&0.0)
+        self.leaves_fields_out
     }
 
     /// The score at a ratio of `norm / tf`. No score is above that at 0.
@@ -175,12 +202,19 @@ impl TermScorer {
         self.round(self.ceiling / (1.0 + ratio))
     }
 
-    /// No row with a lower `tf` reaches `floor`, however short it is.
-    pub fn least_tf(&self, scorer: &Scorer, floor: f64) -> f32 {
-        let most_ratio = (f64::from(self.ceiling) / floor - 1.0) as f32;
-        let guess = scorer.norm(0.0) / most_ratio * 0.99;
-        // Scores are monotone in `tf`, so checking the guess proves it.
-        if guess > 0.0 && self.at_ratio(scorer.norm(0.0) / guess) < floor { guess } else { 0.0 }
+    /// No score below this is rounded to `floor` or more.
+    #[inline]
+    pub fn least_unrounded(&self, floor: f64) -> f32 {
+        (floor - self.rounder * f64::EPSILON) as f32 * (1.0 - MARGIN)
+    }
+
+    /// No row whose norm is above this many times its `tf` reaches `floor`.
+    #[inline]
+    pub fn most_ratio(&self, floor: f64) -> f32 {
+        match self.least_unrounded(floor) {
+            ..=0.0 => f32::INFINITY,
+            least => self.ceiling / least * (1.0 + MARGIN) - 1.0,
+        }
     }
 
     /// Puts a score or a bound on the grid.
@@ -189,10 +223,22 @@ impl TermScorer {
         f64::from(score) + self.rounder - self.rounder
     }
 
-    /// Adds each row's score for this term to `scores`. A `tf` of 0 adds nothing.
+    /// Writes the scores of `count` rows for this term.
     #[inline]
-    pub fn add_scores(&self, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
-        add_scores(self, tfs, norms, scores);
+    pub fn score(&self, count: usize, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
+        add_scores::<false>(self, &tfs[..count.next_multiple_of(GROUP)], norms, scores);
+    }
+
+    /// Adds this term to each candidate's score.
+    #[inline]
+    pub(super) fn add_scores(&self, tfs: &[f32], candidates: &mut Candidates) {
+        let tfs = &tfs[..candidates.len().next_multiple_of(GROUP)];
+        add_scores::<true>(
+            self,
+            tfs,
+            candidates.norms.padded(0, 0),
+            candidates.scores.padded(0, 0),
+        );
     }
 
     /// Turns ratios of `norm / tf` into scores that are not yet rounded.
@@ -203,13 +249,23 @@ impl TermScorer {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn fill_norms(line: Line, lengths: &[u32], norms: &mut [f32]) {
-    norms.iter_mut().zip(lengths).for_each(|(norm, &length)| *norm = line.at(length as i32 as f32));
+    for (norms, lengths) in
+        norms.as_chunks_mut::<GROUP>().0.iter_mut().zip(lengths.as_chunks::<GROUP>().0)
+    {
+        norms
+            .iter_mut()
+            .zip(lengths)
+            .for_each(|(norm, &length)| *norm = line.at(length as i32 as f32));
+    }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn add_scores(term: &TermScorer, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
-    for ((score, tf), norm) in scores.iter_mut().zip(tfs).zip(norms) {
-        *score += term.at_ratio(norm / tf);
+fn add_scores<const ADDS: bool>(term: &TermScorer, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
+    let groups = tfs.as_chunks::<GROUP>().0.iter().zip(norms.as_chunks::<GROUP>().0);
+    for ((tfs, norms), scores) in groups.zip(scores.as_chunks_mut::<GROUP>().0) {
+        for ((score, tf), norm) in scores.iter_mut().zip(tfs).zip(norms) {
+            *score = term.at_ratio(norm / tf) + if ADDS { *score } else { -0.0 };
+        }
     }
 }
 

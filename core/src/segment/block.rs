@@ -8,11 +8,8 @@
 //! u8      fields that hold the term; for each: u8 field, u8 width plus 0x80 if stored less one,
 //!         and packed, each row's count of the term
 //! varint  if it carries lengths: the least, then u8 width, and packed, each length less the least
-//! varint  address of the places, u8 their width, u8 how many low bits are the form
+//! varint  address of the [places](super::places), u8 their width, u8 how many low bits are the form
 //! ```
-//!
-//! The places are a column in the positions file: field by field, row by row, in order of
-//! position. Each is a position, and below it the form: which of the term's words stood there.
 //!
 //! A minimal index's block has only rows, and reads as if each held the term once, in field 0:
 //!
@@ -24,30 +21,13 @@
 //! packed  else the rows between its first and last, in an interpolative code
 //! ```
 
-use smallvec::SmallVec;
-
+use super::places::Places;
 use super::{SegmentReader, interpolative};
-use crate::simd::{self, BLOCK, Hit, Lanes};
-use crate::store::column::{Column, ColumnReader, get_packed};
+use crate::simd::{self, BLOCK, Buffer, Hits, Lanes, Packed, Wanted, Weighing};
 use crate::store::{Bytes, varint};
 use crate::{Error, Result};
 
 const FLAG: u8 = 0x80;
-
-/// One occurrence of a term in a field.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Place {
-    pub position: u32,
-    pub form: u32,
-}
-
-/// Where a run of packed integers lies in a block.
-#[derive(Debug, Clone, Copy, Default)]
-struct Packed {
-    at: usize,
-    width: u8,
-    least: u32,
-}
 
 #[derive(Debug, Clone, Copy)]
 enum Rows {
@@ -59,334 +39,283 @@ enum Rows {
 /// The block that a cursor is on. Each part is decoded when first asked for.
 pub(crate) struct Block<'a> {
     pub(super) bytes: Bytes,
+    head: Head,
+    segment_rows: u32,
+    rows: Lanes<u32>,
+    has_rows: bool,
+    places: Places<'a>,
+}
+
+/// As much of a block as finding rows in it takes.
+#[derive(Clone, Copy)]
+struct Head {
+    is_minimal: bool,
     count: usize,
     first_row: u32,
-    segment_rows: u32,
-    pub(super) is_minimal: bool,
     coding: Rows,
     rows_at: usize,
     fields_at: usize,
-    places_at: usize,
-    is_parsed: bool,
-    fields: SmallVec<[(u8, Packed); 4]>,
-    lengths: Option<Packed>,
-    places: ColumnReader<'a>,
-    form_bits: u8,
-    rows: Lanes<u32>,
-    has_rows: bool,
-    /// For each field, where its places start, then where each row's end. Empty until needed.
-    place_ends: Vec<(u32, Lanes<u32>)>,
+}
+
+/// What follows a block's counts.
+struct Tail<'b> {
+    lengths: Option<Packed<'b>>,
+    places: &'b [u8],
+}
+
+impl Head {
+    #[inline(always)]
+    fn parse(&mut self, bytes: &[u8], segment_rows: u32) -> Option<()> {
+        let rest = &mut &*bytes;
+        self.count = usize::from(byte(rest)? & !FLAG) + 1;
+        self.first_row = varint::take_u32(rest).filter(|&row| row < segment_rows)?;
+        let size;
+        (self.coding, size) = match if self.count > 1 { byte(rest)? } else { 0 } {
+            width @ ..FLAG => (Rows::Gaps { width }, packed_bytes(self.count, width)?),
+            coding => {
+                let bytes = usize::from(coding & !FLAG) + 1;
+                (Rows::Bitmap { bytes }, bytes)
+            }
+        };
+        self.rows_at = bytes.len() - rest.len();
+        self.fields_at = self.rows_at + size;
+        (size <= rest.len()).then_some(())
+    }
+
+    /// Visits each field that holds the term in any of the rows, with each row's count.
+    #[inline(always)]
+    fn for_each_field<'b>(
+        &self,
+        bytes: &'b Bytes,
+        mut visit: impl FnMut(u8, Packed<'b>),
+    ) -> Option<Tail<'b>> {
+        let (padded, end) = (bytes.padded(), bytes.len());
+        if self.is_minimal {
+            visit(0, Packed { padded, width: 0, least: 1 });
+            return Some(Tail { lengths: None, places: &[] });
+        }
+        let rest = &mut padded.get(self.fields_at..end)?;
+        let packed = |rest: &mut &[u8], width: u8, least: u32| {
+            let padded = &padded[end - rest.len()..];
+            rest.split_off(..packed_bytes(self.count, width)?)?;
+            Some(Packed { padded, width, least })
+        };
+        for _ in 0..byte(rest)? {
+            let (field, width) = (byte(rest)?, byte(rest)?);
+            visit(field, packed(rest, width & !FLAG, (width >> 7).into())?);
+        }
+        let mut lengths = None;
+        if padded[0] & FLAG != 0 {
+            let (least, width) = (varint::take_u32(rest)?, byte(rest)?);
+            lengths = Some(packed(rest, width, least)?);
+        }
+        Some(Tail { lengths, places: rest })
+    }
+
+    #[inline]
+    fn decode_rows(&self, bytes: &Bytes, segment_rows: u32, rows: &mut Lanes<u32>) -> Result<()> {
+        let (padded, count) = (&bytes.padded()[self.rows_at..], self.count);
+        let mut may_wrap = false;
+        match self.coding {
+            Rows::Bitmap { bytes } => {
+                if simd::expand_bitmap(padded, bytes, self.first_row, rows) < count {
+                    return Err(malformed());
+                }
+            }
+            Rows::Interpolated { last } => {
+                (rows[0], rows[count - 1]) = (self.first_row, last);
+                interpolative::decode(padded, &mut 0, &mut rows[..count]);
+            }
+            Rows::Gaps { width } => {
+                let gaps = Packed { padded, width, least: 1 };
+                simd::unpack_totals(&gaps, self.first_row.wrapping_sub(1), count, rows);
+                may_wrap = width > 23;
+            }
+        }
+        if rows[count - 1] >= segment_rows || (may_wrap && !rows[..count].is_sorted()) {
+            return Err(Error::damaged("a block names rows that its segment lacks"));
+        }
+        Ok(())
+    }
 }
 
 impl<'a> Block<'a> {
     pub(super) fn new(segment: &SegmentReader<'a>, bytes: Bytes) -> Self {
         Self {
             bytes,
-            count: 0,
-            first_row: 0,
+            head: Head {
+                is_minimal: segment.meta.parts.is_minimal,
+                count: 0,
+                first_row: 0,
+                coding: Rows::Gaps { width: 0 },
+                rows_at: 0,
+                fields_at: 0,
+            },
             segment_rows: segment.rows(),
-            is_minimal: segment.meta.parts.is_minimal,
-            coding: Rows::Gaps { width: 0 },
-            rows_at: 0,
-            fields_at: 0,
-            places_at: 0,
-            is_parsed: false,
-            fields: SmallVec::new(),
-            lengths: None,
-            places: ColumnReader::new(
-                segment.file(segment.meta.files.positions),
-                Column::default(),
-            ),
-            form_bits: 0,
-            rows: [0; BLOCK + 8],
+            rows: [0; _],
             has_rows: false,
-            place_ends: Vec::new(),
+            places: Places::new(segment),
         }
     }
 
-    /// Reads as much of the block in `bytes` as finding rows in it takes.
-    #[inline]
-    pub(super) fn parse_rows(&mut self) -> Result<()> {
-        (self.has_rows, self.is_parsed) = (false, false);
-        let mut parse = || {
-            let rest = &mut &*self.bytes;
-            self.count = usize::from(byte(rest)? & !FLAG) + 1;
-            self.first_row = varint::take_u32(rest).filter(|&row| row < self.segment_rows)?;
-            let size;
-            (self.coding, size) = match if self.count > 1 { byte(rest)? } else { 0 } {
-                width @ ..FLAG => (Rows::Gaps { width }, packed_bytes(self.count, width)?),
-                coding => {
-                    let bytes = usize::from(coding & !FLAG) + 1;
-                    (Rows::Bitmap { bytes }, bytes)
-                }
-            };
-            self.rows_at = self.bytes.len() - rest.len();
-            self.fields_at = self.rows_at + size;
-            (size <= rest.len()).then_some(())
-        };
-        parse().ok_or_else(malformed)
+    pub(super) fn is_minimal(&self) -> bool {
+        self.head.is_minimal
+    }
+
+    /// Turns to the block in `bytes`.
+    #[inline(always)]
+    pub(super) fn parse(&mut self) -> Result<()> {
+        self.has_rows = false;
+        self.places.forget();
+        self.head.parse(&self.bytes, self.segment_rows).ok_or_else(malformed)
     }
 
     /// The same in a minimal index. A directory tells the least row that the block may hold, and
     /// its last.
-    pub(super) fn parse_minimal_rows(&mut self, start: u32, last: Option<u32>) -> Result<()> {
-        (self.has_rows, self.is_parsed) = (false, false);
+    pub(super) fn parse_minimal(&mut self, start: u32, last: Option<u32>) -> Result<()> {
+        let (head, bytes) = (&mut self.head, &*self.bytes);
+        self.has_rows = false;
+        self.places.forget();
         let mut parse = || {
-            let rest = &mut &*self.bytes;
-            let head = byte(rest)?;
-            self.count = usize::from(head & !FLAG) + 1;
-            self.first_row = varint::take_u32(rest)?
+            let rest = &mut &*bytes;
+            let first_byte = byte(rest)?;
+            head.count = usize::from(first_byte & !FLAG) + 1;
+            head.first_row = varint::take_u32(rest)?
                 .checked_add(start)
                 .filter(|&row| row < self.segment_rows)?;
-            let least_last = self.first_row.checked_add(self.count as u32 - 1)?;
-            self.coding = match last {
-                _ if head & FLAG != 0 => {
+            let least_last = head.first_row.checked_add(head.count as u32 - 1)?;
+            head.coding = match last {
+                _ if first_byte & FLAG != 0 => {
                     let bytes = usize::from(byte(rest)? & !FLAG) + 1;
                     (bytes <= rest.len()).then_some(Rows::Bitmap { bytes })?
                 }
-                _ if self.count == 1 => Rows::Interpolated { last: least_last },
+                _ if head.count == 1 => Rows::Interpolated { last: least_last },
                 Some(last) => (last >= least_last).then_some(Rows::Interpolated { last })?,
                 None => {
                     Rows::Interpolated { last: least_last.checked_add(varint::take_u32(rest)?)? }
                 }
             };
-            self.rows_at = self.bytes.len() - rest.len();
+            head.rows_at = bytes.len() - rest.len();
             Some(())
         };
         parse().ok_or_else(malformed)
     }
 
-    /// Reads where the counts, lengths and places are.
-    #[inline]
-    pub(super) fn parse_rest(&mut self) -> Result<()> {
-        if self.is_parsed {
-            return Ok(());
-        }
-        self.place_ends.clear();
-        self.fields.clear();
-        let mut parse = || {
-            if self.is_minimal {
-                self.fields.push((0, Packed { at: 0, width: 0, least: 1 }));
-                return Some(());
-            }
-            let bytes = &*self.bytes;
-            let rest = &mut bytes.get(self.fields_at..)?;
-            let packed = |rest: &mut &[u8], width: u8, least: u32| {
-                let at = bytes.len() - rest.len();
-                rest.split_off(..packed_bytes(self.count, width)?).map(|_| Packed {
-                    at,
-                    width,
-                    least,
-                })
-            };
-            for _ in 0..byte(rest)? {
-                let (field, width) = (byte(rest)?, byte(rest)?);
-                self.fields.push((field, packed(rest, width & !FLAG, (width >> 7).into())?));
-            }
-            self.lengths = None;
-            if bytes[0] & FLAG != 0 {
-                let (least, width) = (varint::take_u32(rest)?, byte(rest)?);
-                self.lengths = Some(packed(rest, width, least)?);
-            }
-            self.places_at = bytes.len() - rest.len();
-            Some(())
-        };
-        parse().ok_or_else(malformed)?;
-        self.is_parsed = true;
-        Ok(())
-    }
-
-    #[inline]
-    fn data(&self, packed: Packed) -> &[u8] {
-        &self.bytes.padded()[packed.at..]
-    }
-
     pub fn len(&self) -> usize {
-        self.count
+        self.head.count
     }
 
     pub fn first_row(&self) -> u32 {
-        self.first_row
+        self.head.first_row
     }
 
     /// The rows, ascending.
     #[inline]
     pub fn rows(&mut self) -> Result<&[u32]> {
         if !self.has_rows {
-            self.decode_rows()?;
+            self.head.decode_rows(&self.bytes, self.segment_rows, &mut self.rows)?;
+            self.rows[self.head.count..BLOCK].fill(u32::MAX);
+            self.has_rows = true;
         }
-        Ok(&self.rows[..self.count])
+        Ok(&self.rows[..self.head.count])
+    }
+
+    /// Appends the rows to `out`, and keeps no copy.
+    #[inline]
+    pub fn append_rows(&self, out: &mut Buffer<u32>) -> Result<()> {
+        self.head.decode_rows(&self.bytes, self.segment_rows, out.lanes())?;
+        out.set_len(out.len() + self.len());
+        Ok(())
     }
 
     /// The rows as a bitmap from the first, if they are stored so.
     pub fn bitmap(&self) -> Option<&[u8]> {
-        let Rows::Bitmap { bytes } = self.coding else { return None };
-        Some(&self.bytes[self.rows_at..][..bytes])
-    }
-
-    fn decode_rows(&mut self) -> Result<()> {
-        let (data, count) = (&self.bytes.padded()[self.rows_at..], self.count);
-        let mut may_wrap = false;
-        match self.coding {
-            Rows::Bitmap { bytes } => {
-                self.rows[count - 1] = u32::MAX;
-                simd::expand_bitmap(&data[..bytes], self.first_row, &mut self.rows);
-            }
-            Rows::Interpolated { last } => {
-                (self.rows[0], self.rows[count - 1]) = (self.first_row, last);
-                interpolative::decode(data, &mut 0, &mut self.rows[..count]);
-            }
-            Rows::Gaps { width } => {
-                simd::unpack_totals(
-                    data,
-                    width,
-                    1,
-                    self.first_row.wrapping_sub(1),
-                    count,
-                    &mut self.rows,
-                );
-                may_wrap = width > 23;
-            }
-        }
-        if count < BLOCK {
-            self.rows[count..].fill(u32::MAX);
-        }
-        if self.rows[count - 1] >= self.segment_rows || (may_wrap && !self.rows.is_sorted()) {
-            return Err(Error::damaged("a block names rows that its segment lacks"));
-        }
-        self.has_rows = true;
-        Ok(())
+        let Rows::Bitmap { bytes } = self.head.coding else { return None };
+        Some(&self.bytes[self.head.rows_at..][..bytes])
     }
 
     /// See [`simd::find_in_rows`].
-    #[inline]
-    pub(super) fn find(
-        &mut self,
-        wanted: &[u32],
-        last: u32,
-        hits: &mut Lanes<Hit>,
-    ) -> Result<(usize, usize)> {
-        if let Rows::Bitmap { bytes } = self.coding {
-            let bitmap = &self.bytes.padded()[self.rows_at..];
-            return Ok(simd::find_in_bitmap(bitmap, bytes, self.first_row, wanted, last, hits));
+    #[inline(always)]
+    pub(super) fn find(&mut self, last: u32, wanted: &mut Wanted<'_>) -> Result<usize> {
+        let (padded, first) = (&self.bytes.padded()[self.head.rows_at..], self.head.first_row);
+        let found = match self.head.coding {
+            Rows::Bitmap { bytes } => Some(simd::find_in_bitmap(padded, bytes, first, wanted)),
+            Rows::Gaps { width } if self.head.count == BLOCK => {
+                simd::find_in_gaps(padded, width, first, last, wanted)
+            }
+            _ => None,
+        };
+        match found {
+            Some(found) => Ok(found),
+            None => self.rows().map(drop).map(|()| simd::find_in_rows(&self.rows, wanted)),
         }
-        self.rows()?;
-        Ok(simd::find_in_rows(&self.rows, wanted, last, hits))
     }
 
-    /// The fields that hold the term in any of these rows. Their indexes here are *columns*.
-    pub fn fields(&self) -> impl ExactSizeIterator<Item = u8> + use<'_> {
-        self.fields.iter().map(|(field, _)| *field)
-    }
-
-    pub fn columns(&self) -> usize {
-        self.fields.len()
-    }
-
-    pub fn field(&self, column: usize) -> u8 {
-        self.fields[column].0
-    }
-
-    /// Each row's count of the term in one field.
+    /// Sets each row's `tf`: the sum of its counts, each times its field's weight. Gives the rows'
+    /// lengths in units, if the block carries them.
     #[inline]
-    pub fn counts(&self, column: usize, out: &mut Lanes<u32>) {
-        let packed = self.fields[column].1;
-        simd::unpack(self.data(packed), packed.width, packed.least, self.count, out);
+    pub fn tfs(
+        &self,
+        weight: impl Fn(u8) -> f32,
+        tfs: &mut Lanes<f32>,
+    ) -> Result<Option<Packed<'_>>> {
+        let mut start = Some(0.0);
+        let tail = self.head.for_each_field(&self.bytes, |field, counts| {
+            simd::weigh(
+                &counts,
+                Weighing { start: start.take(), weight: weight(field) },
+                self.len(),
+                tfs,
+            );
+        });
+        Ok(tail.ok_or_else(malformed)?.lengths)
     }
 
-    /// Reads one row's count in one field by its slot.
+    /// Likewise for each of `hits`.
     #[inline]
-    pub fn count_reader(&self, column: usize) -> impl Fn(usize) -> u32 {
-        let packed = self.fields[column].1;
-        let data = self.data(packed);
-        move |slot| (get_packed(data, packed.width, slot) as u32).wrapping_add(packed.least)
+    pub fn tfs_of(
+        &self,
+        hits: &Hits<'_>,
+        weight: impl Fn(u8) -> f32,
+        tfs: &mut Lanes<f32>,
+    ) -> Result<()> {
+        let mut start = Some(0.0);
+        let tail = self.head.for_each_field(&self.bytes, |field, counts| {
+            simd::weigh_hits(
+                &counts,
+                Weighing { start: start.take(), weight: weight(field) },
+                hits,
+                tfs,
+            );
+        });
+        tail.map(drop).ok_or_else(malformed)
     }
 
     /// Each row's length in units. False if the block does not carry them.
     #[inline]
-    pub fn lengths(&self, out: &mut Lanes<u32>) -> bool {
-        self.lengths
-            .map(|packed| {
-                simd::unpack(self.data(packed), packed.width, packed.least, self.count, out)
-            })
-            .is_some()
+    pub fn lengths(&self, out: &mut Lanes<u32>) -> Result<bool> {
+        let lengths =
+            self.head.for_each_field(&self.bytes, |_, _| {}).ok_or_else(malformed)?.lengths;
+        Ok(lengths.inspect(|lengths| simd::unpack(lengths, self.len(), out)).is_some())
     }
 
-    /// Visits the places of the term in one field of one row.
+    /// Starts to load the places.
     #[inline]
-    pub fn places(
-        &mut self,
-        column: usize,
-        slot: usize,
-        mut visit: impl FnMut(Place),
-    ) -> Result<()> {
-        if self.place_ends.is_empty() {
-            self.locate_places().ok_or_else(malformed)?;
-        }
-        let (first, ends) = &self.place_ends[column];
-        let start = slot.checked_sub(1).map_or(*first, |before| ends[before]);
-        let form_bits = self.form_bits;
-        self.places.for_range(start.into()..ends[slot].into(), |place| {
-            let form = (place & !(u64::MAX << form_bits)) as u32;
-            visit(Place { position: (place >> form_bits) as u32, form });
-        })
+    pub fn prefetch_places(&self) {
+        let tail = self.head.for_each_field(&self.bytes, |_, _| {});
+        tail.into_iter().for_each(|tail| self.places.prefetch(tail.places));
     }
 
-    /// Each row's count in one field of just those of the term's forms that are true in `forms`.
-    pub fn counts_of_forms(
-        &mut self,
-        column: usize,
-        forms: &[bool],
-        out: &mut Lanes<u32>,
-    ) -> Result<()> {
-        if self.place_ends.is_empty() {
-            self.locate_places().ok_or_else(malformed)?;
+    /// Where the term stands in each row.
+    #[inline]
+    pub fn places(&mut self) -> Result<&mut Places<'a>> {
+        if !self.places.is_located() {
+            let (count, places) = (self.head.count, &mut self.places);
+            let add = |field, counts| places.add_field(field, &counts, count);
+            let tail = self.head.for_each_field(&self.bytes, add);
+            tail.and_then(|tail| self.places.locate(tail.places)).ok_or_else(malformed)?;
         }
-        let ((first, ends), mask) = (&self.place_ends[column], !(u64::MAX << self.form_bits));
-        let counts = |place: u64| u32::from(forms.get((place & mask) as usize) == Some(&true));
-        // Running totals for a stretch of places at a time, so that no branch depends on a row.
-        let (mut totals, mut start, mut slot, mut total, mut before) =
-            ([0; 256], *first, 0, 0u32, 0);
-        while slot < self.count {
-            let (end, mut at) = (ends[self.count - 1].min(start.saturating_add(255)), 0u8);
-            totals[0] = total;
-            self.places.for_range(start.into()..end.into(), |place| {
-                (at, total) = (at.wrapping_add(1), total + counts(place));
-                totals[usize::from(at)] = total;
-            })?;
-            while slot < self.count && ends[slot] <= end {
-                let reached = totals[usize::from(ends[slot].wrapping_sub(start) as u8)];
-                out[slot] = reached.wrapping_sub(std::mem::replace(&mut before, reached));
-                slot += 1;
-            }
-            if slot < self.count && end <= start {
-                return Err(malformed());
-            }
-            start = end;
-        }
-        Ok(())
-    }
-
-    fn locate_places(&mut self) -> Option<()> {
-        if !self.is_minimal {
-            let rest = &mut self.bytes.get(self.places_at..)?;
-            self.places.reset(Column { address: varint::take(rest)?, width: byte(rest)? });
-            self.form_bits = byte(rest).filter(|&bits| bits <= 32)?;
-        }
-        let mut first = 0;
-        for &(_, packed) in &self.fields {
-            let (_, ends) = self.place_ends.push_mut((first, [0; BLOCK + 8]));
-            simd::unpack_totals(
-                &self.bytes.padded()[packed.at..],
-                packed.width,
-                packed.least,
-                first,
-                self.count,
-                ends,
-            );
-            first = ends[self.count - 1];
-        }
-        Some(())
+        Ok(&mut self.places)
     }
 }
 
@@ -401,6 +330,6 @@ fn packed_bytes(count: usize, width: u8) -> Option<usize> {
 }
 
 #[cold]
-fn malformed() -> Error {
+pub(super) fn malformed() -> Error {
     Error::damaged("a malformed block")
 }

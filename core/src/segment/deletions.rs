@@ -3,6 +3,7 @@
 //! Stored deletions are a short list in the manifest, and sorted runs in files whose sizes at
 //! least double, so a deletion costs the same in a segment of any size.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -43,7 +44,7 @@ impl Deletions {
     /// The rows of `removed`, without their lengths, in files of their own.
     pub fn copy(removed: &Removed, chunks: &dyn Chunks) -> Result<Self> {
         let mut copy = Self::default();
-        copy.add_rows(chunks, removed.rows(), &mut Vec::new())?;
+        copy.add_rows(chunks, &removed.rows(), &mut Vec::new())?;
         Ok(copy)
     }
 
@@ -134,7 +135,9 @@ fn read_run(chunks: &dyn Chunks, file: File) -> Result<Vec<u32>> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Removed {
     set: RowSet,
-    /// The rows in the order added, so that a cached count need only look at the newest.
+    /// How many rows it started with.
+    unlogged: usize,
+    /// The others in the order added, so that a cached count need only look at the newest.
     log: Vec<u32>,
     source: Deletions,
     terms: Counted<u32>,
@@ -143,19 +146,33 @@ pub(crate) struct Removed {
     values: RefCell<HashMap<usize, ValueCounts>>,
 }
 
-/// How much of the log has been counted, and the counts by ordinal.
-type ValueCounts = (usize, HashMap<u32, u32>);
+/// How many of the rows have been counted, and the counts by ordinal.
+type ValueCounts = (u32, HashMap<u32, u32>);
 
-/// By term: how much of the log has been counted, and the count.
-type Counted<T> = RefCell<HashMap<Box<[u8]>, (usize, T)>>;
+/// By term: how many of the rows have been counted, and the count.
+type Counted<T> = RefCell<HashMap<Box<[u8]>, (u32, T)>>;
 
 impl Removed {
-    pub fn len(&self) -> u32 {
-        self.log.len() as u32
+    pub fn of_set(set: RowSet) -> Self {
+        Self { unlogged: set.len() as usize, set, ..Self::default() }
     }
 
-    pub fn rows(&self) -> &[u32] {
-        &self.log
+    #[inline]
+    pub fn len(&self) -> u32 {
+        (self.unlogged + self.log.len()) as u32
+    }
+
+    /// In any order.
+    pub fn rows(&self) -> Cow<'_, [u32]> {
+        self.since(0)
+    }
+
+    /// The rows that came after the first `seen`.
+    fn since(&self, seen: u32) -> Cow<'_, [u32]> {
+        match (seen as usize).checked_sub(self.unlogged) {
+            Some(logged) => self.log[logged..].into(),
+            None => self.set.iter().collect(),
+        }
     }
 
     pub fn set(&self) -> &RowSet {
@@ -168,7 +185,7 @@ impl Removed {
     }
 
     pub fn insert(&mut self, segment_rows: u32, row: u32) {
-        if self.log.is_empty() {
+        if self.len() == 0 {
             self.set = RowSet::new(segment_rows);
         }
         if row < segment_rows && !self.contains(row) {
@@ -184,16 +201,19 @@ impl Removed {
         text: &[u8],
         term: &Term,
     ) -> Result<u32> {
-        self.counted(
-            &self.terms,
-            segment,
-            (text, term),
-            |count| *count,
-            |count, _, _| {
-                *count += 1;
-                Ok(())
-            },
-        )
+        let (all, others) = (segment.rows(), segment.rows().saturating_sub(self.len()));
+        if self.unlogged > 0 && others < term.rows {
+            let mut rest = RowSet::full(all);
+            rest.remove_all(&self.set);
+            let mut rest = rest.iter().collect();
+            Postings::open(segment, term)?.retain(&mut rest)?;
+            return Ok(term.rows.saturating_sub(rest.len() as u32));
+        }
+        let add = |count: &mut u32, _: &mut Block<'_>, _| {
+            *count += 1;
+            Ok(())
+        };
+        self.counted(&self.terms, segment, (text, term), |count| *count, add)
     }
 
     /// How many of these rows hold `word`, a form of the term `text`, in each field.
@@ -203,7 +223,7 @@ impl Removed {
         text: &[u8],
         word: &[u8],
     ) -> Result<FieldCounts> {
-        if self.log.is_empty() {
+        if self.len() == 0 {
             return Ok(FieldCounts::new());
         }
         let (term, form) = segment.term_of_word(text, word)?;
@@ -212,12 +232,13 @@ impl Removed {
             |forms: &Vec<FieldCounts>| forms.get(form as usize).cloned().unwrap_or_default();
         self.counted(&self.words, segment, (text, &term), of_form, |forms, block, slot| {
             forms.resize(listed, FieldCounts::new());
-            for column in 0..block.columns() {
-                block.places(column, slot, |place| seen.push(place.form as usize))?;
+            let places = block.places()?;
+            for column in 0..places.columns() {
+                places.for_each(column, slot, |place| seen.push(place.form as usize))?;
                 seen.sort_unstable();
                 seen.dedup();
                 for form in seen.drain(..).filter(|&form| form < listed) {
-                    words::add_count(&mut forms[form], block.field(column), 1);
+                    words::add_count(&mut forms[form], places.field(column), 1);
                 }
             }
             Ok(())
@@ -231,20 +252,20 @@ impl Removed {
         field: usize,
         ordinal: u32,
     ) -> Result<u32> {
-        if self.log.is_empty() {
+        if self.len() == 0 {
             return Ok(0);
         }
         if let Some((_, counts)) =
-            self.values.borrow().get(&field).filter(|(seen, _)| *seen == self.log.len())
+            self.values.borrow().get(&field).filter(|(seen, _)| *seen == self.len())
         {
             return Ok(counts.get(&ordinal).copied().unwrap_or(0));
         }
         let (seen, mut counts) = self.values.borrow_mut().remove(&field).unwrap_or_default();
-        let mut ascending = self.log[seen..].to_vec();
+        let mut ascending = self.since(seen).into_owned();
         ascending.sort();
         values
             .for_each_ordinal(&ascending, |_, ordinal| *counts.entry(ordinal).or_default() += 1)?;
-        self.values.borrow_mut().insert(field, (self.log.len(), counts));
+        self.values.borrow_mut().insert(field, (self.len(), counts));
         self.holding_value(values, field, ordinal)
     }
 
@@ -257,18 +278,18 @@ impl Removed {
         read: impl Fn(&T) -> R,
         mut add: impl FnMut(&mut T, &mut Block<'_>, usize) -> Result<()>,
     ) -> Result<R> {
-        if self.log.is_empty() {
+        if self.len() == 0 {
             return Ok(read(&T::default()));
         }
-        if let Some((_, count)) =
-            cache.borrow().get(text).filter(|(seen, _)| *seen == self.log.len())
-        {
+        if let Some((_, count)) = cache.borrow().get(text).filter(|(seen, _)| *seen == self.len()) {
             return Ok(read(count));
         }
         let (seen, mut count) = cache.borrow_mut().remove(text).unwrap_or_default();
         let mut postings = Postings::open(segment, term)?;
-        if (self.log.len() - seen) * PROBE_COST < term.rows as usize {
-            postings.for_each_of(&self.log[seen..], |block, slot| add(&mut count, block, slot))?;
+        if (self.len() - seen) as usize * PROBE_COST < term.rows as usize {
+            postings.for_each_of(self.since(seen).into_owned(), |block, slot| {
+                add(&mut count, block, slot)
+            })?;
         } else {
             count = T::default();
             postings.for_each_in(&self.set, |block, slot| add(&mut count, block, slot))?;
@@ -279,7 +300,7 @@ impl Removed {
             if cache.len() >= MOST_CACHED_TERMS {
                 cache.clear();
             }
-            cache.insert(text.into(), (self.log.len(), count));
+            cache.insert(text.into(), (self.len(), count));
         }
         Ok(result)
     }

@@ -112,14 +112,11 @@ impl Directory {
         })
     }
 
-    pub fn last_rows(&self) -> impl Iterator<Item = u32> {
-        self.bytes.as_chunks().0[..self.blocks].iter().map(|row| u32::from_le_bytes(*row))
-    }
-
+    /// Each block's last row, and its address from the first one's.
     #[inline]
-    pub fn address(&self, block: usize) -> u64 {
-        let offset = u32::from_le_bytes(self.bytes.as_chunks().0[self.blocks + block]);
-        self.first_address.wrapping_add(offset.into())
+    pub fn columns(&self) -> (LastRows<'_>, &[[u8; 4]]) {
+        let (last_rows, rest) = self.bytes.as_chunks().0.split_at(self.blocks);
+        (LastRows(last_rows), &rest[..self.blocks])
     }
 
     /// One pair of every block: the counts, and the lengths.
@@ -127,5 +124,45 @@ impl Directory {
         let (lengths, counts) = self.bytes[8 * self.blocks..].split_at(2 * PAIRS * self.blocks);
         let range = pair * self.blocks..(pair + 1) * self.blocks;
         (&counts[range.clone()], &lengths.as_chunks().0[range])
+    }
+}
+
+/// The last row of each of a list's blocks, as stored.
+#[derive(Clone, Copy)]
+pub(crate) struct LastRows<'a>(pub &'a [[u8; 4]]);
+
+impl LastRows<'_> {
+    /// A lone block claims every row.
+    pub const LONE: Self = Self(&[u32::MAX.to_le_bytes()]);
+
+    pub fn len(self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub fn get(self, block: usize) -> Option<u32> {
+        self.0.get(block).copied().map(u32::from_le_bytes)
+    }
+
+    /// No row of this block is below this one.
+    #[inline]
+    pub fn start(self, block: usize) -> u32 {
+        self.get(block.wrapping_sub(1)).map_or(0, |before| before.saturating_add(1))
+    }
+
+    /// The first block that could hold `row` or a later one, fastest if it is at or just past `hint`.
+    #[inline(always)]
+    pub fn seek(self, hint: usize, row: u32) -> usize {
+        let is_before = |last: &[u8; 4]| u32::from_le_bytes(*last) < row;
+        let mut start =
+            if self.0.get(hint.wrapping_sub(1)).is_some_and(is_before) { hint } else { 0 };
+        if let Some(near) = self.0[start..].first_chunk::<16>() {
+            let passed = near.iter().map(|last| u32::from(is_before(last))).sum::<u32>() as usize;
+            if passed < near.len() {
+                return start + passed;
+            }
+            start += passed;
+        }
+        start + self.0[start..].partition_point(is_before)
     }
 }

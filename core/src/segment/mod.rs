@@ -2,12 +2,15 @@
 //! picture; each file here starts with the bytes that it reads.
 
 mod block;
+pub(crate) mod champions;
 mod deletions;
 mod directory;
 pub(crate) mod interpolative;
 pub(crate) mod keys;
 pub(crate) mod minimal;
+mod places;
 mod postings;
+mod probe;
 pub(crate) mod terms;
 pub(crate) mod values;
 pub(crate) mod vectors;
@@ -17,10 +20,11 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use block::{Block, Place};
+pub(crate) use block::Block;
 pub(crate) use deletions::{Deletions, Removed};
-pub(crate) use directory::{BlockSummary, PAIRS};
-pub(crate) use postings::{Postings, seek};
+pub(crate) use directory::{BlockSummary, LastRows, PAIRS};
+pub(crate) use places::Place;
+pub(crate) use postings::Postings;
 
 use crate::host::Chunks;
 use crate::store::column::{Column, ColumnReader};

@@ -6,6 +6,7 @@
 //!           1  in one block, at a varint address
 //!           2  in several: varints for their number (in a minimal index, the directory's bytes), the
 //!              first one's address, and the directory's
+//!           3  likewise, then how far before the directory its [champions](super::champions) are
 //! varint  if it lists forms: their bytes, then each relative to the term
 //! ```
 //!
@@ -37,7 +38,7 @@ pub(crate) mod failure {
 pub(crate) enum Location<Inline> {
     Inline(Inline),
     Block(u64),
-    Directory { size: u32, first_address: u64, address: u64 },
+    Directory { size: u32, first_address: u64, address: u64, champions: Option<u64> },
 }
 
 #[derive(Debug, Clone)]
@@ -63,11 +64,13 @@ impl Term {
         let location = match head % HAS_FORMS {
             0 => Location::Inline(start + form_bytes),
             1 => Location::Block(varint::take(rest)?),
-            _ => Location::Directory {
-                size: varint::take_u32(rest).filter(|&size| size > 0)?,
-                first_address: varint::take(rest)?,
-                address: varint::take(rest)?,
-            },
+            kind => {
+                let size = varint::take_u32(rest).filter(|&size| size > 0)?;
+                let (first_address, address) = (varint::take(rest)?, varint::take(rest)?);
+                let champions =
+                    if kind == 3 { Some(address.checked_sub(varint::take(rest)?)?) } else { None };
+                Location::Directory { size, first_address, address, champions }
+            }
         };
         Some(Self {
             rows: (head / 8).try_into().ok()?,
@@ -92,7 +95,7 @@ impl Term {
         let kind = match location {
             Location::Inline(_) => 0,
             Location::Block(_) => 1,
-            Location::Directory { .. } => 2,
+            Location::Directory { champions, .. } => 2 + u64::from(champions.is_some()),
         };
         varint::put(out, u64::from(rows) * 8 + if forms.is_empty() { 0 } else { HAS_FORMS } + kind);
         if !forms.is_empty() {
@@ -102,8 +105,9 @@ impl Term {
         match location {
             Location::Inline(block) => out.extend_from_slice(block),
             Location::Block(address) => varint::put(out, address),
-            Location::Directory { size, first_address, address } => {
-                [size.into(), first_address, address].into_iter().for_each(|n| varint::put(out, n));
+            Location::Directory { size, first_address, address, champions } => {
+                let numbers = [size.into(), first_address, address].into_iter();
+                numbers.chain(champions.map(|at| address - at)).for_each(|n| varint::put(out, n));
             }
         }
     }

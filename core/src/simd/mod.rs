@@ -1,18 +1,123 @@
-//! The inner loops of decoding, each portable and in AVX2, chosen at run time.
+//! The inner loops of searching: each portable, and in AVX2 and AVX-512 where that pays, chosen at
+//! run time.
 //!
-//! Inputs named `padded` are followed by [`PADDING`](crate::store::PADDING) readable bytes.
+//! Inputs named `padded` are followed by [`PADDING`](crate::store::PADDING) readable bytes. Kernels
+//! work on whole vectors, so they may read and write up to [`SLACK`] values behind those that count.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod buffer;
 pub(crate) mod dots;
 mod portable;
 pub(crate) mod signs;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use buffer::Buffer;
 
 /// The most postings in a block.
 pub(crate) const BLOCK: usize = 128;
+pub(crate) const SLACK: usize = 32;
 
-/// A block's worth of values. Kernels write eight at a time, so up to eight more than asked for.
-pub(crate) type Lanes<T> = [T; BLOCK + 8];
+/// A block's worth of values.
+pub(crate) type Lanes<T> = [T; BLOCK + SLACK];
+
+/// Integers of `width` bits, up to 32, each stored less `least`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Packed<'a> {
+    pub padded: &'a [u8],
+    pub width: u8,
+    pub least: u32,
+}
+
+impl Packed<'_> {
+    #[inline]
+    pub fn get(&self, index: usize) -> u32 {
+        let stored = crate::store::column::get_packed(self.padded, self.width, index);
+        (stored as u32).wrapping_add(self.least)
+    }
+}
+
+/// `start + weight × value`, rounded after each step. With no start, it adds to what is there.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Weighing {
+    pub start: Option<f32>,
+    pub weight: f32,
+}
+
+/// The rows that a block holds, among some that were looked for.
+pub(crate) struct Hits<'a> {
+    pub len: usize,
+    /// Each one's index among those looked for.
+    pub wanted: &'a Lanes<u16>,
+    /// Below [`BLOCK`].
+    pub slots: &'a Lanes<u16>,
+}
+
+/// Up to [`BLOCK`] rows to look for, ascending, with the index of the first, and room for [`Hits`].
+pub(crate) struct Wanted<'a> {
+    pub rows: &'a [u32],
+    pub first_index: u16,
+    pub indexes: &'a mut Lanes<u16>,
+    pub slots: &'a mut Lanes<u16>,
+}
+
+impl Hits<'_> {
+    /// Each one's index among those looked for, and its slot.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (usize, usize)> {
+        let pairs = self.wanted.iter().zip(self.slots).take(self.len);
+        pairs.map(|(&wanted, &slot)| (wanted.into(), usize::from(slot) % BLOCK))
+    }
+}
+
+/// The places of one field of a block, all in one chunk.
+pub(crate) struct PlaceRuns<'a> {
+    /// Each a position, and below it `form_bits` others.
+    pub places: Packed<'a>,
+    pub form_bits: u8,
+    /// Where the first row's start, and where each row's end, counted from `origin`.
+    pub start: u32,
+    pub ends: &'a Lanes<u32>,
+    pub origin: u32,
+}
+
+impl PlaceRuns<'_> {
+    /// The index in `places` of a row's first, and their number.
+    #[inline(always)]
+    fn of(&self, slot: usize) -> (usize, usize) {
+        let start = *self.ends.get(slot.wrapping_sub(1)).unwrap_or(&self.start);
+        (start.wrapping_sub(self.origin) as usize, self.ends[slot].wrapping_sub(start) as usize)
+    }
+}
+
+/// Rows, each with two values, in columns.
+pub(crate) type Entries<'a, T> = (&'a mut [u32], &'a mut [f32], &'a mut [T]);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg(target_arch = "x86_64")]
+enum Level {
+    Portable,
+    Avx2,
+    Avx512,
+}
+
+#[inline]
+#[cfg(target_arch = "x86_64")]
+fn level() -> Level {
+    static BEST: std::sync::LazyLock<Level> =
+        std::sync::LazyLock::new(|| match (avx2::is_available(), avx512::is_available()) {
+            (true, true) => Level::Avx512,
+            (true, false) => Level::Avx2,
+            (false, _) => Level::Portable,
+        });
+    #[cfg(test)]
+    return tests::HIGHEST_LEVEL.get().min(*BEST);
+    #[cfg(not(test))]
+    *BEST
+}
 
 macro_rules! kernels {
     ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
@@ -20,9 +125,13 @@ macro_rules! kernels {
         #[inline]
         pub(crate) fn $name($($argument: $type),*) $(-> $result)? {
             #[cfg(target_arch = "x86_64")]
-            if avx2::is_available() {
+            #[allow(unused_unsafe, reason = "a level may borrow a portable kernel")]
+            match level() {
                 // SAFETY: the processor has the features that the kernel is compiled for.
-                return unsafe { avx2::$name($($argument),*) };
+                Level::Avx512 => return unsafe { avx512::$name($($argument),*) },
+                // SAFETY: likewise.
+                Level::Avx2 => return unsafe { avx2::$name($($argument),*) },
+                Level::Portable => {}
             }
             portable::$name($($argument),*)
         }
@@ -30,33 +139,34 @@ macro_rules! kernels {
 }
 
 kernels! {
-    /// Unpacks `count` values of `width` bits and adds `base` to each.
-    fn unpack(padded: &[u8], width: u8, base: u32, count: usize, out: &mut Lanes<u32>);
-    /// Unpacks `count` steps, each stored less `least`, and writes their running total from `start`.
-    fn unpack_totals(padded: &[u8], width: u8, least: u32, start: u32, count: usize, out: &mut Lanes<u32>);
-    /// Writes `first` plus the index of each set bit, until a block is full.
-    fn expand_bitmap(bitmap: &[u8], first: u32, out: &mut Lanes<u32>);
+    fn unpack(values: &Packed<'_>, count: usize, out: &mut Lanes<u32>);
+    /// Writes the running total of `count` steps from `start`.
+    fn unpack_totals(steps: &Packed<'_>, start: u32, count: usize, out: &mut Lanes<u32>);
+    fn weigh(values: &Packed<'_>, weighing: Weighing, count: usize, sums: &mut Lanes<f32>);
+    /// Likewise for the values in the slots of `hits`.
+    fn weigh_hits(values: &Packed<'_>, weighing: Weighing, hits: &Hits<'_>, sums: &mut Lanes<f32>);
+    /// Writes `first` plus the index of each of the bits set in `bytes`, until a block is full.
+    /// Returns how many it wrote. It may take some bits behind those for set ones.
+    fn expand_bitmap(padded: &[u8], bytes: usize, first: u32, out: &mut Lanes<u32>) -> usize;
     /// Sets `out[i]` to the packed value at `indexes[i] - first`, or to any value past `padded`.
     fn gather(padded: &[u8], width: u8, first: u32, indexes: &[u32], out: &mut [u32]);
-    /// Looks for the first of `wanted`, as far as the row `last` and at most [`BLOCK`] of them, in
-    /// `rows`, which ascend and are `u32::MAX` behind the block's last. Returns how many it looked
-    /// for, and how many it found.
-    fn find_in_rows(rows: &Lanes<u32>, wanted: &[u32], last: u32, hits: &mut Lanes<Hit>) -> (usize, usize);
+    /// Looks for rows in `rows`, which ascend and are `u32::MAX` behind the block's last. Returns
+    /// how many it found.
+    fn find_in_rows(rows: &Lanes<u32>, wanted: &mut Wanted<'_>) -> usize;
     /// Likewise in a bitmap of at most [`BLOCK`] `bytes` that starts at the row `first`.
-    fn find_in_bitmap(padded: &[u8], bytes: usize, first: u32, wanted: &[u32], last: u32, hits: &mut Lanes<Hit>) -> (usize, usize);
-    /// Sets bit `i` of `marks[n]` if `scores[8 * n + i]` is at least `floor`. Scores are not below
-    /// 0, except that −0 is below any floor.
-    fn mark_at_least(floor: f64, scores: &[f64], marks: &mut [u8]);
-    /// Moves the entries whose score is at least `floor` to the front, and returns their number.
-    fn keep_at_least(floor: f64, rows: &mut [u32], norms: &mut [f32], scores: &mut [f64]) -> usize;
-}
-
-/// A row that a block holds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Hit {
-    /// Its index among the rows looked for.
-    pub wanted: u8,
-    pub slot: u8,
+    fn find_in_bitmap(padded: &[u8], bytes: usize, first: u32, wanted: &mut Wanted<'_>) -> usize;
+    /// Likewise in the gaps of a full block from `first` to `last`, if that beats unpacking them.
+    fn find_in_gaps(padded: &[u8], width: u8, first: u32, last: u32, wanted: &mut Wanted<'_>) -> Option<usize>;
+    /// Of `count` rows with their norms and `tf`, moves those with `norm <= ratio × tf` to the
+    /// front, and returns their number.
+    fn keep_within_ratio(ratio: f32, count: usize, entries: Entries<'_, f32>) -> usize;
+    /// Likewise for rows with their norms and scores, and those that reach `floor`.
+    fn keep_at_least(floor: f64, count: usize, entries: Entries<'_, f64>) -> usize;
+    /// Writes each hit's positions, each plus `tags[wanted]`, and returns their number.
+    fn list_positions(runs: &PlaceRuns<'_>, hits: &Hits<'_>, tags: &[u32], out: &mut [u32]) -> usize;
+    /// Writes those of `values` that are among `others`, and returns their number. Both ascend.
+    /// Values that repeat may be written more often than they are given, so `out` has room for both.
+    fn intersect(values: &[u32], others: &[u32], out: &mut [u32]) -> usize;
 }
 
 /// Starts to load the memory of `value`, for a read that will follow soon.
@@ -71,112 +181,11 @@ pub(crate) fn prefetch<T>(value: Option<&T>) {
     let _ = value;
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::PADDING;
-    use crate::store::column::pack;
-
-    #[test]
-    fn chosen_and_portable_kernels_unpack_what_was_packed() {
-        let mut random = fastrand::Rng::with_seed(3);
-        for (width, count) in (0..=32u8).flat_map(|width| [1, 7, 8, 77, BLOCK].map(|n| (width, n)))
-        {
-            let max = u32::MAX.unbounded_shr(32 - u32::from(width));
-            let values: Vec<u32> = (0..count).map(|_| random.u32(..=max)).collect();
-            let mut padded = Vec::new();
-            pack(&mut padded, width, values.iter().map(|&value| value.into()));
-            padded.extend([0xFF; PADDING]);
-            let mut out = [0; BLOCK + 8];
-            for kernel in [unpack, portable::unpack] {
-                kernel(&padded, width, 0, count, &mut out);
-                assert_eq!(out[..count], values);
-            }
-            for kernel in [unpack_totals, portable::unpack_totals] {
-                kernel(&padded, width, 1, 5, count, &mut out);
-                let mut total = 5u32;
-                for (value, found) in values.iter().zip(out) {
-                    total = total.wrapping_add(*value).wrapping_add(1);
-                    assert_eq!(found, total);
-                }
-            }
-            let indexes: Vec<u32> = (0..count as u32).map(|index| index + 9).rev().collect();
-            for kernel in [gather, portable::gather] {
-                kernel(&padded, width, 9, &indexes, &mut out);
-                assert!(out[..count].iter().eq(values.iter().rev()));
-            }
-        }
-    }
-
-    #[test]
-    fn chosen_and_portable_kernels_find_the_same_rows() {
-        let mut random = fastrand::Rng::with_seed(4);
-        for _ in 0..300 {
-            let (span, first) = (random.u32(1..=1024), random.u32(..1 << 30) + 20);
-            let present = (0..span).filter(|_| random.u32(..span) < 100).take(BLOCK);
-            let present: Vec<u32> = present.map(|bit| first + bit).collect();
-            let bytes = span.div_ceil(8) as usize;
-            let mut bitmap = vec![0u8; bytes];
-            present
-                .iter()
-                .for_each(|row| bitmap[(row - first) as usize / 8] |= 1 << ((row - first) % 8));
-            let mut rows = [0; BLOCK + 8];
-            for kernel in [expand_bitmap, portable::expand_bitmap] {
-                kernel(&bitmap, first, &mut rows);
-                assert_eq!(rows[..present.len()], present);
-            }
-            rows[present.len()..].fill(u32::MAX);
-            bitmap.extend([0xFF; PADDING]);
-            let wanted: Vec<u32> =
-                (first - 20..first + span + 70).filter(|_| random.u32(..span) < 150).collect();
-            let last = first + random.u32(..span + 50);
-            let looked = wanted.iter().take(BLOCK).take_while(|&&row| row <= last).count();
-            let hit = |at: usize| {
-                Some(Hit { wanted: at as u8, slot: present.binary_search(&wanted[at]).ok()? as u8 })
-            };
-            let expected: Vec<Hit> = (0..looked).filter_map(hit).collect();
-            let mut hits = [Hit::default(); BLOCK + 8];
-            for kernel in [find_in_rows, portable::find_in_rows] {
-                assert_eq!(kernel(&rows, &wanted, last, &mut hits), (looked, expected.len()));
-                assert_eq!(hits[..expected.len()], expected);
-            }
-            for kernel in [find_in_bitmap, portable::find_in_bitmap] {
-                assert_eq!(
-                    kernel(&bitmap, bytes, first, &wanted, last, &mut hits),
-                    (looked, expected.len())
-                );
-                assert_eq!(hits[..expected.len()], expected);
-            }
-        }
-    }
-
-    #[test]
-    fn chosen_and_portable_kernels_mark_the_same_scores() {
-        let scores = [-0.0, 0.0, 1.5, 0.5, 2.0, -0.0, 1.0, 0.0];
-        for kernel in [mark_at_least, portable::mark_at_least] {
-            for (floor, expected) in [(-1.0, 0b1101_1110), (0.0, 0b1101_1110), (1.0, 0b0101_0100)] {
-                let mut marks = [0];
-                kernel(floor, &scores, &mut marks);
-                assert_eq!(marks, [expected]);
-            }
-        }
-    }
-
-    #[test]
-    fn chosen_and_portable_kernels_keep_the_same_scores() {
-        let mut random = fastrand::Rng::with_seed(5);
-        for count in 0..70 {
-            let all: Vec<f64> = (0..count).map(|_| random.u32(..6).into()).collect();
-            let expected: Vec<u32> = (0..count).filter(|&row| all[row as usize] >= 3.0).collect();
-            for kernel in [keep_at_least, portable::keep_at_least] {
-                let (mut rows, mut scores) = ((0..count).collect::<Vec<u32>>(), all.clone());
-                let mut norms: Vec<f32> = rows.iter().map(|&row| row as f32).collect();
-                let kept = kernel(3.0, &mut rows, &mut norms, &mut scores);
-                assert_eq!(rows[..kept], expected);
-                for (at, &row) in expected.iter().enumerate() {
-                    assert_eq!((norms[at], scores[at]), (row as f32, all[row as usize]));
-                }
-            }
-        }
+/// Starts to load about a block's bytes from `start` on.
+#[inline(always)]
+pub(crate) fn prefetch_run(bytes: &[u8], start: usize) {
+    if let Some(run) = bytes.get(start..).and_then(<[u8]>::first_chunk::<128>) {
+        [0, 64, 127].into_iter().for_each(|at| prefetch(run.get(at)));
+        prefetch(bytes.get(start + 192));
     }
 }

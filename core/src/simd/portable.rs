@@ -1,23 +1,14 @@
-//! The kernels in plain Rust: what other processors run, and what the AVX2 ones must equal.
+//! The kernels in plain Rust: what other processors run, and what the others must equal.
 
-use super::{BLOCK, Hit, Lanes};
+use super::{BLOCK, Entries, Hits, Lanes, Packed, PlaceRuns, Wanted, Weighing};
 use crate::store::column::get_packed;
 
-pub fn unpack(padded: &[u8], width: u8, base: u32, count: usize, out: &mut Lanes<u32>) {
-    for (index, value) in out[..count].iter_mut().enumerate() {
-        *value = (get_packed(padded, width, index) as u32).wrapping_add(base);
-    }
+pub fn unpack(values: &Packed<'_>, count: usize, out: &mut Lanes<u32>) {
+    out[..count].iter_mut().enumerate().for_each(|(index, value)| *value = values.get(index));
 }
 
-pub fn unpack_totals(
-    padded: &[u8],
-    width: u8,
-    least: u32,
-    start: u32,
-    count: usize,
-    out: &mut Lanes<u32>,
-) {
-    unpack(padded, width, least, count, out);
+pub fn unpack_totals(steps: &Packed<'_>, start: u32, count: usize, out: &mut Lanes<u32>) {
+    unpack(steps, count, out);
     let mut total = start;
     for value in &mut out[..count] {
         total = total.wrapping_add(*value);
@@ -25,15 +16,30 @@ pub fn unpack_totals(
     }
 }
 
-pub fn expand_bitmap(bitmap: &[u8], first: u32, out: &mut Lanes<u32>) {
-    let mut slots = out[..BLOCK].iter_mut();
-    for (index, &(mut byte)) in (0u32..).zip(bitmap) {
-        while byte != 0 {
-            let Some(slot) = slots.next() else { return };
-            *slot = first.wrapping_add(index * 8 + byte.trailing_zeros());
-            byte &= byte - 1;
+#[inline(always)]
+fn weigh_one(value: u32, Weighing { start, weight }: Weighing, sum: &mut f32) {
+    *sum = start.unwrap_or(*sum) + weight * value as i32 as f32;
+}
+
+pub fn weigh(values: &Packed<'_>, weighing: Weighing, count: usize, sums: &mut Lanes<f32>) {
+    let sums = sums[..count].iter_mut().enumerate();
+    sums.for_each(|(index, sum)| weigh_one(values.get(index), weighing, sum));
+}
+
+#[inline]
+pub fn weigh_hits(values: &Packed<'_>, weighing: Weighing, hits: &Hits<'_>, sums: &mut Lanes<f32>) {
+    hits.iter().zip(sums).for_each(|((_, slot), sum)| weigh_one(values.get(slot), weighing, sum));
+}
+
+pub fn expand_bitmap(padded: &[u8], bytes: usize, first: u32, out: &mut Lanes<u32>) -> usize {
+    let mut count = 0;
+    for (index, &(mut byte)) in (0u32..).zip(&padded[..bytes]) {
+        while byte != 0 && count < BLOCK {
+            out[count] = first.wrapping_add(index * 8 + byte.trailing_zeros());
+            (count, byte) = (count + 1, byte & (byte - 1));
         }
     }
+    count
 }
 
 #[inline]
@@ -45,42 +51,25 @@ pub fn gather(padded: &[u8], width: u8, first: u32, indexes: &[u32], out: &mut [
 
 /// `slot_of` says whether the block holds a row, and if so where.
 #[inline(always)]
-pub fn find_each(
-    wanted: &[u32],
-    last: u32,
-    hits: &mut Lanes<Hit>,
-    slot_of: impl Fn(u32) -> (bool, u32),
-) -> (usize, usize) {
-    let (mut looked, mut found) = (0, 0);
-    for &row in wanted.iter().take(BLOCK).take_while(|&&row| row <= last) {
+pub fn find_each(wanted: &mut Wanted<'_>, slot_of: impl Fn(u32) -> (bool, u32)) -> usize {
+    let (Wanted { rows, first_index, indexes, slots }, mut found) = (wanted, 0);
+    for (index, &row) in rows.iter().enumerate() {
         let (is_held, slot) = slot_of(row);
-        hits[found % BLOCK] = Hit { wanted: looked as u8, slot: (slot % BLOCK as u32) as u8 };
+        indexes[found % BLOCK] = *first_index + index as u16;
+        slots[found % BLOCK] = (slot % BLOCK as u32) as u16;
         found += usize::from(is_held);
-        looked += 1;
     }
-    (looked, found)
+    found
 }
 
-pub fn find_in_rows(
-    rows: &Lanes<u32>,
-    wanted: &[u32],
-    last: u32,
-    hits: &mut Lanes<Hit>,
-) -> (usize, usize) {
-    find_each(wanted, last, hits, |row| {
+pub fn find_in_rows(rows: &Lanes<u32>, wanted: &mut Wanted<'_>) -> usize {
+    find_each(wanted, |row| {
         rows[..BLOCK].binary_search(&row).map_or((false, 0), |slot| (true, slot as u32))
     })
 }
 
 #[inline(always)]
-pub fn find_in_bitmap(
-    padded: &[u8],
-    bytes: usize,
-    first: u32,
-    wanted: &[u32],
-    last: u32,
-    hits: &mut Lanes<Hit>,
-) -> (usize, usize) {
+pub fn find_in_bitmap(padded: &[u8], bytes: usize, first: u32, wanted: &mut Wanted<'_>) -> usize {
     const WORDS: usize = BLOCK / 8;
     let (mut words, mut before, mut total) = ([0u64; WORDS], [0u32; WORDS], 0);
     for (index, word) in
@@ -89,7 +78,7 @@ pub fn find_in_bitmap(
         (words[index], before[index]) = (u64::from_le_bytes(*word), total);
         total += words[index].count_ones();
     }
-    find_each(wanted, last, hits, |row| {
+    find_each(wanted, |row| {
         let bit = row.wrapping_sub(first) as usize;
         let up_to_bit = words[bit / 64 % WORDS] << (63 - bit % 64);
         let rank = (before[bit / 64 % WORDS] + up_to_bit.count_ones()).wrapping_sub(1);
@@ -97,30 +86,60 @@ pub fn find_in_bitmap(
     })
 }
 
-pub fn mark_at_least(floor: f64, scores: &[f64], marks: &mut [u8]) {
-    for (mark, scores) in marks.iter_mut().zip(scores.as_chunks::<8>().0) {
-        let passes = |score: &f64| score.is_sign_positive() && *score >= floor;
-        *mark = scores.iter().rev().fold(0, |mark, score| mark << 1 | u8::from(passes(score)));
-    }
+/// Only AVX-512 can search a block in its registers.
+#[inline(always)]
+pub fn find_in_gaps(_: &[u8], _: u8, _: u32, _: u32, _: &mut Wanted<'_>) -> Option<usize> {
+    None
 }
 
-pub fn keep_at_least(floor: f64, rows: &mut [u32], norms: &mut [f32], scores: &mut [f64]) -> usize {
-    keep_from(0, 0, floor, rows, norms, scores)
-}
-
-/// Goes on from entry `start`, with `kept` entries at the front already.
-#[inline]
-pub fn keep_from(
-    start: usize,
-    mut kept: usize,
-    floor: f64,
-    rows: &mut [u32],
-    norms: &mut [f32],
-    scores: &mut [f64],
+#[inline(always)]
+fn keep<T: Copy>(
+    count: usize,
+    (rows, norms, values): Entries<'_, T>,
+    passes: impl Fn(f32, T) -> bool,
 ) -> usize {
-    for at in start..rows.len() {
-        (rows[kept], norms[kept], scores[kept]) = (rows[at], norms[at], scores[at]);
-        kept += usize::from(scores[kept] >= floor);
+    let mut kept = 0;
+    for at in 0..count {
+        (rows[kept], norms[kept], values[kept]) = (rows[at], norms[at], values[at]);
+        kept += usize::from(passes(norms[kept], values[kept]));
+    }
+    kept
+}
+
+pub fn keep_within_ratio(ratio: f32, count: usize, entries: Entries<'_, f32>) -> usize {
+    keep(count, entries, |norm, tf| norm <= ratio * tf)
+}
+
+pub fn keep_at_least(floor: f64, count: usize, entries: Entries<'_, f64>) -> usize {
+    keep(count, entries, |_, score| score >= floor)
+}
+
+pub fn list_positions(
+    runs: &PlaceRuns<'_>,
+    hits: &Hits<'_>,
+    tags: &[u32],
+    out: &mut [u32],
+) -> usize {
+    let mut listed = 0;
+    for (wanted, slot) in hits.iter() {
+        let (first, count) = runs.of(slot);
+        for (index, spot) in (first..).zip(out[listed..].iter_mut().take(count)) {
+            let position = runs.places.get(index).unbounded_shr(runs.form_bits.into());
+            *spot = position.wrapping_add(tags[wanted]);
+            listed += 1;
+        }
+    }
+    listed
+}
+
+#[inline]
+pub fn intersect(values: &[u32], others: &[u32], out: &mut [u32]) -> usize {
+    let (mut at, mut other_at, mut kept) = (0, 0, 0);
+    while let (Some(&value), Some(&other)) = (values.get(at), others.get(other_at)) {
+        out[kept] = value;
+        kept += usize::from(value == other);
+        at += usize::from(value <= other);
+        other_at += usize::from(other <= value);
     }
     kept
 }

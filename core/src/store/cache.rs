@@ -93,9 +93,8 @@ impl Cache {
     pub(super) fn prefetch(&self, file: u64, number: u32, offset: usize) {
         if let Some(slot) = self.slots.borrow().get(&ChunkKey(file, number)) {
             // The count of references lies just before the first byte.
-            [0, offset, offset + 64, offset + 128]
-                .into_iter()
-                .for_each(|at| simd::prefetch(slot.chunk.get(at)));
+            simd::prefetch(slot.chunk.first());
+            simd::prefetch_run(&slot.chunk, offset);
         }
     }
 

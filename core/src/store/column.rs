@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Bytes, CHUNK_DATA, FileReader, FileWriter};
+use crate::simd::Packed;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,8 +108,8 @@ impl ColumnWriter {
 pub(crate) struct ColumnReader<'a> {
     file: FileReader<'a>,
     column: Column,
-    /// The chunk in hand, and the indexes that it holds.
-    bytes: Option<Bytes>,
+    /// The bytes in hand with their address, and the indexes that they hold.
+    bytes: Option<(u64, Bytes)>,
     first: u64,
     count: u64,
 }
@@ -121,6 +122,12 @@ impl<'a> ColumnReader<'a> {
     /// Turns to another column of the same file.
     pub fn reset(&mut self, column: Column) {
         (self.column, self.count) = (column, 0);
+    }
+
+    /// Starts to load the first values of another column of the same file.
+    #[inline]
+    pub fn prefetch(&self, address: u64) {
+        self.file.prefetch(address, self.bytes.as_ref().map(|(own, bytes)| (*own, bytes)));
     }
 
     #[inline]
@@ -165,6 +172,18 @@ impl<'a> ColumnReader<'a> {
         Ok(())
     }
 
+    /// The values around a range of indexes and the index of the first, if one chunk holds it all.
+    #[inline]
+    pub fn packed(&mut self, range: Range<u32>) -> Result<Option<(Packed<'_>, u32)>> {
+        let width = self.column.width;
+        if range.is_empty() || !(1..=32).contains(&width) {
+            return Ok(None);
+        }
+        let (padded, first, count) = self.part(range.start.into())?;
+        let is_whole = u64::from(range.end) <= first + count;
+        Ok(is_whole.then_some((Packed { padded, width, least: 0 }, first as u32)))
+    }
+
     /// The packed values around `index`, the index of the first, and their number.
     #[inline]
     fn part(&mut self, index: u64) -> Result<(&[u8], u64, u64)> {
@@ -172,7 +191,7 @@ impl<'a> ColumnReader<'a> {
             self.load(index)?;
         }
         Ok((
-            self.bytes.as_ref().map_or(&[0; super::PADDING], Bytes::padded),
+            self.bytes.as_ref().map_or(&[0; super::PADDING], |(_, bytes)| bytes.padded()),
             self.first,
             self.count,
         ))
@@ -189,16 +208,18 @@ impl<'a> ColumnReader<'a> {
             return Err(Error::damaged("a malformed column"));
         }
         let room = CHUNK - address % CHUNK;
-        let (in_first, per_chunk) = (room * 8 / width, CHUNK * 8 / width);
+        let in_first = u64::from(room as u32 * 8 / width as u32);
         let (address, first, count) = match index.checked_sub(in_first) {
             None => (address, 0, in_first),
             Some(later) => {
+                let per_chunk = CHUNK * 8 / width;
                 let skipped = later / per_chunk;
                 let address = (address + room).saturating_add(skipped.saturating_mul(CHUNK));
                 (address, in_first + skipped * per_chunk, per_chunk)
             }
         };
-        (self.bytes, self.first, self.count) = (Some(self.file.at(address)?), first, count);
+        self.file.follow(address, &mut self.bytes)?;
+        (self.first, self.count) = (first, count);
         Ok(())
     }
 }

@@ -37,7 +37,7 @@ const CHUNK_NUMBER_BITS: u32 = 24;
 /// In the cache, the number of a span that is joined from several chunks is its first one's plus this.
 const JOINED: u32 = 1 << CHUNK_NUMBER_BITS;
 /// Zeros behind every run of bytes in memory, so that decoders can load whole words.
-pub(crate) const PADDING: usize = 64;
+pub(crate) const PADDING: usize = 128;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct File {
@@ -146,13 +146,27 @@ impl FileReader<'_> {
         Ok(())
     }
 
+    /// Likewise, where `in_hand` has the earlier address with its bytes, if there is one.
+    #[inline(always)]
+    pub fn follow<'b>(
+        &self,
+        address: u64,
+        in_hand: &'b mut Option<(u64, Bytes)>,
+    ) -> Result<&'b Bytes> {
+        let (previous, bytes) = match in_hand {
+            Some(in_hand) => in_hand,
+            none => none.insert((address, self.at(address)?)),
+        };
+        self.move_to(address, *previous, bytes)?;
+        *previous = address;
+        Ok(bytes)
+    }
+
     /// Starts to load what [`FileReader::move_to`] would give.
     #[inline]
-    pub fn prefetch(&self, address: u64, previous: u64, bytes: &Bytes) {
-        match bytes.offset_of(address, previous) {
-            Some(start) => [0, 64, 128]
-                .into_iter()
-                .for_each(|ahead| simd::prefetch(bytes.padded.get(start + ahead))),
+    pub fn prefetch(&self, address: u64, in_hand: Option<(u64, &Bytes)>) {
+        match in_hand.and_then(|(own, bytes)| Some((bytes, bytes.offset_of(address, own)?))) {
+            Some((bytes, start)) => simd::prefetch_run(&bytes.padded, start),
             None => self.cache.prefetch(
                 self.file.id,
                 (address / CHUNK_DATA as u64) as u32,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use super::ranked::{BestFirst, Rank, Ranking, Within};
 use super::{Bytes, FileReader, FileWriter, varint};
-use crate::{Error, Result};
+use crate::{Error, Result, simd};
 
 pub(super) const NODE_ENTRIES: u32 = 32;
 const NODE_BYTES: usize = 1024;
@@ -273,6 +273,7 @@ impl<'a> TreeReader<'a> {
         let mut child = self.tree.root;
         for level in (0..=self.tree.height).rev().filter(|_| self.tree.len() > 0) {
             let node = child.read(&self.file)?;
+            simd::prefetch_run(node.padded(), 64);
             let Some(at) = floor(&node, key).ok_or_else(malformed)? else { break };
             if level == 0 {
                 return Ok(Some((node, at)));

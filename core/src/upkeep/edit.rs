@@ -107,7 +107,7 @@ impl<'a> Edit<'a> {
         let mut replaced = Vec::new();
         for (stored, view) in self.manifest.segments.iter_mut().zip(&self.segments) {
             if view.hidden.len() > 0 {
-                stored.deletions.add(&view.reader(host), view.hidden.rows(), &mut replaced)?;
+                stored.deletions.add(&view.reader(host), &view.hidden.rows(), &mut replaced)?;
             }
         }
         self.manifest.discard(replaced);

@@ -105,7 +105,7 @@ fn run(
     if pending.is_some() {
         let mut deleted_since = Vec::new();
         for (input, rows) in deleted()?.iter().enumerate() {
-            deleted_since.extend(merge.renumber(&step, input, rows.rows())?);
+            deleted_since.extend(merge.renumber(&step, input, &rows.rows())?);
         }
         let reader = SegmentReader { meta: &merged.meta, chunks: host, cache: &cache };
         merged.deletions.add(&reader, &deleted_since, &mut garbage)?;

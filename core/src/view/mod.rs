@@ -182,9 +182,12 @@ impl View {
         })?;
         let mut segments = self.segments.clone();
         for (segment, visible) in segments.iter_mut().zip(visible) {
-            let is_unseen = |&row: &u32| !visible.contains(row) && segment.is_live(row);
-            let unseen: Vec<u32> = (0..rows_of(segment)).filter(is_unseen).collect();
-            segment.hide(host, &unseen)?;
+            let mut unseen = RowSet::full(rows_of(segment));
+            unseen.remove_all(&visible);
+            unseen.remove_all(segment.deleted.set());
+            segment.hidden = Rc::new(Removed::of_set(unseen));
+            segment.lengths =
+                segment.reader(host).lengths_of(&Vec::from_iter(visible.iter()))?.into();
             host.check_interrupt()?;
         }
         Self::new(segments, host, self.lengths.len())

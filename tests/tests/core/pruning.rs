@@ -96,3 +96,24 @@ fn the_expected_number_of_rows_is_only_a_hint() {
         history.oracle.check(&query, &hits.unwrap());
     }
 }
+
+/// Sums past a byte, and positions past those that a batch of rows can hold.
+#[test]
+fn a_few_huge_rows_among_short_ones() {
+    let mut subject = InMemory::new(Tuning::default());
+    let shape = Shape { settings: Settings::new(&[("body", 3.0)]), ..usual_shape(1, 1) };
+    let mut history = History::new(0, shape, 0, vec![&mut subject]);
+    let text = |id: i64| match id {
+        1000 => "x ".repeat(1 << 21) + "red fox",
+        1001 => "x ".repeat((1 << 21) - 2) + "fox red",
+        2000..2010 => "fog fox ".repeat(id as usize - 1877) + "foe",
+        _ => ["red fox", "fox red", "fog red hen fox"][id as usize % 3].to_owned(),
+    };
+    let rows = (0..20_000).map(|id| (vec![KeyPart::Integer(id)], vec![Some(text(id))]));
+    history.commit(|history| history.apply(Step::Insert(rows.collect())));
+    history.call("inlay_optimize", &[]);
+    let words = || vec!["red".into(), "fox".into()];
+    for atom in [Atom::Phrase(words()), Atom::Near(words(), 1), Atom::Prefix("fo".into())] {
+        history.check_search(&Query { clauses: vec![(Occur::Bare, atom)], ..Query::default() });
+    }
+}

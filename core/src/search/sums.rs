@@ -1,0 +1,206 @@
+//! Each row's `tf` over the members of an expansion: in a list if the rows are few, and otherwise
+//! with a place for every row.
+
+use std::rc::Rc;
+
+use multiversion::multiversion;
+
+use super::scorer::TermScorer;
+use crate::rows::RowSet;
+use crate::simd::Buffer;
+
+/// How many rows of [`Dense`] sums share a bound.
+pub(super) const DENSE_BLOCK: usize = 4096;
+
+pub(super) enum Sums {
+    /// Ascending, each row once.
+    Listed(Rc<Tfs>),
+    Dense(Rc<Dense>),
+}
+
+/// Rows, each with a `tf`.
+#[derive(Clone, Default)]
+pub(super) struct Tfs {
+    pub rows: Vec<u32>,
+    pub tfs: Vec<f32>,
+}
+
+impl Tfs {
+    #[inline]
+    pub fn append(&mut self, rows: &[u32], tfs: &[f32]) {
+        self.rows.extend_from_slice(rows);
+        self.tfs.extend_from_slice(tfs);
+    }
+
+    /// Each row once, ascending.
+    pub fn summed(self) -> Self {
+        if self.rows.is_sorted_by(|a, b| a < b) {
+            return self;
+        }
+        let mut postings: Vec<(u32, f32)> = self.rows.into_iter().zip(self.tfs).collect();
+        postings.sort_by_key(|posting| posting.0);
+        let sum = |alike: &[(u32, f32)]| (alike[0].0, alike.iter().map(|one| one.1).sum::<f32>());
+        let (rows, tfs) = postings.chunk_by(|a, b| a.0 == b.0).map(sum).unzip();
+        Self { rows, tfs }
+    }
+
+    pub fn without_zeros(&self) -> Self {
+        let (rows, tfs) = self.rows.iter().zip(&self.tfs).filter(|(_, tf)| **tf != 0.0).unzip();
+        Self { rows, tfs }
+    }
+}
+
+/// 0 for a row that holds no member. The length is a multiple of 64.
+pub(super) enum Dense {
+    /// A byte for each row stays in the processor's cache. What passes 255 is in `excess`.
+    Whole {
+        cells: Vec<u8>,
+        excess: Tfs,
+    },
+    Fractional(Vec<f32>),
+}
+
+impl Dense {
+    /// `is_short` says that few rows could have a `tf` past a byte.
+    pub fn new(rows: u32, weights: &TermScorer, is_short: bool) -> Self {
+        let cells = (rows as usize).next_multiple_of(64);
+        match is_short && weights.are_small_and_whole() {
+            true => Self::Whole { cells: vec![0; cells], excess: Tfs::default() },
+            false => Self::Fractional(vec![0.0; cells]),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, rows: &[u32], tfs: &[f32]) {
+        match self {
+            Self::Whole { cells, excess } => add_whole(cells, excess, rows, tfs),
+            Self::Fractional(cells) => {
+                for (&row, tf) in rows.iter().zip(tfs) {
+                    cells.get_mut(row as usize).into_iter().for_each(|cell| *cell += tf);
+                }
+            }
+        }
+    }
+
+    /// Ends the adding, and gives the rows that have a `tf`.
+    pub fn finish(&mut self, rows: u32) -> RowSet {
+        let words = match self {
+            Self::Whole { cells, excess } => {
+                *excess = std::mem::take(excess).summed();
+                marks(cells, 1)
+            }
+            Self::Fractional(cells) => marks(bytemuck::cast_slice(cells), 1u32),
+        };
+        RowSet::of_words(words, rows)
+    }
+
+    #[inline]
+    pub fn tf(&self, row: u32) -> f32 {
+        match self {
+            Self::Whole { cells, excess } => match cells.get(row as usize).copied().unwrap_or(0) {
+                u8::MAX => 255.0 + excess.rows.binary_search(&row).map_or(0.0, |at| excess.tfs[at]),
+                cell => cell.into(),
+            },
+            Self::Fractional(cells) => cells.get(row as usize).copied().unwrap_or(0.0),
+        }
+    }
+
+    /// No row of a block has a higher `tf`.
+    pub fn highest(&self, block: usize) -> f32 {
+        match self {
+            Self::Whole { cells, .. } => match highest_byte(block_of(cells, block)) {
+                u8::MAX => f32::INFINITY,
+                cell => cell.into(),
+            },
+            Self::Fractional(cells) => highest(block_of(cells, block)),
+        }
+    }
+
+    /// Appends a block's rows that have a `tf`. It may leave out those below about `least`.
+    pub fn append_rows(&self, block: usize, least: f32, rows: &mut Buffer<u32>) {
+        let least = (least * 0.999).max(0.0);
+        let words = match self {
+            Self::Whole { cells, .. } => {
+                marks(block_of(cells, block), (least as u8).saturating_add(1))
+            }
+            Self::Fractional(cells) => {
+                marks(bytemuck::cast_slice(block_of(cells, block)), least.to_bits().max(1))
+            }
+        };
+        let count = crate::rows::list_bits(
+            &words,
+            (block * DENSE_BLOCK) as u32,
+            rows.room(DENSE_BLOCK + 64),
+        )
+        .1;
+        rows.set_len(rows.len() + count);
+    }
+
+    pub fn listed(&self, rows: &RowSet) -> Tfs {
+        let (rows, tfs) =
+            rows.iter().map(|row| (row, self.tf(row))).filter(|(_, tf)| *tf != 0.0).unzip();
+        Tfs { rows, tfs }
+    }
+}
+
+fn block_of<T>(cells: &[T], block: usize) -> &[T] {
+    cells.chunks(DENSE_BLOCK).nth(block).unwrap_or_default()
+}
+
+#[inline]
+fn add_whole(cells: &mut [u8], excess: &mut Tfs, rows: &[u32], tfs: &[f32]) {
+    // Added to a whole number, this leaves that number in the low bits.
+    const SHIFT: f32 = (1 << 23) as f32;
+    for (&row, &tf) in rows.iter().zip(tfs) {
+        let Some(cell) = cells.get_mut(row as usize) else { continue };
+        let sum =
+            (tf + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()).saturating_add((*cell).into());
+        if sum > 255 {
+            excess.append(&[row], &[tf - f32::from(u8::MAX - *cell)]);
+        }
+        *cell = sum.min(255) as u8;
+    }
+}
+
+/// A bit for each of `cells` that is at least `least`.
+#[multiversion(targets("x86_64+avx2"))]
+fn marks<T: Copy + Ord>(cells: &[T], least: T) -> Vec<u64> {
+    let mut words = vec![0; cells.len() / 64];
+    for (word, cells) in words.iter_mut().zip(cells.as_chunks::<64>().0) {
+        let mut flags = [0; 64];
+        flags
+            .iter_mut()
+            .zip(cells)
+            .for_each(|(flag, cell)| *flag = if *cell >= least { u8::MAX } else { 0 });
+        let sixteen = |at: usize| {
+            u64::from(wide::u8x16::from_array(flags.as_chunks().0[at]).to_bitmask()) << (16 * at)
+        };
+        *word = sixteen(0) | sixteen(1) | sixteen(2) | sixteen(3);
+    }
+    words
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn highest_byte(cells: &[u8]) -> u8 {
+    cells.iter().fold(0, |most, &cell| most.max(cell))
+}
+
+/// The values are not negative, so their bits order as they do, which vectorises.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn highest(values: &[f32]) -> f32 {
+    f32::from_bits(values.iter().map(|value| value.to_bits()).max().unwrap_or(0))
+}
+
+/// The index of the first of `ascending` that is at least `row`, which is not before `from`.
+#[inline]
+pub(super) fn gallop(ascending: &[u32], mut from: usize, row: u32) -> usize {
+    let mut step = 8;
+    while ascending.get(from + step).is_some_and(|&other| other < row) {
+        (from, step) = (from + step, step * 2);
+    }
+    let near = &ascending[from..ascending.len().min(from + step)];
+    from + match near.as_array::<8>() {
+        Some(near) => near.iter().map(|&other| usize::from(other < row)).sum(),
+        None => near.partition_point(|&other| other < row),
+    }
+}

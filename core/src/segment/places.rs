@@ -1,0 +1,187 @@
+//! Where a term stands in the rows of one block.
+//!
+//! The places are a column in the positions file: field by field, row by row, in order of
+//! position. Each is a position, and below it the form: which of the term's words stood there.
+
+use super::SegmentReader;
+use super::block::malformed;
+use crate::Result;
+use crate::simd::{self, Buffer, Hits, Lanes, Packed, PlaceRuns};
+use crate::store::column::{Column, ColumnReader};
+use crate::store::varint;
+
+/// Rows with more places than this among them are counted one by one.
+const MOST_TOTALS: usize = 2048;
+
+/// One occurrence of a term in a field.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Place {
+    pub position: u32,
+    pub form: u32,
+}
+
+pub(crate) struct Places<'a> {
+    column: ColumnReader<'a>,
+    form_bits: u8,
+    position_bits: u8,
+    /// The first `held` are the fields that hold the term in any of the rows.
+    fields: Vec<FieldRuns>,
+    held: usize,
+    is_located: bool,
+    totals: Buffer<u32>,
+}
+
+struct FieldRuns {
+    field: u8,
+    /// Where the field's places start and end, and where each row's end.
+    start: u32,
+    end: u32,
+    ends: Lanes<u32>,
+}
+
+impl FieldRuns {
+    #[inline]
+    fn of(&self, slot: usize) -> std::ops::Range<u64> {
+        let start = slot.checked_sub(1).map_or(self.start, |before| self.ends[before]);
+        start.into()..self.ends[slot].into()
+    }
+}
+
+impl<'a> Places<'a> {
+    pub(super) fn new(segment: &SegmentReader<'a>) -> Self {
+        Self {
+            column: ColumnReader::new(
+                segment.file(segment.meta.files.positions),
+                Column::default(),
+            ),
+            form_bits: 0,
+            position_bits: 0,
+            fields: Vec::new(),
+            held: 0,
+            is_located: false,
+            totals: Buffer::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn forget(&mut self) {
+        (self.held, self.is_located) = (0, false);
+    }
+
+    pub(super) fn is_located(&self) -> bool {
+        self.is_located
+    }
+
+    #[inline]
+    pub(super) fn add_field(&mut self, field: u8, counts: &Packed<'_>, rows: usize) {
+        let start = self.fields[..self.held].last().map_or(0, |before| before.end);
+        if self.held == self.fields.len() {
+            self.fields.push(FieldRuns { field, start, end: 0, ends: [0; _] });
+        }
+        let runs = &mut self.fields[self.held];
+        simd::unpack_totals(counts, start, rows, &mut runs.ends);
+        (runs.field, runs.start, runs.end) = (field, start, runs.ends[rows - 1]);
+        self.held += 1;
+    }
+
+    /// Reads the end of a block, which in a minimal index is empty.
+    #[inline]
+    pub(super) fn locate(&mut self, mut tail: &[u8]) -> Option<()> {
+        if !tail.is_empty() {
+            let (address, &[width, form_bits]) = (varint::take(&mut tail)?, tail.first_chunk()?);
+            self.column.reset(Column { address, width });
+            self.position_bits = width.checked_sub(form_bits).filter(|_| form_bits <= 32)?;
+            self.form_bits = form_bits;
+        }
+        self.is_located = true;
+        Some(())
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, mut tail: &[u8]) {
+        varint::take(&mut tail).into_iter().for_each(|address| self.column.prefetch(address));
+    }
+
+    /// How many fields hold the term in any of the rows. Their indexes here are *columns*.
+    pub fn columns(&self) -> usize {
+        self.held
+    }
+
+    pub fn field(&self, column: usize) -> u8 {
+        self.fields[column].field
+    }
+
+    pub fn column_of(&self, field: u8) -> Option<usize> {
+        self.fields[..self.held].iter().position(|runs| runs.field == field)
+    }
+
+    /// No position needs more.
+    pub fn position_bits(&self) -> u8 {
+        self.position_bits
+    }
+
+    /// Visits the places in one field of one row.
+    #[inline]
+    pub fn for_each(
+        &mut self,
+        column: usize,
+        slot: usize,
+        mut visit: impl FnMut(Place),
+    ) -> Result<()> {
+        let form_bits = self.form_bits;
+        self.column.for_range(self.fields[column].of(slot), |place| {
+            let form = (place & !(u64::MAX << form_bits)) as u32;
+            visit(Place { position: (place >> form_bits) as u32, form });
+        })
+    }
+
+    /// Appends each hit's positions in one field, each plus its entry in `tags`.
+    #[inline]
+    pub fn list(
+        &mut self,
+        column: usize,
+        hits: &Hits<'_>,
+        tags: &[u32],
+        out: &mut Buffer<u32>,
+    ) -> Result<()> {
+        let FieldRuns { start, end, ref ends, .. } = self.fields[column];
+        if let Some((places, origin)) = self.column.packed(start..end)? {
+            let runs = PlaceRuns { places, form_bits: self.form_bits, start, ends, origin };
+            let listed = simd::list_positions(&runs, hits, tags, out.room((end - start) as usize));
+            out.set_len(out.len() + listed);
+            return Ok(());
+        }
+        hits.iter().try_for_each(|(wanted, slot)| {
+            self.for_each(column, slot, |place| out.push(place.position.wrapping_add(tags[wanted])))
+        })
+    }
+
+    /// Each row's count in one field of just those of the term's forms that are true in `forms`.
+    pub fn count_forms(&mut self, column: usize, forms: &[bool], out: &mut [u32]) -> Result<()> {
+        let (runs, mask) = (&self.fields[column], !(u64::MAX << self.form_bits));
+        let counts = |place: u64| u32::from(forms.get((place & mask) as usize) == Some(&true));
+        // Running totals, so that no branch depends on a row.
+        let (totals, mut total, mut at) = (&mut self.totals, 0u32, 0);
+        let Some(count @ ..MOST_TOTALS) =
+            runs.end.checked_sub(runs.start).map(|count| count as usize)
+        else {
+            for (slot, count) in out.iter_mut().enumerate() {
+                *count = 0;
+                self.column.for_range(runs.of(slot), |place| *count += counts(place))?;
+            }
+            return Ok(());
+        };
+        let totals = &mut totals.room(count)[..=count];
+        self.column.for_range(runs.start.into()..runs.end.into(), |place| {
+            (totals[at], at, total) = (total, at + 1, total + counts(place));
+        })?;
+        totals[count] = total;
+        let mut before = 0;
+        for (count, end) in out.iter_mut().zip(&runs.ends) {
+            let reached =
+                *totals.get(end.wrapping_sub(runs.start) as usize).ok_or_else(malformed)?;
+            *count = reached.wrapping_sub(std::mem::replace(&mut before, reached));
+        }
+        Ok(())
+    }
+}
