@@ -92,7 +92,8 @@ fn memory(shop: &Workshop) -> Result<Table> {
             let store = store.connect();
             store.db.run(&store.db.pick(
                 format!("SELECT inlay_cache_size({})", bound << 20),
-                format!("SET inlay.cache_size = '{bound}MB'"),
+                // The server's default, since it holds all the rows of `inlay_terms` in that memory.
+                format!("SET inlay.cache_size = '{bound}MB'; SET work_mem = '4MB'"),
             ));
             let (outcome, peak) = extra_megabytes(store.pid(), || {
                 cases.iter().try_for_each(|case| search(&store, case))?;

@@ -147,13 +147,15 @@ fn time_read(
     }
     let statement = prepare(subjects[0].db, &sql)?;
     let texts = subjects.iter().map(|it| Vec::from_iter(used.iter().map(|(_, text)| text(it))));
-    time_checked(
-        shop,
-        texts,
-        |texts| statement(texts),
-        |at, rows| {
-            ensure!(check(&subjects[at], rows), "{:?} gave {rows:?}", subjects[at].query);
-            Ok(())
-        },
-    )
+    // Checks may be slow, and would use up the budget.
+    let texts: Vec<Vec<String>> = texts.collect();
+    let right = texts.iter().map(|texts| statement(texts)).collect::<Result<Vec<Rows>>>()?;
+    for (subject, rows) in subjects.iter().zip(&right) {
+        ensure!(check(subject, rows), "{:?} gave {rows:?}", subject.query);
+    }
+    let is_same = |at: usize, rows: &Rows| {
+        ensure!(*rows == right[at], "{:?} changed its answer", subjects[at].query);
+        Ok(())
+    };
+    time_checked(shop, texts, |texts| statement(texts), is_same)
 }

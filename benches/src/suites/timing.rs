@@ -12,6 +12,8 @@ use crate::workshop::Workshop;
 /// A first pass takes this many questions, whatever the budget.
 const FEWEST_QUESTIONS: usize = 3;
 const MOST_PASSES: usize = 7;
+/// Few questions get more passes, up to this many calls: PostgreSQL plans its first five anew.
+const ENOUGH_CALLS: usize = 50;
 /// Questions that take this many µs warm their own caches, and are asked only once.
 const SLOW: f64 = 1e6;
 
@@ -45,7 +47,7 @@ pub fn time_checked<Q, A: PartialEq>(
         return Ok(first_times);
     }
     let start = Instant::now();
-    for _ in 0..MOST_PASSES {
+    for _ in 0..MOST_PASSES.max(ENOUGH_CALLS / asked.len().max(1)) {
         for (at, (question, first, times)) in asked.iter_mut().enumerate() {
             let (answer, time) = timed(|| ask(question))?;
             if answer != *first {
