@@ -1,7 +1,8 @@
 //! Finds the commonest entries of several fields' dictionaries, reading few of the others.
 //!
-//! Each segment's dictionary is visited best first. An entry is counted over all segments when any
-//! meets it, and the search stops once the next ranks show that nothing unseen can win.
+//! Each segment's dictionary is visited best first. Entries are counted over all segments, a batch
+//! at a time, when any meets them; the search stops once the next ranks show that nothing unseen
+//! can win.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
@@ -9,8 +10,12 @@ use std::collections::BinaryHeap;
 use super::keys::SmallestKeys;
 use crate::Result;
 use crate::effort::Effort;
-use crate::store::tree::{BestFirst, Rank};
+use crate::store::tree::{BestFirst, Rank, Ranking};
 use crate::view::Holdings;
+
+/// The most entries that are counted together, and the most steps taken to meet them.
+const BATCH: usize = 32;
+const BATCH_STEPS: usize = 4 * BATCH;
 
 /// A value or word of one field.
 pub(super) struct Candidate {
@@ -20,8 +25,23 @@ pub(super) struct Candidate {
     pub field: usize,
     /// In its dictionary.
     pub key: Vec<u8>,
-    /// Only of a value.
-    pub holdings: Holdings,
+    pub places: Places,
+}
+
+/// Where a candidate's rows are.
+pub(super) enum Places {
+    Value(Holdings),
+    /// The word's term, and the segments that may have it.
+    Word(Vec<u8>, Vec<usize>),
+}
+
+/// How far a source goes on after its first step.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    /// While its next count is above this,
+    above: u64,
+    /// and until it has met this many new entries.
+    entries: usize,
 }
 
 impl Ord for Candidate {
@@ -85,9 +105,15 @@ impl Leaders {
 
 /// One field's dictionaries.
 pub(super) trait Dictionary {
-    /// Moves the source `at` on. An entry that is new is counted over all segments, and offered if it
-    /// is wanted.
-    fn step(&mut self, sources: &mut [Source<'_>], at: usize, leaders: &mut Leaders) -> Result<()>;
+    /// Moves the source `at` on. The entries that are new are counted over all segments, and offered
+    /// if they are wanted.
+    fn step(
+        &mut self,
+        sources: &mut [Source<'_>],
+        at: usize,
+        reach: Reach,
+        leaders: &mut Leaders,
+    ) -> Result<()>;
 
     /// No entry of this rank's count that is still to come is spelled below this.
     fn least_spelling(&mut self, segment: usize, rank: Rank) -> Result<Vec<u8>>;
@@ -118,6 +144,26 @@ impl<'a> Source<'a> {
     /// No entry still to come has a higher one.
     pub fn count(&self) -> u64 {
         self.entries.peek().map_or(0, |rank| rank.count)
+    }
+
+    /// The numbers, ascending, of the next entries that are new.
+    pub fn take<R: Ranking>(
+        &mut self,
+        reach: Reach,
+        is_new: impl Fn(u32) -> bool,
+    ) -> Result<Vec<u32>> {
+        let mut met = Vec::new();
+        for _ in 0..BATCH_STEPS {
+            if let Some(number) = self.entries.step::<R>()?.filter(|&number| is_new(number))
+                && let Err(at) = met.binary_search(&number)
+            {
+                met.insert(at, number);
+            }
+            if met.len() >= reach.entries || self.count() <= reach.above {
+                break;
+            }
+        }
+        Ok(met)
     }
 }
 
@@ -155,6 +201,31 @@ impl<'a> Field<'a> {
             let source = &self.sources[at];
             (source.count(), if source.is_counted { -(at as isize) } else { at as isize })
         })
+    }
+
+    fn next_of_largest(&self) -> u64 {
+        self.sources.first().map_or(0, Source::count)
+    }
+
+    /// The source to go on with, and how far it is likely to be worth following.
+    fn next(&mut self, leaders: &Leaders, rival: u64) -> Result<Option<(usize, Reach)>> {
+        if let Some(last) = leaders.last().filter(|last| last.count == self.unseen) {
+            return Ok(self.tying(last)?.map(|at| (at, Reach { above: u64::MAX, entries: 1 })));
+        }
+        let Some(at) = self.highest() else { return Ok(None) };
+        let summed = self
+            .sources
+            .iter()
+            .enumerate()
+            .filter(|(other, source)| *other != at && !source.is_counted);
+        let (sum, most) = summed.fold((0u64, 0), |(sum, most), (_, source)| {
+            (sum.saturating_add(source.count()), source.count().max(most))
+        });
+        if self.sources[at].is_counted {
+            self.sources[at].entries.ignore_below(leaders.least().saturating_sub(sum));
+        }
+        let above = leaders.least().max(rival).saturating_sub(sum).max(most);
+        Ok(Some((at, Reach { above, entries: leaders.wanted.min(BATCH) })))
     }
 
     /// The source to go on with when only a tie is left to win, if one can be. An entry that ties
@@ -198,16 +269,23 @@ pub(super) fn search(
 ) -> Result<bool> {
     let deadline = effort.spent().saturating_add(budget);
     while effort.spent() < deadline {
-        let most_promising = fields.iter_mut().max_by_key(|field| field.unseen);
-        let Some(field) = most_promising.filter(|field| field.unseen >= leaders.least()) else {
+        // The largest segment's best entries mostly are the index's, so they make the first leaders.
+        let missing = leaders.wanted - leaders.best.len();
+        let is_seeding = missing > 0 && fields.iter().any(|field| field.next_of_largest() > 0);
+        let promise =
+            |at: usize| if is_seeding { fields[at].next_of_largest() } else { fields[at].unseen };
+        let most_promising = (0..fields.len()).max_by_key(|&at| promise(at));
+        let Some(at) = most_promising.filter(|&at| promise(at) >= leaders.least()) else {
             return Ok(true);
         };
-        let next = match leaders.last() {
-            Some(last) if last.count == field.unseen => field.tying(last)?,
-            _ => field.highest(),
+        let rival = (0..fields.len()).filter(|&other| other != at).map(promise).max().unwrap_or(0);
+        let field = &mut fields[at];
+        let next = match is_seeding {
+            true => Some((0, Reach { above: rival, entries: missing.min(BATCH) })),
+            false => field.next(leaders, rival)?,
         };
         match next {
-            Some(at) => field.dictionary.step(&mut field.sources, at, leaders)?,
+            Some((at, reach)) => field.dictionary.step(&mut field.sources, at, reach, leaders)?,
             None => field.sources.clear(),
         }
         field.update();

@@ -31,10 +31,10 @@ impl<'a> SmallestKeys<'a> {
         Ok(if at + 1 < KEYS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     }
 
-    /// Whether any of a segment's rows could be among the smallest.
-    pub fn has_room_for(&mut self, segment: usize) -> Result<bool> {
+    /// Whether a row could be among the smallest. If not, no later one of its segment could.
+    pub fn has_room_for(&mut self, id: RowId) -> Result<bool> {
         let Some(last) = self.smallest.get(KEYS - 1) else { return Ok(true) };
-        Ok(self.reader.of(RowId { segment, row: 0 })? < *last)
+        Ok(self.reader.of(id)? < *last)
     }
 
     /// Starts on another completion.

@@ -183,7 +183,7 @@ pub(crate) fn facets_of_all(
         return Ok(None);
     }
     for (_, values) in Census::new(&view.segments, host, number).segments {
-        if values.first_value()? < values.dictionary.lower_bound(&[scalar::TEXT])? {
+        if values.first_value()? < values.first_of(scalar::TEXT)? {
             return Ok(None);
         }
     }

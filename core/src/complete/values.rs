@@ -5,7 +5,7 @@ use std::ops::Range;
 use hashbrown::HashSet;
 
 use super::Context;
-use super::best::{Candidate, Dictionary, Field, Leaders, Source};
+use super::best::{Candidate, Dictionary, Field, Leaders, Places, Reach, Source};
 use super::keys::SmallestKeys;
 use crate::Result;
 use crate::rows::{RowSet, retain_marked};
@@ -98,21 +98,21 @@ impl<'a> Values<'a> {
 
     fn offer(
         &mut self,
-        key: &[u8],
+        key: Vec<u8>,
         count: u64,
         holdings: Holdings,
         check: bool,
         leaders: &mut Leaders,
     ) -> Result<()> {
         if count >= leaders.least()
-            && let Some(value) = self.spell(key, check)?
+            && let Some(value) = self.spell(&key, check)?
         {
             leaders.offer(Candidate {
                 count,
                 value,
                 field: self.place,
-                key: key.to_vec(),
-                holdings,
+                key,
+                places: Places::Value(holdings),
             });
         }
         Ok(())
@@ -142,11 +142,7 @@ impl<'a> Values<'a> {
             (values.dictionary, Counter::new(values, rows.len() as u64));
         counter.add(values, &rows)?;
         effort.spend(rows.len())?;
-        let first = dictionary.lower_bound(&[if self.text_only {
-            scalar::TEXT
-        } else {
-            scalar::NUMBER
-        }])?;
+        let first = values.first_of(if self.text_only { scalar::TEXT } else { scalar::NUMBER })?;
         let mut tally = counter.finish(first);
         if self.context.prefix.is_empty() {
             return Ok(tally);
@@ -176,29 +172,29 @@ impl<'a> Values<'a> {
 }
 
 impl Dictionary for Values<'_> {
-    fn step(&mut self, sources: &mut [Source<'_>], at: usize, leaders: &mut Leaders) -> Result<()> {
-        let source = &mut sources[at];
-        let met = source.entries.step::<Start>()?;
-        let Some(ordinal) = met.filter(|&ordinal| !self.seen.contains(&(source.segment, ordinal)))
-        else {
+    fn step(
+        &mut self,
+        sources: &mut [Source<'_>],
+        at: usize,
+        reach: Reach,
+        leaders: &mut Leaders,
+    ) -> Result<()> {
+        let segment = sources[at].segment;
+        let met =
+            sources[at].take::<Start>(reach, |ordinal| !self.seen.contains(&(segment, ordinal)))?;
+        if met.is_empty() {
             return Ok(());
-        };
-        let entry = self.census.segments[source.segment].1.dictionary.entry(ordinal)?;
-        let (mut holdings, mut count) = (Holdings::new(), 0);
-        holdings.reserve_exact(self.context.in_use.len());
-        for (segment, _) in self.context.segments() {
-            let listing = match segment == source.segment {
-                true => Some(Listing::parse(entry.payload())?),
-                false => self.census.segments[segment].1.find(entry.key())?,
-            };
-            if let Some(listing) = listing {
-                count += self.count(segment, &listing)?;
-                self.seen.insert((segment, listing.ordinal));
-                holdings.push((segment, listing));
-            }
         }
-        self.context.effort.spend(40 * self.census.segments.len())?;
-        self.offer(entry.key(), count, holdings, self.must_check, leaders)
+        for (key, holdings) in self.census.holdings_at(segment, &met, self.context.in_use)? {
+            let mut count = 0;
+            for (segment, listing) in &holdings {
+                count += self.count(*segment, listing)?;
+                self.seen.insert((*segment, listing.ordinal));
+            }
+            self.context.effort.spend(30 + 40 * self.census.segments.len())?;
+            self.offer(key, count, holdings, self.must_check, leaders)?;
+        }
+        Ok(())
     }
 
     fn least_spelling(&mut self, segment: usize, rank: Rank) -> Result<Vec<u8>> {
@@ -219,7 +215,8 @@ impl Dictionary for Values<'_> {
         for (key, count) in
             commonest(&self.census, tallies, leaders.wanted, Ties::BySpelling, self.context.effort)?
         {
-            self.offer(&key, count, self.census.holdings(&key)?, false, leaders)?;
+            let holdings = self.census.holdings(&key)?;
+            self.offer(key, count, holdings, false, leaders)?;
         }
         Ok(())
     }
@@ -229,7 +226,8 @@ impl Dictionary for Values<'_> {
     }
 
     fn find_keys(&mut self, candidate: &Candidate, keys: &mut SmallestKeys<'_>) -> Result<()> {
-        for &(segment, ref listing) in &candidate.holdings {
+        let Places::Value(holdings) = &candidate.places else { return Ok(()) };
+        for &(segment, ref listing) in holdings {
             let rows = &mut self.census.segments[segment].1.rows;
             for entry in listing.entries.clone() {
                 let id = RowId { segment, row: rows.get(entry)? as u32 };

@@ -5,13 +5,14 @@ use std::ops::ControlFlow;
 use hashbrown::{HashMap, HashSet};
 
 use super::Context;
-use super::best::{Candidate, Dictionary, Field, Leaders, Source};
+use super::best::{Candidate, Dictionary, Field, Leaders, Places, Reach, Source};
 use super::keys::SmallestKeys;
 use crate::analysis::Word;
 use crate::definition::FieldKind;
 use crate::segment::{Postings, words};
-use crate::store::tree::{BestFirst, Rank, Ranking, Within};
-use crate::view::{Holdings, RowId};
+use crate::store::scout::Scout;
+use crate::store::tree::{BestFirst, Rank, Ranking, TreeReader, Within};
+use crate::view::RowId;
 use crate::{Result, limits};
 
 /// Source rows are fetched this many at a time.
@@ -21,8 +22,19 @@ struct Words<'a> {
     context: Context<'a>,
     place: usize,
     field: u8,
-    /// The keys that have been counted.
+    /// The keys that have been met.
     seen: HashSet<Vec<u8>>,
+    /// Segments and ordinals that are known to be of those, which saves reading their keys.
+    seen_at: HashSet<(usize, u32)>,
+}
+
+/// A word that is being counted, segment by segment.
+#[derive(Default)]
+struct Counting {
+    key: Vec<u8>,
+    term: Vec<u8>,
+    count: u64,
+    segments: Vec<usize>,
 }
 
 /// The search of text field `field`, which has `place` among the fields completed.
@@ -42,82 +54,87 @@ pub(super) fn open(mut context: Context<'_>, place: usize, field: u8) -> Result<
         };
         sources.push(Source::new(segment, false, BestFirst::new(tree, within, field)));
     }
-    Ok(Field::new(Words { context, place, field, seen: HashSet::new() }, sources))
+    let (seen, seen_at) = (HashSet::with_capacity(28), HashSet::with_capacity(14 * sources.len()));
+    Ok(Field::new(Words { context, place, field, seen, seen_at }, sources))
 }
 
 impl Ranking for Words<'_> {
     const READS_KEYS: bool = true;
 
+    #[inline]
     fn rank(ordinal: u32, key: &[u8], payload: &[u8], field: u8) -> Option<(Rank, u32)> {
-        let count = words::counts(payload)?.into_iter().find(|count| count.0 == field)?;
+        let count = words::counts(payload)?.iter().copied().find(|count| count.0 == field)?;
         Some((words::rank(key, count), ordinal))
     }
 }
 
 impl Words<'_> {
-    fn count(&self, segment: usize, key: &[u8]) -> Result<u64> {
+    /// Adds a segment's rows, given the word's entry there.
+    fn count(&self, segment: usize, payload: &[u8], word: &mut Counting) -> Result<()> {
         let (view, mut count) = (&self.context.view.segments[segment], 0);
+        let mut counts = words::parse(&word.key, payload, &mut word.term)?;
+        counts.retain(|count| count.0 == self.field);
         self.context.effort.spend(100)?;
+        if counts.is_empty() {
+            return Ok(());
+        }
         if self.context.among.is_some() {
-            self.for_each_row(segment, key, |_| {
-                count += 1;
+            self.for_each_row(segment, (&word.key, &word.term), |_, is_there| {
+                count += u64::from(is_there()?);
                 Ok(ControlFlow::Continue(()))
             })?;
-            return Ok(count);
-        }
-        let (reader, mut term) = (view.reader(self.context.index.host()), Vec::new());
-        let Some(payload) = reader.words().get(key)? else { return Ok(0) };
-        let mut counts = words::parse(key, &payload, &mut term)?;
-        counts.retain(|count| count.0 == self.field);
-        for removed in [&view.deleted, &view.hidden] {
-            if !counts.is_empty() {
-                words::subtract(&mut counts, &removed.holding_word(&reader, &term, key)?);
+        } else {
+            let reader = view.reader(self.context.index.host());
+            for removed in [&view.deleted, &view.hidden].into_iter().filter(|rows| rows.len() > 0) {
+                words::subtract(
+                    &mut counts,
+                    &removed.holding_word(&reader, &word.term, &word.key)?,
+                );
             }
+            count = counts.first().map_or(0, |count| count.1.into());
         }
-        Ok(counts.first().map_or(0, |count| count.1.into()))
+        word.count += count;
+        word.segments.extend((count > 0).then_some(segment));
+        Ok(())
     }
 
-    fn offer(&self, key: Vec<u8>, count: u64, leaders: &mut Leaders) {
+    fn offer(&self, word: Counting, leaders: &mut Leaders) {
+        let Counting { key, term, count, segments } = word;
         if count >= leaders.least() {
-            let value = words::spelling(&key).to_vec();
-            leaders.offer(Candidate {
-                count,
-                value,
-                field: self.place,
-                key,
-                holdings: Holdings::new(),
-            });
+            let (value, places) = (words::spelling(&key).to_vec(), Places::Word(term, segments));
+            leaders.offer(Candidate { count, value, field: self.place, key, places });
         }
     }
 
-    /// Visits in order the rows that count and have the word in this field.
+    fn dictionary(&self, segment: usize) -> TreeReader<'_> {
+        self.context.view.segments[segment].reader(self.context.index.host()).words()
+    }
+
+    /// Visits in order the rows that count and have the word's term, each with a test of whether it
+    /// has the word itself in this field.
     fn for_each_row(
         &self,
         segment: usize,
-        key: &[u8],
-        mut visit: impl FnMut(RowId) -> Result<ControlFlow<()>>,
+        (key, term): (&[u8], &[u8]),
+        mut visit: impl FnMut(RowId, &mut dyn FnMut() -> Result<bool>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let context = self.context;
-        let (reader, mut text) =
-            (context.view.segments[segment].reader(context.index.host()), Vec::new());
-        let Some(payload) = reader.words().get(key)? else { return Ok(()) };
-        if words::parse(key, &payload, &mut text)?.iter().all(|count| count.0 != self.field) {
-            return Ok(());
-        }
-        let (term, form) = reader.term_of_word(&text, key)?;
+        let reader = context.view.segments[segment].reader(context.index.host());
+        let (term, form) = reader.term_of_word(term, key)?;
         let mut postings = Postings::open(&reader, &term)?;
         for index in 0..postings.blocks() {
             let block = postings.block(index)?;
             context.effort.spend(block.len())?;
-            let Some(column) = block.places()?.column_of(self.field) else { continue };
             for slot in 0..block.len() {
-                let (id, mut is_there) = (RowId { segment, row: block.rows()?[slot] }, false);
-                if context.counts(id) {
-                    block
-                        .places()?
-                        .for_each(column, slot, |place| is_there |= place.form == form)?;
-                }
-                if is_there && visit(id)?.is_break() {
+                let id = RowId { segment, row: block.rows()?[slot] };
+                let mut has_word = || {
+                    let (places, mut is_there) = (block.places()?, false);
+                    if let Some(column) = places.column_of(self.field) {
+                        places.for_each(column, slot, |place| is_there |= place.form == form)?;
+                    }
+                    Ok(is_there)
+                };
+                if context.counts(id) && visit(id, &mut has_word)?.is_break() {
                     return Ok(());
                 }
             }
@@ -142,32 +159,50 @@ impl Words<'_> {
 }
 
 impl Dictionary for Words<'_> {
-    fn step(&mut self, sources: &mut [Source<'_>], at: usize, leaders: &mut Leaders) -> Result<()> {
-        let mut uncounted: u64 = sources.iter().map(Source::count).fold(0, u64::saturating_add);
-        let own = sources[at].count();
-        let Some(ordinal) = sources[at].entries.step::<Self>()? else { return Ok(()) };
-        let context = self.context;
-        let entry = context.view.segments[sources[at].segment]
-            .reader(context.index.host())
-            .words()
-            .entry(ordinal)?;
-        let key = entry.key();
-        let came_earlier = context.near.is_some() && key.starts_with(context.prefix.as_bytes());
-        if came_earlier || !self.seen.insert(key.to_vec()) {
+    fn step(
+        &mut self,
+        sources: &mut [Source<'_>],
+        at: usize,
+        reach: Reach,
+        leaders: &mut Leaders,
+    ) -> Result<()> {
+        let (context, own) = (self.context, sources[at].segment);
+        let met =
+            sources[at].take::<Self>(reach, |ordinal| !self.seen_at.contains(&(own, ordinal)))?;
+        if met.is_empty() {
             return Ok(());
         }
-        // No segment has met this word before, so none has it more often than its next.
-        let mut count = 0;
-        for (other, source) in sources.iter().enumerate() {
-            let most = if other == at { own } else { source.count() };
-            if uncounted.saturating_add(count) < leaders.least() {
-                return Ok(());
-            } else if most > 0 {
-                count += self.count(source.segment, key)?;
-                uncounted = uncounted.saturating_sub(most);
+        let mut batch = Vec::with_capacity(met.len());
+        self.dictionary(own).each_at(&met, |key, payload| {
+            let came_earlier = context.near.is_some() && key.starts_with(context.prefix.as_bytes());
+            if !came_earlier && !self.seen.contains(key) {
+                let segments = Vec::with_capacity(sources.len());
+                let word = Counting { key: key.to_vec(), segments, ..Counting::default() };
+                self.count(own, payload, batch.push_mut(word))?;
             }
+            Ok(())
+        })?;
+        self.seen.extend(batch.iter().map(|word| word.key.clone()));
+        // No other segment has met these words, so none has them more often than its next.
+        let others = || sources.iter().filter(|source| source.segment != own && source.count() > 0);
+        let mut uncounted = others().map(|source| u128::from(source.count())).sum::<u128>();
+        for source in others() {
+            batch.retain(|word| uncounted + u128::from(word.count) >= leaders.least().into());
+            if batch.is_empty() {
+                break;
+            }
+            let dictionary =
+                context.view.segments[source.segment].reader(context.index.host()).words();
+            let mut scout = Scout::new(dictionary)?;
+            for word in &mut batch {
+                if scout.find(&word.key)? {
+                    self.seen_at.insert((source.segment, scout.ordinal()));
+                    self.count(source.segment, scout.payload(), word)?;
+                }
+            }
+            uncounted -= u128::from(source.count());
         }
-        self.offer(key.to_vec(), count, leaders);
+        batch.into_iter().for_each(|word| self.offer(word, leaders));
         Ok(())
     }
 
@@ -203,7 +238,9 @@ impl Dictionary for Words<'_> {
                 })?;
             }
         }
-        counts.into_iter().for_each(|(key, count)| self.offer(key, count, leaders));
+        for (key, count) in counts {
+            self.offer(Counting { key, count, ..Counting::default() }, leaders);
+        }
         Ok(())
     }
 
@@ -217,9 +254,28 @@ impl Dictionary for Words<'_> {
     }
 
     fn find_keys(&mut self, candidate: &Candidate, keys: &mut SmallestKeys<'_>) -> Result<()> {
-        for (segment, _) in self.context.segments() {
-            if keys.has_room_for(segment)? {
-                self.for_each_row(segment, &candidate.key, |id| keys.offer(id))?;
+        let Places::Word(term, segments) = &candidate.places else { return Ok(()) };
+        let mut word = Counting::default();
+        // A tally does not tell where its words are.
+        if segments.is_empty() {
+            word.key.clone_from(&candidate.key);
+            for &segment in self.context.in_use {
+                if let Some(payload) = self.dictionary(segment).get(&word.key)? {
+                    words::parse(&word.key, &payload, &mut word.term)?;
+                    word.segments.push(segment);
+                }
+            }
+        }
+        let (term, segments) =
+            if segments.is_empty() { (&word.term, &word.segments) } else { (term, segments) };
+        for &segment in segments {
+            if keys.has_room_for(RowId { segment, row: 0 })? {
+                self.for_each_row(segment, (&candidate.key, term), |id, has_word| {
+                    if !keys.has_room_for(id)? {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                    if has_word()? { keys.offer(id) } else { Ok(ControlFlow::Continue(())) }
+                })?;
             }
         }
         Ok(())

@@ -15,7 +15,8 @@ use crate::view::Census;
 const DENSE: u64 = 4;
 /// When under one row in this many passes, sorting them beats a set.
 const SPARSE: u64 = 256;
-/// Rows are read this many at a time.
+/// Rows are read in batches that grow between these sizes, since the first few may be enough.
+const FIRST_BATCH: u64 = 16;
 const BATCH: u64 = 512;
 
 /// Neighbouring values, and where their rows are.
@@ -43,8 +44,7 @@ impl<'a> ValueMatcher<'a> {
         }
         let (dictionary, mut runs, mut ordinals) = (values.dictionary, Vec::new(), Vec::new());
         let alone = |value: Listing| (value.ordinal..value.ordinal + 1, value.entries);
-        let is_numeric =
-            filter.spans.len() > 1 && dictionary.lower_bound(&[DATE])? == dictionary.tree.len();
+        let is_numeric = filter.spans.len() > 1 && values.first_of(DATE)? == dictionary.tree.len();
         for span in
             filter.spans.iter().filter(|span| !is_numeric || span.may_hold_numbers_or_null())
         {
@@ -125,9 +125,11 @@ impl<'a> ValueMatcher<'a> {
             && ordinals.len() == 1
         {
             let mut batch = Vec::with_capacity(most.min(BATCH) as usize);
-            for first in entries.clone().step_by(BATCH as usize) {
+            let (mut first, mut size) = (entries.start, FIRST_BATCH);
+            while first < entries.end {
                 batch.clear();
-                let some = first..entries.end.min(first.saturating_add(BATCH));
+                let some = first..entries.end.min(first.saturating_add(size));
+                (first, size) = (some.end, BATCH.min(4 * size));
                 self.values.rows.for_range(some, |row| batch.push(row as u32))?;
                 effort.spend(batch.len())?;
                 if visit(&mut batch)?.is_break() {

@@ -8,6 +8,7 @@
 //! - `starts`: the [texts](crate::scalar::search_text) that complete to each value, each with a
 //!   `00` behind it; keys may repeat. The payload is a [`Start`].
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,19 @@ pub(crate) struct ValuesMeta {
     /// Whether the host compares some row's field otherwise than its values here: it is an array,
     /// or text that is not UTF-8.
     pub differs_from_host: bool,
+    #[serde(skip)]
+    pub kinds: Kinds,
+}
+
+/// Where the numbers, the dates and the texts start in a dictionary, once that has been looked up.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Kinds([Cell<Option<u32>>; 3]);
+
+/// They follow from the dictionary.
+impl PartialEq for Kinds {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// What a text in `starts` leads to: varints for the ordinal, and for twice the bound plus the lane.
@@ -152,7 +166,16 @@ impl<'a> ValuesReader<'a> {
 
     /// The first ordinal that is not NULL's.
     pub fn first_value(&self) -> Result<u32> {
-        Ok(self.dictionary.get(scalar::NULL)?.is_some().into())
+        self.first_of(scalar::NUMBER)
+    }
+
+    /// The first ordinal of numbers, dates or texts, or where it would be.
+    pub fn first_of(&self, kind: u8) -> Result<u32> {
+        let earlier_kinds = usize::from(kind > scalar::NUMBER) + usize::from(kind > scalar::DATE);
+        let known = &self.meta.kinds.0[earlier_kinds];
+        let first = known.get().map_or_else(|| self.dictionary.lower_bound(&[kind]), Ok)?;
+        known.set(Some(first));
+        Ok(first)
     }
 
     /// Where the rows of a range of values are in [`ValuesMeta::rows`].

@@ -71,8 +71,16 @@ pub(super) fn complete(arguments: &Arguments<'_>) -> Result<Output> {
 }
 
 fn json_array(keys: &[Key]) -> Result<Vec<u8>> {
-    let json =
-        |key: &Key| key.as_integer().map_or_else(|| key.to_json(), |number| Ok(number.into()));
-    let keys = keys.iter().map(json).collect::<Result<Vec<_>>>()?;
-    Ok(serde_json::to_vec(&keys).expect("JSON values can be written"))
+    let mut json = Vec::with_capacity(64);
+    json.push(b'[');
+    for (at, key) in keys.iter().enumerate() {
+        json.extend((at > 0).then_some(b','));
+        let written = match key.as_integer() {
+            Some(number) => serde_json::to_writer(&mut json, &number),
+            None => serde_json::to_writer(&mut json, &key.to_json()?),
+        };
+        written.expect("JSON values can be written");
+    }
+    json.push(b']');
+    Ok(json)
 }

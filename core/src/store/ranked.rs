@@ -36,13 +36,17 @@ impl Rank {
         [self.lane.into(), self.count, self.tie].into_iter().for_each(|n| varint::put(out, n));
     }
 
-    #[inline]
-    fn find(mut ranks: &[u8], lane: u8) -> Option<Self> {
+    /// The rank in a lane, if it has at least this count.
+    #[inline(always)]
+    fn find(mut ranks: &[u8], lane: u8, least: u64) -> Option<Self> {
         loop {
-            let mut next = || varint::take(&mut ranks);
-            let rank = Self { lane: next()? as u8, count: next()?, tie: next()? };
-            if rank.lane == lane {
-                return Some(rank);
+            let (own, count) = (varint::take(&mut ranks)? as u8, varint::take(&mut ranks)?);
+            if own == lane && count < least {
+                return None;
+            }
+            let tie = varint::take(&mut ranks)?;
+            if own == lane {
+                return Some(Self { lane, count, tie });
             }
         }
     }
@@ -72,6 +76,8 @@ pub(crate) struct BestFirst<'a> {
     lane: u8,
     heap: BinaryHeap<Item>,
     key: Vec<u8>,
+    /// Nodes and entries with a lower count are left out from now on. At least 1.
+    least: u64,
 }
 
 /// A node or an entry.
@@ -125,7 +131,7 @@ impl<'a> BestFirst<'a> {
         let root = Item::new(Rank { lane, count: u64::MAX, tie: 0 }, 0, 0, reader.tree.root);
         let mut heap = BinaryHeap::with_capacity(NODE_ENTRIES as usize);
         heap.extend((reader.tree.len() > 0).then_some(root));
-        Self { reader, within, lane, heap, key: Vec::new() }
+        Self { reader, within, lane, heap, key: Vec::new(), least: 1 }
     }
 
     /// No entry still to come ranks higher.
@@ -133,6 +139,11 @@ impl<'a> BestFirst<'a> {
     pub fn peek(&self) -> Option<Rank> {
         let order = self.heap.peek()?.order;
         Some(Rank { lane: self.lane, count: (order >> 72) as u64, tie: !((order >> 8) as u64) })
+    }
+
+    /// Lets it leave out the entries with a lower count.
+    pub fn ignore_below(&mut self, count: u64) {
+        self.least = self.least.max(count);
     }
 
     /// Takes the next entry if it is known, or else opens one node. Those of count 0 never come.
@@ -162,7 +173,7 @@ impl<'a> BestFirst<'a> {
                 Ordering::Less => {}
                 Ordering::Equal => {
                     if let Some((rank, id)) = R::rank(ordinal, &self.key, payload, self.lane)
-                        && rank.count > 0
+                        && rank.count >= self.least
                     {
                         self.heap.push(Item::new(rank, depth, id, Child::default()));
                     }
@@ -178,7 +189,7 @@ impl<'a> BestFirst<'a> {
         let (mut walk, is_by_key) =
             (Walk::new(&self.within, item.id), matches!(self.within, Within::Prefix(_)));
         let mut push = |first: u32, child: Child, ranks: &[u8]| {
-            if let Some(rank) = Rank::find(ranks, self.lane).filter(|rank| rank.count > 0) {
+            if let Some(rank) = Rank::find(ranks, self.lane, self.least) {
                 self.heap.push(Item::new(rank, item.depth() + 1, first, child));
             }
         };

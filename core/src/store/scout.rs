@@ -7,6 +7,9 @@ use super::tree::{Child, TreeReader, malformed, take_entry};
 use super::{Bytes, varint};
 use crate::Result;
 
+/// This many entries are sooner looked up one by one.
+pub(crate) const FEW: usize = 2;
+
 pub(crate) struct Scout<'a> {
     reader: TreeReader<'a>,
     /// Root first. Each is on the entry behind the one that leads to the level below.
@@ -22,6 +25,25 @@ struct Level {
     payload: Range<usize>,
     /// Of the entry, or of the first one below it.
     ordinal: u32,
+}
+
+impl TreeReader<'_> {
+    /// Visits the key and payload at each ordinal.
+    pub fn each_at(
+        &self,
+        ascending: &[u32],
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        if ascending.len() <= FEW {
+            return ascending.iter().try_for_each(|&ordinal| {
+                self.entry(ordinal).and_then(|entry| visit(entry.key(), entry.payload()))
+            });
+        }
+        let mut scout = Scout::new(*self)?;
+        ascending.iter().try_for_each(|&ordinal| {
+            scout.move_to(ordinal).and_then(|()| visit(scout.key(), scout.payload()))
+        })
+    }
 }
 
 impl<'a> Scout<'a> {
@@ -49,6 +71,27 @@ impl<'a> Scout<'a> {
         }
         self.leaf.pass_below(key, |_, _| Some(1)).ok_or_else(malformed)?;
         self.settle()
+    }
+
+    /// Moves on to `key`, and tells whether it is there.
+    pub fn find(&mut self, key: &[u8]) -> Result<bool> {
+        Ok(self.seek(key)? && self.key() == key)
+    }
+
+    fn move_to(&mut self, ordinal: u32) -> Result<()> {
+        for depth in 0..self.inner.len() {
+            let (level, mut last) = (&mut self.inner[depth], None);
+            while level.has_entry && level.ordinal <= ordinal {
+                last = Some((level.ordinal, level.pass_child().ok_or_else(malformed)?));
+            }
+            if let Some((first, child)) = last {
+                self.enter(depth + 1, child, first)?;
+            }
+        }
+        while self.leaf.has_entry && self.leaf.ordinal < ordinal {
+            self.leaf.step(1).ok_or_else(malformed)?;
+        }
+        if self.leaf.has_entry { Ok(()) } else { Err(malformed()) }
     }
 
     /// Moves to the next entry, if there is one.
@@ -81,11 +124,8 @@ impl<'a> Scout<'a> {
             let Some(depth) = self.inner.iter().rposition(|level| level.has_entry) else {
                 return Ok(false);
             };
-            let level = &mut self.inner[depth];
-            let child =
-                Child::take(&mut &level.node[level.payload.clone()]).ok_or_else(malformed)?;
-            let ordinal = level.ordinal;
-            level.step(child.entries).ok_or_else(malformed)?;
+            let ordinal = self.inner[depth].ordinal;
+            let child = self.inner[depth].pass_child().ok_or_else(malformed)?;
             self.enter(depth + 1, child, ordinal)?;
         }
         Ok(true)
@@ -117,6 +157,13 @@ impl Level {
             self.payload = end - payload.len()..end;
         }
         Some(())
+    }
+
+    /// Moves behind an entry of an inner node.
+    #[inline]
+    fn pass_child(&mut self) -> Option<Child> {
+        let child = Child::take(&mut &self.node[self.payload.clone()])?;
+        self.step(child.entries).map(|()| child)
     }
 
     /// Moves behind the entries below `key`. `pass` is given each one's payload and ordinal, and
@@ -181,6 +228,14 @@ mod tests {
             let tree = writer.finish(&mut file);
             let file =
                 FileReader { file: file.finish(&chunks).unwrap(), chunks: &chunks, cache: &cache };
+            let ordinals = (0..keys.len() as u32).filter(|_| random.usize(..size) < leaps);
+            let (ordinals, mut met) = (Vec::from_iter(ordinals), Vec::new());
+            let note = |key: &[u8], _: &[u8]| {
+                met.push(key.to_vec());
+                Ok(())
+            };
+            TreeReader { file, tree }.each_at(&ordinals, note).unwrap();
+            assert!(met.iter().eq(ordinals.iter().map(|&ordinal| &keys[ordinal as usize])));
             let (mut scout, mut at) = (Scout::new(TreeReader { file, tree }).unwrap(), 0);
             for target in targets {
                 at = keys.partition_point(|key| *key < target).max(at);

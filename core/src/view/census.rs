@@ -8,6 +8,7 @@ use crate::effort::Effort;
 use crate::host::Host;
 use crate::segment::keys::KeyReader;
 use crate::segment::values::{Listing, ValuesReader};
+use crate::store::scout::{FEW, Scout};
 use crate::{Error, Result, scalar};
 
 /// A value with up to this many rows is counted by looking at each.
@@ -36,6 +37,38 @@ impl<'a> Census<'a> {
             holdings.extend(values.find(key)?.map(|listing| (segment, listing)));
         }
         Ok(holdings)
+    }
+
+    /// The keys of some of one segment's values, with their holdings in the segments `among`. Each
+    /// dictionary is passed through once, which costs far less than a look-up for each value.
+    pub fn holdings_at(
+        &self,
+        segment: usize,
+        ascending: &[u32],
+        among: &[usize],
+    ) -> Result<Vec<(Vec<u8>, Holdings)>> {
+        let mut found = Vec::with_capacity(ascending.len());
+        self.segments[segment].1.dictionary.each_at(ascending, |key, payload| {
+            let mut holdings = Holdings::with_capacity(among.len());
+            holdings.push((segment, Listing::parse(payload)?));
+            found.push((key.to_vec(), holdings));
+            Ok(())
+        })?;
+        for &other in among.iter().filter(|&&other| other != segment) {
+            let values = &self.segments[other].1;
+            let mut scout =
+                (found.len() > FEW).then(|| Scout::new(values.dictionary)).transpose()?;
+            for (key, holdings) in &mut found {
+                let listing = match &mut scout {
+                    Some(scout) => {
+                        scout.find(key)?.then(|| Listing::parse(scout.payload())).transpose()?
+                    }
+                    None => values.find(key)?,
+                };
+                holdings.extend(listing.map(|listing| (other, listing)));
+            }
+        }
+        Ok(found)
     }
 
     pub fn count(&mut self, key: &[u8], effort: &Effort<'_>) -> Result<u64> {
