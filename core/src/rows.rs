@@ -12,16 +12,17 @@ impl RowSet {
     }
 
     pub fn full(rows: u32) -> Self {
-        let mut words = vec![u64::MAX; (rows / 64) as usize];
-        words.extend((!rows.is_multiple_of(64)).then(|| (1 << (rows % 64)) - 1));
-        Self { words }
+        Self::of_words(Vec::new(), rows)
     }
 
-    /// The rows below `rows` whose bits are set in `words`.
-    pub fn of_words(words: Vec<u64>, rows: u32) -> Self {
-        let mut set = Self::full(rows);
-        set.words.iter_mut().zip(words).for_each(|(word, given)| *word &= given);
-        set
+    /// The rows below `rows` whose bits are set in `words`, or lie behind them.
+    pub fn of_words(mut words: Vec<u64>, rows: u32) -> Self {
+        words.resize(rows.div_ceil(64) as usize, u64::MAX);
+        words
+            .get_mut(rows as usize / 64)
+            .into_iter()
+            .for_each(|last| *last &= (1 << (rows % 64)) - 1);
+        Self { words }
     }
 
     /// A bit for each row.

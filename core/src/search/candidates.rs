@@ -1,8 +1,10 @@
 //! Rows on their way to a score.
 
+use smallvec::SmallVec;
+
 use super::scorer::{Scorer, TermScorer};
 use crate::Result;
-use crate::segment::{FIRST_FIELD_COLUMN, LENGTH_COLUMN, SegmentReader};
+use crate::segment::{Block, FIRST_FIELD_COLUMN, LENGTH_COLUMN, SegmentReader};
 use crate::simd::{self, BLOCK, Buffer, Lanes, Packed};
 use crate::store::column::ColumnReader;
 
@@ -26,6 +28,20 @@ impl Candidates {
         self.rows.set_len(len);
         self.norms.set_len(len);
         self.scores.set_len(len);
+    }
+
+    /// Appends a block's rows with their scores. It may leave out those below `floor`.
+    pub fn score_block(
+        &mut self,
+        block: &Block<'_>,
+        term: &TermScorer,
+        floor: f64,
+        norms: &mut Norms<'_>,
+    ) -> Result<()> {
+        let start = self.len();
+        block.append_rows(&mut self.rows)?;
+        let lengths = block.tfs(|field| term.weight(field), self.tfs.lanes())?;
+        self.score_from(start, lengths, term, floor, norms)
     }
 
     /// Scores the rows from `start` on, up to a block of them, and may drop those below `floor`.
@@ -126,7 +142,7 @@ impl Holders {
 pub(super) struct Norms<'a> {
     pub scorer: &'a Scorer,
     /// The length in units alone if that serves, else each field's length.
-    columns: Vec<ColumnReader<'a>>,
+    columns: SmallVec<[ColumnReader<'a>; 1]>,
     /// Whether lengths in units serve.
     is_stored: bool,
     lengths: Lanes<u32>,

@@ -11,8 +11,8 @@ use super::matcher::Scope;
 use super::scorer::{Scorer, TermScorer};
 use super::sums::{DENSE_BLOCK, Dense, Sums, Tfs, gallop, highest};
 use crate::Result;
-use crate::segment::{Block, LastRows, PAIRS, Postings};
-use crate::simd::{BLOCK, Buffer};
+use crate::segment::{LastRows, Postings};
+use crate::simd::{BLOCK, Buffer, SLACK};
 
 pub(super) struct List<'a> {
     source: Source<'a>,
@@ -97,16 +97,10 @@ impl<'a> List<'a> {
         let mut ratios = vec![0.0; self.last_rows().len()];
         match &self.source {
             _ if self.term.is_constant() => {}
-            Source::Stored(postings) => {
-                for (pair, (counts, lengths)) in
-                    (0..PAIRS).filter_map(|pair| Some((pair, postings.pairs(pair)?)))
-                {
-                    if pair == 0 {
-                        ratios.fill(f32::INFINITY);
-                    }
-                    scorer.lower_ratios(counts, lengths, &mut ratios);
-                }
-            }
+            Source::Stored(postings) => postings
+                .pairs()
+                .into_iter()
+                .for_each(|pairs| scorer.least_ratios(pairs, &mut ratios)),
             Source::Summed { sums, .. } => {
                 for (ratio, tfs) in ratios.iter_mut().zip(sums.tfs.chunks(BLOCK)) {
                     *ratio = scorer.least_ratio(highest(tfs), 0);
@@ -162,7 +156,7 @@ impl<'a> List<'a> {
     ) -> Result<()> {
         match &mut self.source {
             Source::Stored(postings) => {
-                score_stored(postings.block(index)?, self.term, floor, norms, out)
+                out.score_block(postings.block(index)?, self.term, floor, norms)
             }
             Source::Summed { sums, .. } => {
                 let (range, start) =
@@ -186,20 +180,6 @@ impl<'a> List<'a> {
                 })
             }
         }
-    }
-
-    /// Likewise for the term's champions, if it has them. Gives the most that another row can score.
-    pub fn score_champions(
-        &mut self,
-        floor: f64,
-        norms: &mut Norms<'_>,
-        out: &mut Candidates,
-    ) -> Result<Option<f64>> {
-        let Source::Stored(postings) = &mut self.source else { return Ok(None) };
-        let Some((block, cutoff)) = postings.champions()? else { return Ok(None) };
-        score_stored(block, self.term, floor, norms, out)?;
-        let ratio = if self.term.is_constant() { 0.0 } else { norms.scorer.ratio_beyond(cutoff) };
-        Ok(Some(self.term.at_ratio(ratio)))
     }
 
     /// Starts to load a block that will be scored soon.
@@ -249,20 +229,6 @@ impl<'a> List<'a> {
     }
 }
 
-#[inline]
-fn score_stored(
-    block: &Block<'_>,
-    term: &TermScorer,
-    floor: f64,
-    norms: &mut Norms<'_>,
-    out: &mut Candidates,
-) -> Result<()> {
-    let start = out.len();
-    block.append_rows(&mut out.rows)?;
-    let lengths = block.tfs(|field| term.weight(field), out.tfs.lanes())?;
-    out.score_from(start, lengths, term, floor, norms)
-}
-
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
 fn probe_stored(
     postings: &mut Postings<'_>,
@@ -272,14 +238,14 @@ fn probe_stored(
 ) -> Result<()> {
     postings.probe(ascending, |block, start, hits| {
         block.tfs_of(hits, |field| term.weight(field), holders.tfs.lanes())?;
-        let groups = holders.indexes.lanes().as_chunks_mut::<16>().0.iter_mut();
-        for (indexes, wanted) in
-            groups.zip(hits.wanted.as_chunks::<16>().0).take(hits.len.div_ceil(16))
-        {
-            indexes
-                .iter_mut()
-                .zip(wanted)
-                .for_each(|(index, &wanted)| *index = start as u32 + u32::from(wanted));
+        let mut copy = |range: Range<usize>| {
+            let pairs = holders.indexes.lanes()[range.clone()].iter_mut().zip(&hits.wanted[range]);
+            pairs.for_each(|(index, &wanted)| *index = start as u32 + u32::from(wanted));
+        };
+        // Hits are seldom more, and so no branch depends on their number.
+        copy(0..SLACK);
+        if hits.len > SLACK {
+            copy(SLACK..BLOCK);
         }
         holders.set_len(holders.tfs.len() + hits.len);
         Ok(())

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use super::phrase::{PhraseMatcher, Places};
-use super::scorer::{TermScorer, add_weighted};
+use super::scorer::TermScorer;
 use super::sums::{Dense, Sums, Tfs, gallop};
 use crate::Result;
 use crate::effort::Effort;
@@ -14,7 +14,7 @@ use crate::query::Fields;
 use crate::rows::RowSet;
 use crate::segment::terms::Term;
 use crate::segment::{Postings, SegmentReader};
-use crate::simd::{BLOCK, Buffer, Lanes};
+use crate::simd::{self, BLOCK, Buffer, Lanes, SLACK};
 use crate::view::SegmentView;
 
 /// With under one posting to this many of the segment's rows, sorting them beats a place for each row.
@@ -69,6 +69,8 @@ impl Many {
         let postings: u64 = many.members.iter().map(|member| u64::from(member.term.rows)).sum();
         if many.members.len() <= 1 || postings * SPARSE < all_rows.into() {
             let (mut listed, weights) = (Tfs::default(), scoring.map(|scoring| scoring.weights));
+            listed.rows.reserve(postings.min(all_rows.into()) as usize);
+            listed.tfs.reserve(listed.rows.capacity());
             let weight = |field| weights.as_ref().map_or(1.0, |weights| weights.weight(field));
             many.read(&mut reader, weight, |rows, tfs| listed.append(rows, tfs))?;
             let listed = Rc::new(listed.summed());
@@ -268,18 +270,13 @@ impl<'a> Reader<'a> {
                 visit(rows, &tfs[..count]);
                 continue;
             };
-            let (places, rows, tfs) = (block.places()?, &mut **rows, &mut tfs[..count]);
-            let (mut held, mut kept) = ([0; BLOCK], 0);
+            let (places, mut needs) = (block.places()?, [1.0; BLOCK + SLACK]);
             tfs.fill(0.0);
             for column in 0..places.columns() {
                 places.count_forms(column, forms, &mut counts[..count])?;
-                add_weighted(weight(places.field(column)), counts, tfs);
-                held.iter_mut().zip(&*counts).for_each(|(held, count)| *held |= count);
+                add_counts(weight(places.field(column)), counts, tfs, &mut needs);
             }
-            for (slot, held) in held[..count].iter().enumerate() {
-                (rows[kept], tfs[kept]) = (rows[slot], tfs[slot]);
-                kept += usize::from(*held > 0);
-            }
+            let kept = simd::keep_within_ratio(1.0, count, (rows.padded(0, 0), &mut needs, tfs));
             visit(&rows[..kept], &tfs[..kept]);
             effort.spend(BLOCK)?;
         }
@@ -305,5 +302,15 @@ impl<'a> Reader<'a> {
         let lead = self.open(rarest)?;
         (0..lead.blocks())
             .try_for_each(|index| phrase.for_each_end(lead.block(index)?.rows()?, &mut visit))
+    }
+}
+
+/// Adds one field's counts to each row's `tf`. A row with any is kept whatever its weight: its
+/// entry in `needs` falls from 1 to 0 or less.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn add_counts(weight: f32, counts: &Lanes<u32>, tfs: &mut Lanes<f32>, needs: &mut Lanes<f32>) {
+    for ((tf, needed), &count) in tfs.iter_mut().zip(needs).zip(&counts[..BLOCK]) {
+        *tf += weight * count as i32 as f32;
+        *needed -= count as i32 as f32;
     }
 }

@@ -36,7 +36,7 @@ use self::list::List;
 use self::many::Scoring;
 use self::matcher::{Matcher, Scope};
 use self::plan::Plan;
-use self::rank::Ranker;
+use self::rank::{Ranker, Scratch};
 use self::ranking::Ranking;
 pub(crate) use self::scorer::{Scorer, TermScorer};
 use self::top::Top;
@@ -161,12 +161,15 @@ impl Search {
         if let Some(ranking) = &self.ranking {
             return ranking.top(self, host, wanted);
         }
-        let effort = Effort::new(host);
+        let (effort, mut scratch) = (Effort::new(host), Scratch::default());
         let mut best: Vec<(RowId, f64)> = Vec::new();
         for segment in 0..self.view.segments.len() {
             let floor = best.get(wanted - 1).map_or(0.0, |last| last.1);
-            let Some(top) =
-                self.rank(self.scope(host, &effort, segment), Top::new(wanted, floor))?
+            let Some(top) = self.rank(
+                self.scope(host, &effort, segment),
+                Top::new(wanted, floor),
+                &mut scratch,
+            )?
             else {
                 continue;
             };
@@ -176,7 +179,7 @@ impl Search {
         Ok(best)
     }
 
-    fn rank(&self, scope: Scope<'_>, top: Top) -> Result<Option<Top>> {
+    fn rank(&self, scope: Scope<'_>, top: Top, scratch: &mut Scratch) -> Result<Option<Top>> {
         let is_present =
             |summand: &Summand| !matches!(scope.found[summand.pattern], Found::Nowhere);
         let ceiling: f64 = self
@@ -193,9 +196,25 @@ impl Search {
         if lacks_required || ceiling < top.floor(0) {
             return Ok(None);
         }
-        let rest = self.plan.is_scored.then(|| self.plan.rest(scope)).transpose()?;
-        if rest.as_ref().is_some_and(|rest| rest.most == 0) {
+        let mut ranker = Ranker::new(scope, &self.scorer, top, scratch);
+        if self.plan.is_scored {
+            ranker.rest = self.plan.rest(scope)?;
+        }
+        let most = ranker.rest.most;
+        let is_broad = |holders: u32| {
+            self.plan.is_scored
+                && most.saturating_mul(SELECTIVE) >= holders.min(scope.segment.rows())
+        };
+        if most == 0 {
             return Ok(None);
+        }
+        if let [only] = &self.summands[..]
+            && let Found::Term(_, term) = &scope.found[only.pattern]
+            && is_broad(term.rows)
+            && let Some(best) = scope.segment.best_block(term)?
+            && ranker.rank_best(&best, &only.scorer)?
+        {
+            return Ok(Some(ranker.into_top()));
         }
         let mut lists = self.lists(scope)?;
         let required = |is_required: &&bool| **is_required;
@@ -210,20 +229,16 @@ impl Search {
             (list.term.is_constant() && list.rows > COMMON_EXACT_WORD, list.rows)
         });
         let rarest_required = lists.iter().find(|list| list.is_required).map(|list| list.rows);
-        let holders = rarest_required
-            .unwrap_or_else(|| lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum)));
-        let mut ranker = Ranker::new(scope, &self.scorer, top);
-        match rest {
-            Some(rest)
-                if rest.most.saturating_mul(SELECTIVE) >= holders.min(scope.segment.rows()) =>
-            {
-                ranker.rank_holders(&mut lists, rest)?
-            }
-            Some(mut rest) if rarest_required.is_some() => {
-                ranker.rank_matches(&mut lists, &mut rest)?
-            }
-            _ => ranker.rank_matches(&mut lists, &mut Matcher::new(scope, &self.query.root)?)?,
+        let any = || lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum));
+        if is_broad(rarest_required.unwrap_or_else(any)) {
+            ranker.rank_holders(&mut lists)?;
+            return Ok(Some(ranker.into_top()));
         }
+        let mut matcher = std::mem::replace(&mut ranker.rest, Matcher::every(scope));
+        if rarest_required.is_none() || !self.plan.is_scored {
+            matcher = Matcher::new(scope, &self.query.root)?;
+        }
+        ranker.rank_matches(&mut lists, &mut matcher)?;
         Ok(Some(ranker.into_top()))
     }
 

@@ -13,16 +13,18 @@ use multiversion::multiversion;
 use super::candidates::{Candidates, Holders, Norms};
 use super::list::List;
 use super::matcher::{Matcher, Scope};
-use super::scorer::Scorer;
+use super::scorer::{Scorer, TermScorer};
 use super::top::Top;
 use super::window::{ScoredBlock, WINDOW, Window};
 use crate::Result;
 use crate::effort::Effort;
+use crate::segment::Block;
+use crate::segment::champions::Cutoff;
 use crate::simd::BLOCK;
 use crate::view::SegmentView;
 
 /// With more optional terms than this, windows beat letting each lead in turn.
-const MOST_LEADS: usize = 4;
+const MOST_LEADS: usize = 12;
 /// Terms are left out of a window's first pass while their bounds sum to under this share of the
 /// floor. A higher share scores fewer postings, but leaves many more rows to probe.
 const SKIPPED_SHARE: f64 = 0.8;
@@ -42,8 +44,16 @@ pub(super) struct Ranker<'a> {
     effort: &'a Effort<'a>,
     norms: Norms<'a>,
     /// What a row must still meet once it has every required list, or else at least one.
-    rest: Matcher<'a>,
+    pub rest: Matcher<'a>,
     top: Top,
+    candidates: &'a mut Candidates,
+    holders: &'a mut Holders,
+    survivors: &'a mut Vec<u32>,
+}
+
+/// Memory that serves one segment after another.
+#[derive(Default)]
+pub(super) struct Scratch {
     candidates: Candidates,
     holders: Holders,
     survivors: Vec<u32>,
@@ -57,8 +67,8 @@ struct Probe {
 }
 
 impl<'a> Ranker<'a> {
-    pub fn new(scope: Scope<'a>, scorer: &'a Scorer, top: Top) -> Self {
-        let (candidates, holders, survivors) = Default::default();
+    pub fn new(scope: Scope<'a>, scorer: &'a Scorer, top: Top, scratch: &'a mut Scratch) -> Self {
+        let Scratch { candidates, holders, survivors } = scratch;
         Self {
             segment: scope.view,
             effort: scope.effort,
@@ -75,9 +85,20 @@ impl<'a> Ranker<'a> {
         self.top
     }
 
-    /// Ranks the rows that hold any of `lists`, and that `rest` keeps.
-    pub fn rank_holders(&mut self, lists: &mut [List<'_>], rest: Matcher<'a>) -> Result<()> {
-        self.rest = rest;
+    /// Ranks the rows in a lone term's best block. True if no other row can reach the top.
+    pub fn rank_best(
+        &mut self,
+        (block, cutoff): &(Block<'_>, Option<Cutoff>),
+        term: &TermScorer,
+    ) -> Result<bool> {
+        self.candidates.score_block(block, term, self.top.floor(0), &mut self.norms)?;
+        self.complete(&mut [], (&[], &[]), 0)?;
+        let beyond = |cutoff| term.at_ratio(self.norms.scorer.ratio_beyond(cutoff));
+        Ok(cutoff.is_none_or(|cutoff| beyond(cutoff) < self.top.floor(0)))
+    }
+
+    /// Ranks the rows that hold any of `lists`, which are in the order in which they may lead.
+    pub fn rank_holders(&mut self, lists: &mut [List<'_>]) -> Result<()> {
         if lists.len() == 1 {
             return self.rank_alone(lists);
         }
@@ -161,22 +182,10 @@ impl<'a> Ranker<'a> {
         Ok(())
     }
 
-    /// Ranks the rows of a lone term. Its champions mostly settle that. Otherwise, a block's bound is
-    /// mostly the score of one of its rows, so the best rows are likely to reach the best few bounds,
-    /// and other blocks need not be read. A guess that leaves the top short was too high, and is lowered.
+    /// Ranks the rows of a lone term. A block's bound is mostly the score of one of its rows, so
+    /// the best rows are likely to reach the best few bounds, and other blocks need not be read.
+    /// A guess that leaves the top short was too high, and is lowered.
     fn rank_alone(&mut self, lists: &mut [List<'_>]) -> Result<()> {
-        if self.top.wanted() < BLOCK
-            && let Some(beyond) = lists[0].score_champions(
-                self.top.floor(0),
-                &mut self.norms,
-                &mut self.candidates,
-            )?
-        {
-            self.complete(lists, (&[], &[]), 0)?;
-            if beyond < self.top.floor(0) {
-                return Ok(());
-            }
-        }
         lists[0].find_bounds(self.norms.scorer);
         let (sure, mut wanted) = (self.top.floor(0), self.top.wanted().saturating_add(1));
         loop {
@@ -225,7 +234,7 @@ impl<'a> Ranker<'a> {
             return Ok(());
         }
         self.effort.spend(BLOCK / 4)?;
-        list.score_block(block, floor - remaining, &mut self.norms, &mut self.candidates)
+        list.score_block(block, floor - remaining, &mut self.norms, self.candidates)
     }
 
     /// Block-max MAXSCORE: in each window, sums the terms that could lift a row to the top alone or
@@ -272,12 +281,12 @@ impl<'a> Ranker<'a> {
                     window.add(first, floor - skipped_bound, scored);
                 }
             }
-            window.drain(first, &mut self.candidates);
+            window.drain(first, self.candidates);
             skipped.reverse();
             // A summed list may be required as well.
             for &index in &summed {
                 if lists[index].is_required {
-                    lists[index].probe(&self.candidates.rows, &mut self.holders)?;
+                    lists[index].probe(&self.candidates.rows, self.holders)?;
                     self.candidates.keep(&self.holders.indexes);
                 }
             }
@@ -352,11 +361,11 @@ impl<'a> Ranker<'a> {
         if is_sure || self.candidates.len() == 0 {
             return Ok(());
         }
-        let survivors = &mut self.survivors;
+        let survivors = &mut *self.survivors;
         self.candidates.rows[..].clone_into(survivors);
         self.segment.retain_live(survivors);
         for list in led {
-            list.probe(survivors, &mut self.holders)?;
+            list.probe(survivors, self.holders)?;
             self.holders.iter().for_each(|(at, _)| survivors[at] = u32::MAX);
             survivors.retain(|&row| row != u32::MAX);
         }

@@ -11,6 +11,7 @@ use super::candidates::Candidates;
 use crate::index::Index;
 use crate::query::{Fields, SearchOptions};
 use crate::segment::champions::Cutoff;
+use crate::segment::{PAIRS, Pairs};
 use crate::simd::{Lanes, Weighing};
 use crate::view::View;
 
@@ -24,8 +25,8 @@ const TINY_NORM: f64 = 1e-12;
 const SLACK: f32 = 1e-4;
 /// Covers rounding when a score is turned back into what it takes to reach it.
 const MARGIN: f32 = 1e-6;
-/// Rows are scored this many at a time, whether or not all of them count.
-const GROUP: usize = 8;
+/// Rows are scored this many at a time, whether or not all of them count: that leaves no slow tail.
+const GROUP: usize = 16;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Scorer {
@@ -151,9 +152,9 @@ impl Scorer {
         Weighing { start: Some(self.norm.base), weight: self.norm.per_word }
     }
 
-    /// Lowers each of `ratios` to the least `norm / tf` that a block's pair allows.
-    pub fn lower_ratios(&self, counts: &[u8], lengths: &[[u8; 2]], ratios: &mut [f32]) {
-        lower_ratios(self.least_norm, self.most_per_unit, counts, lengths, ratios);
+    /// Writes the least `norm / tf` that each block's pairs allow.
+    pub fn least_ratios(&self, pairs: [Pairs<'_>; PAIRS], ratios: &mut [f32]) {
+        least_ratios(self.least_norm, self.most_per_unit, pairs, ratios);
     }
 
     /// The least `norm / tf` of a row that is not among a term's champions.
@@ -199,7 +200,12 @@ impl TermScorer {
     /// The score at a ratio of `norm / tf`. No score is above that at 0.
     #[inline(always)]
     pub fn at_ratio(&self, ratio: f32) -> f64 {
-        self.round(self.ceiling / (1.0 + ratio))
+        self.round(self.unrounded(ratio))
+    }
+
+    #[inline(always)]
+    fn unrounded(&self, ratio: f32) -> f32 {
+        self.ceiling / (1.0 + ratio)
     }
 
     /// No score below this is rounded to `floor` or more.
@@ -223,16 +229,16 @@ impl TermScorer {
         f64::from(score) + self.rounder - self.rounder
     }
 
-    /// Writes the scores of `count` rows for this term.
+    /// Writes the scores of `count` rows for this term. Uses `tfs` up.
     #[inline]
-    pub fn score(&self, count: usize, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
-        add_scores::<false>(self, &tfs[..count.next_multiple_of(GROUP)], norms, scores);
+    pub fn score(&self, count: usize, tfs: &mut [f32], norms: &[f32], scores: &mut [f64]) {
+        add_scores::<false>(self, &mut tfs[..count.next_multiple_of(GROUP)], norms, scores);
     }
 
-    /// Adds this term to each candidate's score.
+    /// Likewise adds this term to each candidate's score.
     #[inline]
-    pub(super) fn add_scores(&self, tfs: &[f32], candidates: &mut Candidates) {
-        let tfs = &tfs[..candidates.len().next_multiple_of(GROUP)];
+    pub(super) fn add_scores(&self, tfs: &mut [f32], candidates: &mut Candidates) {
+        let tfs = &mut tfs[..candidates.len().next_multiple_of(GROUP)];
         add_scores::<true>(
             self,
             tfs,
@@ -243,48 +249,45 @@ impl TermScorer {
 
     /// Turns ratios of `norm / tf` into scores that are not yet rounded.
     pub fn to_bounds(&self, ratios: &mut [f32]) {
-        to_bounds(self.ceiling, ratios);
+        to_bounds(self, ratios);
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
 fn fill_norms(line: Line, lengths: &[u32], norms: &mut [f32]) {
-    for (norms, lengths) in
-        norms.as_chunks_mut::<GROUP>().0.iter_mut().zip(lengths.as_chunks::<GROUP>().0)
-    {
-        norms
-            .iter_mut()
-            .zip(lengths)
-            .for_each(|(norm, &length)| *norm = line.at(length as i32 as f32));
+    norms.iter_mut().zip(lengths).for_each(|(norm, &length)| *norm = line.at(length as i32 as f32));
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn add_scores<const ADDS: bool>(
+    term: &TermScorer,
+    tfs: &mut [f32],
+    norms: &[f32],
+    scores: &mut [f64],
+) {
+    // Apart from the rounding, twice as many fit a vector.
+    tfs.iter_mut().zip(norms).for_each(|(tf, norm)| *tf = term.unrounded(norm / *tf));
+    for (score, &own) in scores.iter_mut().zip(&*tfs) {
+        *score = term.round(own) + if ADDS { *score } else { -0.0 };
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn add_scores<const ADDS: bool>(term: &TermScorer, tfs: &[f32], norms: &[f32], scores: &mut [f64]) {
-    let groups = tfs.as_chunks::<GROUP>().0.iter().zip(norms.as_chunks::<GROUP>().0);
-    for ((tfs, norms), scores) in groups.zip(scores.as_chunks_mut::<GROUP>().0) {
-        for ((score, tf), norm) in scores.iter_mut().zip(tfs).zip(norms) {
-            *score = term.at_ratio(norm / tf) + if ADDS { *score } else { -0.0 };
+fn least_ratios(norm: Line, per_unit: f32, pairs: [Pairs<'_>; PAIRS], ratios: &mut [f32]) {
+    let pairs = pairs.map(|(counts, lengths)| (&counts[..ratios.len()], &lengths[..ratios.len()]));
+    for (block, ratio) in ratios.iter_mut().enumerate() {
+        let mut least = f32::INFINITY;
+        for (counts, lengths) in pairs {
+            let (count, length) = (counts[block], u16::from_le_bytes(lengths[block]));
+            let own = norm.at(length.into()) / (f32::from(count) * per_unit);
+            let own = if count == u8::MAX { 0.0 } else { own };
+            least = if own < least { own } else { least };
         }
-    }
-}
-
-/// Adds one field's counts, times its weight, to each row's `tf`.
-#[multiversion(targets("x86_64+avx2"))]
-pub(super) fn add_weighted(weight: f32, counts: &[u32], tfs: &mut [f32]) {
-    tfs.iter_mut().zip(counts).for_each(|(tf, &count)| *tf += weight * count as i32 as f32);
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn lower_ratios(norm: Line, per_unit: f32, counts: &[u8], lengths: &[[u8; 2]], ratios: &mut [f32]) {
-    for ((ratio, &count), &length) in ratios.iter_mut().zip(counts).zip(lengths) {
-        let pair = norm.at(u16::from_le_bytes(length).into()) / (f32::from(count) * per_unit);
-        let pair = if count == u8::MAX { 0.0 } else { pair };
-        *ratio = if pair < *ratio { pair } else { *ratio };
+        *ratio = least;
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn to_bounds(ceiling: f32, ratios: &mut [f32]) {
-    ratios.iter_mut().for_each(|ratio| *ratio = ceiling / (1.0 + *ratio));
+fn to_bounds(term: &TermScorer, ratios: &mut [f32]) {
+    ratios.iter_mut().for_each(|ratio| *ratio = term.unrounded(*ratio));
 }

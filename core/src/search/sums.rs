@@ -6,8 +6,8 @@ use std::rc::Rc;
 use multiversion::multiversion;
 
 use super::scorer::TermScorer;
-use crate::rows::RowSet;
-use crate::simd::Buffer;
+use crate::rows::{RowSet, list_bits};
+use crate::simd::{self, Buffer};
 
 /// How many rows of [`Dense`] sums share a bound.
 pub(super) const DENSE_BLOCK: usize = 4096;
@@ -84,14 +84,26 @@ impl Dense {
 
     /// Ends the adding, and gives the rows that have a `tf`.
     pub fn finish(&mut self, rows: u32) -> RowSet {
-        let words = match self {
-            Self::Whole { cells, excess } => {
-                *excess = std::mem::take(excess).summed();
-                marks(cells, 1)
-            }
-            Self::Fractional(cells) => marks(bytemuck::cast_slice(cells), 1u32),
-        };
+        if let Self::Whole { excess, .. } = self {
+            *excess = std::mem::take(excess).summed();
+        }
+        let mut words = vec![0; rows.div_ceil(64) as usize];
+        self.mark_above(0.0, 0, &mut words);
         RowSet::of_words(words, rows)
+    }
+
+    /// Sets a bit for each row from `first` on that has more than `tf`, or may have.
+    fn mark_above(&self, tf: f32, first: usize, marks: &mut [u64]) {
+        match self {
+            Self::Whole { cells, .. } => {
+                simd::mark_at_least((tf as u8).saturating_add(1), &cells[first..], marks)
+            }
+            Self::Fractional(cells) => {
+                for (mark, cells) in marks.chunks_mut(1).zip(cells[first..].as_chunks::<64>().0) {
+                    simd::mark_at_least(1, &cells.map(|cell| (cell > tf).into()), mark);
+                }
+            }
+        }
     }
 
     #[inline]
@@ -118,21 +130,9 @@ impl Dense {
 
     /// Appends a block's rows that have a `tf`. It may leave out those below about `least`.
     pub fn append_rows(&self, block: usize, least: f32, rows: &mut Buffer<u32>) {
-        let least = (least * 0.999).max(0.0);
-        let words = match self {
-            Self::Whole { cells, .. } => {
-                marks(block_of(cells, block), (least as u8).saturating_add(1))
-            }
-            Self::Fractional(cells) => {
-                marks(bytemuck::cast_slice(block_of(cells, block)), least.to_bits().max(1))
-            }
-        };
-        let count = crate::rows::list_bits(
-            &words,
-            (block * DENSE_BLOCK) as u32,
-            rows.room(DENSE_BLOCK + 64),
-        )
-        .1;
+        let (mut marks, first) = ([0; DENSE_BLOCK / 64], block * DENSE_BLOCK);
+        self.mark_above((least * 0.999).max(0.0), first, &mut marks);
+        let (_, count) = list_bits(&marks, first as u32, rows.room(DENSE_BLOCK + 64));
         rows.set_len(rows.len() + count);
     }
 
@@ -147,37 +147,19 @@ fn block_of<T>(cells: &[T], block: usize) -> &[T] {
     cells.chunks(DENSE_BLOCK).nth(block).unwrap_or_default()
 }
 
-#[inline]
+#[inline(never)]
 fn add_whole(cells: &mut [u8], excess: &mut Tfs, rows: &[u32], tfs: &[f32]) {
     // Added to a whole number, this leaves that number in the low bits.
     const SHIFT: f32 = (1 << 23) as f32;
     for (&row, &tf) in rows.iter().zip(tfs) {
         let Some(cell) = cells.get_mut(row as usize) else { continue };
-        let sum =
-            (tf + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()).saturating_add((*cell).into());
-        if sum > 255 {
-            excess.append(&[row], &[tf - f32::from(u8::MAX - *cell)]);
+        match ((tf + SHIFT).to_bits() ^ SHIFT.to_bits()) + u32::from(*cell) {
+            sum @ ..=255 => *cell = sum as u8,
+            _ => {
+                excess.append(&[row], &[tf - f32::from(u8::MAX - std::mem::replace(cell, u8::MAX))])
+            }
         }
-        *cell = sum.min(255) as u8;
     }
-}
-
-/// A bit for each of `cells` that is at least `least`.
-#[multiversion(targets("x86_64+avx2"))]
-fn marks<T: Copy + Ord>(cells: &[T], least: T) -> Vec<u64> {
-    let mut words = vec![0; cells.len() / 64];
-    for (word, cells) in words.iter_mut().zip(cells.as_chunks::<64>().0) {
-        let mut flags = [0; 64];
-        flags
-            .iter_mut()
-            .zip(cells)
-            .for_each(|(flag, cell)| *flag = if *cell >= least { u8::MAX } else { 0 });
-        let sixteen = |at: usize| {
-            u64::from(wide::u8x16::from_array(flags.as_chunks().0[at]).to_bitmask()) << (16 * at)
-        };
-        *word = sixteen(0) | sixteen(1) | sixteen(2) | sixteen(3);
-    }
-    words
 }
 
 #[multiversion(targets("x86_64+avx2"))]

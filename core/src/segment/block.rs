@@ -330,6 +330,6 @@ fn packed_bytes(count: usize, width: u8) -> Option<usize> {
 }
 
 #[cold]
-pub(super) fn malformed() -> Error {
+fn malformed() -> Error {
     Error::damaged("a malformed block")
 }

@@ -7,7 +7,8 @@
 //! Every other row has `(offset + length) / count ≥ least`, in units. That bounds their scores under
 //! any parameters, and tightly near the usual `b` and the segment's average length.
 
-use crate::store::Bytes;
+use super::terms::{Location, Term};
+use super::{Block, SegmentReader};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -20,12 +21,26 @@ impl Cutoff {
     pub fn put(self, out: &mut Vec<u8>) {
         out.extend([self.offset, self.least].into_iter().flat_map(f32::to_le_bytes));
     }
+}
 
-    /// Gives the bytes that follow as well.
-    pub(super) fn take(bytes: &Bytes) -> Result<(Self, Bytes)> {
-        let block =
-            bytes.slice(8..bytes.len()).ok_or_else(|| Error::damaged("malformed champions"))?;
-        let number = |at: usize| f32::from_le_bytes(bytes.as_chunks().0[at]);
-        Ok((Self { offset: number(0), least: number(1) }, block))
+impl<'a> SegmentReader<'a> {
+    /// One block with the term's best rows, if it has one: its champions, or else its only block.
+    pub fn best_block(&self, term: &Term) -> Result<Option<(Block<'a>, Option<Cutoff>)>> {
+        let file = self.file(self.meta.files.postings);
+        let (bytes, cutoff) = match term.location {
+            Location::Directory { champions: Some(address), .. } => {
+                let bytes = file.at(address)?;
+                let block = bytes
+                    .slice(8..bytes.len())
+                    .ok_or_else(|| Error::damaged("malformed champions"))?;
+                let number = |at: usize| f32::from_le_bytes(bytes.as_chunks().0[at]);
+                (block, Some(Cutoff { offset: number(0), least: number(1) }))
+            }
+            Location::Directory { .. } => return Ok(None),
+            Location::Block(address) => (file.at(address)?, None),
+            Location::Inline(at) => (term.inline(at), None),
+        };
+        let mut block = Block::new(self, bytes);
+        block.parse().map(|()| Some((block, cutoff)))
     }
 }

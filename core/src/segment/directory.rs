@@ -89,6 +89,9 @@ impl BlockSummary {
     }
 }
 
+/// One pair of every block: the counts, and the lengths.
+pub(crate) type Pairs<'a> = (&'a [u8], &'a [[u8; 2]]);
+
 pub(super) struct Directory {
     pub bytes: Bytes,
     pub blocks: usize,
@@ -119,8 +122,7 @@ impl Directory {
         (LastRows(last_rows), &rest[..self.blocks])
     }
 
-    /// One pair of every block: the counts, and the lengths.
-    pub fn pairs(&self, pair: usize) -> (&[u8], &[[u8; 2]]) {
+    pub fn pairs(&self, pair: usize) -> Pairs<'_> {
         let (lengths, counts) = self.bytes[8 * self.blocks..].split_at(2 * PAIRS * self.blocks);
         let range = pair * self.blocks..(pair + 1) * self.blocks;
         (&counts[range.clone()], &lengths.as_chunks().0[range])

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use block::Block;
 pub(crate) use deletions::{Deletions, Removed};
-pub(crate) use directory::{BlockSummary, LastRows, PAIRS};
+pub(crate) use directory::{BlockSummary, LastRows, PAIRS, Pairs};
 pub(crate) use places::Place;
 pub(crate) use postings::Postings;
 

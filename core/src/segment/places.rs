@@ -3,15 +3,13 @@
 //! The places are a column in the positions file: field by field, row by row, in order of
 //! position. Each is a position, and below it the form: which of the term's words stood there.
 
+use multiversion::multiversion;
+
 use super::SegmentReader;
-use super::block::malformed;
 use crate::Result;
-use crate::simd::{self, Buffer, Hits, Lanes, Packed, PlaceRuns};
+use crate::simd::{self, BLOCK, Buffer, Hits, Lanes, Packed, PlaceRuns};
 use crate::store::column::{Column, ColumnReader};
 use crate::store::varint;
-
-/// Rows with more places than this among them are counted one by one.
-const MOST_TOTALS: usize = 2048;
 
 /// One occurrence of a term in a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -28,7 +26,6 @@ pub(crate) struct Places<'a> {
     fields: Vec<FieldRuns>,
     held: usize,
     is_located: bool,
-    totals: Buffer<u32>,
 }
 
 struct FieldRuns {
@@ -59,7 +56,6 @@ impl<'a> Places<'a> {
             fields: Vec::new(),
             held: 0,
             is_located: false,
-            totals: Buffer::default(),
         }
     }
 
@@ -158,30 +154,65 @@ impl<'a> Places<'a> {
 
     /// Each row's count in one field of just those of the term's forms that are true in `forms`.
     pub fn count_forms(&mut self, column: usize, forms: &[bool], out: &mut [u32]) -> Result<()> {
-        let (runs, mask) = (&self.fields[column], !(u64::MAX << self.form_bits));
-        let counts = |place: u64| u32::from(forms.get((place & mask) as usize) == Some(&true));
-        // Running totals, so that no branch depends on a row.
-        let (totals, mut total, mut at) = (&mut self.totals, 0u32, 0);
-        let Some(count @ ..MOST_TOTALS) =
-            runs.end.checked_sub(runs.start).map(|count| count as usize)
-        else {
-            for (slot, count) in out.iter_mut().enumerate() {
-                *count = 0;
-                self.column.for_range(runs.of(slot), |place| *count += counts(place))?;
-            }
+        let (runs, form_bits) = (&self.fields[column], self.form_bits);
+        if form_bits <= 5
+            && let Some((places, origin)) = self.column.packed(runs.start..runs.end)?
+            && count_in_one_chunk(&places, origin, runs, (forms, form_bits), out).is_some()
+        {
             return Ok(());
-        };
-        let totals = &mut totals.room(count)[..=count];
-        self.column.for_range(runs.start.into()..runs.end.into(), |place| {
-            (totals[at], at, total) = (total, at + 1, total + counts(place));
-        })?;
-        totals[count] = total;
-        let mut before = 0;
-        for (count, end) in out.iter_mut().zip(&runs.ends) {
-            let reached =
-                *totals.get(end.wrapping_sub(runs.start) as usize).ok_or_else(malformed)?;
-            *count = reached.wrapping_sub(std::mem::replace(&mut before, reached));
+        }
+        for (slot, count) in out.iter_mut().enumerate() {
+            *count = 0;
+            self.for_each(column, slot, |place| {
+                *count += u32::from(forms.get(place.form as usize) == Some(&true))
+            })?;
         }
         Ok(())
     }
+}
+
+/// Marks the places that count, and then counts each row's marks: no branch depends on a row.
+/// `None` if the places are too many.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn count_in_one_chunk(
+    places: &Packed<'_>,
+    origin: u32,
+    runs: &FieldRuns,
+    (forms, form_bits): (&[bool], u8),
+    out: &mut [u32],
+) -> Option<()> {
+    const MOST: usize = 1024;
+    let wanted = forms.iter().take(32).rev().fold(0u32, |all, &form| all << 1 | u32::from(form));
+    // Every eighth place starts a byte.
+    let first = runs.start - (runs.start - origin) % 8;
+    let (count, mut marks) = ((runs.end - first) as usize, [0u64; MOST / 64 + 1]);
+    let (mut unpacked, mut flags) = ([0; _], [0; BLOCK]);
+    for (done, marks) in
+        (0..count).step_by(BLOCK).zip(marks.get_mut(..count.div_ceil(BLOCK) * 2)?.chunks_mut(2))
+    {
+        let padded =
+            &places.padded[((first - origin) as usize + done) / 8 * usize::from(places.width)..];
+        simd::unpack(&Packed { padded, ..*places }, BLOCK.min(count - done), &mut unpacked);
+        let flag = |place: u32| (wanted >> (place & !(u32::MAX << form_bits)) & 1) as u8;
+        flags.iter_mut().zip(&unpacked).for_each(|(own, &place)| *own = flag(place));
+        simd::mark_at_least(1, &flags, marks);
+    }
+    let (mut before_word, mut total) = ([0; MOST / 64 + 1], 0);
+    for (before, marks) in before_word.iter_mut().zip(&marks).take(count / 64 + 1) {
+        (*before, total) = (total, total + marks.count_ones());
+    }
+    let rank = |place: u32| {
+        let at = (place.wrapping_sub(first) as usize).min(MOST);
+        before_word[at / 64] + (marks[at / 64] & !(u64::MAX << (at % 64))).count_ones()
+    };
+    let mut before = rank(runs.start);
+    if before == rank(runs.end) {
+        out.fill(0);
+        return Some(());
+    }
+    for (count, &end) in out.iter_mut().zip(&runs.ends) {
+        let reached = rank(end);
+        *count = reached.wrapping_sub(std::mem::replace(&mut before, reached));
+    }
+    Some(())
 }

@@ -1,7 +1,6 @@
 //! A cursor over the blocks of one term in one segment.
 
-use super::champions::Cutoff;
-use super::directory::{BYTES_PER_BLOCK, Directory, LastRows};
+use super::directory::{BYTES_PER_BLOCK, Directory, LastRows, PAIRS, Pairs};
 use super::places::Places;
 use super::probe::{BATCH, Probe};
 use super::terms::{Location, Term};
@@ -15,7 +14,7 @@ pub(crate) struct Postings<'a> {
     /// Rows that hold the term, deleted ones included.
     pub rows: u32,
     directory: Option<Directory>,
-    champions: Option<u64>,
+
     cursor: Cursor<'a>,
     probe: Probe,
 }
@@ -44,6 +43,14 @@ impl<'d> Blocks<'d> {
         };
         let (last_rows, offsets) = directory.columns();
         Self { last_rows, offsets, first_address: directory.first_address }
+    }
+
+    /// Starts to load the entries that a probe from `block` on will read, and the next one.
+    #[inline(always)]
+    pub fn prefetch_entries(&self, block: usize) {
+        for column in [self.last_rows.0, self.offsets] {
+            [16, 32, 48].into_iter().for_each(|ahead| simd::prefetch(column.get(block + ahead)));
+        }
     }
 
     #[inline(always)]
@@ -111,13 +118,8 @@ impl<'a> Postings<'a> {
         let (file, block) =
             (segment.file(segment.meta.files.postings), Block::new(segment, term.payload.clone()));
         let cursor = Cursor { file, current: 0, address: None, block };
-        let mut postings = Box::new(Self {
-            rows: 0,
-            directory: None,
-            champions: None,
-            cursor,
-            probe: Probe::default(),
-        });
+        let mut postings =
+            Box::new(Self { rows: 0, directory: None, cursor, probe: Probe::default() });
         postings.turn_to(term)?;
         Ok(postings)
     }
@@ -126,12 +128,11 @@ impl<'a> Postings<'a> {
     pub fn turn_to(&mut self, term: &Term) -> Result<()> {
         let Cursor { file, current, address, block } = &mut self.cursor;
         (self.rows, self.directory, *current, *address) = (term.rows, None, 0, None);
-        self.champions = None;
+
         block.bytes = match term.location {
-            Location::Inline(at) => term.payload.slice(at..term.payload.len()).unwrap_or_default(),
+            Location::Inline(at) => term.inline(at),
             Location::Block(address) => file.at(address)?,
-            Location::Directory { size, first_address, address, champions } => {
-                self.champions = champions;
+            Location::Directory { size, first_address, address, .. } => {
                 let size = size as usize;
                 self.directory = Some(if block.is_minimal() {
                     Directory::of_minimal(&file.span(address, size)?, first_address)
@@ -156,28 +157,18 @@ impl<'a> Postings<'a> {
         Blocks::of(&self.directory).last_rows
     }
 
-    /// One of each block's [pairs](super::directory); `None` for a lone block, and in a
+    /// The blocks' [pairs](super::directory); `None` for a lone block, and in a
     /// minimal index.
-    pub fn pairs(&self, pair: usize) -> Option<(&[u8], &[[u8; 2]])> {
+    pub fn pairs(&self) -> Option<[Pairs<'_>; PAIRS]> {
         self.directory
             .as_ref()
             .filter(|_| !self.cursor.block.is_minimal())
-            .map(|directory| directory.pairs(pair))
+            .map(|directory| std::array::from_fn(|pair| directory.pairs(pair)))
     }
 
     #[inline]
     pub fn block(&mut self, index: usize) -> Result<&mut Block<'a>> {
         self.cursor.move_to(Blocks::of(&self.directory), index)
-    }
-
-    /// The block of the term's [champions](super::champions), if it has them, and what bounds its
-    /// other rows.
-    pub fn champions(&mut self) -> Result<Option<(&mut Block<'a>, Cutoff)>> {
-        let (Some(address), cursor) = (self.champions, &mut self.cursor) else { return Ok(None) };
-        let cutoff;
-        (cursor.current, cursor.address) = (usize::MAX, None);
-        (cutoff, cursor.block.bytes) = Cutoff::take(&cursor.file.at(address)?)?;
-        cursor.block.parse().map(|()| Some((&mut cursor.block, cutoff)))
     }
 
     /// Starts to load a block that will be wanted next.

@@ -74,6 +74,7 @@ fn plan(
     planned.set_len(0);
     let Some(&first) = ascending.first() else { return Ok(()) };
     let (mut block, mut ahead) = (blocks.last_rows.seek(cursor.current(), first), cursor.ahead());
+    blocks.prefetch_entries(block);
     let mut start = 0;
     while let Some(last) = blocks.last_rows.get(block) {
         let count = count_up_to(&ascending[start..], last).max(1);

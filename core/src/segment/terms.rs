@@ -80,6 +80,11 @@ impl Term {
         })
     }
 
+    /// The block that the entry holds from `at` on.
+    pub(super) fn inline(&self, at: usize) -> Bytes {
+        self.payload.slice(at..self.payload.len()).unwrap_or_default()
+    }
+
     /// Visits the forms in order, each as the part shared with the term and the rest.
     pub fn forms<'t>(&'t self, term: &'t [u8]) -> impl Iterator<Item = [&'t [u8]; 2]> {
         let mut rest = &self.payload[self.forms.clone()];

@@ -84,7 +84,10 @@ impl Cache {
     pub(super) fn get(&self, file: u64, number: u32) -> Option<Rc<[u8]>> {
         let mut slots = self.slots.borrow_mut();
         let slot = slots.get_mut(&ChunkKey(file, number))?;
-        slot.last_used = self.clock.get();
+        // A store would make the processor write the line back.
+        if slot.last_used != self.clock.get() {
+            slot.last_used = self.clock.get();
+        }
         Some(slot.chunk.clone())
     }
 

@@ -157,6 +157,10 @@ impl FileReader<'_> {
             Some(in_hand) => in_hand,
             none => none.insert((address, self.at(address)?)),
         };
+        if bytes.offset_of(address, *previous).is_none() {
+            // A reader that moves on mostly needs the next chunk too, and its first touch is slow.
+            self.cache.prefetch(self.file.id, (address / CHUNK_DATA as u64 + 1) as u32, 0);
+        }
         self.move_to(address, *previous, bytes)?;
         *previous = address;
         Ok(bytes)

@@ -20,11 +20,7 @@ pub(crate) struct Keys<'a> {
 
 impl View {
     pub fn keys<'a>(&'a self, host: &'a dyn Host) -> Keys<'a> {
-        Keys {
-            segments: &self.segments,
-            host,
-            readers: self.segments.iter().map(|_| None).collect(),
-        }
+        Keys { segments: &self.segments, host, readers: Vec::new() }
     }
 }
 
@@ -44,6 +40,9 @@ impl<'a> Keys<'a> {
     }
 
     fn reader(&mut self, segment: usize) -> &mut KeyReader<'a> {
+        if self.readers.len() <= segment {
+            self.readers.resize_with(segment + 1, || None);
+        }
         self.readers[segment]
             .get_or_insert_with(|| KeyReader::new(&self.segments[segment].reader(self.host)))
     }
