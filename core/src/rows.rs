@@ -1,5 +1,7 @@
 //! A set of a segment's rows.
 
+use crate::simd::BLOCK;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct RowSet {
     words: Vec<u64>,
@@ -44,22 +46,7 @@ impl RowSet {
 
     #[inline]
     pub fn insert_all(&mut self, rows: &[u32]) {
-        // Neighbours often share a word, and each would wait for the one before to be stored.
-        let quarter = rows.len() / 4;
-        let ((first, second), (third, rest)) =
-            (rows[..2 * quarter].split_at(quarter), rows[2 * quarter..].split_at(quarter));
-        let words = &mut self.words[..];
-        let mut insert = |&row: &u32| {
-            if let Some(word) = words.get_mut(row as usize / 64) {
-                *word |= 1 << (row % 64);
-            }
-        };
-        for ((first, second), (third, fourth)) in
-            first.iter().zip(second).zip(third.iter().zip(rest))
-        {
-            [first, second, third, fourth].into_iter().for_each(&mut insert);
-        }
-        rest[quarter..].iter().for_each(insert);
+        insert_all(&mut self.words, rows);
     }
 
     /// Inserts `first` plus the index of each bit set in `bitmap`.
@@ -123,6 +110,21 @@ impl RowSet {
             Some(row)
         })
     }
+}
+
+#[multiversion::multiversion(targets("x86_64+bmi2"))]
+fn insert_all(words: &mut [u64], rows: &[u32]) {
+    let mut insert = |row: u32| {
+        words.get_mut(row as usize / 64).into_iter().for_each(|word| *word |= 1 << (row % 64))
+    };
+    // Neighbours often share a word, and each would wait for the one before to be stored.
+    let (blocks, rest) = rows.as_chunks::<BLOCK>();
+    for block in blocks {
+        for first in 0..BLOCK / 8 {
+            (0..8).for_each(|eighth| insert(block[first + eighth * BLOCK / 8]));
+        }
+    }
+    rest.iter().copied().for_each(insert);
 }
 
 #[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]

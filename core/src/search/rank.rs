@@ -1,9 +1,9 @@
 //! Finds a segment's best rows, scoring as few as it can.
 //!
-//! Candidates come from one of three sources: each term in turn, rarest first; windows of rows,
-//! for many optional terms; or the matcher, when it is the most selective. They then probe the
-//! other terms, and are dropped as soon as bounds show that they cannot reach the top. Deletions,
-//! phrases and filters are checked last, on the few that are left.
+//! Candidates come from one of four sources: a lone term's best block; each term in turn, rarest
+//! first; windows of rows, for very many optional terms; or the matcher, when it is the most
+//! selective. They then probe the other terms, and are dropped as soon as bounds show that they
+//! cannot reach the top. Deletions, phrases and filters are checked last, on the few that are left.
 
 use std::ops::ControlFlow;
 
@@ -306,6 +306,7 @@ impl<'a> Ranker<'a> {
     ) -> Result<()> {
         let Some(&first) = self.candidates.rows.first() else { return Ok(()) };
         let floor = self.top.floor(first);
+        self.effort.spend(self.candidates.len() / 2)?;
         self.add_scores(lists, early, floor, late.first().map_or(0.0, |probe| probe.remaining))?;
         self.keep_matches(&mut lists[..led])?;
         self.add_scores(lists, late, floor, 0.0)?;

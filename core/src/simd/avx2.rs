@@ -74,7 +74,7 @@ static UNPACKING: [[[u32; 8]; 2]; WIDEST as usize + 1] = {
 /// The eight values that start `skipped` bits into `source`.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn eight(source: &[u8; 32], width: u8, skipped: usize) -> __m256i {
+fn eight(source: &[u8], width: u8, skipped: usize) -> __m256i {
     let [shuffle, shifts]: [__m256i; 2] = cast(UNPACKING[usize::from(width)]);
     let halves = _mm256_set_m128i(load(source, usize::from(width) / 2 % 16), load(source, 0));
     let shifts = _mm256_add_epi32(shifts, _mm256_set1_epi32(skipped as i32));
@@ -88,8 +88,8 @@ fn eight(source: &[u8; 32], width: u8, skipped: usize) -> __m256i {
 fn unpack_with(values: &Packed<'_>, count: usize, mut visit: impl FnMut(usize, __m256i)) {
     let least = _mm256_set1_epi32(values.least as i32);
     for group in 0..count.min(BLOCK).div_ceil(8) {
-        let source = load(values.padded, group * usize::from(values.width));
-        visit(group * 8, _mm256_add_epi32(eight(&source, values.width, 0), least));
+        let source = &values.padded[group * usize::from(values.width)..][..32];
+        visit(group * 8, _mm256_add_epi32(eight(source, values.width, 0), least));
     }
 }
 
@@ -271,7 +271,7 @@ pub fn list_positions(
         // Few rows have more places than one vector holds, so no branch depends on the count.
         loop {
             let bit = first * usize::from(width);
-            let source = padded.get(bit / 8..).and_then(<[u8]>::first_chunk);
+            let source = padded.get(bit / 8..bit / 8 + 32);
             let room = out.get_mut(listed..listed + 8);
             let (Some(source), Some(room)) = (source, room) else { return listed };
             let positions = _mm256_srlv_epi32(eight(source, width, bit % 8), form_bits);

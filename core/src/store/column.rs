@@ -180,7 +180,9 @@ impl<'a> ColumnReader<'a> {
             return Ok(None);
         }
         let (padded, first, count) = self.part(range.start.into())?;
-        let is_whole = u64::from(range.end) <= first + count;
+        // A file's last chunk may be short.
+        let stored = (padded.len() - super::PADDING) as u64 * 8 / u64::from(width);
+        let is_whole = u64::from(range.end) <= first + count.min(stored);
         Ok(is_whole.then_some((Packed { padded, width, least: 0 }, first as u32)))
     }
 
