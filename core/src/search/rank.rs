@@ -132,6 +132,13 @@ impl<'a> Ranker<'a> {
             if most < self.top.floor(first) {
                 return Ok(ControlFlow::Break(()));
             }
+            // Reading a length costs more than finding that a row lacks a term.
+            if let Some(list) =
+                lists.iter_mut().find(|list| list.is_required && rows.len() > FIRST_BATCH)
+            {
+                list.probe(rows, self.holders)?;
+                *rows = self.holders.iter().map(|(at, _)| rows[at]).collect();
+            }
             self.start_from(rows)?;
             self.complete(lists, (&probes, &[]), 0)?;
             Ok(ControlFlow::Continue(()))

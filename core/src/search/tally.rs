@@ -10,6 +10,7 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::Result;
 use crate::effort::Effort;
+use crate::rows::RowSet;
 use crate::scalar;
 use crate::segment::values::ValuesReader;
 use crate::store::tree::TreeReader;
@@ -26,6 +27,8 @@ type Totals = Vec<(Vec<u8>, u64)>;
 
 pub(crate) enum Counter {
     ByOrdinal(Vec<u32>),
+    /// With the ordinals that were met, where most counters will stay zero.
+    Marked(Vec<u32>, RowSet),
     Listed(Vec<u32>),
 }
 
@@ -34,6 +37,9 @@ impl Counter {
     pub fn new(values: &ValuesReader<'_>, rows: u64) -> Self {
         match values.dictionary.tree.len() {
             distinct if rows * SPARSE < distinct.into() => Self::Listed(Vec::new()),
+            distinct if rows < distinct.into() => {
+                Self::Marked(vec![0; distinct as usize], RowSet::new(distinct))
+            }
             distinct => Self::ByOrdinal(vec![0; distinct as usize]),
         }
     }
@@ -43,6 +49,12 @@ impl Counter {
             Self::Listed(listed) => {
                 values.for_each_ordinal(ascending, |_, ordinal| listed.push(ordinal))
             }
+            Self::Marked(counts, met) => values.for_each_ordinal(ascending, |_, ordinal| {
+                if let Some(count) = counts.get_mut(ordinal as usize) {
+                    *count = count.wrapping_add(1);
+                    met.insert(ordinal);
+                }
+            }),
             Self::ByOrdinal(counts) => {
                 let counts = &mut counts[..];
                 values.for_each_ordinal(ascending, |_, ordinal| {
@@ -65,6 +77,12 @@ impl Counter {
                     kept += usize::from(count > 0);
                 }
                 tally.truncate(kept);
+                tally
+            }
+            Self::Marked(counts, met) => {
+                let mut tally = Tally::with_capacity(met.len() as usize);
+                let ordinals = met.iter().filter(|&ordinal| ordinal >= first);
+                tally.extend(ordinals.map(|ordinal| (ordinal, counts[ordinal as usize])));
                 tally
             }
             Self::Listed(mut listed) => {
@@ -172,19 +190,20 @@ fn add_up(
     effort: &Effort<'_>,
 ) -> Result<Totals> {
     let (mut totals, mut seen) = (Totals::new(), HashSet::new());
-    for (segment, ordinal) in contenders {
-        if seen.contains(&(segment, ordinal)) {
-            continue;
+    let all = Vec::from_iter(0..tallies.len());
+    for together in contenders.chunk_by(|a, b| a.0 == b.0) {
+        let unseen = together.iter().filter(|contender| !seen.contains(*contender));
+        let ordinals: Vec<u32> = unseen.map(|contender| contender.1).collect();
+        for (key, holdings) in census.holdings_at(together[0].0, &ordinals, &all)? {
+            let mut total = 0;
+            for (segment, listing) in holdings {
+                let tally = &tallies[segment];
+                total += position(tally, listing.ordinal).map_or(0, |at| u64::from(tally[at].1));
+                seen.insert((segment, listing.ordinal));
+            }
+            totals.push((key, total));
+            effort.spend(50 * tallies.len())?;
         }
-        let (key, mut total) =
-            (census.segments[segment].1.dictionary.entry(ordinal)?.key().to_vec(), 0);
-        for (segment, listing) in census.holdings(&key)? {
-            let tally = &tallies[segment];
-            total += position(tally, listing.ordinal).map_or(0, |at| u64::from(tally[at].1));
-            seen.insert((segment, listing.ordinal));
-        }
-        totals.push((key, total));
-        effort.spend(50 * tallies.len())?;
     }
     Ok(totals)
 }
