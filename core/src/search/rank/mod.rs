@@ -5,46 +5,40 @@
 //! selective. They then probe the other terms, and are dropped as soon as bounds show that they
 //! cannot reach the top. Deletions, phrases and filters are checked last, on the few that are left.
 
+mod lone;
+mod segments;
+mod top;
+mod windows;
+
 use std::ops::ControlFlow;
 
 use bytemuck::cast_slice;
 use multiversion::multiversion;
 
+use self::top::Top;
 use super::candidates::{Candidates, Holders, Norms};
 use super::list::List;
 use super::matcher::{Matcher, Scope};
-use super::scorer::{Scorer, TermScorer};
-use super::top::Top;
-use super::window::{ScoredBlock, WINDOW, Window};
+use super::scorer::Scorer;
 use crate::Result;
 use crate::effort::Effort;
-use crate::segment::Block;
-use crate::segment::champions::Cutoff;
 use crate::simd::BLOCK;
 use crate::view::SegmentView;
 
 /// With more optional terms than this, windows beat letting each lead in turn.
 const MOST_LEADS: usize = 12;
-/// Terms are left out of a window's first pass while their bounds sum to under this share of the
-/// floor. A higher share scores fewer postings, but leaves many more rows to probe.
-const SKIPPED_SHARE: f64 = 0.8;
-/// A common term that can add under this share of the floor is not worth a bound for each window.
-const SLIGHT_SHARE: f64 = 0.15;
-
 /// A lead gathers this many candidates before they probe: few at first, so that the floor rises soon.
 const FIRST_BATCH: usize = 32;
 const LARGEST_BATCH: usize = 512;
-/// How many of a lone term's blocks are on their way from memory at a time.
-const AHEAD: usize = 8;
 /// A term is slight if one row in this many holds it, and it adds under this share of another's score.
 const SLIGHT: (u32, f64) = (16, 0.22);
 
-pub(super) struct Ranker<'a> {
+struct Ranker<'a> {
     segment: &'a SegmentView,
     effort: &'a Effort<'a>,
     norms: Norms<'a>,
     /// What a row must still meet once it has every required list, or else at least one.
-    pub rest: Matcher<'a>,
+    rest: Matcher<'a>,
     top: Top,
     candidates: &'a mut Candidates,
     holders: &'a mut Holders,
@@ -53,7 +47,7 @@ pub(super) struct Ranker<'a> {
 
 /// Memory that serves one segment after another.
 #[derive(Default)]
-pub(super) struct Scratch {
+struct Scratch {
     candidates: Candidates,
     holders: Holders,
     survivors: Vec<u32>,
@@ -67,7 +61,7 @@ struct Probe {
 }
 
 impl<'a> Ranker<'a> {
-    pub fn new(scope: Scope<'a>, scorer: &'a Scorer, top: Top, scratch: &'a mut Scratch) -> Self {
+    fn new(scope: Scope<'a>, scorer: &'a Scorer, top: Top, scratch: &'a mut Scratch) -> Self {
         let Scratch { candidates, holders, survivors } = scratch;
         Self {
             segment: scope.view,
@@ -81,24 +75,12 @@ impl<'a> Ranker<'a> {
         }
     }
 
-    pub fn into_top(self) -> Top {
+    fn into_top(self) -> Top {
         self.top
     }
 
-    /// Ranks the rows in a lone term's best block. True if no other row can reach the top.
-    pub fn rank_best(
-        &mut self,
-        (block, cutoff): &(Block<'_>, Option<Cutoff>),
-        term: &TermScorer,
-    ) -> Result<bool> {
-        self.candidates.score_block(block, term, self.top.floor(0), &mut self.norms)?;
-        self.complete(&mut [], (&[], &[]), 0)?;
-        let beyond = |cutoff| term.at_ratio(self.norms.scorer.ratio_beyond(cutoff));
-        Ok(cutoff.is_none_or(|cutoff| beyond(cutoff) < self.top.floor(0)))
-    }
-
     /// Ranks the rows that hold any of `lists`, which are in the order in which they may lead.
-    pub fn rank_holders(&mut self, lists: &mut [List<'_>]) -> Result<()> {
+    fn rank_holders(&mut self, lists: &mut [List<'_>]) -> Result<()> {
         if lists.len() == 1 {
             return self.rank_alone(lists);
         }
@@ -120,11 +102,7 @@ impl<'a> Ranker<'a> {
     }
 
     /// Ranks the rows that `matcher` gives, and that hold every required list.
-    pub fn rank_matches(
-        &mut self,
-        lists: &mut [List<'_>],
-        matcher: &mut Matcher<'_>,
-    ) -> Result<()> {
+    fn rank_matches(&mut self, lists: &mut [List<'_>], matcher: &mut Matcher<'_>) -> Result<()> {
         let probes = plan(lists.iter().map(|list| list.highest).enumerate());
         let most = probes.first().map_or(0.0, |probe| probe.remaining);
         matcher.for_each_batch(&mut |rows| {
@@ -189,34 +167,6 @@ impl<'a> Ranker<'a> {
         Ok(())
     }
 
-    /// Ranks the rows of a lone term. A block's bound is mostly the score of one of its rows, so
-    /// the best rows are likely to reach the best few bounds, and other blocks need not be read.
-    /// A guess that leaves the top short was too high, and is lowered.
-    fn rank_alone(&mut self, lists: &mut [List<'_>]) -> Result<()> {
-        lists[0].find_bounds(self.norms.scorer);
-        let (sure, mut wanted) = (self.top.floor(0), self.top.wanted().saturating_add(1));
-        loop {
-            let list = &lists[0];
-            let guess = reached_by(cast_slice(&list.bounds), wanted).map_or(0.0, f32::from_bits);
-            let guess = list.term.round(guess);
-            self.top.restart(guess.max(sure));
-            let blocks = indexes_at_least(&list.bounds, list.term.least_unrounded(guess.max(sure)));
-            blocks.iter().take(AHEAD).for_each(|&block| list.prefetch(block as usize));
-            for (at, &block) in blocks.iter().enumerate() {
-                blocks
-                    .get(at + AHEAD)
-                    .into_iter()
-                    .for_each(|&later| lists[0].prefetch(later as usize));
-                self.score_lead(lists, 0, block as usize, &mut [])?;
-                self.complete(lists, (&[], &[]), 0)?;
-            }
-            if guess <= sure || self.top.is_full() {
-                return Ok(());
-            }
-            wanted = wanted.saturating_mul(4);
-        }
-    }
-
     /// Adds a block's rows to the candidates, and raises the bounds of the probes to cover them.
     #[inline]
     fn score_lead(
@@ -242,64 +192,6 @@ impl<'a> Ranker<'a> {
         }
         self.effort.spend(BLOCK / 4)?;
         list.score_block(block, floor - remaining, &mut self.norms, self.candidates)
-    }
-
-    /// Block-max MAXSCORE: in each window, sums the terms that could lift a row to the top alone or
-    /// together, and probes the others.
-    fn rank_in_windows(&mut self, lists: &mut [List<'_>]) -> Result<()> {
-        let rows = self.segment.segment.meta.parts.rows;
-        let mut window = Window::new(rows);
-        let mut scored: Vec<ScoredBlock> = lists.iter().map(|_| ScoredBlock::default()).collect();
-        let (mut summed, mut skipped) = (Vec::new(), Vec::new());
-        for first in (0..rows).step_by(WINDOW) {
-            let (last, floor) = (first + (WINDOW as u32 - 1), self.top.floor(first));
-            let (mut skipped_bound, mut total) = (0.0, 0.0);
-            summed.clear();
-            skipped.clear();
-            for (index, list) in lists.iter_mut().enumerate().rev() {
-                let is_slight = list.highest < SLIGHT_SHARE * floor && list.rows > rows / 64;
-                let bound = if is_slight {
-                    list.highest
-                } else {
-                    list.bound_within(first, last).unwrap_or(0.0)
-                };
-                total += bound;
-                if skipped_bound + bound < SKIPPED_SHARE * floor {
-                    skipped_bound += bound;
-                    skipped.push(Probe { list: index, remaining: skipped_bound });
-                } else {
-                    summed.push(index);
-                }
-            }
-            self.effort.spend(4 * lists.len())?;
-            if total < floor {
-                continue;
-            }
-            for &index in &summed {
-                let (list, scored) = (&mut lists[index], &mut scored[index]);
-                for block in list.blocks_within(first, last) {
-                    if scored.index.replace(block) != Some(block) {
-                        scored.next = 0;
-                        scored.rows.set_len(0);
-                        list.prefetch(block + 1);
-                        list.score_block(block, 0.0, &mut self.norms, &mut scored.rows)?;
-                        self.effort.spend(BLOCK)?;
-                    }
-                    window.add(first, floor - skipped_bound, scored);
-                }
-            }
-            window.drain(first, self.candidates);
-            skipped.reverse();
-            // A summed list may be required as well.
-            for &index in &summed {
-                if lists[index].is_required {
-                    lists[index].probe(&self.candidates.rows, self.holders)?;
-                    self.candidates.keep(&self.holders.indexes);
-                }
-            }
-            self.complete(lists, (&skipped, &[]), 0)?;
-        }
-        Ok(())
     }
 
     /// Adds the scores of the probes to the candidates, and offers those that match and lack the
@@ -396,21 +288,6 @@ fn reached_by<T: Copy + Ord>(values: &[T], count: usize) -> Option<T> {
         highest.iter_mut().zip(values).for_each(|(most, value)| *most = *value.max(most));
     }
     Some(*highest.select_nth_unstable(first.len() - count).1)
-}
-
-#[multiversion(targets("x86_64+avx2+bmi1"))]
-fn indexes_at_least(bounds: &[f32], least: f32) -> Vec<u32> {
-    let mut indexes = Vec::with_capacity(64);
-    for (first, bounds) in (0..).step_by(32).zip(bounds.chunks(32)) {
-        let marks =
-            (0..).zip(bounds).map(|(bit, &bound): (u32, _)| u32::from(bound >= least) << bit);
-        let mut marks = marks.fold(0, |marks, mark| marks | mark);
-        while marks != 0 {
-            indexes.push(first + marks.trailing_zeros());
-            marks &= marks - 1;
-        }
-    }
-    indexes
 }
 
 /// Probes in the order given, from each list's index and bound.
