@@ -4,6 +4,7 @@ use icu_casemap::CaseMapper;
 use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 use icu_properties::props::GeneralCategory;
 
+use super::alphabets::{self, Form};
 use super::chars::{Class, category, is_invisible, plain_punctuation};
 
 /// Any text without its case, decorative accents and invisible characters.
@@ -15,11 +16,16 @@ pub fn fold(text: &str) -> String {
 
 /// Overwrites `folded` with [`fold`] of the text.
 pub(super) fn fold_into(text: &str, folded: &mut String) {
-    folded.clear();
-    if text.is_ascii() {
-        folded.extend(text.chars().map(|c| if c == '`' { '\'' } else { c.to_ascii_lowercase() }));
-        return;
+    if text.is_ascii() && !text.as_bytes().contains(&b'`') {
+        text.clone_into(folded);
+        folded.make_ascii_lowercase();
+    } else if alphabets::convert(text, Form::Folded, folded).is_none() {
+        fold_by_rules(text, folded);
     }
+}
+
+pub(super) fn fold_by_rules(text: &str, folded: &mut String) {
+    folded.clear();
     // Punctuation comes first too, since `´` would decompose to a space and an accent.
     let visible = text.chars().filter(|&c| !is_invisible(c)).map(plain_punctuation);
     let mut base = ' ';
@@ -39,11 +45,16 @@ pub(super) fn fold_into(text: &str, folded: &mut String) {
 
 /// Overwrites `spelling` with a word in lower case, as completion shows it.
 pub(super) fn spell_into(word: &str, spelling: &mut String) {
-    spelling.clear();
     if word.is_ascii() {
-        spelling.push_str(word);
-        return spelling.make_ascii_lowercase();
+        word.clone_into(spelling);
+        spelling.make_ascii_lowercase();
+    } else if alphabets::convert(word, Form::Spelled, spelling).is_none() {
+        spell_by_rules(word, spelling);
     }
+}
+
+pub(super) fn spell_by_rules(word: &str, spelling: &mut String) {
+    spelling.clear();
     // Persian words and emoji are drawn wrongly without their joiners.
     let is_shown =
         |&c: &char| matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0f}') || !is_invisible(c);

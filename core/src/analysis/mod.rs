@@ -3,6 +3,7 @@
 //! Terms are part of the stored format, so no rule reads the standard library's Unicode tables,
 //! which change with the compiler. All work is linear in the length of the text.
 
+mod alphabets;
 mod ascii;
 mod chars;
 mod fold;
@@ -11,6 +12,7 @@ mod parts;
 mod query;
 mod scan;
 mod stem;
+mod stems;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +21,7 @@ use std::fmt::Write;
 pub use fold::fold;
 pub use language::Language;
 use scan::{Role, Scanner};
+pub(crate) use stems::Stems;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::limits;
@@ -76,6 +79,17 @@ impl Analyzer {
 
     /// Overwrites `word` with the forms of one token's text.
     pub fn analyze(&self, token: &str, word: &mut Word) {
+        self.analyze_remembering(token, word, None);
+    }
+
+    /// The same, faster for many words.
+    #[inline]
+    pub(crate) fn analyze_remembering(
+        &self,
+        token: &str,
+        word: &mut Word,
+        stems: Option<&mut Stems>,
+    ) {
         fold::fold_into(token, &mut word.folded);
         if word.folded.len() > limits::WORD_BYTES {
             abbreviate(&mut word.folded);
@@ -84,7 +98,10 @@ impl Analyzer {
             return;
         }
         fold::spell_into(token, &mut word.spelling);
-        stem::term_into(self.language, &word.folded, &mut word.term);
+        match stems {
+            Some(stems) => stems.term_into(self.language, &word.folded, &mut word.term),
+            None => stem::term_into(self.language, &word.folded, &mut word.term),
+        }
         for form in [&mut word.spelling, &mut word.term] {
             if form.is_empty() || form.len() > limits::WORD_BYTES {
                 form.clone_from(&word.folded);

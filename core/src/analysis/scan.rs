@@ -3,7 +3,7 @@
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::chars::{Class, Cluster};
-use super::{Token, ascii, parts};
+use super::{Token, alphabets, ascii, parts};
 
 /// Why a token is there. An index keeps all tokens; a query chooses among them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl<'a, V: FnMut(Token, Role)> Scanner<'a, V> {
         let bytes = self.text.as_bytes();
         let mut at = 0;
         while at < bytes.len() {
-            // Other scripts have ASCII spaces and punctuation, but gain nothing from the fast path.
+            // Other scripts have ASCII spaces and punctuation, but gain nothing from its fast path.
             if bytes[at..bytes.len().min(at + 4)].is_ascii() {
                 let mut ordinal = self.ordinal;
                 at = ascii::plain_words(bytes, at, |start, end| {
@@ -44,6 +44,14 @@ impl<'a, V: FnMut(Token, Role)> Scanner<'a, V> {
                     ordinal += 1;
                 });
                 self.ordinal = ordinal;
+            } else if bytes[at] == b' ' {
+                at += 1;
+                continue;
+            } else if let Some(length) = alphabets::plain_word(&self.text[at..]) {
+                self.emit(at, at + length, Role::Word);
+                self.ordinal += 1;
+                at += length;
+                continue;
             }
             at = self.step(at);
         }

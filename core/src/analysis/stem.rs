@@ -17,14 +17,18 @@ pub(super) const CLITICS: [&str; 6] = ["s", "d", "m", "ll", "re", "ve"];
 
 /// Overwrites `term` with the term of a folded word.
 pub(super) fn term_into(language: Language, folded: &str, term: &mut String) {
-    let word = match folded.rsplit_once('\'') {
-        Some((word, ending)) if CLITICS.contains(&ending) => word,
-        _ => folded,
-    };
-    term.clear();
-    word.split(['\'', ',']).for_each(|piece| term.push_str(piece));
+    folded.clone_into(term);
+    if folded.bytes().any(|byte| matches!(byte, b'\'' | b',')) {
+        let clitic = folded.rsplit_once('\'').filter(|(_, ending)| CLITICS.contains(ending));
+        term.truncate(clitic.map_or(folded, |(word, _)| word).len());
+        term.retain(|c| !matches!(c, '\'' | ','));
+    }
     // A code has no grammar: `3fae` is no form of `3fa`.
     if term.bytes().any(|byte| byte.is_ascii_digit()) {
+        return;
+    }
+    // Text in any language gets the default stemmer, which knows no ending in another script.
+    if language == Language::English && term.bytes().all(|byte| !byte.is_ascii()) {
         return;
     }
     if language == Language::German {

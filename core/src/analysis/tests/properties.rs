@@ -4,8 +4,8 @@ use fastrand::Rng;
 use icu_normalizer::DecomposingNormalizerBorrowed;
 
 use super::{Analyzer, Language, Word, finds, indexed, word};
-use crate::analysis::fold;
 use crate::analysis::scan::Scanner;
+use crate::analysis::{Stems, fold};
 use crate::limits;
 
 const ASCII: &[&str] = &[
@@ -67,12 +67,49 @@ fn the_fast_path_agrees_with_the_general_one() {
             .into_iter()
             .map(|plain| plain + &random_text(&mut rng, 12, rarity))
             .collect();
-        let separates = rng.bool();
-        let (mut fast, mut general) = (Vec::new(), Vec::new());
-        Scanner::new(&text, separates, |token, role| fast.push((token, role))).run();
-        Scanner::new(&text, separates, |token, role| general.push((token, role)))
-            .run_without_fast_path();
+        assert_scanned_alike(&text, rng.bool());
+    }
+}
+
+fn assert_scanned_alike(text: &str, separates: bool) {
+    let (mut fast, mut general) = (Vec::new(), Vec::new());
+    Scanner::new(text, separates, |token, role| fast.push((token, role))).run();
+    Scanner::new(text, separates, |token, role| general.push((token, role)))
+        .run_without_fast_path();
+    assert_eq!(fast, general, "{text:?}");
+}
+
+#[test]
+fn alphabets_are_read_as_the_general_rules_have_it() {
+    let mut rng = Rng::with_seed(4);
+    let (mut fast, mut general) = (String::new(), String::new());
+    for _ in 0..100_000 {
+        let near = rng.u32(..0x7e0);
+        let mut any = || match rng.u32(..8) {
+            0 => rng.choice(" #+'`.aZ1".chars().collect::<Vec<_>>()),
+            _ => char::from_u32(near + rng.u32(..0x40)),
+        };
+        let text: String = (0..near % 6).filter_map(|_| any()).collect();
+        fold::fold_into(&text, &mut fast);
+        fold::fold_by_rules(&text, &mut general);
         assert_eq!(fast, general, "{text:?}");
+        fold::spell_into(&text, &mut fast);
+        fold::spell_by_rules(&text, &mut general);
+        assert_eq!(fast, general, "{text:?}");
+        assert_scanned_alike(&text, false);
+    }
+}
+
+#[test]
+fn a_remembered_word_has_the_same_forms() {
+    for language in [Language::English, Language::Ukrainian] {
+        let (analyzer, mut stems) = (Analyzer::new(language), Stems::default());
+        let (mut remembered, mut plain) = (Word::default(), Word::default());
+        for token in random_words(language, 30_000) {
+            analyzer.analyze_remembering(&token, &mut remembered, Some(&mut stems));
+            analyzer.analyze(&token, &mut plain);
+            assert_eq!(remembered, plain);
+        }
     }
 }
 

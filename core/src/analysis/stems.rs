@@ -1,0 +1,41 @@
+//! The terms of recent words. Stemming is a third of the cost of indexing a few rows, and the next
+//! few have mostly the same words.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Language, stem};
+
+const SLOTS: usize = 1 << 14;
+
+/// Text padded with zeros, which no word has.
+type Short = [u8; 16];
+
+/// For one language. A word takes the place of any other with its slot.
+#[derive(Default)]
+pub(crate) struct Stems(Vec<[Short; 2]>);
+
+impl Stems {
+    /// As [`stem::term_into`].
+    pub(super) fn term_into(&mut self, language: Language, folded: &str, term: &mut String) {
+        let Some(word) = padded(folded) else { return stem::term_into(language, folded, term) };
+        if self.0.is_empty() {
+            self.0 = vec![Default::default(); SLOTS];
+        }
+        let [known, its_term] = &mut self.0[xxh3_64(folded.as_bytes()) as usize % SLOTS];
+        if *known == word
+            && let Ok(its_term) = str::from_utf8(its_term)
+        {
+            return its_term.trim_end_matches('\0').clone_into(term);
+        }
+        stem::term_into(language, folded, term);
+        if let Some(term) = padded(term) {
+            (*known, *its_term) = (word, term);
+        }
+    }
+}
+
+fn padded(text: &str) -> Option<Short> {
+    let mut short = Short::default();
+    short.get_mut(..text.len())?.copy_from_slice(text.as_bytes());
+    Some(short)
+}
