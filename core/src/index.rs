@@ -1,9 +1,9 @@
 //! An index as a host adapter holds and calls it.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use crate::analysis::Analyzer;
+use crate::analysis::{Analyzer, Stems};
 use crate::definition::Definition;
 use crate::host::Host;
 use crate::layout::Layout;
@@ -32,9 +32,9 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            flush_rows: 32,
-            builder_bytes: 400 << 20,
-            merge_step: 100_000,
+            flush_rows: 128,
+            builder_bytes: 320 << 20,
+            merge_step: 200_000,
             backlog_rows: crate::limits::BACKLOG_ROWS,
         }
     }
@@ -49,6 +49,10 @@ pub struct Index {
     pub(crate) cache: Rc<Cache>,
     pub(crate) tuning: Tuning,
     pub(crate) views: ViewCache,
+    /// How many statements have read it.
+    pub(crate) reads: Cell<u64>,
+    pub(crate) gauge: upkeep::Gauge,
+    pub(crate) stems: RefCell<Stems>,
     pub(crate) default_synonyms: OnceCell<Rc<Synonyms>>,
     row_scores: Memo<RowScores>,
     text_scores: Memo<(Search, Finder)>,
@@ -66,6 +70,9 @@ impl Index {
             cache,
             tuning,
             views: ViewCache::default(),
+            reads: Cell::default(),
+            gauge: upkeep::Gauge::default(),
+            stems: RefCell::default(),
             default_synonyms: OnceCell::new(),
             row_scores: Memo::default(),
             text_scores: Memo::default(),
@@ -75,6 +82,12 @@ impl Index {
 
     pub fn definition(&self) -> &Definition {
         &self.definition
+    }
+
+    /// Whether a transaction that is about to commit should call [`OpenIndex::upkeep`]. `turn` is a
+    /// number that moves by at least one for each transaction, of any connection, that queues a key.
+    pub fn may_owe_upkeep(&self, written: Written, turn: u64) -> bool {
+        upkeep::may_be_due(self, written, turn)
     }
 
     pub(crate) fn forget_last_search(&self) {
@@ -188,6 +201,7 @@ impl OpenIndex {
         }
         let (index, host) = (self.index(), self.host());
         host.check_attached()?;
+        index.reads.update(|reads| reads + 1);
         let whole = || index.views.view(index, host, self.0.freshness);
         let view = match host.hides_rows() {
             false => whole()?,

@@ -35,7 +35,7 @@ pub(crate) struct Manifest {
 pub(crate) struct StoredSegment {
     pub meta: SegmentMeta,
     pub deletions: Deletions,
-    /// Whether `inlay_work` built it from a large part of a backlog, and so is slow to merge it.
+    /// Whether it was built from a part of a backlog, and so waits to be merged while one lasts.
     pub is_bulk: bool,
 }
 

@@ -180,6 +180,10 @@ pub fn requeue(layout: &Layout, parent: Oid, moving: &[Table]) -> Result<()> {
 /// searches read it and the next commit finds it.
 pub fn before_commit() {
     for (storage, written) in WRITTEN.take() {
+        let index = registry::known_index(&storage);
+        if index.is_some_and(|index| !index.may_owe_upkeep(written, transaction::id())) {
+            continue;
+        }
         let outcome = transaction::attempt(|| pg::without_waiting(|| upkeep(&storage, written)));
         if let Err(error) = outcome {
             let name =

@@ -110,10 +110,10 @@ impl Host for PostgresHost {
 
     fn publish(&self, bytes: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
         assert_eq!(self.purpose.get(), Purpose::Maintain, "publishing needs the upkeep lock");
-        self.write(|storage| {
-            manifest::replace(storage, self.snapshot(), bytes, drained)?;
-            queue::remove(storage, self.snapshot(), consumed)
-        })
+        self.write(|storage| queue::remove(storage, self.snapshot(), consumed))?;
+        let left = if drained { Vec::new() } else { self.entries(Scope::All, None, 1)? };
+        let first_left = left.first().map(|entry| entry.id);
+        self.write(|storage| manifest::replace(storage, self.snapshot(), bytes, first_left))
     }
 
     fn try_lock(&self) -> Result<bool> {

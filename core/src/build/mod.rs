@@ -10,9 +10,11 @@ mod vectors;
 mod vocabulary;
 mod word_tally;
 
+use std::borrow::Cow;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use self::occurrences::Occurrences;
+use self::occurrences::{Occurrence, Occurrences};
 pub(crate) use self::term_writer::TermWriter;
 use self::values::ValuesBuilder;
 use self::vectors::VectorsBuilder;
@@ -41,6 +43,8 @@ const MESSAGE_BYTES: usize = 400;
 /// Work goes in batches, so that one item's wait for memory overlaps with the others'.
 const TOKENS_AT_ONCE: usize = 128;
 const OCCURRENCES_AT_ONCE: usize = 128;
+/// A builder starts with room for the words of a row: a search after a write builds just one.
+const FEW_WORDS: usize = 112;
 
 pub(crate) struct Builder<'a> {
     index: &'a Index,
@@ -73,8 +77,8 @@ impl<'a> Builder<'a> {
             vectors: index.layout.dimensions.iter().copied().map(VectorsBuilder::new).collect(),
             last_failed: None,
             attempt: 1,
-            tokens: Vec::new(),
-            targets: Vec::new(),
+            tokens: Vec::with_capacity(TOKENS_AT_ONCE),
+            targets: Vec::with_capacity(TOKENS_AT_ONCE),
         }
     }
 
@@ -117,7 +121,8 @@ impl<'a> Builder<'a> {
                         number,
                         text_field as u8,
                         &value.to_text().unwrap_or_default(),
-                    );
+                        effort,
+                    )?;
                     self.columns[FIRST_FIELD_COLUMN + text_field][number as usize] = words;
                     length += u64::from(words) * u64::from(self.index.layout.units[text_field]);
                     text_field += 1;
@@ -143,31 +148,42 @@ impl<'a> Builder<'a> {
     }
 
     /// Returns the text's length in words, which a minimal index does not keep.
-    fn add_text(&mut self, row: u32, field: u8, text: &str) -> u32 {
-        let (analyzer, mut length, mut tokens) =
-            (self.index.analyzer, 0, std::mem::take(&mut self.tokens));
-        let mut add = |tokens: &mut Vec<Token>| {
-            self.targets.clear();
-            self.vocabulary.targets(&analyzer, text, tokens, &mut self.targets);
-            length = tokens.last().map_or(length, |token| token.ordinal + 1);
-            let positions = tokens.drain(..).map(|token| token.ordinal);
-            self.occurrences.extend(
-                self.vocabulary.terms.len(),
-                row,
-                field,
-                &self.targets,
-                positions,
-            );
-        };
+    fn add_text(&mut self, row: u32, field: u8, text: &str, effort: &Effort<'_>) -> Result<u32> {
+        let (analyzer, mut tokens) = (self.index.analyzer, std::mem::take(&mut self.tokens));
+        let (mut length, mut outcome) = (0, Ok(()));
         analyzer.tokenize(text, |token| {
+            length = token.ordinal + 1;
             tokens.push(token);
             if tokens.len() == TOKENS_AT_ONCE {
-                add(&mut tokens);
+                if outcome.is_ok() {
+                    outcome = self.add_tokens(row, field, text, &tokens, effort);
+                }
+                tokens.clear();
             }
         });
-        add(&mut tokens);
+        outcome?;
+        self.add_tokens(row, field, text, &tokens, effort)?;
+        tokens.clear();
         self.tokens = tokens;
-        if self.index.layout.is_minimal { 0 } else { length }
+        Ok(if self.index.layout.is_minimal { 0 } else { length })
+    }
+
+    #[inline(never)]
+    fn add_tokens(
+        &mut self,
+        row: u32,
+        field: u8,
+        text: &str,
+        tokens: &[Token],
+        effort: &Effort<'_>,
+    ) -> Result<()> {
+        self.vocabulary.expect(text, tokens, effort)?;
+        self.occurrences.advance();
+        self.targets.clear();
+        self.vocabulary.targets(self.index, text, tokens, &mut self.targets);
+        let positions = tokens.iter().map(|token| token.ordinal);
+        self.occurrences.extend(self.vocabulary.terms.len(), row, field, &self.targets, positions);
+        Ok(())
     }
 
     fn fail(&mut self, row: u32, message: &str) {
@@ -187,6 +203,7 @@ impl<'a> Builder<'a> {
             &[Target { term, form: 0 }],
             0..1,
         );
+        self.occurrences.settle();
     }
 
     /// `others` is the rest of the index, over which values are counted.
@@ -197,6 +214,7 @@ impl<'a> Builder<'a> {
         effort: &Effort<'_>,
     ) -> Result<SegmentMeta> {
         self.vocabulary.forget_tokens();
+        self.occurrences.settle();
         let mut files = Files::new()?;
         let order = self.key_order()?;
         let sum = |lengths: &Vec<u32>| lengths.iter().map(|&length| u64::from(length)).sum();
@@ -280,30 +298,47 @@ impl<'a> Builder<'a> {
         let (first_forms, form_words) = vocabulary.words_by_term();
         let mut writer = TermWriter::new(&self.index.layout.units, parts);
         let mut tally = WordTally::new(writer.field_count(), vocabulary.words.len());
-        let (lengths, mut batch) = (&self.columns[LENGTH_COLUMN], Vec::new());
-        for term in vocabulary.terms.sorted() {
+        let (mut lengths, mut batch, mut rows) =
+            (Cow::Borrowed(&self.columns[LENGTH_COLUMN][..]), Vec::new(), Vec::new());
+        for (&row, &length) in renumbered.into_iter().flatten().zip(&self.columns[LENGTH_COLUMN]) {
+            lengths.to_mut()[row as usize] = length;
+        }
+        let (lengths, terms) =
+            (&lengths[..], vocabulary.terms.sorted_spending(&|units| effort.spend(units))?);
+        for (at, &term) in terms.iter().enumerate() {
+            self.occurrences.expect(&terms[at..]);
+            vocabulary.terms.expect(&terms[at..]);
             let forms = &form_words[first_forms[term as usize] as usize..]
                 [..vocabulary.form_counts[term as usize] as usize];
             tally.start_term(forms.len());
-            let (mut last_row, mut occurrences) = (None, self.occurrences.of(term));
+            let (mut last_row, mut walk) = (None, self.occurrences.of(term));
+            if let Some(row_of) = renumbered {
+                rows.clear();
+                walk.clone().for_each_row(|arrival, address| {
+                    rows.push((arrival, address));
+                });
+                rows.iter_mut().for_each(|(row, _)| *row = row_of[*row as usize]);
+                rows.sort_by_key(|(row, _)| *row);
+            }
+            let mut rows = rows.chunks(OCCURRENCES_AT_ONCE);
             loop {
-                // Renumbered rows must be sorted all at once.
-                let at_once = if renumbered.is_some() { usize::MAX } else { OCCURRENCES_AT_ONCE };
-                batch.extend(occurrences.by_ref().take(at_once).map(|found| {
+                let mut take = |found: Occurrence| {
                     simd::prefetch(lengths.get(found.row as usize));
-                    (found.row, found)
-                }));
+                    batch.push(found);
+                };
+                if renumbered.is_none() {
+                    walk.by_ref().take(OCCURRENCES_AT_ONCE).for_each(&mut take);
+                }
+                for &(row, address) in rows.next().unwrap_or_default() {
+                    walk.row_at(address, |field, place| take(Occurrence { row, field, place }));
+                }
                 if batch.is_empty() {
                     break;
                 }
-                if let Some(row_of) = renumbered {
-                    batch.iter_mut().for_each(|(row, _)| *row = row_of[*row as usize]);
-                    batch.sort_by_key(|(row, _)| *row);
-                }
                 effort.spend(30 + 2 * batch.len())?;
-                for (row, found) in batch.drain(..) {
-                    if last_row.replace(row) != Some(row) {
-                        writer.start_row(files, row, lengths[found.row as usize]);
+                for found in batch.drain(..) {
+                    if last_row.replace(found.row) != Some(found.row) {
+                        writer.start_row(files, found.row, lengths[found.row as usize]);
                     }
                     writer.push_place(found.field, found.place);
                     tally.count(found);
@@ -320,7 +355,10 @@ impl<'a> Builder<'a> {
         parts.terms = writer.finish(files);
 
         let mut writer = WordWriter::default();
-        for word in vocabulary.words.sorted() {
+        let words = vocabulary.words.sorted_spending(&|units| effort.spend(units))?;
+        for (at, &word) in words.iter().enumerate() {
+            vocabulary.expect_word(&words[at..]);
+            tally.expect(&words[at..]);
             let term = vocabulary.terms.get(vocabulary.targets[word as usize].term);
             writer.push(&mut files.main, vocabulary.words.get(word), term, tally.counts_of(word));
             files.spill(chunks)?;
@@ -345,7 +383,7 @@ fn within_limit<'v>(field: &'v Result<Value<'v>, String>) -> Result<&'v Value<'v
 pub(crate) fn content_hash(layout: &Layout, row: &Row<'_>) -> u32 {
     let hash = row.fields.iter().fold(0u64, |seed, value| match value {
         // As text, much of a vector's blob would be lost.
-        Ok(Value::Bytes(bytes)) => xxh3_64_with_seed(bytes, seed),
+        Ok(Value::Bytes(bytes) | Value::Text(bytes)) => xxh3_64_with_seed(bytes, seed),
         _ => match value.as_ref().map(Value::to_text) {
             Ok(Some(text)) => xxh3_64_with_seed(text.as_bytes(), seed),
             Ok(None) | Err(_) => xxh3_64_with_seed(&[value.is_ok().into()], !seed),

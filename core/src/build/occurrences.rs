@@ -4,6 +4,7 @@
 //! gap in rows with the low bits of its *variant* (its form and field), the position, and the rest
 //! of the variant if it has more. A zero byte and an address lead to the next slice.
 
+use super::FEW_WORDS;
 use super::vocabulary::Target;
 use crate::segment::Place;
 use crate::simd;
@@ -30,25 +31,31 @@ struct Chain {
     slice: u16,
 }
 
+#[derive(Default)]
 pub(super) struct Occurrences {
     arena: Vec<u8>,
     chains: Vec<Chain>,
     field_bits: u32,
     record: Vec<u8>,
+    /// What has been added but is not yet in a chain, while the memory that it needs arrives.
+    waiting: Vec<(u32, Occurrence)>,
+    /// For so many of those the chain's end has been asked for; for the rest, only the chain.
+    ripe: usize,
 }
 
 impl Occurrences {
     pub fn new(fields: usize) -> Self {
         let field_bits = fields.next_power_of_two().trailing_zeros();
-        Self { arena: Vec::new(), chains: Vec::new(), field_bits, record: Vec::new() }
+        let (chains, waiting) = (Vec::with_capacity(FEW_WORDS), Vec::with_capacity(FEW_WORDS));
+        let arena = Vec::with_capacity(FEW_WORDS * FIRST_SLICE as usize);
+        Self { arena, chains, field_bits, waiting, ..Self::default() }
     }
 
     pub fn bytes(&self) -> usize {
         self.arena.len() + size_of_val(&self.chains[..])
     }
 
-    /// Adds occurrences in one field of a row, each target with its position. As with tokens, all
-    /// the memory is asked for before any is used.
+    /// Adds occurrences in one field of a row, each target with its position.
     pub fn extend(
         &mut self,
         terms: usize,
@@ -58,24 +65,44 @@ impl Occurrences {
         positions: impl Iterator<Item = u32>,
     ) {
         self.chains.resize(terms, Chain::default());
-        targets.iter().for_each(|target| simd::prefetch(self.chains.get(target.term as usize)));
-        targets.iter().for_each(|target| {
-            simd::prefetch(self.arena.get(self.chains[target.term as usize].end as usize))
-        });
-        targets
-            .iter()
-            .zip(positions)
-            .for_each(|(&target, position)| self.push(target, row, field, position));
+        self.waiting.extend(targets.iter().zip(positions).map(|(target, position)| {
+            simd::prefetch(self.chains.get(target.term as usize));
+            (target.term, Occurrence { row, field, place: Place { position, form: target.form } })
+        }));
     }
 
-    #[inline]
-    fn push(&mut self, target: Target, row: u32, field: u8, position: u32) {
-        let chain = &mut self.chains[target.term as usize];
-        let variant = u64::from(target.form) << self.field_bits | u64::from(field);
+    /// Moves what waits one step on. The caller does other work between steps.
+    pub fn advance(&mut self) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let (ripe, rest) = waiting.split_at(self.ripe);
+        let mut ripe = ripe.iter();
+        // In turns, since the processor stalls once too many loads are under way.
+        for &(term, _) in rest {
+            simd::prefetch(self.arena.get(self.chains[term as usize].end as usize));
+            if let Some(&(term, found)) = ripe.next() {
+                self.push(term, found);
+            }
+        }
+        ripe.for_each(|&(term, found)| self.push(term, found));
+        waiting.drain(..self.ripe);
+        (self.ripe, self.waiting) = (waiting.len(), waiting);
+    }
+
+    /// Makes all that was added ready to be read.
+    pub fn settle(&mut self) {
+        while !self.waiting.is_empty() {
+            self.advance();
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, term: u32, Occurrence { row, field, place }: Occurrence) {
+        let (chain, position) = (&mut self.chains[term as usize], place.position);
+        let variant = u64::from(place.form) << self.field_bits | u64::from(field);
         let head = (u64::from(row - chain.last_row) + 1) << 2 | variant.min(ESCAPE);
         chain.last_row = row;
         if head >= 1 << 28 || position >= 1 << 21 || variant >= 1 << 7 {
-            return self.push_wide(target.term, head, position, variant);
+            return self.push_wide(term, head, position, variant);
         }
         let (mut record, mut length) = short_varint(head as u32);
         let (packed, more) = short_varint(position);
@@ -99,29 +126,80 @@ impl Occurrences {
         self.arena[at..][..self.record.len()].copy_from_slice(&self.record);
     }
 
-    /// A term's occurrences, in the order pushed.
-    pub fn of(&self, term: u32) -> impl Iterator<Item = Occurrence> {
+    /// A term's occurrences, in the order added.
+    pub fn of(&self, term: u32) -> Walk<'_> {
         let chain = self.chains[term as usize];
-        let (mut rest, mut row) = (&self.arena[chain.start as usize..], 0);
-        let left_at_end = self.arena.len() - chain.end as usize;
-        std::iter::from_fn(move || {
-            if rest.len() == left_at_end {
-                return None;
+        let (arena, field_bits) = (&self.arena[..], self.field_bits);
+        let left_at_end = arena.len() - chain.end as usize;
+        Walk { arena, rest: &arena[chain.start as usize..], left_at_end, field_bits, row: 0 }
+    }
+
+    /// Starts to load what a [`Walk`] will read first, for terms that come a little and some way on.
+    pub fn expect(&self, later_terms: &[u32]) {
+        let chain = |ahead| self.chains.get(*later_terms.get(ahead).unwrap_or(&0) as usize);
+        simd::prefetch(chain(8usize));
+        simd::prefetch(chain(4).and_then(|chain| self.arena.get(chain.start as usize)));
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Walk<'a> {
+    arena: &'a [u8],
+    rest: &'a [u8],
+    left_at_end: usize,
+    field_bits: u32,
+    row: u32,
+}
+
+impl Walk<'_> {
+    /// Visits each row, with an address for [`Walk::row_at`].
+    #[inline]
+    pub fn for_each_row(mut self, mut visit: impl FnMut(u32, u32)) {
+        let mut last_row = None;
+        while let (left, Some(found)) = (self.rest.len(), self.next()) {
+            if last_row.replace(found.row) != Some(found.row) {
+                visit(found.row, (self.arena.len() - left) as u32);
             }
-            if let [0, link @ ..] = rest {
-                rest = &self.arena[u32::from_le_bytes(*link.first_chunk()?) as usize..];
-                [64, 128, 192].into_iter().for_each(|ahead| simd::prefetch(rest.get(ahead)));
+        }
+    }
+
+    /// Visits the fields and places of the row at an address.
+    #[inline]
+    pub fn row_at(&self, address: u32, mut visit: impl FnMut(u8, Place)) {
+        let (walk, mut row) = (Self { rest: &self.arena[address as usize..], ..*self }, None);
+        for found in walk {
+            if *row.get_or_insert(found.row) != found.row {
+                break;
             }
-            let (head, position, variant) =
-                take_short(&mut rest).or_else(|| take_wide(&mut rest))?;
-            row += (head >> 2) as u32 - 1;
-            let field = (variant & !(u64::MAX << self.field_bits)) as u8;
-            Some(Occurrence {
-                row,
-                field,
-                place: Place { position, form: (variant >> self.field_bits) as u32 },
-            })
-        })
+            visit(found.field, found.place);
+        }
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Occurrence;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Occurrence> {
+        if self.rest.len() == self.left_at_end {
+            return None;
+        }
+        if let [0, link @ ..] = self.rest {
+            self.rest = &self.arena[u32::from_le_bytes(*link.first_chunk()?) as usize..];
+            [64, 128, 192].into_iter().for_each(|ahead| simd::prefetch(self.rest.get(ahead)));
+        }
+        let (head, position, variant) = match take_short(&mut self.rest) {
+            Some(record) => record,
+            None => {
+                let (record, length) = take_wide(self.rest)?;
+                self.rest = &self.rest[length..];
+                record
+            }
+        };
+        self.row += (head >> 2) as u32 - 1;
+        let field = (variant & !(u64::MAX << self.field_bits)) as u8;
+        let form = (variant >> self.field_bits) as u32;
+        Some(Occurrence { row: self.row, field, place: Place { position, form } })
     }
 }
 
@@ -165,7 +243,7 @@ fn short_varint(value: u32) -> (u64, u32) {
 
 /// Takes a record that lies within eight bytes. Its varints' lengths follow no pattern, so this
 /// has no branch on them.
-#[inline]
+#[inline(always)]
 fn take_short(rest: &mut &[u8]) -> Option<(u64, u32, u64)> {
     let word = u64::from_le_bytes(*rest.first_chunk()?);
     let ends = !word & 0x8080_8080_8080_8080;
@@ -192,14 +270,13 @@ fn take_short(rest: &mut &[u8]) -> Option<(u64, u32, u64)> {
     ))
 }
 
+/// Any record, and its length.
 #[cold]
-fn take_wide(rest: &mut &[u8]) -> Option<(u64, u32, u64)> {
+fn take_wide(bytes: &[u8]) -> Option<((u64, u32, u64), usize)> {
+    let rest = &mut &*bytes;
     let (head, position) = (varint::take(rest)?, varint::take_u32(rest)?);
-    Some((
-        head,
-        position,
-        if head & ESCAPE == ESCAPE { varint::take(rest)? } else { head & ESCAPE },
-    ))
+    let variant = if head & ESCAPE == ESCAPE { varint::take(rest)? } else { head & ESCAPE };
+    Some(((head, position, variant), bytes.len() - rest.len()))
 }
 
 #[cfg(test)]
@@ -217,7 +294,11 @@ mod tests {
                 (Target { term: any(3), form: any(20) }, any(2) as u8, any(26));
             occurrences.extend(8, row, field, &[target], [position].into_iter());
             pushed.push((target.term, (row, field, Place { position, form: target.form })));
+            if position % 3 == 0 {
+                occurrences.advance();
+            }
         }
+        occurrences.settle();
         for term in 0..8 {
             let expected = pushed.iter().filter(|entry| entry.0 == term).map(|entry| entry.1);
             assert!(

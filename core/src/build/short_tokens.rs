@@ -4,15 +4,19 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
+use wide::i8x16;
 
+use super::TOKENS_AT_ONCE;
 use super::vocabulary::Target;
 use crate::analysis::Token;
-use crate::simd;
+use crate::effort::Effort;
+use crate::{Result, simd};
 
 pub(super) const SHORT: usize = 16;
 const EMPTY: u128 = 0;
+const SLOTS_AT_ONCE: usize = 1 << 16;
 
-/// A token padded with zeros and ending in its length, and its hash.
+/// A token with its ASCII letters in lower case, padded with zeros and ending in its length, and its hash.
 /// All longer tokens share one key, which is never in the table.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct ShortKey(u128, usize);
@@ -26,7 +30,11 @@ pub(super) struct ShortTokens {
 
 impl Default for ShortTokens {
     fn default() -> Self {
-        Self { slots: vec![Default::default(); 256], used: 0, hasher: RandomState::default() }
+        Self {
+            slots: vec![Default::default(); 4 * TOKENS_AT_ONCE],
+            used: 0,
+            hasher: RandomState::default(),
+        }
     }
 }
 
@@ -44,6 +52,9 @@ impl ShortTokens {
             bytes[..text.len() - token.start].copy_from_slice(&text[token.start..]);
             bytes
         });
+        let (bytes, splat) = (bytemuck::cast::<_, i8x16>(bytes), |byte| i8x16::splat(byte as i8));
+        let is_capital = bytes.simd_gt(splat(b'A' - 1)) & splat(b'Z' + 1).simd_gt(bytes);
+        let bytes = bytemuck::cast(bytes | is_capital & splat(b'a' - b'A'));
         let packed = match length {
             ..SHORT => {
                 u128::from_le_bytes(bytes) & !(u128::MAX << (8 * length))
@@ -62,20 +73,33 @@ impl ShortTokens {
         (found != EMPTY).then_some(target)
     }
 
+    /// There must be room.
     pub fn insert(&mut self, key: ShortKey, target: Target) {
         let slot = self.slot_of(key);
         self.slots[slot] = (key.0, target);
         self.used += 1;
-        if 2 * self.used > self.slots.len() {
-            let larger = vec![Default::default(); 2 * self.slots.len()];
-            for entry in std::mem::replace(&mut self.slots, larger)
-                .into_iter()
-                .filter(|entry| entry.0 != EMPTY)
-            {
-                let slot = self.slot_of(self.hashed(entry.0));
-                self.slots[slot] = entry;
-            }
+    }
+
+    /// Grows the table if so many more tokens might crowd it. That is slow when it is large.
+    #[inline]
+    pub fn make_room(&mut self, tokens: usize, effort: &Effort<'_>) -> Result<()> {
+        if 2 * (self.used + tokens) <= self.slots.len() { Ok(()) } else { self.grow(effort) }
+    }
+
+    #[cold]
+    fn grow(&mut self, effort: &Effort<'_>) -> Result<()> {
+        let size = 2 * self.slots.len();
+        let smaller = std::mem::replace(&mut self.slots, Vec::with_capacity(size));
+        while self.slots.len() < size {
+            self.slots.resize(size.min(self.slots.len() + SLOTS_AT_ONCE), Default::default());
+            effort.spend(size.min(SLOTS_AT_ONCE))?;
         }
+        for entry in smaller.into_iter().filter(|entry| entry.0 != EMPTY) {
+            let slot = self.slot_of(self.hashed(entry.0));
+            self.slots[slot] = entry;
+            effort.spend(2)?;
+        }
+        Ok(())
     }
 
     #[inline]

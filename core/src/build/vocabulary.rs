@@ -5,9 +5,15 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashTable};
 
+use super::FEW_WORDS;
 use super::short_tokens::{SHORT, ShortKey, ShortTokens};
-use crate::analysis::{Analyzer, Token, Word};
+use crate::analysis::{Token, Word};
+use crate::effort::Effort;
+use crate::index::Index;
 use crate::segment::{minimal, words};
+use crate::{Result, simd};
+
+type Spend<'a> = &'a dyn Fn(usize) -> Result<()>;
 
 /// Byte strings, numbered in order of arrival.
 #[derive(Default)]
@@ -20,16 +26,23 @@ pub(super) struct Interner {
 }
 
 impl Interner {
+    fn with_capacity(texts: usize) -> Self {
+        let (text, ends) = (Vec::with_capacity(8 * texts), Vec::with_capacity(texts));
+        Self { text, ends, ids: HashTable::with_capacity(texts), hasher: RandomState::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    #[inline]
     pub fn get(&self, id: u32) -> &[u8] {
         let start = id.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
         &self.text[start as usize..self.ends[id as usize] as usize]
     }
 
     /// The id of `text`: a new one is the former [`Interner::len`].
+    #[inline]
     pub fn intern(&mut self, text: &[u8]) -> u32 {
         let half = self.hasher.hash_one(text) as u32;
         let widen = |half: u32| u64::from(half) << 32 | u64::from(half);
@@ -45,20 +58,51 @@ impl Interner {
         id
     }
 
+    /// Starts to load the texts of ids that come a little and some way on.
+    pub fn expect(&self, later: &[u32]) {
+        let end = |ahead: usize| self.ends.get(*later.get(ahead)? as usize);
+        simd::prefetch(end(8));
+        simd::prefetch(end(4).and_then(|&end| self.text.get((end as usize).saturating_sub(1))));
+    }
+
     /// The ids in order of their text.
     pub fn sorted(&self) -> Vec<u32> {
+        self.sorted_spending(&|_| Ok(())).unwrap_or_default()
+    }
+
+    /// The same, unless `spend`, which is as [`Effort::spend`], fails.
+    pub fn sorted_spending(&self, spend: Spend<'_>) -> Result<Vec<u32>> {
         let mut ids: Vec<(u64, u32)> =
             (0..self.len() as u32).map(|id| (words::leading_bytes(self.get(id)), id)).collect();
-        ids.sort_unstable_by_key(|entry| entry.0);
-        for alike in ids.chunk_by_mut(|a, b| a.0 == b.0) {
-            alike.sort_unstable_by(|a, b| self.get(a.1).cmp(self.get(b.1)));
+        sort_in_parts(&mut ids, spend)?;
+        // Eight bytes are only four letters of most scripts.
+        for alike in ids.chunk_by_mut(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
+            spend(10 * alike.len())?;
+            for (next, id) in &mut *alike {
+                *next = words::leading_bytes(self.get(*id).get(8..).unwrap_or_default());
+            }
+            alike.sort_unstable_by(|a, b| {
+                a.0.cmp(&b.0).then_with(|| self.get(a.1).cmp(self.get(b.1)))
+            });
         }
-        ids.into_iter().map(|entry| entry.1).collect()
+        Ok(ids.into_iter().map(|entry| entry.1).collect())
     }
 
     pub fn bytes(&self) -> usize {
         self.text.len() + 4 * self.ends.len() + self.ids.allocation_size()
     }
+}
+
+/// Sorts by the numbers, in steps short enough to notice an interrupt.
+fn sort_in_parts(entries: &mut [(u64, u32)], spend: Spend<'_>) -> Result<()> {
+    spend(entries.len())?;
+    if entries.len() <= 1 << 17 {
+        entries.sort_unstable_by_key(|entry| entry.0);
+        return Ok(());
+    }
+    let (lower, _, higher) = entries.select_nth_unstable_by_key(entries.len() / 2, |entry| entry.0);
+    sort_in_parts(lower, spend)?;
+    sort_in_parts(higher, spend)
 }
 
 /// Which form of which term a token is.
@@ -89,26 +133,37 @@ pub(super) struct Vocabulary {
 
 impl Vocabulary {
     pub fn new(is_minimal: bool) -> Self {
-        Self { is_minimal, ..Self::default() }
+        Self {
+            is_minimal,
+            terms: Interner::with_capacity(FEW_WORDS),
+            words: Interner::with_capacity(FEW_WORDS),
+            targets: Vec::with_capacity(FEW_WORDS),
+            form_counts: Vec::with_capacity(FEW_WORDS),
+            ..Self::default()
+        }
     }
 
-    /// Appends each token's target. The table is far larger than the processor's cache, so every
-    /// token's slot is asked for before any is read.
+    /// Starts to load these tokens' slots: the table is far larger than the processor's cache.
+    pub fn expect(&mut self, text: &str, tokens: &[Token], effort: &Effort<'_>) -> Result<()> {
+        self.short_tokens.make_room(tokens.len(), effort)?;
+        self.keys.clear();
+        self.keys.extend(tokens.iter().map(|token| self.short_tokens.key(text.as_bytes(), token)));
+        Ok(())
+    }
+
+    /// Appends the target of each token that was last expected.
     pub fn targets(
         &mut self,
-        analyzer: &Analyzer,
+        index: &Index,
         text: &str,
         tokens: &[Token],
         targets: &mut Vec<Target>,
     ) {
-        let mut keys = std::mem::take(&mut self.keys);
-        keys.clear();
-        keys.extend(tokens.iter().map(|token| self.short_tokens.key(text.as_bytes(), token)));
+        let keys = std::mem::take(&mut self.keys);
         for (token, &key) in tokens.iter().zip(&keys) {
             let known = self.short_tokens.get(key);
-            targets.push(
-                known.unwrap_or_else(|| self.add(analyzer, &text[token.start..token.end], key)),
-            );
+            targets
+                .push(known.unwrap_or_else(|| self.add(index, &text[token.start..token.end], key)));
         }
         self.keys = keys;
     }
@@ -133,6 +188,14 @@ impl Vocabulary {
         (starts, words)
     }
 
+    /// As [`Interner::expect`], for words and their terms.
+    pub fn expect_word(&self, later: &[u32]) {
+        self.words.expect(later);
+        let target = |ahead: usize| self.targets.get(*later.get(ahead)? as usize);
+        simd::prefetch(target(8));
+        simd::prefetch(target(4).and_then(|target| self.terms.ends.get(target.term as usize)));
+    }
+
     /// Frees what only adding rows needs.
     pub fn forget_tokens(&mut self) {
         (self.short_tokens, self.long_tokens) = Default::default();
@@ -149,23 +212,27 @@ impl Vocabulary {
     }
 
     #[inline(never)]
-    fn add(&mut self, analyzer: &Analyzer, token: &str, key: ShortKey) -> Target {
+    fn add(&mut self, index: &Index, token: &str, key: ShortKey) -> Target {
         if token.len() < SHORT {
-            let target = self.analyze(analyzer, token);
+            let target = self.analyze(index, token);
             self.short_tokens.insert(key, target);
             return target;
         }
         if let Some(target) = self.long_tokens.get(token) {
             return *target;
         }
-        let target = self.analyze(analyzer, token);
+        let target = self.analyze(index, token);
         self.long_token_bytes += token.len() + 16;
         self.long_tokens.insert(token.into(), target);
         target
     }
 
-    fn analyze(&mut self, analyzer: &Analyzer, token: &str) -> Target {
-        analyzer.analyze(token, &mut self.word);
+    fn analyze(&mut self, index: &Index, token: &str) -> Target {
+        index.analyzer.analyze_remembering(
+            token,
+            &mut self.word,
+            Some(&mut index.stems.borrow_mut()),
+        );
         self.word_key.clear();
         words::put_key(&mut self.word_key, &self.word);
         if self.is_minimal {

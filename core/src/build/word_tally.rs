@@ -1,6 +1,7 @@
 //! Counts the rows that hold each word in each field, a term at a time.
 
 use super::occurrences::Occurrence;
+use crate::simd;
 
 pub(super) struct WordTally {
     fields: usize,
@@ -39,6 +40,13 @@ impl WordTally {
             );
             self.ranges[word as usize] = (start, self.counts.len() as u32);
         }
+    }
+
+    /// Starts to load the counts of words that come a little and some way on.
+    pub fn expect(&self, later: &[u32]) {
+        let range = |ahead: usize| self.ranges.get(*later.get(ahead)? as usize);
+        simd::prefetch(range(8));
+        simd::prefetch(range(4).and_then(|range| self.counts.get(range.0 as usize)));
     }
 
     pub fn counts_of(&self, word: u32) -> &[(u8, u32)] {

@@ -143,7 +143,10 @@ impl Memory {
             let written = self.edit(&name, |storage| std::mem::take(&mut storage.written));
             if written.rows > 0 {
                 self.atomically(|| {
-                    self.open_on(&name, self.state.clone(), false)?.upkeep(written)
+                    let opened = self.open_on(&name, self.state.clone(), false)?;
+                    let turn = opened.host().length(usize::MAX)? as u64;
+                    let is_owed = opened.index().may_owe_upkeep(written, turn);
+                    if is_owed { opened.upkeep(written) } else { Ok(()) }
                 })?;
             }
         }

@@ -11,8 +11,11 @@ use crate::segment::Removed;
 use crate::view::{Batch, Cutter, SegmentView, Sink, batches_in, distinct_keys, hide_keys};
 use crate::{Key, Result};
 
-/// Deleting a chunk costs about as much as merging this many bytes.
-const EFFORT_PER_DELETED_CHUNK: u64 = 512;
+/// Deleting a chunk may rewrite its page. This rate still outruns the merging that effort pays for.
+const EFFORT_PER_DELETED_CHUNK: u64 = 1536;
+
+/// However little an edit merges, it may replace so many files of one chunk.
+const SMALL_FILES: u64 = 8;
 
 pub(super) struct Edit<'a> {
     pub index: &'a Index,
@@ -97,13 +100,14 @@ impl<'a> Edit<'a> {
 
     /// Enters the new segments and the hidden rows in the manifest, once, before any merging.
     /// Returns the bytes of those segments.
-    pub fn settle(&mut self) -> Result<u64> {
+    pub fn settle(&mut self, is_bulk: bool) -> Result<u64> {
         let host = self.host;
         let added = &self.segments[self.manifest.segments.len()..];
         let written = added.iter().map(|view| view.segment.meta.bytes()).sum();
+        let stored = |view: &SegmentView| StoredSegment::new(view.segment.meta.clone());
         self.manifest
             .segments
-            .extend(added.iter().map(|view| StoredSegment::new(view.segment.meta.clone())));
+            .extend(added.iter().map(|view| StoredSegment { is_bulk, ..stored(view) }));
         let mut replaced = Vec::new();
         for (stored, view) in self.manifest.segments.iter_mut().zip(&self.segments) {
             if view.hidden.len() > 0 {
@@ -140,7 +144,7 @@ impl<'a> Edit<'a> {
         self.manifest.discard(forgotten);
         self.consumed.sort_unstable();
         self.consumed.dedup();
-        let mut chunks_left = effort.div_ceil(EFFORT_PER_DELETED_CHUNK);
+        let mut chunks_left = effort.div_ceil(EFFORT_PER_DELETED_CHUNK) + effort.min(SMALL_FILES);
         let is_being_read = |ids: &mut Range<i64>| self.index.cache.is_being_read(ids);
         let spared: Vec<_> = self.manifest.garbage.extract_if(.., is_being_read).collect();
         while chunks_left > 0

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod edit;
+mod gauge;
 mod job;
 mod journal;
 mod merging;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use self::backfill::Backfill;
 use self::edit::Edit;
+pub(crate) use self::gauge::Gauge;
 pub(crate) use self::journal::Journal;
 use self::policy::Pace;
 use crate::host::{Change, Entry, Host, Scope};
@@ -23,8 +25,10 @@ use crate::{Error, Key, Result};
 
 /// A commit flushes once the queued rows hold this much text, however few they are.
 const FLUSH_BYTES: u64 = 64 << 10;
+/// A write of so many rows is worth a flush by itself.
+const LARGE_WRITE_ROWS: u64 = 32;
 /// How much of a backlog left by others one commit takes on.
-const BACKLOG_ROWS: u64 = 256;
+const BACKLOG_ROWS: u64 = 1024;
 const BACKLOG_BYTES: u64 = 512 << 10;
 /// Entries read at a time, which bounds a flush's memory.
 const PAGE_ENTRIES: u64 = 1 << 20;
@@ -32,18 +36,38 @@ const PAGE_ENTRIES: u64 = 1 << 20;
 const ROWS_PER_WAIT: u64 = 50;
 const MOST_WAITS: u64 = 5000;
 /// A flush merges this many times what it wrote, which outruns what merging it will ever cost.
-const MERGE_RATIO: u64 = 16;
+const MERGE_RATIO: u64 = 8;
+/// The same for bulk segments, which are merged many at a time.
+const BULK_MERGE_RATIO: u64 = 3;
+
+/// Whether a commit should call [`at_commit`]. Reads nothing.
+pub(crate) fn may_be_due(index: &Index, written: Written, turn: u64) -> bool {
+    let queued = index.gauge.add(written, turn);
+    let may_fan_out = index.definition().watch.iter().any(|watch| watch.query.is_some());
+    let may_be_long = queued.is_none_or(|queued| fills_a_flush(index, queued));
+    !index.definition().is_manual() && (may_be_long || may_fan_out || is_large(index, written))
+}
+
+fn is_large(index: &Index, written: Written) -> bool {
+    written.rows >= LARGE_WRITE_ROWS || fills_a_flush(index, written)
+}
+
+fn fills_a_flush(index: &Index, queued: Written) -> bool {
+    queued.rows >= index.tuning.flush_rows as u64 || queued.bytes >= FLUSH_BYTES
+}
 
 /// The upkeep that a transaction owes as it commits.
 pub(crate) fn at_commit(index: &Index, host: &dyn Host, written: Written) -> Result<()> {
+    index.gauge.set(None);
     // Finding that again would read the whole queue, which grows until the repair.
     if index.definition().is_manual()
         || (index.views.has_lost_manifest.get() && host.manifest()?.is_none())
     {
         return Ok(());
     }
-    let is_large = written.rows >= index.tuning.flush_rows as u64 || written.bytes >= FLUSH_BYTES;
-    if !is_large && !is_flush_due(index, host)? {
+    let is_large = is_large(index, written);
+    if !is_large && let Some(queued) = short_queue(index, host)? {
+        index.gauge.set(Some(queued));
         return Ok(());
     }
     host.check_attached()?;
@@ -52,18 +76,16 @@ pub(crate) fn at_commit(index: &Index, host: &dyn Host, written: Written) -> Res
         wait_for_lock(host, written.rows)?;
     }
     if !host.try_lock()? {
+        // Whoever has the lock is most likely flushing, and needs a while.
+        let rows = index.tuning.flush_rows as u64 * 3 / 4;
+        index.gauge.set(Some(Written { rows, bytes: FLUSH_BYTES * 3 / 4 }));
         return if is_large && !index.definition().is_view() {
             hand_over(index, host)
         } else {
             Ok(())
         };
     }
-    // An update may queue two keys.
-    drain(
-        index,
-        host,
-        Written { rows: 2 * written.rows + BACKLOG_ROWS, bytes: 2 * written.bytes + BACKLOG_BYTES },
-    )
+    drain(index, host, written)
 }
 
 /// Gives another flush time to end, rather than leave these rows for every reader to index. The wait
@@ -79,9 +101,14 @@ fn wait_for_lock(host: &dyn Host, rows: u64) -> Result<()> {
     Ok(())
 }
 
-/// Flushes up to `quota` of the queue, and merges in proportion.
-fn drain(index: &Index, host: &dyn Host, quota: Written) -> Result<()> {
-    let (mut rows_left, mut bytes_left, mut after) = (quota.rows, quota.bytes, None);
+/// Flushes as much of the queue as was `written` and a little more, and merges in proportion.
+fn drain(index: &Index, host: &dyn Host, written: Written) -> Result<()> {
+    // An update may queue two keys.
+    let quota = |own: u64, more: u64| own.saturating_mul(2).saturating_add(more);
+    let usual_rows = quota(written.rows, 2 * index.tuning.flush_rows as u64);
+    let (mut rows_left, mut bytes_left) =
+        (quota(written.rows, BACKLOG_ROWS), quota(written.bytes, BACKLOG_BYTES));
+    let mut after = None;
     loop {
         let limit = rows_left.min(PAGE_ENTRIES) as usize;
         let mut entries = host.entries(Scope::All, after, limit)?;
@@ -99,21 +126,27 @@ fn drain(index: &Index, host: &dyn Host, quota: Written) -> Result<()> {
 
         let mut edit = Edit::begin(index, host)?;
         edit.flush(&entries)?;
-        let effort = index.tuning.merge_step + MERGE_RATIO * edit.settle()?;
-        let pace = if edit.manifest.backfill.is_some() { Pace::Patient } else { Pace::Eager };
+        // When writers outrun the flushes, searches lose less by more segments than by a backlog.
+        let is_behind = entries.len() as u64 > usual_rows;
+        let ratio = if is_behind { BULK_MERGE_RATIO } else { MERGE_RATIO };
+        let effort = index.tuning.merge_step + ratio * edit.settle(is_behind)?;
+        let is_patient = is_behind || edit.manifest.backfill.is_some();
+        let pace = if is_patient { Pace::Patient } else { Pace::Eager };
         merging::advance(&mut edit, effort, pace)?;
         edit.publish(is_drained, effort)?;
+        index.gauge.set(is_drained.then(Written::default));
         if is_drained || rows_left == 0 || bytes_left == 0 {
             return Ok(());
         }
     }
 }
 
-fn is_flush_due(index: &Index, host: &dyn Host) -> Result<bool> {
+/// What the queue holds, unless that is enough for a flush.
+fn short_queue(index: &Index, host: &dyn Host) -> Result<Option<Written>> {
     let entries = host.entries(Scope::All, None, index.tuning.flush_rows)?;
-    Ok(entries.len() >= index.tuning.flush_rows
-        || entries.iter().map(bytes_of).sum::<u64>() >= FLUSH_BYTES
-        || entries.iter().any(|entry| fans_out(index, entry)))
+    let queued = Written { rows: entries.len() as u64, bytes: entries.iter().map(bytes_of).sum() };
+    let is_due = fills_a_flush(index, queued) || entries.iter().any(|entry| fans_out(index, entry));
+    Ok((!is_due).then_some(queued))
 }
 
 /// Whether an entry may stand for any number of rows.
@@ -156,7 +189,7 @@ pub(crate) fn flush_all(index: &Index, host: &dyn Host) -> Result<()> {
 pub(crate) fn retry(index: &Index, host: &dyn Host, rows: &BTreeMap<Key, u32>) -> Result<()> {
     let mut edit = Edit::begin(index, host)?;
     edit.retry(rows)?;
-    let effort = index.tuning.merge_step + MERGE_RATIO * edit.settle()?;
+    let effort = index.tuning.merge_step + MERGE_RATIO * edit.settle(false)?;
     merging::advance(&mut edit, effort, Pace::Patient)?;
     edit.publish(true, effort)
 }

@@ -68,7 +68,7 @@ fn outweighed(idle: &[&StoredSegment]) -> Option<Vec<u64>> {
 }
 
 fn has_many_deleted(segment: &StoredSegment) -> bool {
-    segment.deletions.rows > segment.meta.parts.rows / 4
+    segment.deletions.rows > segment.meta.parts.rows / 3
 }
 
 fn ids(segments: &[&StoredSegment]) -> Vec<u64> {

@@ -10,7 +10,7 @@ use super::backfill::{Backfill, Part};
 use super::edit::Edit;
 use super::job::Job;
 use super::policy::{self, Pace};
-use super::{BACKLOG_BYTES, BACKLOG_ROWS, bytes_of, fans_out, merging};
+use super::{BACKLOG_BYTES, bytes_of, fans_out, merging};
 use crate::host::{Change, Entry, Host, Scope};
 use crate::index::Index;
 use crate::view::due_for_retry;
@@ -22,6 +22,8 @@ pub(crate) const STEP_ROWS: usize = 100_000;
 pub(crate) const MOST_STEP_ROWS: usize = 1 << 20;
 /// The merging, or the deleting of old chunks, that one step does under the lock.
 const STEP_EFFORT: u64 = 1_500_000;
+/// So many entries are quickly flushed under the lock.
+const LIGHT_ROWS: u64 = 256;
 /// A step of so many rows, or bytes of segment, leaves a bulk segment.
 const BULK_ROWS: u32 = 16_384;
 const BULK_BYTES: u64 = 2 << 20;
@@ -167,7 +169,7 @@ fn backfill_of(index: &Index, host: &dyn Host) -> Result<Option<Backfill>> {
 
 /// Whether these entries are quickly flushed under the lock, as at a commit.
 fn is_light(index: &Index, entries: &[Entry], rows: usize) -> bool {
-    entries.len() <= rows.min(BACKLOG_ROWS as usize)
+    entries.len() <= rows.min(LIGHT_ROWS as usize)
         && entries.iter().map(bytes_of).sum::<u64>() <= BACKLOG_BYTES
         && !entries.iter().any(|entry| fans_out(index, entry))
 }
@@ -184,13 +186,13 @@ fn publish(index: &Index, host: &dyn Host, step: Step, mut effort: u64) -> Resul
             edit.manifest.backfill.iter_mut().for_each(|rest| rest.split(&tail, cut.clone()));
         }
         Plan::Rest | Plan::Tidy => {
-            let mut entries = host.entries(Scope::All, None, BACKLOG_ROWS as usize + 1)?;
-            let is_all = entries.len() <= BACKLOG_ROWS as usize;
+            let mut entries = host.entries(Scope::All, None, LIGHT_ROWS as usize + 1)?;
+            let is_all = entries.len() <= LIGHT_ROWS as usize;
             entries.retain(|entry| !matches!(entry.change, Change::Batch(_)));
             is_drained = is_all && is_light(index, &entries, rows);
             edit.flush(if is_drained { &entries } else { &[] })?;
             if entries.is_empty() {
-                let most = rows.min(BACKLOG_ROWS as usize);
+                let most = rows.min(LIGHT_ROWS as usize);
                 edit.retry(&due_for_retry(&edit.segments, host, most)?)?;
             } else if is_drained && edit.manifest.backfill.is_none() {
                 // The table is in use, so its index is worth the shape that commits would give it.
@@ -198,7 +200,7 @@ fn publish(index: &Index, host: &dyn Host, step: Step, mut effort: u64) -> Resul
             }
         }
     }
-    edit.settle()?;
+    edit.settle(false)?;
     for segment in edit.manifest.segments.iter_mut().filter(|s| added.contains(&s.meta.id())) {
         segment.is_bulk =
             segment.meta.parts.rows >= BULK_ROWS || segment.meta.bytes() >= BULK_BYTES;
@@ -207,12 +209,12 @@ fn publish(index: &Index, host: &dyn Host, step: Step, mut effort: u64) -> Resul
     }
     merging::advance(&mut edit, effort, pace)?;
     edit.publish(is_drained, effort)?;
-    let waiting = host.entries(Scope::All, None, BACKLOG_ROWS as usize)?.len();
+    let waiting = host.entries(Scope::All, None, LIGHT_ROWS as usize)?.len();
     if waiting == 0 && is_from_queue {
         // Tells the host that the queue is drained, and drops the journal.
         Edit::begin(index, host)?.publish(true, 0)?;
     }
-    let waiting = if waiting < BACKLOG_ROWS as usize { waiting } else { waiting.max(queued) };
+    let waiting = if waiting < LIGHT_ROWS as usize { waiting } else { waiting.max(queued) };
     Ok(waiting as u64 + upkeep_left(index, host)?)
 }
 
@@ -233,5 +235,5 @@ pub(crate) fn upkeep_left(index: &Index, host: &dyn Host) -> Result<u64> {
 /// The entries in the queue, or 0 if searches can lay them over the index at little cost.
 pub(crate) fn long_queue(host: &dyn Host) -> Result<u64> {
     let entries = host.length(COUNTED_ENTRIES.0)? as u64;
-    Ok(if entries > 4 * BACKLOG_ROWS { entries } else { 0 })
+    Ok(if entries > 4 * LIGHT_ROWS { entries } else { 0 })
 }

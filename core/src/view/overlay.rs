@@ -11,6 +11,11 @@ use crate::index::Index;
 use crate::store::File;
 use crate::{Error, Key, Result, limits};
 
+/// Layers are indexed again as one once they have this many times the keys of the largest.
+const FAN_IN: usize = 8;
+/// Indexing a row costs about as much as one more segment adds to this many searches.
+const READS_PER_ROW: u64 = 16;
+
 #[derive(Clone, Default)]
 pub(super) struct Overlay {
     batches: Vec<(u64, File)>,
@@ -21,8 +26,10 @@ pub(super) struct Overlay {
     seen: HashMap<EntryId, SmallVec<[Key; 1]>>,
     /// How many rows of an unfinished backfill the first layer holds.
     backfill_rows: usize,
-    /// The stored segments with the batches and the backfill's rest, then ever smaller sets of keys.
+    /// The stored segments with the batches and the backfill's rest, then sets of keys, oldest first.
     layers: Vec<Layer>,
+    /// [`Index::reads`] when the last layer was made.
+    reads: u64,
 }
 
 #[derive(Clone)]
@@ -54,9 +61,9 @@ impl Overlay {
             host.entries(Scope::All, None, usize::MAX)?
         };
         let (batches, suppressed) = (batches_in(&entries)?, host.suppressed()?);
-        // A queue too short to flush is no backlog, and no one would expect its rows to be missing.
+        // A queue that waits for a flush is no backlog, and no one would expect its rows to be missing.
         let only_hides = !is_exact
-            && (index.definition().is_manual() || entries.len() >= index.tuning.flush_rows);
+            && (index.definition().is_manual() || entries.len() >= 2 * index.tuning.flush_rows);
         let kept = entries.iter().filter(|entry| self.seen.contains_key(&entry.id)).count();
         let has_lost_entries = kept < self.seen.len();
         let restarts = self.layers.is_empty()
@@ -78,17 +85,15 @@ impl Overlay {
         }
         let mut keys = if has_lost_entries { self.forget_all_but(&entries) } else { Vec::new() };
         self.take_in(index, host, entries, &mut keys)?;
-        if keys.is_empty() {
+        let kept = self.layers_to_keep(keys.len(), index.reads.get() - self.reads);
+        if keys.is_empty() && kept + 1 >= self.layers.len() {
             return Ok(restarts);
         }
         if is_limited && self.is_over(index.tuning.backlog_rows) {
             return Err(Error::Backlog);
         }
-        while self.layers.len() > 1
-            && let Some(layer) = self.layers.pop_if(|layer| layer.keys.len() < 2 * keys.len())
-        {
-            keys.extend(layer.keys);
-        }
+        keys.extend(self.layers.drain(kept..).flat_map(|layer| layer.keys));
+        self.reads = index.reads.get();
         keys.sort();
         keys.dedup();
         let mut segments = self.segments().to_vec();
@@ -98,6 +103,20 @@ impl Overlay {
         }
         self.layers.push(Layer { keys, segments });
         Ok(true)
+    }
+
+    /// How many layers stay beneath a new one of so many `keys`. The rest join it: each costs every
+    /// search a little, so they are kept fewer the more `reads` there are between writes.
+    fn layers_to_keep(&self, mut keys: usize, reads: u64) -> usize {
+        let mut kept = self.layers.len();
+        for (at, layer) in self.layers.iter().enumerate().skip(1).rev() {
+            keys += layer.keys.len();
+            let joining = (self.layers.len() - at) as u64;
+            if FAN_IN * layer.keys.len() <= keys || READS_PER_ROW * keys as u64 <= reads * joining {
+                kept = at;
+            }
+        }
+        kept
     }
 
     /// Indexes the rows that a backfill has yet to reach, if they are few enough.

@@ -55,6 +55,11 @@ pub fn layout(storage: &str) -> Option<Rc<Layout>> {
     }
 }
 
+/// The index as it was when last loaded, if it was. Does not call the server.
+pub fn known_index(storage: &str) -> Option<Rc<Index>> {
+    LAYOUTS.with_borrow(|layouts| layouts.get(storage)?.index.clone().ok())
+}
+
 /// A layout that holds until the transaction ends, because its tables are locked.
 pub fn locked_layout(storage: &str, mode: Lock) -> Option<Rc<Layout>> {
     loop {

@@ -1,7 +1,7 @@
 //! Which queue ids can still be live, so that a reader never walks over dead or invisible entries.
 //!
-//! An id's high half is its transaction's. When the queue is drained, every entry that remains
-//! belongs to a transaction that the drainer's snapshot saw as unfinished.
+//! An id's high half is its transaction's. After a flush, every entry before the first that the
+//! flusher's snapshot still sees belongs to a transaction that it saw as unfinished.
 
 use std::ops::Range;
 

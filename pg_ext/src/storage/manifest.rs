@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use inlay_core::Result;
+use inlay_core::host::EntryId;
 
 use super::horizon::Ids;
 use super::{Part, Storage, queue};
@@ -33,17 +34,19 @@ pub fn version(storage: &Storage, snapshot: Rc<Snapshot>) -> Result<Option<i64>>
 }
 
 pub(super) fn horizon(storage: &Storage, snapshot: Rc<Snapshot>) -> Result<Option<Ids>> {
-    newest(storage, snapshot, |row| {
-        Ids::from_bytes(row.get(HORIZON)?.as_bytes()?, queue_id(storage))
-    })
+    newest(storage, snapshot, |row| horizon_in(storage, row))
 }
 
-/// Needs the upkeep lock. `drained` says that `snapshot` will see no entry in the queue.
+fn horizon_in(storage: &Storage, row: Tuple<'_>) -> Option<Ids> {
+    Ids::from_bytes(row.get(HORIZON)?.as_bytes()?, queue_id(storage))
+}
+
+/// Needs the upkeep lock. `first_left` is the first entry that `snapshot` sees in the queue.
 pub fn replace(
     storage: &Storage,
     snapshot: Rc<Snapshot>,
     bytes: &[u8],
-    drained: bool,
+    first_left: Option<EntryId>,
 ) -> Result<()> {
     let mut version = 0;
     let mut horizon = None;
@@ -51,14 +54,16 @@ pub fn replace(
     let mut scan = storage.scan((Part::Manifest, table), &[], Rc::clone(&snapshot))?;
     scan.each(&[], Direction::Backward, |table, row| {
         version = row.get(VERSION).and_then(Scalar::as_integer).unwrap_or(0);
-        horizon = row.get(HORIZON).and_then(Scalar::as_bytes).map(<[u8]>::to_vec);
+        horizon = horizon_in(storage, row);
         table.delete(row);
         Ok(false)
     })?;
-    if drained {
-        horizon =
-            Some(Ids::after_draining(&snapshot, queue::next_id()).to_bytes(queue_id(storage)));
-    }
+    let unseen = Ids::after_draining(&snapshot, queue::next_id());
+    let horizon = match first_left {
+        Some(first) => horizon.map(|ids| ids.without(&Ids::within(0..first).without(&unseen))),
+        None => Some(unseen),
+    };
+    let horizon = horizon.map(|ids| ids.to_bytes(queue_id(storage)));
     storage.open(Part::Manifest, Lock::RowExclusive)?.insert(&[
         Some(Scalar::bigint(version.saturating_add(1))),
         horizon.as_deref().map(Scalar::bytea),

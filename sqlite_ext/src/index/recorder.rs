@@ -53,8 +53,7 @@ impl Recorder {
         }
         let changes = db.changes();
         db.keeping_last_rowid(|| {
-            let upkeep = || IndexHost::writing(&self.handle)?.upkeep(written);
-            self.forgive(ffi::catch_panic(upkeep))?;
+            self.forgive(ffi::catch_panic(|| self.upkeep(written)))?;
             if self.is_explicit.get() && db.changes() != changes {
                 self.forgive(self.handle.storage.set_changes(changes))?;
             }
@@ -64,6 +63,14 @@ impl Recorder {
 
     pub fn end_transaction(&self) {
         self.written.take();
+    }
+
+    fn upkeep(&self, written: Written) -> Result<()> {
+        let turn = self.handle.storage.queue_length()? as u64;
+        if !self.handle.index.may_owe_upkeep(written, turn) {
+            return Ok(());
+        }
+        IndexHost::writing(&self.handle)?.upkeep(written)
     }
 
     /// Upkeep that fails leaves its keys in the queue, so searches stay right.

@@ -109,7 +109,7 @@ on_both_hosts! {
             if commit % 50 == 0 {
                 let sql = "SELECT documents, pending, segments, bytes FROM inlay_status('docs_search')";
                 let now: Vec<i64> = db.rows(sql, &[])[0].iter().map(Value::integer).collect();
-                let is_flat = now[0] == 500 && now[1] < 100 && now[2] < 30 && now[3] < 6 * fresh_bytes;
+                let is_flat = now[0] == 500 && now[1] < 128 && now[2] < 30 && now[3] < 6 * fresh_bytes;
                 assert!(is_flat, "after {commit} commits: {now:?}, from {fresh_bytes} bytes");
             }
         }

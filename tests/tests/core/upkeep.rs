@@ -84,10 +84,23 @@ fn steady_churn_leaves_the_index_near_its_fresh_size() {
         let bytes = stored_bytes(&watcher.memory);
         assert!(bytes < 5 * fresh, "{bytes} bytes, against {fresh} when fresh");
         let status = watcher.table("inlay_status").remove(0);
-        assert!(status[5].integer() < 100, "pending: {status:?}");
+        assert!(status[5].integer() < Tuning::default().flush_rows as i64, "pending: {status:?}");
         assert!(status[7].integer() < 40, "segments: {status:?}");
     }
     history.check_contents();
+}
+
+#[test]
+fn small_commits_of_many_connections_keep_the_queue_short() {
+    let memory = even_rows(100);
+    let (writers, mut rng) = ([(); 20].map(|()| memory.connect()), Rng::with_seed(0));
+    for id in 0..2000 {
+        let writer = &writers[rng.usize(..writers.len())];
+        rewrite(writer, id);
+        writer.commit().unwrap();
+        let queued = memory.edit("docs_search", |storage| storage.queue.len());
+        assert!(queued < Tuning::default().flush_rows, "{queued} entries are queued");
+    }
 }
 
 #[test]

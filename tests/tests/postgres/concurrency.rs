@@ -192,6 +192,39 @@ fn a_prepared_transaction_leaves_its_upkeep_to_the_next_writer() {
 }
 
 #[test]
+fn small_commits_of_many_connections_keep_the_queue_short() {
+    let (db, mut rng) = (filled(100), Rng::with_seed(2));
+    let writers = [(); 6].map(|()| db.connect());
+    for id in 0..400 {
+        writers[rng.usize(..writers.len())].run(&put(&mut rng, [id]));
+        assert!(queued(&db) < 128);
+    }
+    assert_follows(&db);
+}
+
+#[test]
+fn a_backlog_goes_a_part_at_a_time_and_spares_an_open_write() {
+    let server = Server::new(&["max_prepared_transactions = 1", "autovacuum = off"]);
+    let (db, mut rng) = (server.new_db(), Rng::with_seed(2));
+    fill(&db, 100);
+    let slow = db.connect();
+    slow.run("BEGIN; INSERT INTO docs VALUES (0, 'owl')");
+    db.run(&format!("BEGIN; {} PREPARE TRANSACTION 'later'", put(&mut rng, 1..4000)));
+    db.run("COMMIT PREPARED 'later'");
+    db.run(&put(&mut rng, [1]));
+    assert!((2000..3000).contains(&queued(&db)));
+    slow.run("PREPARE TRANSACTION 'slow'");
+    db.run("COMMIT PREPARED 'slow'");
+    for id in 2..5 {
+        assert_eq!(found(&db, "owl"), [0]);
+        assert_sound(&db);
+        db.run(&put(&mut rng, [id]));
+    }
+    assert_eq!(queued(&db), 0);
+    assert_follows(&db);
+}
+
+#[test]
 fn storage_can_be_reindexed_and_rewritten_under_writers() {
     let db = filled(100);
     let (writer, tables) =

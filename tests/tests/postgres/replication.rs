@@ -75,7 +75,7 @@ fn a_subscriber_keeps_its_own_index() {
                 contents(&subscriber) == contents(&publisher)
             });
             assert_sound(&subscriber);
-            assert!(queued(&subscriber) < 32);
+            assert!(queued(&subscriber) < 128);
         }
         let synchronizing = "SELECT count(*) FROM pg_subscription_rel WHERE srsubstate <> 'r'";
         wait_until("every table is copied", || number(&subscriber, synchronizing) == 0);
