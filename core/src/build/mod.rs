@@ -101,7 +101,9 @@ impl<'a> Builder<'a> {
         let number = self.keys.len() as u32;
         self.columns.iter_mut().for_each(|column| column.push(0));
         self.columns[HASH_COLUMN][number as usize] = hash;
-        self.long_key_bytes += row.key.as_bytes().len().saturating_sub(16);
+        // A longer key has an allocation of its own.
+        let key_bytes = row.key.as_bytes().len();
+        self.long_key_bytes += if key_bytes > 16 { key_bytes + 16 } else { 0 };
         self.keys.push(row.key.clone());
         if let Some(problem) = row.key.problem().or(row.rejection.map(str::to_owned)) {
             self.mark(number, failure::UNKEYED);

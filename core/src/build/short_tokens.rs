@@ -39,8 +39,11 @@ impl Default for ShortTokens {
 }
 
 impl ShortTokens {
+    /// Counts a large table as doubled when it soon will be, since growing needs both.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.slots[..])
+        let bytes = size_of_val(&self.slots[..]);
+        let is_crowded = self.used > self.slots.len() / 64 * 31;
+        if is_crowded && self.slots.len() > SLOTS_AT_ONCE { 2 * bytes } else { bytes }
     }
 
     /// Also starts to load the key's slot.

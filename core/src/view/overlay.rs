@@ -44,6 +44,10 @@ impl Overlay {
         self.layers.last().map_or(&[], |layer| &layer.segments)
     }
 
+    pub fn has_layers_to_join(&self) -> bool {
+        self.layers.len() > 2
+    }
+
     /// Comes to reflect the queue, and tells whether that changed anything.
     /// After an error the overlay must be dropped.
     pub fn update(

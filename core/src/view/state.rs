@@ -13,6 +13,9 @@ use crate::manifest::{Manifest, StoredSegment};
 use crate::segment::Segment;
 use crate::{Error, Key, Result};
 
+/// The overlay gets a chance to join its layers this often, even if nothing has changed.
+const READS_BETWEEN_UPDATES: u64 = 256;
+
 /// The manifest, and its segments opened.
 #[derive(Clone)]
 pub(crate) struct Stored {
@@ -67,6 +70,8 @@ impl ViewCache {
         if let Some((view, known)) = &self.state.borrow().laid[at].view
             && stamp.is_some()
             && *known == stamp
+            && !(index.reads.get().is_multiple_of(READS_BETWEEN_UPDATES)
+                && self.state.borrow().laid[at].overlay.has_layers_to_join())
         {
             return Ok(view.clone());
         }
