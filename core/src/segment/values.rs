@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::SegmentReader;
 use crate::store::column::{Column, ColumnReader};
 use crate::store::tree::{Rank, Ranking, Tree, TreeReader, TreeWriter};
-use crate::store::{FileWriter, PADDING, varint};
+use crate::store::{FileWriter, varint};
 use crate::{Error, Result, scalar};
 
 /// The lanes of `starts`.
@@ -250,22 +250,12 @@ impl<'a> ValuesReader<'a> {
                 .enumerate()
                 .try_for_each(|(at, &row)| self.ordinals_of(row, |ordinal| visit(at, ordinal)));
         }
-        // Visiting each as it is read hides the wait for the next, which a gather does not.
-        let mut at = 0;
-        while let Some(&row) = ascending.get(at) {
-            let Some((packed, first)) = self.ordinals.packed(row..row.saturating_add(1))? else {
-                visit(at, self.ordinals.get(row.into())? as u32);
-                at += 1;
-                continue;
-            };
-            let held = (packed.padded.len() - PADDING) * 8 / usize::from(packed.width);
-            let held = held.max((row - first) as usize + 1);
-            while let Some(index) = ascending.get(at).map(|row| row.wrapping_sub(first) as usize)
-                && index < held
-            {
-                visit(at, packed.get(index));
-                at += 1;
-            }
+        let mut ordinals = [0; GATHERED];
+        for (batch, rows) in ascending.chunks(ordinals.len()).enumerate() {
+            self.ordinals.gather(rows, &mut ordinals)?;
+            (batch * ordinals.len()..)
+                .zip(&ordinals[..rows.len()])
+                .for_each(|(at, &ordinal)| visit(at, ordinal));
         }
         Ok(())
     }
