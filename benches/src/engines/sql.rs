@@ -74,10 +74,11 @@ impl SqlStore {
             rows.into_iter().try_for_each(|(id, title, body)| copy.write(&[&id, title, body]))?;
             copy.finish()?;
         } else {
-            db.run("BEGIN");
+            // A log would hold the whole table, and double the time and the disk.
+            db.run("PRAGMA journal_mode = MEMORY; BEGIN");
             let mut insert = db.sqlite().prepare("INSERT INTO docs VALUES (?, ?, ?)")?;
             rows.into_iter().try_for_each(|row| insert.execute(row).map(drop))?;
-            db.run("COMMIT");
+            db.run("COMMIT; PRAGMA journal_mode = WAL");
         }
         store.settle();
         Ok(store)
