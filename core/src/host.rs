@@ -1,4 +1,4 @@
-//! What the core asks of a database.
+//! What the core asks of a database, for one index.
 //!
 //! A host may unwind through the core from any of these methods (PostgreSQL's errors do).
 //! The core's caches stay valid when it does.
@@ -7,72 +7,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::definition::{ColumnType, Definition, Table};
-use crate::{Key, OpenIndex, Result, Value};
+use crate::definition::ColumnType;
+use crate::{Key, Result, Value};
 
 /// The most bytes in a chunk: one fits a 4 kB SQLite page, and two a PostgreSQL page.
 pub const CHUNK_BYTES: usize = 4040;
-
-/// A connection's catalogue of indexes. Names arrive as the user wrote them, and follow the
-/// host's rules for case, quoting and schemas.
-///
-/// The host makes each call of a function that changes anything atomic.
-pub trait Database: Generations {
-    /// Opens an index, having checked the caller's privileges for `access`.
-    /// A missing one is [`Error::no_index`](crate::Error::no_index).
-    fn open(&self, name: &str, access: Access) -> Result<OpenIndex>;
-
-    /// The indexes that the caller may read, in order, each named as `open` takes it.
-    fn index_names(&self) -> Result<Vec<String>>;
-
-    /// Describes the table or view that a new index will cover. Keeps no writer waiting.
-    fn describe(&self, source: &str) -> Result<Table>;
-
-    /// Creates an index's storage, triggers and table function, and opens it for
-    /// [`Access::Rebuild`]. Refuses an expression or condition that is not valid and
-    /// deterministic, and a name that is taken: with [`Error::Taken`](crate::Error::Taken), having
-    /// changed nothing, if an index has it.
-    fn create(&self, name: &str, definition: &Definition) -> Result<OpenIndex>;
-
-    /// Removes all that `create` made, however damaged or detached the index is.
-    fn drop_index(&self, name: &str) -> Result<()>;
-}
-
-/// Replaces an index while it goes on answering.
-///
-/// Its next generation is an index in its own right, with its own definition, triggers and queue,
-/// that nothing can search. It may keep its chunks among the live index's.
-pub trait Generations {
-    /// Gives an index a new definition at once. `fill` gets it opened for [`Access::Rebuild`].
-    fn redefine(
-        &self,
-        name: &str,
-        definition: &Definition,
-        fill: &dyn Fn(&OpenIndex) -> Result<()>,
-    ) -> Result<()>;
-
-    /// Like [`Database::open`], for the next generation, if there is one that the caller may see.
-    fn open_next(&self, name: &str, access: Access) -> Result<Option<OpenIndex>>;
-
-    /// Like [`Database::create`], for the next generation. Without a definition it gets the live
-    /// one's.
-    fn create_next(&self, name: &str, definition: Option<&Definition>) -> Result<OpenIndex>;
-
-    /// Removes the next generation, if any. Returns its manifest if its chunks are still stored.
-    fn drop_next(&self, name: &str) -> Result<Option<Vec<u8>>>;
-
-    /// Fails if something of the user's is in the way of [`Generations::promote`].
-    fn check_promotion(&self, _name: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Takes the locks that [`Generations::promote`] needs, unless that would hold others up.
-    fn lock_to_promote(&self, name: &str) -> Result<bool>;
-
-    /// Makes the next generation the live one. Returns the old one's manifest if its chunks are
-    /// still stored.
-    fn promote(&self, name: &str) -> Result<Option<Vec<u8>>>;
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -94,10 +33,10 @@ pub enum Access {
 /// One index in one consistent state of the database: all reads through a `Host` agree with each
 /// other, and see the writes made through it.
 pub trait Host: Chunks + Queue + Source {
-    /// The index's name, as [`Database::index_names`] gives it.
+    /// The index's name, as `Database::index_names` gives it.
     fn name(&self) -> String;
 
-    /// The source table's current name, as [`Database::describe`] takes it.
+    /// The source table's current name, as `Database::describe` takes it.
     fn source_name(&self) -> String;
 
     /// Fails with [`Error::Detached`](crate::Error::Detached) if the source may have changed
@@ -184,7 +123,7 @@ pub enum Change {
     /// deleted, and only decides how soon the queue is flushed.
     Key { key: Key, bytes: u32 },
     /// "Look again at the keys that these values lead to": a row has changed in a table behind a
-    /// view. `watch` is a position in [`Definition::watch`], and `values` are that entry's columns.
+    /// view. `watch` is a position in `Definition::watch`, and `values` are that entry's columns.
     Watched { watch: usize, values: Key },
     /// What [`Queue::hand_over`] was given.
     Batch(Vec<u8>),
@@ -224,7 +163,7 @@ pub trait Queue {
 #[derive(Debug)]
 pub struct Row<'a> {
     pub key: Key,
-    /// One for each of [`Definition::fields`], or why it could not be computed.
+    /// One for each of `Definition::fields`, or why it could not be computed.
     pub fields: &'a [Result<Value<'a>, String>],
     /// Why the row as a whole is left out, as when `where` fails. It then has no fields.
     pub rejection: Option<&'a str>,
@@ -318,7 +257,7 @@ pub trait Source {
     /// Text that changes whenever the host's order of keys may, as with another collation.
     fn key_order(&self) -> String;
 
-    /// Visits the keys that the query of an entry of [`Definition::watch`] gives for `values`.
+    /// Visits the keys that the query of an entry of `Definition::watch` gives for `values`.
     fn resolve(&self, _watch: usize, _values: &Key, _visit: &mut dyn FnMut(Key)) -> Result<()> {
         Err(crate::Error::damaged("the queue has an entry that no watch explains"))
     }

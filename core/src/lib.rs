@@ -1,4 +1,4 @@
-//! Inlay's engine. It knows no database: a host adapter implements [`host::Database`] and
+//! Inlay's engine. It knows no database: a host adapter implements [`sql::Database`] and
 //! [`host::Host`], registers [`sql::FUNCTIONS`], and converts values.
 
 pub mod analysis;

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use inlay_core::definition::{self, Definition, NameCase};
-use inlay_core::host::{Access, Database};
+use inlay_core::host::Access;
+use inlay_core::sql::Database;
 use inlay_core::{Error, OpenIndex, Result};
 
 use crate::access;

@@ -6,16 +6,17 @@
 use std::rc::Rc;
 
 use inlay_core::definition::Definition;
-use inlay_core::host::{Access, Generations};
+use inlay_core::host::Access;
+use inlay_core::sql::Generations;
 use inlay_core::{Error, OpenIndex, Result};
 
 use crate::access;
 use crate::database::{PostgresDatabase, lock_table};
 use crate::pg::catalog::{self, Table};
 use crate::pg::{self, Lock, Oid, sql, transaction};
-use crate::schema::events::unobserved;
 use crate::schema::install::{self, Derived};
 use crate::schema::layout::Layout;
+use crate::schema::own_ddl::unobserved;
 use crate::schema::wrappers::{self, Wrapper};
 use crate::schema::{names, registry, signature, triggers};
 use crate::storage::state::{self, Event};

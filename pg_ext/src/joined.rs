@@ -10,8 +10,8 @@ use inlay_core::{Error, Key, Result};
 
 use crate::pg::sql::Query;
 use crate::pg::{Arena, Codec, Snapshot, Tuple, roles, transaction};
-use crate::ranges::{Ranges, selected};
-use crate::schema::layout::Layout;
+use crate::ranges::{Ranges, parameters};
+use crate::schema::layout::{Layout, selected};
 use crate::source::{Fields, as_owner};
 
 pub struct Reader {
@@ -20,12 +20,16 @@ pub struct Reader {
     /// Whether it sees the view as the caller would, policies and all, and not as its owner.
     is_callers: bool,
     by_key: String,
+    /// As `by_key`, for a row that `where` admits.
+    by_admitted_key: String,
 }
 
 impl Reader {
     pub fn new(layout: &Rc<Layout>, snapshot: Rc<Snapshot>, is_callers: bool) -> Result<Self> {
         let by_key = Ranges::new(layout)?.by_key();
-        Ok(Self { layout: Rc::clone(layout), snapshot, is_callers, by_key })
+        let condition = layout.record.condition.as_deref().unwrap_or("true");
+        let by_admitted_key = format!("{by_key} AND {condition}");
+        Ok(Self { layout: Rc::clone(layout), snapshot, is_callers, by_key, by_admitted_key })
     }
 
     /// Runs one of the core's ways to read a view.
@@ -38,13 +42,9 @@ impl Reader {
 
     /// The record's columns in the row of a hit. It must not outlive the current memory context.
     pub fn find<'row>(&self, key: &Key) -> Result<Option<Tuple<'row>>> {
-        let Some(parameters) = Ranges::new(&self.layout)?.parameters(key)? else { return Ok(None) };
-        let text = format!(
-            "{} AND {}",
-            self.by_key,
-            self.layout.record.condition.as_deref().unwrap_or("true")
-        );
-        let query = Query { text: &text, parameters: &parameters, is_repeated: true };
+        let Some(parameters) = parameters(&self.layout, key)? else { return Ok(None) };
+        let query =
+            Query { text: &self.by_admitted_key, parameters: &parameters, is_repeated: true };
         Ok(self.as_reader(|| query.first_row(&self.snapshot)))
     }
 
@@ -65,7 +65,7 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     fn collect(&self, wanted: Wanted<'_>) -> Result<Vec<OwnedRow>> {
-        let Reader { layout, snapshot, is_callers, by_key } = self.reader;
+        let Reader { layout, snapshot, is_callers, by_key, .. } = self.reader;
         let (source, mut rows) = (layout.attached_source()?, Vec::new());
         let mut keep = |row: Row<'_>| {
             rows.push(row.to_owned());
@@ -81,7 +81,7 @@ impl Rows<'_> {
                 self.ranges.select(layout.record.columns.len(), &[], range, snapshot, visit)?
             }
             Wanted::Key(key) => {
-                if let Some(parameters) = &self.ranges.parameters(key)? {
+                if let Some(parameters) = &parameters(layout, key)? {
                     Query { text: by_key, parameters, is_repeated: true }
                         .each_row(snapshot, visit)?;
                 }

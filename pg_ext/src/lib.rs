@@ -1,19 +1,23 @@
-//! Inlay as a PostgreSQL extension.
+//! Inlay as a PostgreSQL extension. Each module uses only those above it in this table.
 //!
 //! | Module | Answers |
 //! | --- | --- |
-//! | `functions` | how the core's SQL functions are declared and called |
-//! | `search` | how an index's table function becomes a lazy scan |
-//! | `access` | who may open an index, under which locks and snapshot |
-//! | `host`, `storage`, `source`, `ranges`, `joined` | how the core reads and writes an open index |
-//! | `generations` | how an index is replaced while it answers |
-//! | `changes` | how a write reaches the index: triggers, then upkeep at commit |
-//! | `schema` | which objects make up an index, and how they follow DDL |
-//! | `pg` | how the server is called safely |
+//! | `pg` | How is the server called safely? |
+//! | `storage` | How are an index's own tables read and written? |
+//! | `schema` | Which objects make up an index? |
+//! | `ranges`, `source`, `joined` | How are a table's rows read, and a view's? |
+//! | `host` | How does the core read and write an open index? |
+//! | `access` | Who may open an index, under which locks and snapshot? |
+//! | `changes` | How does a write reach the index? Triggers, then upkeep at commit |
+//! | `ddl` | How does an index follow the user's DDL? |
+//! | `database`, `generations` | How are indexes found, created, and replaced while they answer? |
+//! | `functions` | How are the core's SQL functions declared and called? |
+//! | `search` | How does an index's table function become a lazy scan? |
 
 mod access;
 mod changes;
 mod database;
+mod ddl;
 mod functions;
 mod generations;
 mod host;
@@ -37,7 +41,7 @@ export!("inlay_search", search::materialize);
 export!("inlay_search_support", search::support);
 export!("inlay_record_change", changes::record);
 export!("inlay_discard_row", changes::discard);
-export!("inlay_follow_ddl", schema::events::follow);
+export!("inlay_follow_ddl", ddl::follow);
 
 #[pg_guard]
 extern "C-unwind" fn _PG_init() {
@@ -48,11 +52,11 @@ extern "C-unwind" fn _PG_init() {
         after_transaction: || {
             changes::after_transaction();
             access::after_transaction();
-            schema::events::forget_since(0);
+            ddl::forget_since(0);
         },
-        after_savepoint_rollback: schema::events::forget_since,
+        after_savepoint_rollback: ddl::forget_since,
         table_changed: schema::registry::table_changed,
         functions_changed: schema::wrappers::functions_changed,
-        before_drop: schema::events::before_drop,
+        before_drop: ddl::before_drop,
     });
 }

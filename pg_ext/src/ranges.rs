@@ -5,7 +5,7 @@ use inlay_core::{Error, Key, Result};
 
 use crate::pg::sql::{Parameter, Query, identifier};
 use crate::pg::{Scalar, Snapshot, Tuple, catalog};
-use crate::schema::layout::{Layout, Source};
+use crate::schema::layout::{Layout, Source, selected};
 
 pub struct Ranges<'a> {
     layout: &'a Layout,
@@ -99,22 +99,12 @@ impl<'a> Ranges<'a> {
         for (bound, operator) in [(&range.after, ">"), (&range.through, "<=")] {
             let Some(key) = bound else { continue };
             conditions.push(self.compare(operator, values.len()));
-            let parts = self
-                .parameters(key)?
+            let parts = parameters(self.layout, key)?
                 .ok_or_else(|| Error::Damaged("a key of another type".into()))?;
             values.extend(parts);
         }
         let table = self.source.table.sql_name();
         Ok((format!("FROM {table} WHERE {}", conditions.join(" AND ")), values))
-    }
-
-    /// A key's parts as values of their columns' types, if they can be.
-    pub fn parameters(&self, key: &Key) -> Result<Option<Vec<Parameter<'static>>>> {
-        let parts = key.parts()?;
-        let scalar = |at: usize| {
-            self.source.codec(at).scalar(parts.get(at)?).map(|part| (part.type_id(), Some(part)))
-        };
-        Ok((0..self.layout.record.key_length).map(scalar).collect())
     }
 
     /// Compares the key with the parameters that follow the first `taken`.
@@ -140,9 +130,13 @@ impl<'a> Ranges<'a> {
     }
 }
 
-/// The numbers of the columns of a query that selects so many of the record's.
-pub fn selected(columns: usize) -> Vec<i16> {
-    (1..=columns as i16).collect()
+/// A key's parts as values of their columns' types, if they can be.
+pub fn parameters(layout: &Layout, key: &Key) -> Result<Option<Vec<Parameter<'static>>>> {
+    let (source, parts) = (layout.attached_source()?, key.parts()?);
+    let scalar = |at: usize| {
+        source.codec(at).scalar(parts.get(at)?).map(|part| (part.type_id(), Some(part)))
+    };
+    Ok((0..layout.record.key_length).map(scalar).collect())
 }
 
 fn once<'a>(text: &'a str, parameters: &'a [Parameter<'a>]) -> Query<'a> {

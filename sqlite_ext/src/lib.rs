@@ -1,14 +1,16 @@
-//! Inlay as a loadable SQLite extension.
+//! Inlay as a loadable SQLite extension. Each module uses only those above it in this table.
 //!
 //! | Module | Answers |
 //! | --- | --- |
-//! | [`ffi`] | How is the C API called safely? |
+//! | [`ffi`], [`savepoint`] | How is the C API called safely, and a change made atomic? |
 //! | [`schema`] | What does SQLite's schema say? |
+//! | [`snapshot`] | What does a snapshot's index read besides its table? |
 //! | [`index`] | How is one index stored, and how does it follow its table? |
+//! | [`session`] | What does a connection keep? |
 //! | [`table`] | How does an index act as a virtual table? |
 //! | [`catalog`] | How are indexes found, created and dropped? |
-//! | [`snapshot`] | How is a snapshot written, and what does its index read besides? |
 //! | [`functions`] | How do the core's functions reach SQL? |
+//! | `snapshot_file` | How does the command write a snapshot? |
 
 #![deny(unsafe_code)]
 
@@ -21,6 +23,8 @@ mod savepoint;
 mod schema;
 mod session;
 mod snapshot;
+#[cfg(feature = "linked")]
+mod snapshot_file;
 mod table;
 
 use std::rc::Rc;
@@ -34,7 +38,7 @@ use crate::session::Session;
 #[cfg(target_family = "wasm")]
 pub use crate::snapshot::set_suppressed;
 #[cfg(feature = "linked")]
-pub use crate::snapshot::write_snapshot;
+pub use crate::snapshot_file::write_snapshot;
 
 /// Runs no statement, so a database that is locked or not yet decrypted does not stop it.
 fn register(db: Connection) -> Result<()> {

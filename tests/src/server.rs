@@ -224,10 +224,6 @@ impl Server {
             .env("PGUSER", SUPERUSER)
     }
 
-    pub fn data_folder(&self) -> &Path {
-        &self.data
-    }
-
     /// All that the server has logged.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log_path()).unwrap()).into_owned()

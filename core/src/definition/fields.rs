@@ -3,7 +3,7 @@
 
 use std::mem::discriminant;
 
-use super::table::take_name;
+use super::name::take_name;
 use super::{ColumnType, Field, FieldKind, NameCase, Table, quote_name};
 use crate::options::excerpt;
 use crate::{Error, Result, limits};

@@ -1,19 +1,21 @@
 //! What an index covers and how: the arguments of `inlay_create`, checked against the table.
 
 mod fields;
+mod key;
+mod name;
 mod table;
 mod watch;
 mod watch_query;
 
 use serde::{Deserialize, Serialize};
 
-pub use table::{Column, ColumnType, NameCase, Table, quote_name, split_name};
+pub(crate) use key::{key_from_json, key_from_value, key_part};
+pub use name::{quote_name, schema_and_name, split_name};
+pub use table::{Column, ColumnType, NameCase, Table};
 pub use watch::Watch;
 
 use crate::analysis::Language;
 use crate::options::{Defaults, OneOrMany, Options};
-use crate::query::SearchOptions;
-use crate::snapshot::Build;
 use crate::{Error, Result};
 
 /// A host keeps this in its DDL, as JSON, so that it outlives a dump without data.
@@ -88,6 +90,18 @@ pub enum FieldKind {
     Vector { dimensions: usize },
 }
 
+/// Which build a snapshot is. It is part of the definition, so that telling takes no reading.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    /// An id that sorts by time.
+    pub build: String,
+    pub channel: String,
+    /// When the source was read, in RFC 3339.
+    pub created: String,
+    /// How far the source had come by then.
+    pub watermark: String,
+}
+
 impl Definition {
     pub(crate) fn new(table: &Table, fields: &str, mut options: Options) -> Result<Self> {
         let key = options.take::<OneOrMany<String>>("key", "a column or a list of columns")?;
@@ -100,7 +114,7 @@ impl Definition {
         let detail = options.take("detail", "\"full\" or \"minimal\"")?;
         options.finish()?;
         let key = table.key(key.map(OneOrMany::into_vec))?;
-        let definition = Self {
+        Ok(Self {
             source: table.name.clone(),
             watch: watch::parse(watch.unwrap_or_default(), table, &key)?,
             maintenance: maintenance.unwrap_or_default(),
@@ -113,8 +127,7 @@ impl Definition {
             condition: condition.as_deref().map(fields::enclose_condition).transpose()?,
             defaults: defaults.unwrap_or_default(),
             snapshot: None,
-        };
-        SearchOptions::check_defaults(&definition).map(|()| definition)
+        })
     }
 
     pub fn is_view(&self) -> bool {

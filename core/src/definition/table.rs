@@ -1,8 +1,9 @@
-//! A source table as its host describes it, and how names in it are written.
+//! A source table as its host describes it.
 
 use serde::{Deserialize, Serialize};
 
 use super::KeyColumn;
+use super::name::{quote_name, split_name, take_name};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -132,60 +133,5 @@ impl Table {
             )));
         }
         Ok(KeyColumn { name: column.name.clone(), column_type: column.column_type })
-    }
-}
-
-/// `name` as a SQL identifier, whatever it holds.
-pub fn quote_name(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
-/// The parts of `schema.name`, each without its quotes and with whether it had any.
-/// A part without quotes runs to the next dot, spaces included. `None` if it is malformed.
-pub fn split_name(text: &str) -> Option<Vec<(String, bool)>> {
-    let mut rest = text.trim();
-    let mut parts = Vec::new();
-    loop {
-        if rest.starts_with(QUOTES) {
-            parts.push(take_name(&mut rest)?);
-        } else {
-            let (bare, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
-            parts.push((bare.trim_end().to_owned(), false));
-            rest = after;
-        }
-        if rest.is_empty() {
-            return parts.iter().all(|(part, _)| !part.is_empty()).then_some(parts);
-        }
-        rest = rest.trim_start().strip_prefix('.')?.trim_start();
-    }
-}
-
-const QUOTES: [char; 4] = ['"', '`', '[', '“'];
-
-/// Takes one identifier off the front of `rest`, and tells whether it was quoted.
-pub(super) fn take_name(rest: &mut &str) -> Option<(String, bool)> {
-    let Some(mut inside) = rest.strip_prefix(QUOTES) else {
-        let in_name = |c: char| !c.is_whitespace() && !"^,()\"*".contains(c);
-        let (name, after) = rest.split_at(rest.find(|c| !in_name(c)).unwrap_or(rest.len()));
-        *rest = after;
-        return (!name.is_empty()).then(|| (name.to_owned(), false));
-    };
-    let close = match rest.chars().next()? {
-        '[' => ']',
-        '“' => '”',
-        same => same,
-    };
-    let mut name = String::new();
-    loop {
-        let (part, after) = inside.split_once(close)?;
-        name.push_str(part);
-        match after.strip_prefix(close) {
-            Some(more) => inside = more,
-            None => {
-                *rest = after;
-                return Some((name, true));
-            }
-        }
-        name.push(close);
     }
 }

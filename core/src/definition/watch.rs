@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use super::table::take_name;
+use super::name::take_name;
 use super::{ColumnType, KeyColumn, Table, fields, split_name, watch_query};
 use crate::options::excerpt;
 use crate::{Error, Result};

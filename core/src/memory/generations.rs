@@ -2,7 +2,8 @@
 
 use super::Memory;
 use crate::definition::Definition;
-use crate::host::{Access, Database, Generations};
+use crate::host::Access;
+use crate::sql::{Database, Generations};
 use crate::{OpenIndex, Result};
 
 pub(super) const NEXT: &str = " (next)";

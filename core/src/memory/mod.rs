@@ -10,8 +10,8 @@ use std::rc::Rc;
 
 use self::host::MemoryHost;
 use crate::definition::{Column, ColumnType, Definition, NameCase, Table};
-use crate::host::{Access, Change, Database, EntryId};
-use crate::sql::{FUNCTIONS, Output};
+use crate::host::{Access, Change, EntryId};
+use crate::sql::{Database, FUNCTIONS, Output};
 use crate::{Cache, Error, Index, Key, OpenIndex, Result, Tuning, Value, Written};
 
 /// A connection. Connections to one database take turns, and see each other's writes at once.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::definition::key_from_value;
 use crate::definition::{ColumnType, KeyColumn};
-use crate::sql::key_from_value;
 use crate::{Error, Key, Result};
 
 /// The list's name is the snapshot's, and then this.

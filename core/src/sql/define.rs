@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::arguments::{Arguments, key_from_json};
+use super::arguments::Arguments;
 use super::{Output, generations};
-use crate::definition::Definition;
+use crate::definition::{Definition, key_from_json};
 use crate::host::Access;
 use crate::joined::REPEATED_KEY;
 use crate::options::Options;
+use crate::query::SearchOptions;
 use crate::upkeep::{self, Build};
 use crate::view::{Freshness, failed_rows};
 use crate::{Error, OpenIndex, Result, verify};
@@ -25,7 +26,9 @@ pub(super) fn definition_in(arguments: &Arguments<'_>) -> Result<(Definition, Bu
     let table = arguments.database.describe(&arguments.required("source")?)?;
     let mut options = arguments.options()?;
     let build = take_build(&mut options)?.unwrap_or_default();
-    Ok((Definition::new(&table, &arguments.required("fields")?, options)?, build))
+    let definition = Definition::new(&table, &arguments.required("fields")?, options)?;
+    SearchOptions::check_defaults(&definition)?;
+    Ok((definition, build))
 }
 
 fn take_build(options: &mut Options) -> Result<Option<Build>> {

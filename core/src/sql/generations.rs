@@ -3,12 +3,12 @@
 
 use std::rc::Rc;
 
-use super::Output;
 use super::arguments::Arguments;
 use super::define::{definition_in, fill_new};
 use super::status::is_problem;
+use super::{Database, Output};
 use crate::definition::Definition;
-use crate::host::{Access, Database, Scope};
+use crate::host::{Access, Scope};
 use crate::joined::REPEATED_KEY;
 use crate::manifest::Manifest;
 use crate::upkeep::work::{MOST_STEP_ROWS, STEP_ROWS, Step, upkeep_left};

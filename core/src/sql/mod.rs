@@ -3,6 +3,7 @@
 mod arguments;
 mod browse;
 mod catalogue;
+mod database;
 mod define;
 mod generations;
 mod highlight;
@@ -12,9 +13,9 @@ mod snapshot;
 mod status;
 
 use self::arguments::Arguments;
-pub(crate) use self::arguments::{key_from_json, key_from_value, key_part};
 pub use self::catalogue::FUNCTIONS;
-use crate::host::Database;
+pub use self::database::{Database, Generations};
+pub(crate) use crate::definition::{key_from_json, key_part};
 use crate::{Result, Value};
 
 pub struct Function {

@@ -1,9 +1,9 @@
 //! The functions that show how an index is doing. They answer whatever its backlog.
 
-use super::Output;
 use super::arguments::Arguments;
 use super::generations::{check_successor, needs_rebuild, next_has_failed};
-use crate::host::{Access, Database, Scope};
+use super::{Database, Output};
+use crate::host::{Access, Scope};
 use crate::upkeep::work::STEP_ROWS;
 use crate::view::{distinct_keys, failed_rows};
 use crate::{Error, OpenIndex, Result, Value};

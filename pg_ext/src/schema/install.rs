@@ -5,8 +5,8 @@ use inlay_core::definition::Definition;
 use inlay_core::{Error, Result};
 use pgrx::pg_sys::FLOAT8OID;
 
-use super::events::unobserved;
 use super::layout::Layout;
+use super::own_ddl::unobserved;
 use super::record::{Origin, Record, Text};
 use super::signature::{self, Shown};
 use super::watching::{Behind, Watched};

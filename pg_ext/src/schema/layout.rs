@@ -13,7 +13,6 @@ use super::watching::{Behind, Watched};
 use super::{attachment, triggers};
 use crate::pg::catalog::{Column, Table};
 use crate::pg::{Codec, Oid, Snapshot, Tuple};
-use crate::ranges::selected;
 use crate::storage::Storage;
 use crate::storage::state::{self, State};
 
@@ -228,6 +227,11 @@ impl Leaf {
         });
         Self { id: table.id, numbers, key_index }
     }
+}
+
+/// The numbers of the columns of a query that selects so many of the record's.
+pub fn selected(columns: usize) -> Vec<i16> {
+    (1..=columns as i16).collect()
 }
 
 fn used_columns(table: &Table, record: &Record) -> Vec<Option<Column>> {

@@ -8,11 +8,11 @@
 //!
 //! Nothing depends on the source in `pg_depend`, so an index never blocks a migration.
 
-mod attachment;
-pub mod events;
+pub mod attachment;
 pub mod install;
 pub mod layout;
 pub mod names;
+pub mod own_ddl;
 pub mod record;
 pub mod registry;
 pub mod signature;

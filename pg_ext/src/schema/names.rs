@@ -1,6 +1,6 @@
 //! Names as users write them, and the name of an index's storage.
 
-use inlay_core::definition::split_name;
+use inlay_core::definition::schema_and_name;
 use inlay_core::{Error, Result};
 use pgrx::pg_sys::NAMEDATALEN;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -34,16 +34,9 @@ pub struct Name {
 
 impl Name {
     pub fn parse(text: &str) -> Result<Self> {
-        let parts = split_name(text).unwrap_or_default();
-        let mut parts = parts.into_iter().map(|(text, quoted)| Identifier(text, quoted)).rev();
-        match (parts.next(), parts.next(), parts.next()) {
-            (Some(name), schema, None) => Ok(Self { schema, name }),
-            _ => Err(Error::Invalid(format!(
-                "cannot read the name \"{}\"; write name or schema.name, with double quotes \
-                 around a part that has a dot",
-                text.chars().take(200).collect::<String>()
-            ))),
-        }
+        let (schema, name) = schema_and_name(text)?;
+        let identifier = |(text, quoted)| Identifier(text, quoted);
+        Ok(Self { schema: schema.map(identifier), name: identifier(name) })
     }
 
     /// The first thing that `get` finds under this name.

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use inlay_core::definition::Definition;
-use inlay_core::host::{Access, Database, Generations};
+use inlay_core::host::Access;
+use inlay_core::sql::{Database, Generations};
 use inlay_core::{CAN_WRITE, Error, OpenIndex, Result};
 
 use super::Catalog;

@@ -6,8 +6,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use inlay_core::definition::{self, Definition};
-use inlay_core::host::{Access, Database};
-use inlay_core::sql::FUNCTIONS;
+use inlay_core::host::Access;
+use inlay_core::sql::{Database, FUNCTIONS};
 use inlay_core::{CAN_WRITE, Error, OpenIndex, Result};
 
 use crate::ffi;

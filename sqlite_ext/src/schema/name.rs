@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use inlay_core::definition::{quote_name, split_name};
+use inlay_core::definition::{quote_name, schema_and_name, split_name};
 use inlay_core::{Error, Result};
 
 use crate::ffi::Connection;
@@ -17,19 +17,11 @@ pub struct Name {
 impl Name {
     /// The places where the user's `text` may be, in the order in which SQLite would look.
     pub fn candidates(db: Connection, text: &str) -> Result<Vec<Self>> {
-        let within = |schema, object: &String| Self { schema, object: object.clone() };
-        match split_name(text).as_deref() {
-            Some([(object, _)]) => Ok(db.schemas().map(|schema| within(schema, object)).collect()),
-            Some([(schema, _), (object, _)]) => {
-                let known = db.schemas().find(|known| known.eq_ignore_ascii_case(schema));
-                let schema = known.ok_or_else(|| Error::unknown("schema", schema, db.schemas()))?;
-                Ok(vec![within(schema, object)])
-            }
-            _ => Err(Error::Invalid(format!(
-                "\"{text}\" is not a name; write name or schema.name, with double quotes around \
-                 a part that has a dot"
-            ))),
-        }
+        let (schema, (object, _)) = schema_and_name(text)?;
+        let within = |schema| Self { schema, object: object.clone() };
+        let Some((schema, _)) = schema else { return Ok(db.schemas().map(within).collect()) };
+        let known = db.schemas().find(|known| known.eq_ignore_ascii_case(&schema));
+        Ok(vec![within(known.ok_or_else(|| Error::unknown("schema", &schema, db.schemas()))?)])
     }
 
     /// Another object in the same database.

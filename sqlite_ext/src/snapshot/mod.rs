@@ -3,15 +3,11 @@
 mod originals;
 #[cfg_attr(target_family = "wasm", path = "suppressed_given.rs")]
 mod suppressed;
-#[cfg(feature = "linked")]
-mod write;
 
 pub use originals::{ORIGINALS, Originals};
 pub use suppressed::SuppressedFile;
 #[cfg(target_family = "wasm")]
 pub use suppressed::set_suppressed;
-#[cfg(feature = "linked")]
-pub use write::write_snapshot;
 
 /// The parts that a connection keeps for a snapshot's index.
 pub struct Snapshot {

@@ -1,8 +1,9 @@
 //! The databases under test. Each has a table `items` with an index `items_search`.
 
 use inlay_core::definition::ColumnType;
-use inlay_core::host::{Access, Database};
+use inlay_core::host::Access;
 use inlay_core::memory::{Memory, Snapshot};
+use inlay_core::sql::Database;
 use inlay_core::{Key, SearchRequest, Tuning, Value as CoreValue};
 
 use super::model::{Id, Row, Scalar, TEXT_FIELDS, VALUE_FIELDS};

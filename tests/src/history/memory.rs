@@ -1,8 +1,9 @@
 //! The engine on its in-memory host, as a subject.
 
 use fastrand::Rng;
-use inlay_core::host::{Access, Database};
+use inlay_core::host::Access;
 use inlay_core::memory::{Memory, Snapshot};
+use inlay_core::sql::Database;
 use inlay_core::{SearchRequest, Tuning};
 
 use super::{Fields, KeyKind, Step, Subject};

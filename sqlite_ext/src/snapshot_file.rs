@@ -10,10 +10,10 @@ use inlay_core::definition::{ColumnType, Definition, quote_name};
 use inlay_core::snapshot::{self, Column, Store};
 use inlay_core::{Error, Key, Result, Value};
 
-use super::ORIGINALS;
 use crate::ffi::{self, Connection, Prepared};
 use crate::index::{Declaration, Handle, IndexHost};
 use crate::schema::{self, Name, Table, join};
+use crate::snapshot::ORIGINALS;
 
 /// Writes the rows in `pages`, and their index, to the first of two files that do not exist yet.
 /// The caller removes the second, and both after an error.

@@ -3,23 +3,24 @@
 //! Where it is natural the index adapts. Otherwise it is marked as detached for good, since a
 //! later command could put the table's definition back and hide that rows have changed.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use inlay_core::Result;
 use pgrx::pg_sys::Datum;
 
-use super::layout::Layout;
-use super::record::Record;
-use super::watching::Watched;
-use super::wrappers::{self, Wrapper};
-use super::{attachment, install, registry, triggers};
 use crate::changes;
 use crate::pg::call::Call;
 use crate::pg::catalog::{self, Table, Trigger};
 use crate::pg::command::{Command, Moment, Step};
 use crate::pg::sql::identifier;
 use crate::pg::{self, Codec, Lock, Oid, roles, transaction};
+use crate::schema::layout::Layout;
+use crate::schema::own_ddl::{is_own_ddl, unobserved};
+use crate::schema::record::Record;
+use crate::schema::watching::Watched;
+use crate::schema::wrappers::{self, Wrapper};
+use crate::schema::{attachment, install, registry, triggers};
 use crate::storage::state::{self, Event};
 use crate::storage::{Part, SCHEMA};
 
@@ -42,19 +43,6 @@ enum Seen {
 thread_local! {
     /// Each with its savepoint and its index's storage.
     static SEEN: RefCell<Vec<(u32, String, Seen)>> = const { RefCell::new(Vec::new()) };
-    static IS_OWN_DDL: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs Inlay's own DDL, which needs no following.
-pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_OWN_DDL.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_OWN_DDL.replace(true));
-    work()
 }
 
 pub fn forget_since(savepoint: u32) {
@@ -157,7 +145,7 @@ fn detach(layout: &Layout, reason: &str) -> Result<()> {
 
 /// The function of every event trigger.
 pub fn follow(call: Call) -> Result<Datum> {
-    if !IS_OWN_DDL.get() {
+    if !is_own_ddl() {
         let (moment, command) = call.command()?;
         unobserved(|| match (moment, command) {
             (Moment::Start, Some(command)) => at_start(&command),
@@ -266,7 +254,7 @@ fn at_rewrite(table: Oid, command: Option<&Command>) {
 
 /// Sees every drop, those of a cascade too, while the object is still there.
 pub fn before_drop(class: Oid, id: Oid, column: i16) {
-    if IS_OWN_DDL.get() {
+    if is_own_ddl() {
         return;
     }
     match class {
