@@ -1,6 +1,7 @@
 //! A database connection.
 
 use std::ffi::{CStr, c_int};
+use std::iter::successors;
 use std::ptr::{null, null_mut};
 
 use inlay_core::{Error, Result};
@@ -128,19 +129,26 @@ impl Connection {
 
     /// Whether a statement that writes has started and not finished.
     pub fn is_mid_write(self) -> bool {
-        let mut statement = null_mut();
-        loop {
-            // SAFETY: `statement` is null or was just listed, and nothing finalizes it meanwhile.
-            unsafe {
-                statement = sqlite!(next_stmt(self.0, statement));
-                if statement.is_null() {
-                    return false;
-                }
-                if sqlite!(stmt_busy(statement)) != 0 && sqlite!(stmt_readonly(statement)) == 0 {
-                    return true;
-                }
-            }
-        }
+        // SAFETY: the statement was just listed.
+        self.running().any(|statement| unsafe { sqlite!(stmt_readonly(statement)) } == 0)
+    }
+
+    /// The text of each statement that has started and not finished.
+    pub fn running_sql(self) -> Vec<String> {
+        // SAFETY: the statement was just listed, and its text is null or a C string.
+        let sql = |statement| unsafe { owned_string(sqlite!(sql(statement))) };
+        self.running().filter_map(sql).collect()
+    }
+
+    /// The caller must finalize no statement while it iterates.
+    fn running(self) -> impl Iterator<Item = *mut sys::sqlite3_stmt> {
+        let next = move |statement: &*mut sys::sqlite3_stmt| {
+            // SAFETY: `statement` is null or was just listed.
+            let next = unsafe { sqlite!(next_stmt(self.0, *statement)) };
+            (!next.is_null()).then_some(next)
+        };
+        // SAFETY: the statement was just listed.
+        successors(next(&null_mut()), next).filter(|&s| unsafe { sqlite!(stmt_busy(s)) } != 0)
     }
 
     pub fn changes(self) -> i64 {

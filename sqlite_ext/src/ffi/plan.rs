@@ -67,6 +67,17 @@ impl<'a> Plan<'a> {
         known.filter(|constraint| constraint.operator == wanted).collect()
     }
 
+    /// Whether the query compares this column with a value, by any operator.
+    pub fn compares(&self, column: usize) -> bool {
+        let is_unary = |operator| {
+            [sys::SQLITE_INDEX_CONSTRAINT_ISNULL, sys::SQLITE_INDEX_CONSTRAINT_ISNOTNULL]
+                .contains(&operator)
+        };
+        // SAFETY: SQLite gives the array with its length.
+        let all = unsafe { slice(self.info.aConstraint, self.info.nConstraint) };
+        all.iter().any(|each| each.iColumn == column as c_int && !is_unary(each.op.into()))
+    }
+
     /// Whether the query may mention this column. The last bit stands for all later ones.
     pub fn uses(&self, column: usize) -> bool {
         self.info.colUsed >> column.min(63) & 1 == 1

@@ -7,9 +7,10 @@ use inlay_core::{Cursor, Error, Hit, Key, Result, SearchRequest, Value};
 
 use super::layout::Column;
 use super::planner::{
-    BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_WITHHELD, WHOLE_ROWS,
+    BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_MISWRITTEN, QUERY_UNPASSED,
+    WHOLE_ROWS,
 };
-use super::{Live, conditions};
+use super::{Live, conditions, withheld};
 use crate::ffi::{Argument, Query, Reply, TableCursor};
 use crate::index::{Attachment, IndexHost};
 use crate::schema::Affinity;
@@ -60,11 +61,13 @@ impl TableCursor for SearchCursor {
     fn start(&mut self, flags: u32, conditions: &str, mut arguments: &[Argument]) -> Result<()> {
         self.search = None;
         let live = self.live.clone()?;
-        if flags & QUERY_WITHHELD != 0 {
+        let (db, name) = (live.handle.db, &live.handle.name);
+        if flags & QUERY_MISWRITTEN != 0
+            || (flags & QUERY_UNPASSED != 0 && withheld::is_possible(db, name)?)
+        {
             return Err(Error::Invalid(format!(
-                "SQLite cannot pass the query to \"{}\" here; write it as name('query') and not \
-                 with MATCH, and put it on the left of a LEFT JOIN in place of a RIGHT JOIN",
-                live.handle.name
+                "SQLite cannot pass the query to \"{name}\" here; write it as name('query') and \
+                 not with MATCH, and put it on the left of a LEFT JOIN in place of a RIGHT JOIN"
             )));
         }
         // Tools that list or copy every table read this one without a query.

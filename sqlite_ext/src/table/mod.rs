@@ -4,6 +4,7 @@ mod conditions;
 mod cursor;
 mod layout;
 mod planner;
+mod withheld;
 
 use std::cell::Cell;
 use std::rc::Rc;

@@ -16,10 +16,12 @@ pub const OFFSET: u32 = 1 << 4;
 pub const BY_SCORE: u32 = 1 << 5;
 /// The key is compared under its columns' collations, and not only by bytes.
 pub const COLLATED: u32 = 1 << 6;
-/// The statement has a query that SQLite does not pass: under `RIGHT JOIN` in 3.40, or by `MATCH`.
-pub const QUERY_WITHHELD: u32 = 1 << 7;
+/// The statement gives its query by another operator than `=`, such as `MATCH`.
+pub const QUERY_MISWRITTEN: u32 = 1 << 7;
 /// The statement reads every field, so one look-up of each row is cheapest.
 pub const WHOLE_ROWS: u32 = 1 << 8;
+/// The statement uses `_query`, and SQLite passes no value for it: see [`super::withheld`].
+pub const QUERY_UNPASSED: u32 = 1 << 9;
 
 /// Searching is lazy, so a scan is priced for its first rows. That puts it outermost in a join,
 /// where it keeps its order and `LIMIT` stops it, unless the other side is down to a row or two.
@@ -31,8 +33,15 @@ const KEY_COST: f64 = 150.0;
 pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
     let layout = &live.layout;
     if !plan.take_parameter(layout.query())? {
-        let has_query = plan.uses(layout.query()) || !plan.constraints(Operator::Match).is_empty();
-        plan.choose(if has_query { QUERY_WITHHELD } else { 0 }, Plan::LAST_RESORT, 1);
+        let flags =
+            if plan.compares(layout.query()) || !plan.constraints(Operator::Match).is_empty() {
+                QUERY_MISWRITTEN
+            } else if plan.uses(layout.query()) {
+                QUERY_UNPASSED
+            } else {
+                0
+            };
+        plan.choose(flags, Plan::LAST_RESORT, 1);
         return Some(());
     }
     let mut flags = QUERY;

@@ -122,6 +122,7 @@ fn is_a_plugin_of_sqlite_utils_and_datasette() {
     let found = get("/books.json?_shape=array&sql=select+title+from+books_search(:q)&q=pirate");
     assert_eq!(json(found), query(pirates));
     assert!(get("/books/books").contains("Treasure Island"));
+    assert!(get("/books/books_search").contains("0 rows"));
     let listed = json(get("/books.json"));
     let shown =
         listed["tables"].as_array().unwrap().iter().filter(|table| table["hidden"] == false);

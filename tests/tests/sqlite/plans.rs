@@ -89,7 +89,28 @@ fn missing_arguments() {
     let db = animals();
     assert_eq!(db.lines("SELECT * FROM docs_search", &[]), [""; 0]);
     db.fails("SELECT * FROM docs_search WHERE _query LIKE 'fox'", &["docs_search", "query"]);
+    db.fails("SELECT * FROM docs_search WHERE _query = 'fox' OR id = 2", &["name('query')"]);
     db.fails("SELECT * FROM inlay_tokens('docs_search')", &["inlay_tokens", "text"]);
+}
+
+#[test]
+fn selecting_the_hidden_columns_gives_no_query() {
+    let db = animals();
+    for sql in [
+        "SELECT rowid, id, _query, _options FROM docs_search ORDER BY rowid LIMIT 101",
+        "SELECT _query, count(*) FROM docs_search WHERE _query IS NOT NULL GROUP BY 1",
+    ] {
+        assert_eq!(db.lines(sql, &[]), [""; 0]);
+    }
+    db.run(
+        "CREATE VIEW outer_hits AS
+         SELECT s.id, s._query FROM docs d FULL JOIN docs_search('hen') s ON s.id = d.id",
+    );
+    let hits = "SELECT id, _query FROM outer_hits ORDER BY 1";
+    match db.try_run(hits) {
+        Ok(()) => assert_eq!(db.lines(hits, &[]), ["NULL|NULL", "NULL|NULL", "2|hen"]),
+        Err(error) => assert!(error.message.contains("LEFT JOIN"), "{error}"),
+    }
 }
 
 #[test]
