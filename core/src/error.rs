@@ -62,25 +62,35 @@ impl Error {
         )
     }
 
-    /// An error for a name that is none of `valid`, offering the nearest that is.
+    /// An error for a name that is none of `valid`, offering the nearest, or all if none is close.
     pub fn unknown<S: AsRef<str>>(
         what: &str,
         name: &str,
         valid: impl IntoIterator<Item = S>,
     ) -> Self {
-        let valid: Vec<String> = valid.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        match nearest(name, &valid) {
-            Some(near) => {
-                let is_far = name.len() > 64 || strsim::osa_distance(name, &near) > near.len() / 3;
-                let all = (is_far && (2..=MOST_LISTED).contains(&valid.len()))
-                    .then(|| format!(" There are: {}", valid.join(", ")));
-                Self::Invalid(format!(
-                    "unknown {what} \"{name}\"; did you mean \"{near}\"?{}",
-                    all.unwrap_or_default()
-                ))
+        let mut valid: Vec<String> = valid.into_iter().map(|name| name.as_ref().into()).collect();
+        valid.dedup();
+        let is_far = |near: &str| {
+            !near.contains(name)
+                && (name.len() > 64 || strsim::osa_distance(name, near) > near.len() / 3)
+        };
+        let remedy = match nearest(name, &valid) {
+            Some(near) if is_far(&near) && (2..=MOST_LISTED).contains(&valid.len()) => {
+                format!("choose from: {}", valid.join(", "))
             }
-            None => Self::Invalid(format!("unknown {what} \"{name}\"; there is none to choose")),
-        }
+            Some(near) => format!("did you mean \"{near}\"?"),
+            None => "there is none to choose".to_owned(),
+        };
+        Self::Invalid(format!("unknown {what} \"{name}\"; {remedy}"))
+    }
+
+    /// An error for a name that an index has already. `index` finds it, and users write it `shown`.
+    pub fn index_taken(index: String, shown: &str) -> Self {
+        let message = format!(
+            "index {shown} already exists; change it with inlay_ensure, remove it with inlay_drop, \
+             or choose another name"
+        );
+        Self::Taken { index, message }
     }
 
     /// An error for a missing index, offering the nearest of the indexes that exist.

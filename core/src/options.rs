@@ -115,10 +115,21 @@ impl Options {
     }
 
     pub fn finish(self) -> Result<()> {
-        match self.given.keys().next() {
-            Some(name) => Err(Error::unknown("option", name, self.known)),
-            None => Ok(()),
-        }
+        let Some(name) = self.given.keys().next() else { return Ok(()) };
+        let takes = |option| self.known.contains(&option);
+        let place = match name.as_str() {
+            "limit" | "offset" if takes("sort") && !takes("limit") => {
+                "to page through a search, write LIMIT and OFFSET in the SQL"
+            }
+            "language" if takes("match") => "it is the index's, so give it to inlay_ensure",
+            "match" | "syntax" | "prefix" | "fuzzy" | "synonyms" | "weights"
+                if takes("defaults") =>
+            {
+                "give it to a search, or put it in the option \"defaults\""
+            }
+            _ => return Err(Error::unknown("option", name, self.known)),
+        };
+        Err(Error::Invalid(format!("unknown option \"{name}\" here; {place}")))
     }
 }
 

@@ -150,13 +150,9 @@ fn describe(table: &Table) -> definition::Table {
 /// The index of this name, if it has lost its table. Fails for any other.
 fn lost_index(schema: Oid, name: &str) -> Result<Option<Rc<Wrapper>>> {
     match Wrapper::at(schema, name) {
-        Some(old) if !has_lost_its_table(&old.storage) => Err(Error::Taken {
-            index: catalog::qualify(schema, name),
-            message: format!(
-                "index {} already exists; remove it with inlay_drop, or choose another name",
-                sql::identifier(name)
-            ),
-        }),
+        Some(old) if !has_lost_its_table(&old.storage) => {
+            Err(Error::index_taken(catalog::qualify(schema, name), &sql::identifier(name)))
+        }
         old => Ok(old),
     }
 }

@@ -14,22 +14,15 @@ pub fn register(session: &Rc<Session>) -> Result<()> {
     let db = session.db;
     for function in FUNCTIONS {
         let bound = Bound { session: session.clone(), function };
-        match function.returns {
-            Returns::Rows(columns) => {
-                db.create_module::<RowsTable>(function.name, RowsTable { bound, columns })?;
-            }
-            Returns::Value(_) => {
-                let required = function.parameters.iter().filter(|p| !p.optional).count();
-                for arity in required..=function.parameters.len() {
-                    let bound = bound.clone();
-                    db.create_function(function.name, arity, function.effect, move |arguments| {
-                        match bound.call(arguments)? {
-                            Output::Value(value) => Ok(value),
-                            Output::Rows(_) => unreachable!("a scalar function returned rows"),
-                        }
-                    })?;
-                }
-            }
+        let required = function.parameters.iter().filter(|p| !p.optional).count();
+        for arity in required..=function.parameters.len() {
+            let bound = bound.clone();
+            db.create_function(function.name, arity, function.effect, move |arguments| {
+                bound.call_for_value(arguments)
+            })?;
+        }
+        if let Returns::Rows(columns) = function.returns {
+            db.create_module::<RowsTable>(function.name, RowsTable { bound, columns })?;
         }
     }
     let session = session.clone();
@@ -40,10 +33,15 @@ pub fn register(session: &Rc<Session>) -> Result<()> {
 
 /// `inlay_cache_size(bytes)`, which is SQLite's alone: PostgreSQL has settings.
 fn set_cache_size(session: &Session, arguments: &[Value<'_>]) -> Result<Value<'static>> {
-    let &[Value::Integer(bytes @ 0..)] = arguments else {
-        return Err(Error::Invalid(
-            "inlay_cache_size takes a whole number of bytes, such as 64 << 20".into(),
-        ));
+    let bytes = match *arguments {
+        [Value::Integer(bytes @ 0..)] => bytes,
+        // JavaScript's drivers bind every number as a real.
+        [Value::Real(bytes @ 0.0..)] if bytes.fract() == 0.0 => bytes as i64,
+        _ => {
+            return Err(Error::Invalid(
+                "inlay_cache_size takes a whole number of bytes, such as 64 << 20".into(),
+            ));
+        }
     };
     session.cache.set_capacity(bytes.try_into().unwrap_or(usize::MAX));
     Ok(bytes.into())
@@ -62,6 +60,19 @@ impl Bound {
         match self.function.effect {
             Effect::Writes => Catalog::writing(&self.session, call),
             Effect::Pure | Effect::Reads => call(&Catalog::reading(&self.session)),
+        }
+    }
+
+    /// A table function comes here too, since "no such function" would suggest that Inlay is missing.
+    fn call_for_value(&self, arguments: &[Value<'_>]) -> Result<Value<'static>> {
+        let Function { name, returns, .. } = self.function;
+        if let Returns::Rows(_) = returns {
+            let message = format!("{name} returns rows; write SELECT * FROM {name}(…)");
+            return Err(Error::Invalid(message));
+        }
+        match self.call(arguments)? {
+            Output::Value(value) => Ok(value),
+            Output::Rows(_) => unreachable!("a scalar function returned rows"),
         }
     }
 }

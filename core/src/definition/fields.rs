@@ -101,7 +101,11 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
         names.push(if folds { name.to_ascii_lowercase() } else { name });
     } else {
         let (name, quoted) = take_name(rest).ok_or_else(malformed)?;
-        names.push(table.column(&name, quoted)?.name.clone());
+        // Such as a JSON array, `title:3`, or a call without its own parentheses.
+        let is_other_syntax = rest.starts_with('(') || name.contains(['{', ':', ';', '"', '\'']);
+        let column = table.column(&name, quoted);
+        let column = column.map_err(|error| if is_other_syntax { malformed() } else { error })?;
+        names.push(column.name.clone());
     }
     let kind = take_kind(rest)?;
     *rest = match rest.trim_start() {

@@ -102,15 +102,14 @@ impl<'a> Catalog<'a> {
         let exists = |wanted: &Name| objects.iter().find(|o| name.sibling(&o.name).is(wanted));
         let Some(taken) = index::object_names(name).iter().find_map(exists) else { return Ok(()) };
         let is_index = Declaration::of(taken).is_some();
-        let message = format!(
-            "cannot create index \"{name}\": {} \"{}\" already exists; drop it, or choose another name",
+        if is_index && name.sibling(&taken.name).is(name) {
+            return Err(Error::index_taken(name.sql(), &name.to_string()));
+        }
+        Err(Error::Invalid(format!(
+            "cannot create index \"{name}\": {} \"{}\" already exists; give the index another name",
             if is_index { "index" } else { &taken.kind },
             taken.name
-        );
-        match is_index && name.sibling(&taken.name).is(name) {
-            true => Err(Error::Taken { index: name.sql(), message }),
-            false => Err(Error::Invalid(message)),
-        }
+        )))
     }
 
     /// Makes an empty index in a place that is free.

@@ -17,6 +17,13 @@ on_both_hosts! {
             ("'docs', 'body, body'", &["body", "twice"]),
             ("'docs', 'title^heavy'", &["heavy", "weight"]),
             ("'docs', 'title body'", &["title body"]),
+            ("'docs', 'lower(body)'", &["lower(body)", "(lower(city)) AS town"]),
+            ("'docs', 'title:3, body'", &["title:3", "title^3"]),
+            (r#"'docs', '["title", "body"]'"#, &["cannot read the fields"]),
+            (r#"'docs', 'body', '{"language": "simple"}'"#, &["simple", "choose from: none, english"]),
+            (r#"'docs', 'body', '{"language": "fr"}'"#, &["did you mean \"french\""]),
+            (r#"'docs', 'body', '{"match": "all"}'"#, &["match", "put it in the option \"defaults\""]),
+            ("'docs.', 'body'", &["docs.", "schema.name"]),
             ("'docs', '(lower(body))'", &["lower(body)"]),
             ("'docs', '(lower(bdy)) AS low'", &["bdy"]),
             ("'docs', '(random()) AS dice'", &["random"]),
@@ -38,8 +45,16 @@ on_both_hosts! {
 
     fn a_name_is_not_taken_twice(db: &Db) {
         docs(db, &["fox"]);
-        db.fails(INDEX, &["docs_search", "exists"]);
+        db.fails(INDEX, &["docs_search", "exists", "inlay_ensure", "inlay_drop"]);
         assert_eq!(found(db, "fox"), [1]);
+    }
+
+    fn a_search_says_where_a_misplaced_option_belongs(db: &Db) {
+        docs(db, &["fox"]);
+        let search = |options: &str| format!("SELECT id FROM docs_search('fox', '{options}')");
+        db.fails(&search(r#"{"limit": 3}"#), &["limit", "LIMIT and OFFSET in the SQL"]);
+        db.fails(&search(r#"{"language": "french"}"#), &["language", "inlay_ensure"]);
+        db.fails(&search(r#"{"colour": 3}"#), &["colour", "repeats, synonyms, weights"]);
     }
 
     fn drop_removes_everything_and_writes_go_on(db: &Db) {

@@ -192,6 +192,8 @@ fn the_cache_size_is_checked() {
     let db = filled(500);
     db.fails("SELECT inlay_cache_size(-1)", &["bytes"]);
     db.fails("SELECT inlay_cache_size('big')", &["bytes"]);
+    db.fails("SELECT inlay_cache_size(0.5)", &["bytes"]);
+    assert_eq!(db.one("SELECT inlay_cache_size(2.0)", &[]).integer(), 2);
     assert_eq!(db.one("SELECT inlay_cache_size(1)", &[]).integer(), 1);
     assert_exact(&db);
 }

@@ -91,6 +91,7 @@ fn missing_arguments() {
     db.fails("SELECT * FROM docs_search WHERE _query LIKE 'fox'", &["docs_search", "query"]);
     db.fails("SELECT * FROM docs_search WHERE _query = 'fox' OR id = 2", &["name('query')"]);
     db.fails("SELECT * FROM inlay_tokens('docs_search')", &["inlay_tokens", "text"]);
+    db.fails("SELECT inlay_status()", &["SELECT * FROM inlay_status("]);
 }
 
 #[test]
