@@ -4,6 +4,9 @@
 .bail on
 .headers on
 
+-- .import appends to a table that exists, so a second run must fail as a whole.
+BEGIN;
+
 -- The first line names the columns. All are text, and none is a key: the index uses the rowid.
 -- For semicolons or tabs, change the separator.
 .mode csv
@@ -18,6 +21,7 @@ SELECT inlay_create('books_search', 'books',
 
 -- A blank line of the file has become a row.
 DELETE FROM books WHERE trim(title) = '' AND ifnull(about, '') = '';
+COMMIT;
 
 SELECT title FROM books_search('whale sea') ORDER BY _score DESC LIMIT 3;
 

@@ -15,5 +15,8 @@ export function loadablePath() {
 
 /** @type {typeof import("sqlite-inlay").load} */
 export function load(db) {
+  if (typeof db?.loadExtension !== "function") {
+    throw new TypeError("load takes an open database, such as better-sqlite3's; give other drivers loadablePath()");
+  }
   db.loadExtension(loadablePath());
 }

@@ -27,6 +27,8 @@ fn in_sqlite3() {
     shell.args(["-cmd", &format!(".load '{}'", sqlite_extension().display())]).arg(&file);
     shell.current_dir(&recipe).stdin(File::open(recipe.join("sqlite.sql")).unwrap());
     assert_eq!(output_of(&mut shell), PRINTED);
+    let again = shell.stdin(File::open(recipe.join("sqlite.sql")).unwrap()).output().unwrap();
+    assert!(String::from_utf8_lossy(&again.stderr).contains("books_search already exists"));
     assert_follows(&Db::open_sqlite(file));
 }
 

@@ -84,6 +84,10 @@ fn installs_from_a_tarball() {
                     db.prepare('SELECT inlay_version()').pluck().get()";
     assert_eq!(output_of(node(&project).args(["--print", commonjs])), VERSION);
 
+    let by_name = "require('sqlite-inlay').load('notes.db')";
+    let refused = node(&project).args(["--eval", by_name]).output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("TypeError: load takes an open"));
+
     let installed = project.path().join("node_modules/sqlite-inlay/packages/node");
     assert!(installed.join("index.d.ts").exists());
     fs::remove_dir_all(installed.join("native")).unwrap();
