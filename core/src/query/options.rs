@@ -7,10 +7,9 @@ use serde::Deserialize;
 
 use super::synonyms::Synonyms;
 use super::{Node, Statistics, VectorQuery, parse_filter, vectors};
-use crate::definition::{Definition, take_bm25_parameters};
+use crate::definition::{Definition, key_from_json, take_bm25_parameters};
 use crate::index::Index;
 use crate::options::{OneOrMany, Options};
-use crate::sql::key_from_json;
 use crate::{Error, Key, Result, Tuning, limits};
 
 const DEFAULT_DEPTH: usize = 100;

@@ -15,7 +15,6 @@ mod status;
 use self::arguments::Arguments;
 pub use self::catalogue::FUNCTIONS;
 pub use self::database::{Database, Generations};
-pub(crate) use crate::definition::{key_from_json, key_part};
 use crate::{Result, Value};
 
 pub struct Function {

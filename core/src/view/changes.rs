@@ -4,12 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::SegmentView;
 use crate::build::{Builder, content_hash};
-use crate::definition::{ColumnType, KeyColumn};
+use crate::definition::{ColumnType, KeyColumn, key_part};
 use crate::effort::Effort;
 use crate::host::{Change, Chunks, Entry, Host, Row, RowVisitor};
 use crate::index::Index;
 use crate::segment::{Segment, SegmentMeta};
-use crate::sql::key_part;
 use crate::store::{self, File, MemoryChunks};
 use crate::{CAN_WRITE, Error, Key, Result, Value};
 
