@@ -85,7 +85,7 @@ impl Index {
     }
 
     /// Whether a transaction that is about to commit should call [`OpenIndex::upkeep`]. `turn` is a
-    /// number that moves by at least one for each transaction, of any connection, that queues a key.
+    /// number that moves with other connections' writes: a transaction's id, or the queue's length.
     pub fn may_owe_upkeep(&self, written: Written, turn: u64) -> bool {
         upkeep::may_be_due(self, written, turn)
     }

@@ -177,7 +177,7 @@ pub fn requeue(layout: &Layout, parent: Oid, moving: &[Table]) -> Result<()> {
 }
 
 /// Upkeep never fails the commit and never waits: what it leaves stays in the queue, where
-/// searches read it and the next commit finds it.
+/// searches read it and a later commit finds it.
 pub fn before_commit() {
     for (storage, written) in WRITTEN.take() {
         let index = registry::known_index(&storage);

@@ -282,6 +282,10 @@ impl TermWriter {
             all_positions |= place.position;
             all_forms |= place.form;
         }
+        if all_positions == 0 {
+            all_positions =
+                fields().any(|postings| extremes(&postings.counts[..count]).1 > 1).into();
+        }
         let form_bits = width_of(all_forms.into());
         let packed = &mut self.scratch.places;
         packed.clear();

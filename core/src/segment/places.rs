@@ -2,14 +2,15 @@
 //!
 //! The places are a column in the positions file: field by field, row by row, in order of
 //! position. Each is a position, and below it the form: which of the term's words stood there.
+//! Its width is 0 only if no row has two places in one field.
 
 use multiversion::multiversion;
 
 use super::SegmentReader;
-use crate::Result;
 use crate::simd::{self, BLOCK, Buffer, Hits, Lanes, Packed, PlaceRuns};
 use crate::store::column::{Column, ColumnReader};
 use crate::store::varint;
+use crate::{Error, Result};
 
 /// One occurrence of a term in a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -124,8 +125,12 @@ impl<'a> Places<'a> {
         slot: usize,
         mut visit: impl FnMut(Place),
     ) -> Result<()> {
-        let form_bits = self.form_bits;
-        self.column.for_range(self.fields[column].of(slot), |place| {
+        let (form_bits, range) = (self.form_bits, self.fields[column].of(slot));
+        // Such places take no bytes, so nothing else bounds a damaged count.
+        if self.position_bits + form_bits == 0 && range.end > range.start + 1 {
+            return Err(Error::damaged("a row has too many places"));
+        }
+        self.column.for_range(range, |place| {
             let form = (place & !(u64::MAX << form_bits)) as u32;
             visit(Place { position: (place >> form_bits) as u32, form });
         })
@@ -215,4 +220,28 @@ fn count_in_one_chunk(
         *count = reached.wrapping_sub(std::mem::replace(&mut before, reached));
     }
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::segment::{Block, Files, Parts, SegmentMeta, SegmentReader};
+    use crate::store::{Bytes, Cache, MemoryChunks};
+
+    #[test]
+    fn a_huge_count_of_places_that_take_no_bytes_is_damage() {
+        let meta =
+            SegmentMeta { files: Files::default(), parts: Parts { rows: 1, ..Parts::default() } };
+        let segment = SegmentReader {
+            meta: &meta,
+            chunks: &MemoryChunks::default(),
+            cache: &Cache::default(),
+        };
+        for (count, expected) in [(1, Some(1)), (i32::MAX, None)] {
+            let bytes = [&[0, 0, 1, 0, 32][..], &count.to_le_bytes(), &[0, 0, 0]].concat();
+            let (mut block, mut visited) = (Block::new(&segment, Bytes::pad(bytes)), 0);
+            block.parse().unwrap();
+            let outcome = block.places().unwrap().for_each(0, 0, |_| visited += 1);
+            assert_eq!(outcome.ok().map(|()| visited), expected);
+        }
+    }
 }

@@ -13,8 +13,8 @@ pub(crate) struct Gauge {
 }
 
 impl Gauge {
-    /// Counts a commit, and as much again for each turn that others may have taken. Whoever
-    /// writes the most at a time thus never guesses too low.
+    /// Counts a commit, and as much again for each turn that others may have taken. A guess
+    /// that is too low only delays a flush.
     pub(super) fn add(&self, written: Written, turn: u64) -> Option<Written> {
         let turns = self.turn.replace(turn).abs_diff(turn).max(1);
         let grow = |queued: u64, own: u64| queued.saturating_add(own.saturating_mul(turns));

@@ -89,7 +89,11 @@ impl Overlay {
         }
         let mut keys = if has_lost_entries { self.forget_all_but(&entries) } else { Vec::new() };
         self.take_in(index, host, entries, &mut keys)?;
-        let kept = self.layers_to_keep(keys.len(), index.reads.get() - self.reads);
+        // In the middle of a write the result is not kept, so joining would be work done every time.
+        let kept = match host.is_settled() {
+            true => self.layers_to_keep(keys.len(), index.reads.get() - self.reads),
+            false => self.layers.len(),
+        };
         if keys.is_empty() && kept + 1 >= self.layers.len() {
             return Ok(restarts);
         }

@@ -8,7 +8,8 @@ use std::fs;
 use inlay_core::FORMAT_VERSION;
 use inlay_tests::{Db, Server, output_of, repository, scratch_folder};
 
-const READS: [&str; 7] = [
+const READS: [&str; 8] = [
+    "SELECT * FROM NAME('the')",
     r#"SELECT * FROM NAME('', '{"vector": [1, 2, 3]}')"#,
     "SELECT * FROM NAME('fox owl word7 creme 北京')",
     "SELECT * FROM NAME('\"hens are\" runni* -title:red')",

@@ -1,6 +1,9 @@
 //! Expressions, `where`, and values of any type.
 
-use inlay_tests::rusqlite::functions::FunctionFlags;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use inlay_tests::rusqlite::functions::{Context, FunctionFlags};
 use inlay_tests::{Db, params};
 
 use crate::support::*;
@@ -149,4 +152,29 @@ fn an_untrusted_schema_cannot_call_the_applications_functions() {
     register(&wary);
     wary.run("PRAGMA trusted_schema = OFF");
     wary.fails("SELECT * FROM docs_search('fox')", &["unsafe use of plain"]);
+}
+
+#[test]
+fn searches_inside_writes_do_not_index_the_queue_again() {
+    let (db, reads) = (db_with(DOCS), Arc::new(AtomicU32::new(0)));
+    let (counter, order) = (reads.clone(), Ordering::Relaxed);
+    let flags = FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
+    let counted = move |call: &Context<'_>| {
+        counter.fetch_add(1, order);
+        call.get::<String>(0)
+    };
+    db.sqlite().create_scalar_function("counted", 1, flags, counted).unwrap();
+    db.run(
+        "CREATE TABLE log (matches);
+         SELECT inlay_create('docs_search', 'docs', '(counted(body)) AS words'); BEGIN",
+    );
+    for rows in ["('fox'), ('fox'), ('hen')", "('fox')"] {
+        db.run(&format!(
+            "INSERT INTO docs (body) VALUES {rows}; SELECT inlay_count('docs_search', 'fox')"
+        ));
+    }
+    let before = reads.load(order);
+    (0..300).for_each(|_| db.run("INSERT INTO log SELECT inlay_count('docs_search', 'fox')"));
+    assert_eq!(db.one("SELECT sum(matches) FROM log", &[]).integer(), 900);
+    assert_eq!(reads.load(order), before);
 }

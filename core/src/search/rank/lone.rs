@@ -50,7 +50,8 @@ impl Ranker<'_> {
             if guess <= sure || self.top.is_full() {
                 return Ok(());
             }
-            wanted = wanted.saturating_mul(4);
+            // Bounds that tie would otherwise give the same guess again.
+            wanted = wanted.max(blocks.len()).saturating_mul(4);
         }
     }
 }
