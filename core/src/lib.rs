@@ -40,7 +40,7 @@ pub use key::Key;
 pub use manifest::FORMAT_VERSION;
 pub use query::{Comparison, Condition};
 pub use search::{Cursor, Hit};
-pub use store::{Cache, forge};
+pub use store::Cache;
 pub use value::Value;
 
 /// A browser only reads snapshots, and its module is smaller without the code that writes.

@@ -1,6 +1,7 @@
 //! A database in memory, on which the engine is tested and fuzzed without SQLite or PostgreSQL.
 //! It runs no SQL, so its indexes have no expressions and no `where`.
 
+mod forgery;
 mod generations;
 mod host;
 
@@ -8,6 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+pub use self::forgery::forge;
 use self::host::MemoryHost;
 use crate::definition::{Column, ColumnType, Definition, NameCase, Table};
 use crate::host::{Access, Change, EntryId};

@@ -6,7 +6,6 @@
 
 mod cache;
 pub(crate) mod column;
-mod forgery;
 mod memory;
 mod ranked;
 pub(crate) mod records;
@@ -24,14 +23,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use cache::Cache;
 pub(crate) use cache::{ReadGuard, Reader};
-pub use forgery::forge;
 pub(crate) use memory::MemoryChunks;
 pub(crate) use writer::FileWriter;
 
 use crate::host::{CHUNK_BYTES, Chunks};
 use crate::{Error, Result, simd};
 
-const CHECKSUM_BYTES: usize = 8;
+pub(crate) const CHECKSUM_BYTES: usize = 8;
 pub(crate) const CHUNK_DATA: usize = CHUNK_BYTES - CHECKSUM_BYTES;
 const CHUNK_NUMBER_BITS: u32 = 24;
 /// In the cache, the number of a span that is joined from several chunks is its first one's plus this.
@@ -58,11 +56,11 @@ impl File {
         self.chunk_id(0)..self.chunk_id(self.chunks())
     }
 
-    fn chunk_id(&self, number: u32) -> i64 {
+    pub fn chunk_id(&self, number: u32) -> i64 {
         (self.id >> (CHUNK_NUMBER_BITS + 1) << CHUNK_NUMBER_BITS | u64::from(number)) as i64
     }
 
-    fn checksum(&self, number: u32, data: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    pub fn checksum(&self, number: u32, data: &[u8]) -> [u8; CHECKSUM_BYTES] {
         xxh3_64_with_seed(data, self.id.wrapping_add(number.into())).to_le_bytes()
     }
 }

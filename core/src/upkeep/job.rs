@@ -2,10 +2,10 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::backfill::{Advance, Backfill, Part};
 use super::edit::Edit;
 use crate::host::{Change, Chunks, Entry, EntryId, Host, KeyRange, Stretch};
 use crate::index::Index;
+use crate::manifest::{Advance, Backfill, Part};
 use crate::segment::{Segment, SegmentMeta};
 use crate::view::{Page, SegmentView, distinct_keys};
 use crate::{Error, Key, Result};

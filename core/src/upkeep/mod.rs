@@ -1,24 +1,20 @@
 //! Everything that changes a stored index: flushing the queue, merging, and deleting old files.
 
-mod backfill;
 mod edit;
 mod gauge;
 mod job;
-mod journal;
 mod merging;
 mod policy;
 pub(crate) mod work;
 
 use std::collections::BTreeMap;
 
-pub(crate) use self::backfill::Backfill;
 use self::edit::Edit;
 pub(crate) use self::gauge::Gauge;
-pub(crate) use self::journal::Journal;
 use self::policy::Pace;
 use crate::host::{Change, Entry, Host, Scope};
 use crate::index::{Index, Written};
-use crate::manifest::{Manifest, StoredSegment};
+use crate::manifest::{Backfill, Journal, Manifest, StoredSegment};
 use crate::store;
 use crate::view::{Batch, SegmentView, Sink, batches_in, build_rows, distinct_keys};
 use crate::{Error, Key, Result};
@@ -244,7 +240,7 @@ pub(crate) fn start_backfill(index: &Index, host: &dyn Host) -> Result<()> {
 fn fill(index: &Index, host: &dyn Host, mut manifest: Manifest, build: Build) -> Result<()> {
     manifest.journal = Journal::new()?;
     match build {
-        Build::Later => manifest.backfill = Backfill::start(index, host)?,
+        Build::Later => manifest.backfill = Backfill::start(index.definition(), host)?,
         Build::Now => {
             manifest.segments = as_stored(&build_rows(index, host, None, Some(&[]), Sink::Stored)?);
         }

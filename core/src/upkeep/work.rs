@@ -6,13 +6,13 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::backfill::{Backfill, Part};
 use super::edit::Edit;
 use super::job::Job;
 use super::policy::{self, Pace};
 use super::{BACKLOG_BYTES, bytes_of, fans_out, merging};
 use crate::host::{Change, Entry, Host, Scope};
 use crate::index::Index;
+use crate::manifest::{Backfill, Part};
 use crate::view::due_for_retry;
 use crate::{Key, OpenIndex, Result};
 

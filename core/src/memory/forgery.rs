@@ -3,9 +3,9 @@
 
 use std::rc::Rc;
 
-use super::{CHECKSUM_BYTES, File};
+use super::Storage;
 use crate::manifest::Manifest;
-use crate::memory::Storage;
+use crate::store::{CHECKSUM_BYTES, CHUNK_DATA, File, decode};
 
 /// Overwrites bytes at these offsets, which run through the manifest and then each of its files,
 /// and wrap around.
@@ -15,8 +15,7 @@ use crate::memory::Storage;
 pub fn forge(storage: &mut Storage, edits: &[(u32, u8)]) {
     let sealed = storage.manifest.take().expect("the index has a manifest");
     let mut manifest = Manifest::unseal(&sealed).expect("the manifest is sound").to_vec();
-    let files: Vec<File> =
-        super::decode::<Manifest>(&manifest).expect("as above").files().collect();
+    let files: Vec<File> = decode::<Manifest>(&manifest).expect("as above").files().collect();
     let total = manifest.len() as u64 + files.iter().map(|file| file.bytes).sum::<u64>();
     for &(offset, byte) in edits {
         let offset = u64::from(offset) % total;
@@ -32,7 +31,7 @@ fn forge_chunk(storage: &mut Storage, files: &[File], mut offset: u64, byte: u8)
     let holds_offset =
         |file: &&File| offset.checked_sub(file.bytes).map(|rest| offset = rest).is_none();
     let file = files.iter().find(holds_offset).expect("the offset is within the total");
-    let (number, at) = (offset as usize / super::CHUNK_DATA, offset as usize % super::CHUNK_DATA);
+    let (number, at) = (offset as usize / CHUNK_DATA, offset as usize % CHUNK_DATA);
     let id = file.chunk_id(number as u32);
     let mut data = storage.chunks[&id].to_vec();
     data.truncate(data.len() - CHECKSUM_BYTES);

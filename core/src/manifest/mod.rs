@@ -4,16 +4,21 @@
 //! "INLY", u32 format version, u32 version of the text rules, bincode of Manifest, u64 XXH3 of all that
 //! ```
 
+mod backfill;
+mod journal;
+
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) use self::backfill::{Advance, Backfill, Part};
+pub(crate) use self::journal::Journal;
 use crate::analysis::RULES_VERSION;
 use crate::layout::Layout;
 use crate::segment::{Deletions, SegmentMeta};
 use crate::store::{self, File};
-use crate::upkeep::{Backfill, Journal};
+
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"INLY";

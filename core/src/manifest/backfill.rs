@@ -6,8 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::definition::Definition;
 use crate::host::{Host, KeyRange, Stretch};
-use crate::index::Index;
 use crate::{Error, Key, Result};
 
 /// The rows that one step counts, to learn how many there are.
@@ -18,7 +18,7 @@ pub(crate) struct Backfill {
     /// [`Source::key_order`](crate::host::Source::key_order) when the ranges were cut.
     order: String,
     /// Each is one worker's share at a time. The last reaches the end of the table, until read.
-    pub(super) parts: Vec<Part>,
+    pub(crate) parts: Vec<Part>,
     last_part: u64,
     rows_read: u64,
     rows_counted: u64,
@@ -27,13 +27,13 @@ pub(crate) struct Backfill {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Part {
+pub(crate) struct Part {
     pub id: u64,
     pub range: KeyRange,
 }
 
 /// What one step did, to be entered under the lock.
-pub(super) struct Advance {
+pub(crate) struct Advance {
     order: String,
     part: Part,
     read: Stretch,
@@ -42,9 +42,9 @@ pub(super) struct Advance {
 
 impl Backfill {
     /// `None` if the source is an empty table. Even the first row of a view may take long to find.
-    pub fn start(index: &Index, host: &dyn Host) -> Result<Option<Self>> {
+    pub fn start(definition: &Definition, host: &dyn Host) -> Result<Option<Self>> {
         let is_empty =
-            !index.definition().is_view() && host.count_range(&KeyRange::default(), 1)?.rows == 0;
+            !definition.is_view() && host.count_range(&KeyRange::default(), 1)?.rows == 0;
         Ok((!is_empty).then(|| Self::of_all(host.key_order())))
     }
 
@@ -88,7 +88,7 @@ impl Backfill {
     }
 
     /// Describes a step that has `read` the start of `part`, and counts more rows if `counts`.
-    pub(super) fn advance(
+    pub fn advance(
         &self,
         host: &dyn Host,
         part: Part,
@@ -104,12 +104,12 @@ impl Backfill {
         Ok(Advance { order: self.order.clone(), part, read, counted })
     }
 
-    pub(super) fn is_counting(&self) -> bool {
+    pub fn is_counting(&self) -> bool {
         self.uncounted.is_some()
     }
 
     /// Enters a step. False if another worker has got there first.
-    pub(super) fn enter(&mut self, step: Advance) -> bool {
+    pub fn enter(&mut self, step: Advance) -> bool {
         let is_it =
             |part: &Part| part.id == step.part.id && part.range.after == step.part.range.after;
         let at = self.parts.iter().position(is_it).filter(|_| step.order == self.order);
@@ -129,12 +129,12 @@ impl Backfill {
     }
 
     /// The part that reaches the end of the table.
-    pub(super) fn tail(&self) -> Option<&Part> {
+    pub fn tail(&self) -> Option<&Part> {
         self.parts.last().filter(|part| part.range.through.is_none())
     }
 
     /// Gives the rows behind `cut` a part of their own, unless `tail` has changed meanwhile.
-    pub(super) fn split(&mut self, tail: &Part, cut: Key) {
+    pub fn split(&mut self, tail: &Part, cut: Key) {
         let Some(part) = self.parts.last_mut().filter(|part| part.range == tail.range) else {
             return;
         };

@@ -1,100 +1,19 @@
-//! An index as a host adapter holds and calls it.
+//! An index as a host adapter calls it, within one statement.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
 
-use crate::analysis::{Analyzer, Stems};
-use crate::definition::Definition;
+use super::row_scores::RowScores;
+use super::{Index, Written};
 use crate::host::Host;
-use crate::layout::Layout;
-use crate::memo::{Memo, Request};
+use crate::memo::Request;
 use crate::options::Options;
-use crate::passage::{Finder, Highlighter};
-use crate::query::{Condition, Query, SearchOptions, Synonyms};
+use crate::passage::Finder;
+use crate::query::{Condition, Query, SearchOptions};
 use crate::search::{Cursor, Hit, Search};
-use crate::store::{Cache, ReadGuard};
-use crate::view::{Freshness, RowId, View, ViewCache};
+use crate::store::ReadGuard;
+use crate::view::{Freshness, RowId, View};
 use crate::{Key, Result, upkeep};
-
-/// When upkeep flushes and how much it merges. Tests shrink these; hosts take the default.
-#[derive(Debug, Clone, Copy)]
-pub struct Tuning {
-    /// A commit flushes once the queue has this many entries.
-    pub flush_rows: usize,
-    /// A segment is cut when its builder holds this many bytes.
-    pub builder_bytes: usize,
-    /// The least work in one step of merging, roughly in bytes merged.
-    pub merge_step: u64,
-    /// The most rows that a search indexes for itself while they wait for `inlay_work`.
-    pub backlog_rows: usize,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            flush_rows: 128,
-            builder_bytes: 320 << 20,
-            merge_step: 200_000,
-            backlog_rows: crate::limits::BACKLOG_ROWS,
-        }
-    }
-}
-
-/// What a connection remembers of an index between statements. A host keeps it until the
-/// definition may have changed; a rollback never makes it stale.
-pub struct Index {
-    pub(crate) definition: Rc<Definition>,
-    pub(crate) layout: Layout,
-    pub(crate) analyzer: Analyzer,
-    pub(crate) cache: Rc<Cache>,
-    pub(crate) tuning: Tuning,
-    pub(crate) views: ViewCache,
-    /// How many statements have read it.
-    pub(crate) reads: Cell<u64>,
-    pub(crate) gauge: upkeep::Gauge,
-    pub(crate) stems: RefCell<Stems>,
-    pub(crate) default_synonyms: OnceCell<Rc<Synonyms>>,
-    row_scores: Memo<RowScores>,
-    text_scores: Memo<(Search, Finder)>,
-    /// By [`Extent`](crate::passage::Extent).
-    pub(crate) highlighters: [Memo<Highlighter>; 2],
-}
-
-impl Index {
-    pub fn new(definition: Definition, cache: Rc<Cache>, tuning: Tuning) -> Rc<Self> {
-        let (layout, analyzer) = (Layout::new(&definition), Analyzer::new(definition.language));
-        Rc::new(Self {
-            definition: Rc::new(definition),
-            layout,
-            analyzer,
-            cache,
-            tuning,
-            views: ViewCache::default(),
-            reads: Cell::default(),
-            gauge: upkeep::Gauge::default(),
-            stems: RefCell::default(),
-            default_synonyms: OnceCell::new(),
-            row_scores: Memo::default(),
-            text_scores: Memo::default(),
-            highlighters: Default::default(),
-        })
-    }
-
-    pub fn definition(&self) -> &Definition {
-        &self.definition
-    }
-
-    /// Whether a transaction that is about to commit should call [`OpenIndex::upkeep`]. `turn` is a
-    /// number that moves with other connections' writes: a transaction's id, or the queue's length.
-    pub fn may_owe_upkeep(&self, written: Written, turn: u64) -> bool {
-        upkeep::may_be_due(self, written, turn)
-    }
-
-    pub(crate) fn forget_last_search(&self) {
-        self.row_scores.clear();
-        self.text_scores.clear();
-    }
-}
 
 /// An index in one consistent state. Clones share what has been read, so a host that keeps one
 /// for a statement pays once for a function called on every row.
@@ -108,13 +27,6 @@ struct Open {
     freshness: Freshness,
     /// The same index, for requests with the option `stale`.
     stale: OnceCell<OpenIndex>,
-}
-
-/// What a transaction's triggers queued.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Written {
-    pub rows: u64,
-    pub bytes: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -241,7 +153,7 @@ impl OpenIndex {
         let view = self.view()?;
         let make = || {
             let search = self.prepare(query, Options::parse(options)?)?;
-            Ok(RowScores { search, asked: Cell::new(0), all: OnceCell::new() })
+            Ok(RowScores::new(search))
         };
         self.index().row_scores.get_or_make(
             request,
@@ -263,29 +175,5 @@ impl OpenIndex {
             Ok((self.start(queries.remove(0), &options)?, finder))
         };
         index.text_scores.get_or_make(request, |kept| Rc::ptr_eq(&kept.0.view, view), make)
-    }
-}
-
-/// A search that is asked about one row after another, as by a function in a `WHERE`.
-pub(crate) struct RowScores {
-    pub search: Search,
-    asked: Cell<u64>,
-    /// Every match in order of row, once that is the cheaper way.
-    all: OnceCell<Vec<(RowId, f64)>>,
-}
-
-impl RowScores {
-    fn of(&self, host: &dyn Host, id: RowId) -> Result<Option<f64>> {
-        if self.all.get().is_none()
-            && self.asked.replace(self.asked.get() + 1) >= self.search.cost_of_all()
-        {
-            let mut all = self.search.top(host, usize::MAX)?;
-            all.sort_unstable_by_key(|(id, _)| *id);
-            self.all.get_or_init(|| all);
-        }
-        if let Some(all) = self.all.get() {
-            return Ok(all.binary_search_by_key(&id, |(id, _)| *id).ok().map(|at| all[at].1));
-        }
-        self.search.score(host, id)
     }
 }
