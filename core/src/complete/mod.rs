@@ -130,7 +130,7 @@ impl Request {
             None if values(true).next().is_some() => values(true).collect(),
             None => words().collect(),
         };
-        fields.sort_by_key(|field| field.0);
+        fields.sort_by_cached_key(|field| field.0.to_owned());
         fields.dedup();
         fields
     }

@@ -126,7 +126,7 @@ pub(super) fn parse(
             all.push(watch);
         }
     }
-    all.sort_by(|a, b| a.table.cmp(&b.table));
+    all.sort_by_cached_key(|watch| watch.table.clone());
     match Watch::missing(&all, reads.iter().map(|table| &*table.name)) {
         Some(problem) => Err(Error::Invalid(problem)),
         None => Ok(all),

@@ -25,7 +25,7 @@ impl RowScores {
             && self.asked.replace(self.asked.get() + 1) >= self.search.cost_of_all()
         {
             let mut all = self.search.top(host, usize::MAX)?;
-            all.sort_unstable_by_key(|(id, _)| *id);
+            all.sort_by_cached_key(|(id, _)| id.order());
             self.all.get_or_init(|| all);
         }
         if let Some(all) = self.all.get() {

@@ -45,7 +45,7 @@ impl Markup {
         let shown = whole_characters(text, 0, shown);
         let text = &text[..shown.end];
         marks.retain(|mark| mark.start < shown.end && mark.end > shown.start);
-        marks.sort_by_key(|mark| mark.start);
+        marks.sort_by_cached_key(|mark| mark.start as u64);
         let mut joined: Vec<Range<usize>> = Vec::new();
         for mark in marks {
             let done = joined.last().map_or(shown.start, |last| last.end);

@@ -45,7 +45,7 @@ impl Fusion {
         // Summed in order of rank, the same ranks give the same bits whoever gave them.
         votes.values_mut().for_each(|ranks| ranks.sort_unstable());
         let mut ids: Vec<RowId> = votes.keys().copied().collect();
-        ids.sort_unstable();
+        ids.sort_by_cached_key(RowId::order);
         let (mut keys, mut order) = (view.keys(host), Vec::with_capacity(ids.len()));
         for id in ids {
             order.push((Reverse(total(&votes[&id]).to_bits()), keys.of(id)?, id));

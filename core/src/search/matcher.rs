@@ -84,7 +84,7 @@ impl<'a> Matcher<'a> {
                 let mut children = each(&holding_each(&distinct_patterns(phrase)))?;
                 if children.iter().all(|child| child.most > 0) {
                     // Checking the order finds the rows that lack a word too, and few lack a common one.
-                    children.sort_by_key(|child| child.most);
+                    children.sort_by_cached_key(|child| u64::from(child.most));
                     let rare = children
                         .partition_point(|child| child.most < scope.segment.rows() / COMMON);
                     children.truncate(rare.max(1));
@@ -110,7 +110,7 @@ impl<'a> Matcher<'a> {
             Node::Any(children) => {
                 let mut children = each(children)?;
                 children.retain(|child| child.most > 0);
-                children.sort_by_key(|child| std::cmp::Reverse(child.most));
+                children.sort_by_cached_key(|child| !u64::from(child.most));
                 let most = children.iter().fold(0u32, |sum, child| sum.saturating_add(child.most));
                 (Kind::Any(children), most.min(scope.segment.rows()))
             }
@@ -133,7 +133,9 @@ impl<'a> Matcher<'a> {
         let flatten =
             |child: Self| if let Kind::All(inner) = child.kind { inner } else { vec![child] };
         let mut children: Vec<Self> = children.into_iter().flat_map(flatten).collect();
-        children.sort_by_key(|child| (matches!(child.kind, Kind::Phrase(_)), child.most));
+        children.sort_by_cached_key(|child| {
+            if matches!(child.kind, Kind::Phrase(_)) { u64::MAX } else { child.most.into() }
+        });
         let most = children.first().map_or(scope.segment.rows(), |child| child.most);
         Self { scope, kind: Kind::All(children), most }
     }

@@ -211,7 +211,7 @@ impl Search {
         }
         let (effort, mut scores) = (Effort::new(host), vec![0.0; ids.len()]);
         let mut order: Vec<usize> = (0..ids.len()).collect();
-        order.sort_unstable_by_key(|&at| ids[at]);
+        order.sort_by_cached_key(|&at| ids[at].order());
         for together in order.chunk_by(|&a, &b| ids[a].segment == ids[b].segment) {
             let rows: Vec<u32> = together.iter().map(|&at| ids[at].row).collect();
             self.for_each_share(

@@ -164,7 +164,7 @@ impl<'a> PhraseMatcher<'a> {
         if self.slop == Some(0) && last >> (POSITION_BITS - 1) == 0 {
             self.slop = None;
             self.parts.iter_mut().for_each(|(ordinal, _)| *ordinal = last - *ordinal);
-            self.parts.sort_by_key(|&(_, at)| self.places[at].rows());
+            self.parts.sort_by_cached_key(|&(_, at)| self.places[at].rows() as u64);
         }
         self
     }

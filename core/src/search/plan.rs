@@ -61,7 +61,7 @@ impl Plan {
                         _ => None,
                     };
                     let mut named: Vec<_> = children.iter().filter_map(whole).collect();
-                    named.sort_unstable();
+                    named.sort_by_cached_key(|&(summand, _)| summand as u64);
                     named.dedup();
                     let names_all = !named.is_empty() && named.len() == query.scored.len();
                     plan.others.extend((!(names_all && is_scored)).then(|| node.clone()));

@@ -80,7 +80,7 @@ impl<'a> ValueMatcher<'a> {
             runs.push((range.clone(), values.entries_of(range)?));
         }
         runs.retain(|run| !run.0.is_empty());
-        runs.sort_by_key(|run| run.0.start);
+        runs.sort_by_cached_key(|run| u64::from(run.0.start));
         runs.dedup_by(|next, joined| {
             let touches = next.0.start <= joined.0.end;
             if touches && next.0.end > joined.0.end {

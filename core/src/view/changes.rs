@@ -37,7 +37,7 @@ pub(crate) fn batches_in(entries: &[Entry]) -> Result<Vec<(u64, File)>> {
         Change::Key { .. } | Change::Watched { .. } => None,
     };
     let mut batches = entries.iter().filter_map(decode).collect::<Result<Vec<_>>>()?;
-    batches.sort_by_key(|(turn, _)| *turn);
+    batches.sort_by_cached_key(|(turn, _)| *turn);
     Ok(batches)
 }
 
@@ -71,7 +71,7 @@ pub(crate) fn distinct_keys(index: &Index, host: &dyn Host, entries: &[Entry]) -
             keys_of(index, host, &entry.change, &mut |key| keys.push(key))?;
         }
     }
-    keys.sort_unstable();
+    keys.sort();
     keys.dedup();
     Ok(keys)
 }

@@ -12,6 +12,13 @@ pub(crate) struct RowId {
     pub row: u32,
 }
 
+impl RowId {
+    /// A number that sorts as it does.
+    pub fn order(&self) -> u64 {
+        (self.segment as u64) << 32 | u64::from(self.row)
+    }
+}
+
 pub(crate) struct Keys<'a> {
     segments: &'a [SegmentView],
     host: &'a dyn Host,

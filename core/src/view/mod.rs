@@ -147,7 +147,7 @@ impl Reader for View {
 impl View {
     fn new(mut segments: Vec<SegmentView>, host: &dyn Host, fields: usize) -> Result<Self> {
         segments.retain(|segment| segment.live_rows() > 0);
-        segments.sort_by_key(|segment| std::cmp::Reverse(segment.live_rows()));
+        segments.sort_by_cached_key(|segment| !u64::from(segment.live_rows()));
         let (mut rows, mut unkeyed_rows, mut lengths) = (0, 0, vec![0u64; fields]);
         for segment in &segments {
             rows += u64::from(segment.live_rows());

@@ -45,7 +45,7 @@ impl Shortlist {
         let floor = self.floor();
         let kept = self.rows.into_iter().filter(|(_, high)| *high >= floor);
         let mut ids: Vec<RowId> = kept.map(|(id, _)| id).collect();
-        ids.sort();
+        ids.sort_by_cached_key(RowId::order);
         ids
     }
 }

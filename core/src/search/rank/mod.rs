@@ -143,7 +143,10 @@ impl<'a> Ranker<'a> {
         let is_late = |list: &List<'_>| list.is_slight && self.rest.has_phrase();
         let mut probes: Vec<Probe> =
             (lead + 1..lists.len()).map(|list| Probe { list, remaining: 0.0 }).collect();
-        probes.sort_by_key(|probe| (is_late(&lists[probe.list]), !lists[probe.list].is_required));
+        probes.sort_by_cached_key(|probe| {
+            let list = &lists[probe.list];
+            u64::from(is_late(list)) << 1 | u64::from(!list.is_required)
+        });
         let early = probes.partition_point(|probe| !is_late(&lists[probe.list]));
         let promising = |list: &List<'_>, floor: f64, from: usize| {
             let least = list.term.least_unrounded(floor - most_added);

@@ -85,8 +85,9 @@ impl Search {
             return Ok(None);
         }
         // Every row of an exact word scores alike, so no bound would spare one if it led.
-        lists.sort_by_key(|list| {
-            (list.term.is_constant() && list.rows > COMMON_EXACT_WORD, list.rows)
+        lists.sort_by_cached_key(|list| {
+            let is_last = list.term.is_constant() && list.rows > COMMON_EXACT_WORD;
+            u64::from(is_last) << 32 | u64::from(list.rows)
         });
         let rarest_required = lists.iter().find(|list| list.is_required).map(|list| list.rows);
         let any = || lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum));
