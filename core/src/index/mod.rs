@@ -37,7 +37,7 @@ impl Default for Tuning {
         Self {
             flush_rows: 128,
             builder_bytes: 320 << 20,
-            merge_step: 200_000,
+            merge_step: 300_000,
             backlog_rows: crate::limits::BACKLOG_ROWS,
         }
     }

@@ -31,7 +31,7 @@ const PAGE_ENTRIES: u64 = 1 << 20;
 /// A write behind a view waits a millisecond for the lock for this many rows, up to so many times.
 const ROWS_PER_WAIT: u64 = 50;
 const MOST_WAITS: u64 = 5000;
-/// A flush merges this many times what it wrote, which outruns what merging it will ever cost.
+/// A flush merges this many times what it wrote, and more while segments pile up.
 const MERGE_RATIO: u64 = 8;
 /// The same for bulk segments, which are merged many at a time.
 const BULK_MERGE_RATIO: u64 = 3;
@@ -125,7 +125,8 @@ fn drain(index: &Index, host: &dyn Host, written: Written) -> Result<()> {
         // When writers outrun the flushes, searches lose less by more segments than by a backlog.
         let is_behind = entries.len() as u64 > usual_rows;
         let ratio = if is_behind { BULK_MERGE_RATIO } else { MERGE_RATIO };
-        let effort = index.tuning.merge_step + ratio * edit.settle(is_behind)?;
+        let usual = index.tuning.merge_step + ratio * edit.settle(is_behind)?;
+        let effort = usual * policy::urgency(&edit.manifest) / 100;
         let is_patient = is_behind || edit.manifest.backfill.is_some();
         let pace = if is_patient { Pace::Patient } else { Pace::Eager };
         merging::advance(&mut edit, effort, pace)?;

@@ -5,6 +5,8 @@ use crate::manifest::{Manifest, StoredSegment};
 /// Upkeep leaves larger segments apart: merging them would gain searches little.
 const MOST_ROWS: u64 = 8 << 20;
 const MOST_BYTES: u64 = 2 << 30;
+/// With more segments than this, merging is behind.
+const FEW_SEGMENTS: u64 = 8;
 /// The most inputs of one merge.
 const MOST_INPUTS: usize = 32;
 /// How many bulk segments of about one size wait for each other.
@@ -44,6 +46,13 @@ pub(super) fn choose(manifest: &Manifest, pace: Pace) -> Option<Vec<u64>> {
         };
         bulk.windows(BULK_INPUTS).find(is_due).map(ids)
     })
+}
+
+/// The share of its usual merging that a flush does, in percent. What merging a byte costs varies
+/// with the fields, so no fixed share keeps up with every index.
+pub(super) fn urgency(manifest: &Manifest) -> u64 {
+    let segments = manifest.segments.iter().filter(|segment| !segment.is_bulk).count() as u64;
+    (100 + 25 * segments.saturating_sub(FEW_SEGMENTS)).min(400)
 }
 
 /// `idle` is in order of size.
