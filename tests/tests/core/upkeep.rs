@@ -131,3 +131,19 @@ fn a_large_write_leaves_no_backlog_even_without_the_lock() {
         history.check_search(&Query::any(&["bak"]));
     }
 }
+
+/// Merging a value costs far more than its bytes suggest.
+#[test]
+fn merging_keeps_up_with_value_fields() {
+    let memory = Memory::new(Tuning { flush_rows: 16, merge_step: 1, ..Tuning::default() });
+    memory.create_table("docs", &[("id", ColumnType::Integer)], &["body"]);
+    let create = ["docs_search", "docs", "body value"].map(Into::into);
+    memory.call("inlay_create", &create).unwrap();
+    for id in 0..8000 {
+        rewrite(&memory, id);
+        memory.commit().unwrap();
+    }
+    let status = InMemory::on(memory).table("inlay_status");
+    let segments = status[0][7].integer();
+    assert!(segments <= 20, "{segments} segments");
+}
