@@ -99,6 +99,7 @@ impl<'a> Builder<'a> {
 
     pub fn add(&mut self, row: &Row<'_>, hash: u32, effort: &Effort<'_>) -> Result<()> {
         let number = self.keys.len() as u32;
+        self.occurrences.make_room(self.index.tuning.builder_bytes);
         self.columns.iter_mut().for_each(|column| column.push(0));
         self.columns[HASH_COLUMN][number as usize] = hash;
         // A longer key has an allocation of its own.

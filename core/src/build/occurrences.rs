@@ -11,6 +11,7 @@ use crate::simd;
 use crate::store::varint;
 
 const FIRST_SLICE: u32 = 16;
+const LARGE_ARENA: usize = 16 << 20;
 const LARGEST_SLICE: u32 = 2048;
 const LINK_BYTES: u32 = 5;
 const ESCAPE: u64 = 3;
@@ -53,6 +54,14 @@ impl Occurrences {
 
     pub fn bytes(&self) -> usize {
         self.arena.len() + size_of_val(&self.chains[..])
+    }
+
+    /// Once the arena is large, makes room for `most` bytes at once. Growing by steps may copy it,
+    /// and a host's allocator then keeps the old copies: room that is never used costs no memory.
+    pub fn make_room(&mut self, most: usize) {
+        if self.arena.len() > LARGE_ARENA && self.arena.capacity() < most {
+            self.arena.reserve_exact(most);
+        }
     }
 
     /// Adds occurrences in one field of a row, each target with its position.
