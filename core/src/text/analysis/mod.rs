@@ -43,6 +43,8 @@ pub struct Token {
     /// Counts words from 0 and never falls. Tokens may share one, as a word and its parts do;
     /// those may overlap, and may even have the same term.
     pub ordinal: u32,
+    /// Whether it is only a part of the word at its ordinal, as `Html` is of `parseHtml`.
+    pub is_part: bool,
 }
 
 /// A token in the three forms that an index keeps. None is empty, longer than

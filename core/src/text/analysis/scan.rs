@@ -45,7 +45,8 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
             if bytes[at..bytes.len().min(at + 4)].is_ascii() {
                 let (mut ordinal, mut goes_on) = (self.ordinal, true);
                 at = ascii::plain_words(bytes, at, |start, end| {
-                    goes_on = (self.visit)(Token { start, end, ordinal }, Role::Word);
+                    goes_on =
+                        (self.visit)(Token { start, end, ordinal, is_part: false }, Role::Word);
                     ordinal += 1;
                 });
                 (self.ordinal, self.goes_on) = (ordinal, goes_on);
@@ -151,7 +152,8 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
     }
 
     fn emit(&mut self, start: usize, end: usize, role: Role) {
-        self.goes_on = (self.visit)(Token { start, end, ordinal: self.ordinal }, role);
+        let token = Token { start, end, ordinal: self.ordinal, is_part: role == Role::Part };
+        self.goes_on = (self.visit)(token, role);
     }
 }
 
