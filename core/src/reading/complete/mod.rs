@@ -17,7 +17,7 @@ use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
 use crate::common::rows::RowSet;
-use crate::reading::query::{self, Node, Query, SearchOptions};
+use crate::reading::query::{Node, Query, SearchOptions};
 use crate::reading::reader::IndexReader;
 use crate::reading::search::typos::FuzzyMatcher;
 use crate::schema::definition::Definition;
@@ -168,9 +168,11 @@ impl Request {
             effort,
         };
         let mut completions = exact.complete(&fields, self.limit)?;
-        if options.fuzzy && typos(prefix) > 0 {
-            let [near, for_words] =
-                [prefix, written].map(|text| FuzzyMatcher::new(text.trim_end(), true, typos(text)));
+        if let Some(fuzzy) = options.fuzzy
+            && fuzzy.typos(prefix) > 0
+        {
+            let [near, for_words] = [prefix, written]
+                .map(|text| FuzzyMatcher::new(text.trim_end(), true, fuzzy.typos(text)));
             let near =
                 Context { near: Some(&near), for_words: (written, Some(&for_words)), ..exact };
             completions.extend(near.complete(&fields, self.limit - completions.len())?);
@@ -229,11 +231,6 @@ fn rows_that_count(
     (0..search.searcher.segments.len())
         .map(|segment| search.matches(index.host(), effort, segment).map(Some))
         .collect()
-}
-
-/// How many typing errors a prefix may have.
-fn typos(prefix: &str) -> u8 {
-    query::allowed_typos(prefix.trim_end()) as u8
 }
 
 impl<'a> Context<'a> {

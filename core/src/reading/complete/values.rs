@@ -79,10 +79,9 @@ impl<'a> Values<'a> {
     /// The starts that match the prefix as far as they are stored.
     fn ranges(&self, segment: usize) -> Result<Vec<Range<u32>>> {
         let (Context { prefix, effort, .. }, starts) = (self.context, self.starts(segment));
-        if self.context.near.is_some() {
+        if let Some(near) = self.context.near {
             let looked_up = cut(prefix.trim_end(), LATER_BYTES - TYPO_BYTES);
-            return FuzzyMatcher::new(looked_up, true, super::typos(prefix))
-                .ranges(&starts, effort);
+            return FuzzyMatcher::new(looked_up, true, near.typos()).ranges(&starts, effort);
         }
         let mut ranges = Vec::new();
         if prefix.len() > LATER_BYTES {

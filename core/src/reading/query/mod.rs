@@ -5,6 +5,7 @@
 
 mod condition;
 mod filter;
+mod fuzzy;
 mod lexer;
 mod options;
 mod parser;
@@ -22,8 +23,8 @@ use hashbrown::HashMap;
 
 pub use self::condition::{Comparison, Condition};
 pub(crate) use self::filter::parse as parse_filter;
+pub(crate) use self::fuzzy::Fuzzy;
 pub(crate) use self::options::{SearchOptions, Sort};
-pub(crate) use self::parser::allowed_typos;
 pub(crate) use self::statistics::Statistics;
 pub(crate) use self::synonyms::SynonymCache;
 pub(crate) use self::value_filter::{Span, ValueFilter, Values};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::synonyms::{SynonymCache, Synonyms};
-use super::{Node, Statistics, VectorQuery, parse_filter, vectors};
+use super::{Fuzzy, Node, Statistics, VectorQuery, parse_filter, vectors};
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
@@ -39,7 +39,7 @@ pub(crate) struct SearchOptions {
     pub match_all: bool,
     pub is_plain: bool,
     pub prefix: bool,
-    pub fuzzy: bool,
+    pub fuzzy: Option<Fuzzy>,
     /// Whether a term scores once for each time that the query has it.
     pub repeats: bool,
     pub(super) synonyms: Rc<Synonyms>,
@@ -82,7 +82,7 @@ impl SearchOptions {
             match_all: options.take("match", "\"any\" or \"all\"")? == Some(Match::All),
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),
             prefix: options.take_flag("prefix")?,
-            fuzzy: options.take_flag("fuzzy")?,
+            fuzzy: Fuzzy::take(&mut options)?,
             repeats: options.take_flag("repeats")?,
             synonyms: take_synonyms(schema, cache, &mut options, effort)?,
             weights: take_weights(schema, &mut options)?,

@@ -1,11 +1,13 @@
 //! Finds the keys of a dictionary that equal a word, or start with it, within two typing errors.
 //!
 //! An error is a character added, left out or replaced, or two neighbours swapped: the optimal
-//! string alignment distance. This simulates a nondeterministic Levenshtein automaton with bit
-//! operations (Wu and Manber, "Fast Text Searching Allowing Errors", CACM 1992), on a band of five
-//! positions around the diagonal, so no automaton is built. The walk keeps a state for each
-//! character of the current key, and seeks past every range of keys whose common prefix is already
-//! too far away.
+//! string alignment distance. No error involves a digit, since `python2` is not a slip for
+//! `python3`.
+//!
+//! This simulates a nondeterministic Levenshtein automaton with bit operations (Wu and Manber, "Fast
+//! Text Searching Allowing Errors", CACM 1992), on a band of five positions around the diagonal, so
+//! no automaton is built. The walk keeps a state for each character of the current key, and seeks
+//! past every range of keys whose common prefix is already too far away.
 
 use std::ops::Range;
 
@@ -20,6 +22,8 @@ pub(crate) struct FuzzyMatcher {
     text: String,
     /// Its characters, with [`MARGIN`] times [`NO_CHARACTER`] on both sides.
     padded: Vec<u32>,
+    /// For each depth, the bits of the band whose [follower](Self::followers) is no digit.
+    editable: Vec<Band>,
     is_prefix: bool,
     typos: u8,
 }
@@ -46,14 +50,6 @@ struct State {
     last: char,
 }
 
-const START: State = State {
-    within: [0b00100, 0b01100, 0b11100],
-    half_swapped: [0; 2],
-    depth: 0,
-    end: 0,
-    last: '\0',
-};
-
 enum Outcome {
     /// This many bytes match, and so does every key that starts with them.
     StartMatches(usize),
@@ -67,9 +63,19 @@ enum Outcome {
 impl FuzzyMatcher {
     pub fn new(folded: &str, is_prefix: bool, typos: u8) -> Self {
         let margin = [NO_CHARACTER; MARGIN];
-        let padded =
+        let padded: Vec<u32> =
             margin.into_iter().chain(folded.chars().map(u32::from)).chain(margin).collect();
-        Self { text: folded.to_owned(), padded, is_prefix, typos: typos.min(2) }
+        let is_editable = |follower: u32| char::from_u32(follower).is_some_and(|c| !c.is_numeric());
+        let band = |followers: &[u32]| {
+            followers.iter().rfold(0, |bits, &next| bits << 1 | Band::from(is_editable(next)))
+        };
+        let editable = padded[MARGIN - 2..].windows(BAND_BITS).map(band).collect();
+        Self { text: folded.to_owned(), padded, editable, is_prefix, typos: typos.min(2) }
+    }
+
+    /// How many errors it allows.
+    pub fn typos(&self) -> u8 {
+        self.typos
     }
 
     /// The target's bytes, if it is a prefix that allows no errors.
@@ -82,9 +88,31 @@ impl FuzzyMatcher {
             (0, true) => folded.starts_with(self.text.as_bytes()),
             (0, false) => folded == self.text.as_bytes(),
             _ => {
-                matches!(self.run(folded, START, drop), Outcome::Matches | Outcome::StartMatches(_))
+                matches!(
+                    self.run(folded, self.start(), drop),
+                    Outcome::Matches | Outcome::StartMatches(_)
+                )
             }
         }
+    }
+
+    /// The fewest errors with which a word matches or, if the target is a prefix, some start of it
+    /// does. Returns `None` if that takes more than are allowed.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn errors(&self, folded: &[u8]) -> Option<u8> {
+        let (mut state, mut fewest) = (self.start(), u8::MAX);
+        while self.reached(&state) != 0 {
+            let next = first_character(&folded[state.end..]);
+            if self.is_prefix || next.is_none() {
+                let whole = self.whole(&state);
+                if let Some(errors) = state.within.iter().position(|band| band & whole != 0) {
+                    fewest = fewest.min(errors as u8);
+                }
+            }
+            let Some(next) = next else { break };
+            state = self.step(&state, next);
+        }
+        (fewest <= self.typos).then_some(fewest)
     }
 
     /// The ordinals of the keys that match, where a key's text ends at its first zero byte.
@@ -99,7 +127,7 @@ impl FuzzyMatcher {
             }
             _ => {}
         }
-        let (mut ranges, mut states) = (Vec::new(), vec![START]);
+        let (mut ranges, mut states) = (Vec::new(), vec![self.start()]);
         let (mut forward, mut path) = (ForwardCursor::new(*tree)?, Vec::new());
         let mut has_key = forward.seek(&[])?;
         while has_key {
@@ -140,8 +168,7 @@ impl FuzzyMatcher {
     #[inline]
     fn run(&self, key: &[u8], mut state: State, mut visit: impl FnMut(State)) -> Outcome {
         loop {
-            let whole = (self.len() + 2).checked_sub(state.depth).filter(|&bit| bit < BAND_BITS);
-            let is_near = whole.is_some_and(|bit| self.reached(&state) >> bit & 1 == 1);
+            let is_near = self.reached(&state) & self.whole(&state) != 0;
             let next = match first_character(&key[state.end..]) {
                 _ if is_near && self.is_prefix => return Outcome::StartMatches(state.end),
                 None if is_near => return Outcome::Matches,
@@ -158,6 +185,33 @@ impl FuzzyMatcher {
 
     fn len(&self) -> usize {
         self.padded.len() - 2 * MARGIN
+    }
+
+    /// The state before a key's first character.
+    fn start(&self) -> State {
+        let leave_out = |band: Band| band | (band & self.editable(0)) << 1;
+        let empty = 0b00100;
+        State {
+            within: [empty, leave_out(empty), leave_out(leave_out(empty))],
+            half_swapped: [0; 2],
+            depth: 0,
+            end: 0,
+            last: '\0',
+        }
+    }
+
+    /// The bit of a state's band that is for the whole target, or 0 if none is.
+    #[inline]
+    fn whole(&self, state: &State) -> Band {
+        match (self.len() + 2).checked_sub(state.depth) {
+            Some(bit @ ..BAND_BITS) => 1 << bit,
+            _ => 0,
+        }
+    }
+
+    #[inline]
+    fn editable(&self, depth: usize) -> Band {
+        self.editable.get(depth).copied().unwrap_or(0)
     }
 
     /// The target's prefixes that are within the allowed errors.
@@ -177,17 +231,19 @@ impl FuzzyMatcher {
     fn step(&self, state: &State, next: char) -> State {
         let is_next = |(bit, &follower): (u8, &u32)| Band::from(follower == u32::from(next)) << bit;
         let same = (0..).zip(self.followers(state)).map(is_next).fold(0, |bits, bit| bits | bit);
+        let unless_digit = if next.is_numeric() { 0 } else { Band::MAX };
         let real_starts: Band =
             (1 << (self.len() + 2).saturating_sub(state.depth).min(BAND_BITS)) - 1;
         let (before, mut within) = (state.within, [state.within[0] & same; 3]);
         for errors in 1..3 {
-            let (replaced, added, left_out) =
-                (before[errors - 1], before[errors - 1] >> 1, within[errors - 1] << 1);
+            let replaced = before[errors - 1] & self.editable(state.depth);
+            let added = before[errors - 1] >> 1;
             let swapped = state.half_swapped[errors - 1] & same << 1;
-            within[errors] =
-                (before[errors] & same | replaced | added | left_out | swapped) & real_starts;
+            let left_out = (within[errors - 1] & self.editable(state.depth + 1)) << 1;
+            let mistyped = (replaced | added | swapped) & unless_digit;
+            within[errors] = (before[errors] & same | mistyped | left_out) & real_starts;
         }
-        let half_swapped = [before[0] & same >> 1, before[1] & same >> 1];
+        let half_swapped = [0, 1].map(|errors| before[errors] & same >> 1 & unless_digit);
         State {
             within,
             half_swapped,
@@ -243,24 +299,34 @@ fn first_character(key: &[u8]) -> Option<char> {
 mod tests {
     use super::*;
 
+    /// No error involves a digit, so both texts must have the same digits, and the errors are those
+    /// of the parts between them.
+    fn distance(typed: &str, word: &str) -> Option<usize> {
+        if !typed.matches(char::is_numeric).eq(word.matches(char::is_numeric)) {
+            return None;
+        }
+        let parts = typed.split(char::is_numeric).zip(word.split(char::is_numeric));
+        Some(parts.map(|(typed, word)| strsim::osa_distance(typed, word)).sum())
+    }
+
     #[test]
     fn matches_are_those_of_the_edit_distance() {
         let mut random = fastrand::Rng::with_seed(5);
-        let mut word = || -> String {
-            (0..random.usize(1..8)).map(|_| ['a', 'b', 'ж', '北'][random.usize(..4)]).collect()
+        let mut word = |alphabet: &[char]| -> String {
+            (0..random.usize(1..8)).map(|_| alphabet[random.usize(..alphabet.len())]).collect()
         };
-        for (typed, word) in (0..20_000).map(|_| (word(), word())) {
+        let alphabets: [&[char]; 3] = [&['a', 'b', 'ж', '北'], &['a', 'b', '1'], &['a', '1', '٢']];
+        for alphabet in alphabets.into_iter().cycle().take(45_000) {
+            let (typed, word) = (word(alphabet), word(alphabet));
             let starts = word.char_indices().map(|(at, _)| &word[..at]).chain([&word[..]]);
-            let to_start = starts.map(|start| strsim::osa_distance(&typed, start)).min().unwrap();
-            for (is_prefix, distance) in
-                [(false, strsim::osa_distance(&typed, &word)), (true, to_start)]
-            {
+            let to_start = starts.filter_map(|start| distance(&typed, start)).min();
+            for (is_prefix, distance) in [(false, distance(&typed, &word)), (true, to_start)] {
                 for typos in 0..3 {
-                    let matches =
-                        FuzzyMatcher::new(&typed, is_prefix, typos).matches(word.as_bytes());
+                    let matcher = FuzzyMatcher::new(&typed, is_prefix, typos);
+                    let errors = distance.map(|errors| errors as u8).filter(|&n| n <= typos);
                     assert_eq!(
-                        matches,
-                        distance <= typos.into(),
+                        (matcher.matches(word.as_bytes()), matcher.errors(word.as_bytes())),
+                        (errors.is_some(), errors),
                         "{typed} {word} {is_prefix} {typos}"
                     );
                 }

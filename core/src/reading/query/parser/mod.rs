@@ -15,7 +15,6 @@ use std::iter::Peekable;
 
 use hashbrown::HashSet;
 
-pub(crate) use self::words::allowed_typos;
 use super::lexer::{self, Item, Lexeme, Modifiers, Sign, Suffix};
 use super::{Fields, Node, Phrase, Query, SearchOptions};
 use crate::common::effort::Effort;

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::common::limits;
 use crate::reading::query::lexer::{Item, Suffix};
 use crate::reading::query::synonyms::{self, Start};
-use crate::reading::query::{Node, Pattern, PatternId, Phrase, Sequence};
+use crate::reading::query::{Fuzzy, Node, Pattern, PatternId, Phrase, Sequence};
 use crate::text::analysis::{Token, Word};
 
 /// What the user would call one word: tokens that must be found together.
@@ -86,7 +86,7 @@ impl Parser<'_> {
             self.effort.spend(50).map(|()| (token.ordinal, word))
         };
         // An error in what is excluded would hide rows that the user did not name.
-        let typos = (!self.options.fuzzy || context.is_negated).then_some(0);
+        let typos = (self.options.fuzzy.is_none() || context.is_negated).then_some(0);
         let unit = |group: &Vec<_>| {
             Ok(Unit {
                 words: group.iter().map(analyze).collect::<Result<_>>()?,
@@ -125,8 +125,7 @@ impl Parser<'_> {
                 [(_, term)] => Pattern::Term(term.clone()),
                 _ => Pattern::OneOf(members[..1].to_vec()),
             };
-            let has_typos =
-                first.typos.unwrap_or_else(|| allowed_typos(&first.words[0].1.folded)) > 0;
+            let has_typos = self.typos(first, &first.words[0].1) > 0;
             let is_plain_word =
                 matches!(exact, Pattern::Term(_)) && first.prefix.is_none() && !has_typos;
             let group = self.pattern(Pattern::OneOf(members), Some(exact), context);
@@ -174,12 +173,20 @@ impl Parser<'_> {
         Ok(Some((count, std::iter::once(typed).chain(others.into_iter().cloned()).collect())))
     }
 
+    /// How many typing errors one word of `unit` may have.
+    fn typos(&self, unit: &Unit, word: &Word) -> u8 {
+        match unit.typos {
+            Some(typos) => typos.min(2) as u8,
+            None => self.options.fuzzy.unwrap_or(Fuzzy::DEFAULT).typos(&word.folded),
+        }
+    }
+
     /// The node for one unit without its synonyms: a word, or a phrase if it has several tokens.
     fn unit(&mut self, unit: &Unit, slop: u32, context: Context) -> Node {
         let mut parts = Vec::new();
         for (at, (ordinal, word)) in unit.words.iter().enumerate() {
             let prefix = if at + 1 == unit.words.len() { unit.prefix } else { None };
-            let typos = unit.typos.unwrap_or_else(|| allowed_typos(&word.folded));
+            let typos = self.typos(unit, word);
             let term = Pattern::Term(word.term.clone());
             let words = |is_prefix, typos, term| Pattern::Words {
                 folded: word.folded.clone(),
@@ -187,7 +194,7 @@ impl Parser<'_> {
                 typos,
                 term,
             };
-            let pattern = match (prefix, typos.min(2) as u8) {
+            let pattern = match (prefix, typos) {
                 (None, 0) => self.pattern(term, None, context),
                 (Some(false), typos) => {
                     self.pattern(words(true, typos, None), Some(words(false, 0, None)), context)
@@ -229,16 +236,5 @@ impl Parser<'_> {
             self.query.score(pattern, context.fields, exact);
         }
         pattern
-    }
-}
-
-/// How many typing errors a word may have: one from five letters, and two from nine. A word with a
-/// digit is likely a code, and may have none.
-pub(crate) fn allowed_typos(folded: &str) -> u32 {
-    match folded.chars().count() {
-        _ if folded.chars().any(char::is_numeric) => 0,
-        ..5 => 0,
-        5..9 => 1,
-        9.. => 2,
     }
 }
