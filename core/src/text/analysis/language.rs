@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 macro_rules! languages {
-    ($($(#[$attribute:meta])* $variant:ident $name:literal,)*) => {
+    ($($(#[$attribute:meta])* $variant:ident $name:literal $tag:literal,)*) => {
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Language {
             $($(#[$attribute])* #[serde(rename = $name)] $variant,)*
@@ -19,32 +19,39 @@ macro_rules! languages {
                     $(Self::$variant => $name,)*
                 }
             }
+
+            /// The language's code in BCP 47.
+            pub fn tag(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $tag,)*
+                }
+            }
         }
     };
 }
 
 languages! {
-    None "none",
+    None "none" "und",
     #[default]
-    English "english",
-    Arabic "arabic",
-    Danish "danish",
-    Dutch "dutch",
-    Finnish "finnish",
-    French "french",
-    German "german",
-    Greek "greek",
-    Hungarian "hungarian",
-    Italian "italian",
-    Norwegian "norwegian",
-    Portuguese "portuguese",
-    Romanian "romanian",
-    Russian "russian",
-    Spanish "spanish",
-    Swedish "swedish",
-    Tamil "tamil",
-    Turkish "turkish",
-    Ukrainian "ukrainian",
+    English "english" "en",
+    Arabic "arabic" "ar",
+    Danish "danish" "da",
+    Dutch "dutch" "nl",
+    Finnish "finnish" "fi",
+    French "french" "fr",
+    German "german" "de",
+    Greek "greek" "el",
+    Hungarian "hungarian" "hu",
+    Italian "italian" "it",
+    Norwegian "norwegian" "no",
+    Portuguese "portuguese" "pt",
+    Romanian "romanian" "ro",
+    Russian "russian" "ru",
+    Spanish "spanish" "es",
+    Swedish "swedish" "sv",
+    Tamil "tamil" "ta",
+    Turkish "turkish" "tr",
+    Ukrainian "ukrainian" "uk",
 }
 
 impl Language {

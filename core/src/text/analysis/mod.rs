@@ -14,6 +14,7 @@ mod rules;
 mod scan;
 mod stem;
 mod stems;
+mod stop_words;
 #[cfg(test)]
 mod tests;
 
@@ -127,6 +128,12 @@ impl Analyzer {
         };
         Scanner::new(text, *self, keep).run();
         query::group(text, &tokens)
+    }
+
+    /// Whether a word is among the commonest of the language, which say little about a text. Such
+    /// words are indexed like any other. The cost is that of one lookup in a hash table.
+    pub fn is_stop_word(&self, word: &Word) -> bool {
+        stop_words::contains(self.language, word)
     }
 
     /// Overwrites `word` with the forms of one token's text.

@@ -260,6 +260,25 @@ fn inflected_forms_find_each_other() {
 }
 
 #[test]
+fn stop_words_go_by_the_language() {
+    for (name, stop_words, others) in [
+        ("english", "The of AND don’t it's", "leak roof der thé"),
+        ("french", "le été ete mais", "maïs the"),
+        ("german", "der für fur DASS daß", "schön Haus"),
+        ("turkish", "ve nasıl NASIL", "kitap"),
+        ("ukrainian", "із але та", "книга"),
+        ("none", "", "the der"),
+    ] {
+        let analyzer = Analyzer::new(Language::from_name(name).unwrap());
+        for (text, expected) in [(stop_words, true), (others, false)] {
+            for (_, word) in indexed(analyzer, text) {
+                assert_eq!(analyzer.is_stop_word(&word), expected, "{name}: {word:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn languages_go_by_their_names() {
     for &language in Language::ALL {
         assert_eq!(Language::from_name(&language.name().to_uppercase()), Ok(language));
