@@ -10,6 +10,7 @@ CREATE FUNCTION inlay_internal.protect_storage() RETURNS void
 SELECT inlay_internal.protect_storage();
 DROP FUNCTION inlay_internal.protect_storage();
 
--- It has gained a column, which CREATE OR REPLACE cannot add.
+-- One has gained a column and the other a parameter, which CREATE OR REPLACE cannot add.
 DROP FUNCTION inlay_status(text);
+DROP FUNCTION IF EXISTS inlay_tokens(text, text);
 SELECT inlay_internal.declare_functions('MODULE_PATHNAME');

@@ -98,7 +98,7 @@ fn declare(column: &Column) -> String {
         ColumnType::Integer => " INTEGER",
         ColumnType::Bytes => " BLOB",
         ColumnType::Any => " NUMERIC",
-        ColumnType::Untyped | ColumnType::Other => "",
+        ColumnType::Untyped | ColumnType::Json | ColumnType::Other => "",
         _ => " TEXT",
     };
     let collation = join(&column.collation, "", |name| format!(" COLLATE {}", quote_name(name)));

@@ -127,7 +127,7 @@ pub static FUNCTIONS: &[Function] = &[
     Function {
         name: "inlay_tokens",
         about: "The terms that an index makes of a text",
-        parameters: &[INDEX, TEXT],
+        parameters: &[INDEX, TEXT, OPTIONS],
         returns: Returns::Rows(&[
             ("term", Text),
             ("ordinal", Integer),

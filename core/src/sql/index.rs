@@ -24,7 +24,8 @@ pub struct Index {
 pub(super) struct Caches {
     pub reading: Rc<ReadCaches>,
     pub row_scores: Memo<RowScores>,
-    pub text_scores: Memo<(Search, Finder)>,
+    /// Each with the text field that the option `field` names.
+    pub text_scores: Memo<(Search, Finder, Option<u8>)>,
     /// By [`Extent`](crate::reading::highlight::Extent).
     pub highlighters: [Memo<Highlighter>; 2],
 }

@@ -11,6 +11,7 @@ use crate::storage::searcher::LiveSegment;
 use crate::storage::segment::terms::{Term, failure};
 use crate::storage::segment::words::spelling;
 use crate::text::analysis::Word;
+use crate::text::visible::VisibleText;
 use crate::{Error, Result, Value};
 
 /// Terms are read this many at a time.
@@ -19,19 +20,26 @@ const TERMS_AT_ONCE: usize = 1024;
 pub(super) fn tokens(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
     let (analyzer, effort) = (index.reader().schema()?.analyzer, Effort::new(index.host()));
-    let text = arguments.text("text").unwrap_or_default().into_owned();
+    let (definition, mut options) = (index.index().definition(), arguments.options()?);
+    let field = definition.take_text_field(&mut options)?;
+    options.finish()?;
+    let source = arguments.text("text").unwrap_or_default();
+    let visible =
+        VisibleText::with_origins(definition.markup_of(field, &source), &source, &effort)?;
     let (mut tokens, mut word) = (Vec::new(), Word::default());
-    analyzer.try_tokenize(&text, |token| {
-        tokens.push(token);
+    analyzer.try_tokenize(&visible.text, |mut token| {
+        token.ordinal += visible.gaps_before(token.start);
+        tokens.push((token, visible.in_source(token.start..token.end, &source)));
         effort.spend(2)
     })?;
-    Ok(Output::Rows(Box::new(tokens.into_iter().map(move |token| {
+    let text = visible.text.into_owned();
+    Ok(Output::Rows(Box::new(tokens.into_iter().map(move |(token, bytes)| {
         analyzer.try_analyze(
             &text[token.start..token.end],
             &mut word,
             &Effort::new(index.host()),
         )?;
-        let numbers = [token.ordinal.into(), token.start as u64, token.end as u64];
+        let numbers = [token.ordinal.into(), bytes.start as u64, bytes.end as u64];
         Ok(std::iter::once(word.term.clone().into()).chain(numbers.map(Value::from)).collect())
     }))))
 }

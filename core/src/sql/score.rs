@@ -8,6 +8,7 @@ use crate::common::effort::Effort;
 use crate::host::Access;
 use crate::reading::highlight::Finder;
 use crate::reading::search::Search;
+use crate::text::visible::VisibleText;
 use crate::{Result, Value};
 
 pub(super) fn count(arguments: &Arguments<'_>) -> Result<Output> {
@@ -32,13 +33,15 @@ pub(super) fn bm25(arguments: &Arguments<'_>) -> Result<Output> {
     let (query, options, reader) =
         (arguments.text("query"), arguments.text("options"), index.reader());
     let make = || {
-        let options = reader.search_options(arguments.options()?)?;
+        let mut options = arguments.options()?;
+        let field = reader.definition().take_text_field(&mut options)?;
+        let options = reader.search_options(options)?;
         let mut queries = reader.queries(query.as_deref().unwrap_or_default(), &options)?;
         let finder = Finder::new(reader.schema()?.analyzer, &queries[0].patterns);
-        Ok((reader.start(queries.remove(0), &options)?, finder))
+        Ok((reader.start(queries.remove(0), &options)?, finder, field))
     };
     let searcher = reader.searcher()?;
-    let is_current = |(kept, _): &(Search, Finder)| Rc::ptr_eq(&kept.searcher, searcher);
+    let is_current = |(kept, ..): &(Search, Finder, _)| Rc::ptr_eq(&kept.searcher, searcher);
     let prepared = index.caches().text_scores.get_or_make(
         [query.as_deref(), options.as_deref()],
         is_current,
@@ -47,8 +50,9 @@ pub(super) fn bm25(arguments: &Arguments<'_>) -> Result<Output> {
     let Some(text) = arguments.text("text") else {
         return Ok(Value::Null.into());
     };
-    let (search, finder) = &*prepared;
-    let (passage, scorer) = (finder.find(&text, &Effort::new(index.host()))?, &search.scorer);
+    let ((search, finder, field), effort) = (&*prepared, Effort::new(index.host()));
+    let text = VisibleText::new(reader.definition().markup_of(*field, &text), text, &effort)?.text;
+    let (passage, scorer) = (finder.find(&text, &effort)?, &search.scorer);
     let weight = if let [only] = scorer.weights[..] { only } else { scorer.scale };
     let norm = scorer.norm(weight * passage.words() as f64);
     let share = |clause: &crate::reading::search::ScoringClause| {

@@ -102,12 +102,15 @@ impl Codec {
             Form::Time if self.base == pg_sys::DATEOID => ColumnType::Date,
             Form::Time if self.base == pg_sys::TIMESTAMPOID => ColumnType::Timestamp,
             Form::Time => ColumnType::Instant,
+            _ if matches!(self.innermost_type(), pg_sys::JSONOID | pg_sys::JSONBOID) => {
+                ColumnType::Json
+            }
             _ => ColumnType::Other,
         }
     }
 
     pub fn is_key(&self) -> bool {
-        self.column_type() != ColumnType::Other
+        !matches!(self.column_type(), ColumnType::Json | ColumnType::Other)
     }
 
     /// The type of the values that cross, beneath any domains and arrays.

@@ -20,6 +20,7 @@ mod joined;
 mod language;
 mod limits;
 mod manual;
+mod markup;
 mod memory;
 mod minimal;
 mod moving;

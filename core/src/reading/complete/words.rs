@@ -234,11 +234,11 @@ impl Dictionary for Words<'_> {
                         .iter()
                         .zip(row.fields)
                         .filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
-                    if let Some((_, Ok(text))) = texts.nth(self.field.into())
+                    if let Some((field, Ok(text))) = texts.nth(self.field.into())
                         && text.bytes() <= limits::FIELD_BYTES
                         && awaited.remove(&row.key)
                     {
-                        self.count_text(&text.to_text().unwrap_or_default(), &mut counts)?;
+                        self.count_text(&field.visible_text(text, effort)?.text, &mut counts)?;
                         effort.spend(200)?;
                     }
                     Ok(())

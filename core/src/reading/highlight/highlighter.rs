@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 
 use super::Finder;
 use super::finder::check_matches;
-use super::markup::{Markup, take_string};
+use super::markers::{Markers, take_string};
 use super::phrases::PhraseRuns;
 use super::snippet::{self, Match};
 use crate::Result;
@@ -17,6 +17,7 @@ use crate::common::options::Options;
 use crate::reading::query::{Pattern, Phrase, Query, SearchOptions};
 use crate::reading::reader::IndexReader;
 use crate::storage::searcher::Searcher;
+use crate::text::visible::VisibleText;
 
 const SNIPPET_WORDS: usize = 24;
 
@@ -30,7 +31,9 @@ pub(crate) enum Extent {
 /// A query and its options, prepared once and kept for as long as the same ones are asked for.
 pub(crate) struct Highlighter {
     options: SearchOptions,
-    markup: Markup,
+    /// The text field that the texts come from, if the caller has named it.
+    field: Option<u8>,
+    markers: Markers,
     /// The most words to show, and what stands for the others.
     words: usize,
     ellipsis: String,
@@ -52,7 +55,8 @@ impl Highlighter {
         extent: Extent,
     ) -> Result<Self> {
         let mut options = Options::parse(options)?;
-        let markup = Markup::parse(&mut options)?;
+        let field = index.definition().take_text_field(&mut options)?;
+        let markers = Markers::parse(&mut options)?;
         let (words, ellipsis) = match extent {
             Extent::Whole => (usize::MAX, String::new()),
             Extent::Snippet => (
@@ -70,6 +74,9 @@ impl Highlighter {
         let (mut query, mut seen) = (Query::empty(), HashSet::new());
         for from in &queries {
             for phrase in &from.sought {
+                if field.is_some_and(|field| !phrase.fields.contains(field)) {
+                    continue;
+                }
                 let phrase = query.adopt_phrase(phrase, &from.patterns);
                 if seen.insert((phrase.parts.clone(), phrase.slop)) {
                     query.sought.push(phrase);
@@ -79,7 +86,8 @@ impl Highlighter {
         let finder = Finder::new(index.schema()?.analyzer, &query.patterns);
         Ok(Self {
             options,
-            markup,
+            field,
+            markers,
             words,
             ellipsis,
             query,
@@ -98,15 +106,22 @@ impl Highlighter {
             && self.searcher.get().is_none_or(is_same)
     }
 
-    pub fn show(&self, index: &IndexReader, text: &str) -> Result<String> {
+    pub fn show(&self, index: &IndexReader, source: &str) -> Result<String> {
         let effort = Effort::new(index.host());
+        let markup = index.definition().markup_of(self.field, source);
+        let visible = VisibleText::new(markup, source.into(), &effort)?;
+        let text = &*visible.text;
         let passage = self.finder.find(text, &effort)?;
         let (mut matches, mut marks) = (Vec::new(), Vec::new());
         for (clause, phrase) in self.query.sought.iter().enumerate() {
             let (first, Phrase { parts, slop, .. }) = (matches.len(), phrase);
             let runs =
                 PhraseRuns { parts, lists: &passage.runs, slop: *slop, words: passage.words() };
-            runs.for_each(&effort, &mut marks, |run| matches.push(Match { clause, run }))?;
+            runs.for_each(&effort, &mut marks, |run| {
+                if *slop > 0 || !visible.has_break_in(run.bytes()) {
+                    matches.push(Match { clause, run });
+                }
+            })?;
             // A phrase with slop is marked word by word, and any other whole.
             if *slop == 0 {
                 budget::claim(2 * size_of_val(&matches[first..]))?;
@@ -116,7 +131,7 @@ impl Highlighter {
         }
         let (words, mut out) = (&passage.words, String::new());
         if words.len() <= self.words {
-            self.markup.write(text, 0..text.len(), marks, &mut out, &effort)?;
+            self.markers.write(text, 0..text.len(), marks, &mut out, &effort)?;
             return Ok(out);
         }
         let alike;
@@ -134,7 +149,7 @@ impl Highlighter {
         if chosen.start > 0 {
             out.push_str(&self.ellipsis);
         }
-        self.markup.write(
+        self.markers.write(
             text,
             snippet::bytes_of(text, words, &chosen),
             marks,

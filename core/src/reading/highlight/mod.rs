@@ -4,7 +4,7 @@
 
 mod finder;
 mod highlighter;
-mod markup;
+mod markers;
 mod phrases;
 mod snippet;
 

@@ -67,9 +67,10 @@ fn frequencies(
     let fields = schema.definition().fields.iter().zip(row.fields);
     let texts = fields.filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
     let (mut tfs, mut word) = (HashMap::new(), Word::default());
-    for ((_, value), weight) in texts.zip(weights) {
+    for ((field, value), weight) in texts.zip(weights) {
         let value = value.as_ref().ok().filter(|value| value.bytes() <= limits::FIELD_BYTES);
-        let Some(text) = value.and_then(|value| value.to_text()) else { continue };
+        let Some(value) = value else { continue };
+        let text = field.visible_text(value, effort)?.text;
         let (mut written, mut counts) = (HashMap::<&str, u32>::new(), HashMap::new());
         schema.analyzer.try_tokenize(&text, |token| {
             *written.entry(&text[token.start..token.end]).or_default() += 1;

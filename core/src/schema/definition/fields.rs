@@ -1,10 +1,10 @@
-//! The `fields` argument: `title^3, body, (meta->>'project') AS project value, * value,
+//! The `fields` argument: `title^3, body html, (meta->>'project') AS project value, * value,
 //! embedding vector(384)`.
 
 use std::mem::discriminant;
 
 use super::name::take_name;
-use super::{ColumnType, Field, FieldKind, NameCase, Table, quote_name};
+use super::{ColumnType, Field, FieldKind, Markup, NameCase, Table, quote_name};
 use crate::common::limits;
 use crate::common::options::excerpt;
 use crate::{Error, Result};
@@ -53,9 +53,10 @@ pub(super) fn spell(field: &Field) -> String {
     let name =
         if field.name.chars().all(is_plain) { field.name.clone() } else { quote_name(&field.name) };
     let expression = field.expression.as_ref().map(|sql| format!("{sql} AS ")).unwrap_or_default();
+    let markup = field.markup.map(|markup| format!(" {}", markup.name())).unwrap_or_default();
     match field.kind {
-        FieldKind::Text { weight: 1.0 } => format!("{expression}{name}"),
-        FieldKind::Text { weight } => format!("{expression}{name}^{weight}"),
+        FieldKind::Text { weight: 1.0 } => format!("{expression}{name}{markup}"),
+        FieldKind::Text { weight } => format!("{expression}{name}^{weight}{markup}"),
         FieldKind::Value => format!("{expression}{name} value"),
         FieldKind::Vector { dimensions } => format!("{expression}{name} vector({dimensions})"),
     }
@@ -80,13 +81,13 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
     let item = *rest;
     let malformed = || {
         Error::Invalid(format!(
-            "cannot read the fields at \"{}\"; write a list such as title^3, body, tags value, \
+            "cannot read the fields at \"{}\"; write a list such as title^3, body html, tags value, \
              embedding vector(384), (lower(city)) AS town, with double quotes around a name that has spaces",
             excerpt(item)
         ))
     };
     let mut names = Vec::new();
-    let mut expression = None;
+    let (mut expression, mut is_json) = (None, false);
     if let Some(after) = rest.strip_prefix('*') {
         *rest = after;
         let text_columns = table
@@ -107,13 +108,20 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
         let column = table.column(&name, quoted);
         let column = column.map_err(|error| if is_other_syntax { malformed() } else { error })?;
         names.push(column.name.clone());
+        is_json = column.column_type == ColumnType::Json;
     }
     let kind = take_kind(rest)?;
+    let markup = match kind {
+        FieldKind::Text { .. } if is_json => take_markup(rest).or(Some(Markup::Json)),
+        FieldKind::Text { .. } => take_markup(rest),
+        _ => None,
+    };
     *rest = match rest.trim_start() {
         "" => "",
         more => more.strip_prefix(',').ok_or_else(malformed)?.trim_start(),
     };
-    let field = |name| Field { name, expression: expression.clone(), kind, is_left_out: false };
+    let field =
+        |name| Field { name, expression: expression.clone(), kind, markup, is_left_out: false };
     Ok(names.into_iter().map(field).collect())
 }
 
@@ -127,15 +135,20 @@ fn take_kind(rest: &mut &str) -> Result<FieldKind> {
     let Some(after) = rest.trim_start().strip_prefix('^').map(str::trim_start) else {
         return Ok(FieldKind::Text { weight: 1.0 });
     };
-    let (number, after) = after.split_at(after.find(',').unwrap_or(after.len()));
+    let (number, after) =
+        after.split_at(after.find(|c: char| c == ',' || c.is_whitespace()).unwrap_or(after.len()));
     *rest = after;
-    match number.trim().parse() {
+    match number.parse() {
         Ok(weight) if (0.001..=1e6).contains(&weight) => Ok(FieldKind::Text { weight }),
         _ => Err(Error::Invalid(format!(
             "a field's weight must be a number from 0.001 to 1000000, not \"{}\"",
-            excerpt(number.trim())
+            excerpt(number)
         ))),
     }
+}
+
+fn take_markup(rest: &mut &str) -> Option<Markup> {
+    Markup::ALL.into_iter().find(|markup| take_keyword(rest, markup.name()).is_some())
 }
 
 fn take_dimensions(rest: &mut &str) -> Result<usize> {

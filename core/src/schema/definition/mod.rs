@@ -16,9 +16,12 @@ pub use name::{quote_name, schema_and_name, split_name};
 pub use table::{Column, ColumnType, NameCase, Table};
 pub use watch::Watch;
 
+use crate::common::effort::Effort;
 use crate::common::options::{Defaults, OneOrMany, Options};
 use crate::text::analysis::Language;
-use crate::{Error, Result};
+pub use crate::text::visible::Markup;
+use crate::text::visible::VisibleText;
+use crate::{Error, Result, Value};
 
 /// A host keeps this in its DDL, as JSON, so that it outlives a dump without data.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,6 +82,9 @@ pub struct Field {
     /// SQL over the source's columns, in its parentheses.
     pub expression: Option<String>,
     pub kind: FieldKind,
+    /// How a text field is written, if not as plain text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub markup: Option<Markup>,
     /// Whether this is a snapshot's field whose column was not kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_left_out: bool,
@@ -199,6 +205,35 @@ impl Definition {
         position_of(self.text_fields().map(|field| field.0), name).map(|field| field as u8)
     }
 
+    /// Takes the option `field` of a function that is given a text: the text field that it is from.
+    pub(crate) fn take_text_field(&self, options: &mut Options) -> Result<Option<u8>> {
+        let Some(name) = options.take::<String>("field", "the name of a text field")? else {
+            return Ok(None);
+        };
+        match self.text_field(&name) {
+            Some(field) => Ok(Some(field)),
+            None => Err(Error::unknown("text field", &name, self.text_fields().map(|f| f.0))),
+        }
+    }
+
+    /// How to read a text that a function is given: as the text field `field`. If that is not known,
+    /// and the fields differ, it is the markup of the field that the text resembles most.
+    pub(crate) fn markup_of(&self, field: Option<u8>, text: &str) -> Option<Markup> {
+        let texts = self.fields.iter().filter(|field| matches!(field.kind, FieldKind::Text { .. }));
+        let mut markups = texts.map(|field| field.markup);
+        if let Some(field) = field {
+            return markups.nth(field.into())?;
+        }
+        let first = markups.clone().next()?;
+        if markups.clone().all(|markup| markup == first) {
+            return first;
+        }
+        // Markdown comes last, since any text resembles it.
+        [Markup::Json, Markup::Html, Markup::Markdown].into_iter().find(|&markup| {
+            markups.clone().any(|own| own == Some(markup)) && markup.resembles(text)
+        })
+    }
+
     pub(crate) fn value_fields(&self) -> impl Iterator<Item = &str> + Clone {
         self.fields
             .iter()
@@ -271,6 +306,15 @@ impl Definition {
 }
 
 impl Field {
+    /// What a reader sees of this text field's value.
+    pub(crate) fn visible_text<'v>(
+        &self,
+        value: &'v Value<'_>,
+        effort: &Effort<'_>,
+    ) -> Result<VisibleText<'v>> {
+        VisibleText::new(self.markup, value.to_text().unwrap_or_default(), effort)
+    }
+
     /// SQL that computes the field from a source row.
     pub fn sql(&self) -> String {
         let column = || if self.is_left_out { "NULL".to_owned() } else { quote_name(&self.name) };

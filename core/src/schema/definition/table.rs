@@ -41,6 +41,8 @@ pub enum ColumnType {
     Any,
     /// A SQLite column with no declared type, where people mostly keep text.
     Untyped,
+    /// PostgreSQL's `json` and `jsonb`, and arrays of them.
+    Json,
     /// Numbers with fractions, dates, arrays and the like: fit for a field, but not for a key.
     Other,
 }
@@ -125,7 +127,7 @@ impl Table {
 
     fn key_column(&self, name: &str) -> Result<KeyColumn> {
         let column = self.column_in_json(name)?;
-        if column.column_type == ColumnType::Other {
+        if matches!(column.column_type, ColumnType::Json | ColumnType::Other) {
             return Err(Error::Invalid(format!(
                 "column \"{}\" cannot be part of a key, which takes integers, text, UUIDs, \
                  bytes and times; name another unique column in the option \"key\"",

@@ -5,6 +5,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::Build;
 use super::export::{Column, Export, bare};
+use crate::common::effort::Effort;
+use crate::common::limits;
 use crate::common::options::{Options, excerpt};
 use crate::host::{Host, Scope};
 use crate::schema::definition::{Definition, FieldKind, Maintenance};
@@ -124,12 +126,17 @@ impl Sentinel {
 
 fn first_words(export: &Export<'_>) -> Result<String> {
     let analyzer = export.open.reader().schema()?.analyzer;
+    let effort = Effort::new(export.open.host());
     let (index, mut words) = (export.open.index(), Vec::new());
     for row in export.page(None, FIRST_ROWS)?.1 {
         let fields = index.definition().fields.iter().zip(&row.fields);
         let texts = fields.filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
-        for text in texts.filter_map(|(_, value)| value.as_ref().ok()?.to_text()) {
-            let text = excerpt(&text).to_lowercase();
+        for (field, value) in texts {
+            let value = match value {
+                Ok(value) if value.bytes() <= limits::FIELD_BYTES => value,
+                _ => continue,
+            };
+            let text = excerpt(&field.visible_text(value, &effort)?.text).to_lowercase();
             analyzer.tokenize(&text, |token| words.push(text[token.start..token.end].to_owned()));
         }
         words.retain(|word| word.chars().all(char::is_alphabetic));

@@ -16,6 +16,7 @@ use crate::schema::layout::Layout;
 use crate::storage::segment::terms::failure;
 use crate::storage::segment::{FIRST_FIELD_COLUMN, HASH_COLUMN, LENGTH_COLUMN, MAX_STORED_LENGTH};
 use crate::text::analysis::Token;
+use crate::text::visible::VisibleText;
 use crate::{Result, Value};
 
 /// The message of a failed row is cut to this length, which is enough to act on.
@@ -50,15 +51,18 @@ impl Builder<'_> {
             });
             match field.kind {
                 FieldKind::Text { .. } => {
-                    let text = value.to_text().unwrap_or_default();
+                    let text = field.visible_text(value, effort)?;
                     // Valid bytes are borrowed, so most values need not be checked again.
-                    let is_invalid = match (&text, value) {
+                    let is_invalid = match (&text.text, value) {
                         (Cow::Borrowed(_), _) => false,
-                        (_, Value::Bytes(_)) => true,
+                        (_, Value::Bytes(bytes)) => str::from_utf8(bytes).is_err(),
                         _ => value.has_invalid_text(),
                     };
                     if is_invalid {
                         self.fail(number, &format!("field \"{}\": {NOT_UTF8}", field.name));
+                    }
+                    if let Some(problem) = &text.problem {
+                        self.fail(number, &format!("field \"{}\": {problem}", field.name));
                     }
                     let words = self.add_text(number, text_field as u8, &text, effort)?;
                     self.columns[FIRST_FIELD_COLUMN + text_field][number as usize] = words;
@@ -91,11 +95,18 @@ impl Builder<'_> {
     }
 
     /// Indexes one text field, and returns its length in words, or 0 in a minimal index.
-    fn add_text(&mut self, row: u32, field: u8, text: &str, effort: &Effort<'_>) -> Result<u32> {
+    fn add_text(
+        &mut self,
+        row: u32,
+        field: u8,
+        visible: &VisibleText<'_>,
+        effort: &Effort<'_>,
+    ) -> Result<u32> {
         let (analyzer, mut tokens) = (self.schema.analyzer, std::mem::take(&mut self.tokens));
-        let mut length = 0;
-        analyzer.try_tokenize(text, |token| {
+        let (text, mut length) = (&*visible.text, 0);
+        analyzer.try_tokenize(text, |mut token| {
             length = token.ordinal + 1;
+            token.ordinal += visible.gaps_before(token.start);
             tokens.push(token);
             if tokens.len() == TOKENS_AT_ONCE {
                 self.add_tokens(row, field, text, &tokens, effort)?;

@@ -3,7 +3,7 @@
 use super::Builder;
 use super::values::ValuesBuilder;
 use super::vectors::VectorsBuilder;
-use crate::common::{budget, json};
+use crate::common::{budget, json, limits};
 use crate::host::Row;
 use crate::schema::definition::FieldKind;
 use crate::{Key, Result, Value};
@@ -62,6 +62,11 @@ impl Builder<'_> {
                     && text.trim_ascii_start().starts_with(b"[")
                 {
                     parsed += json::parsed_bytes(text);
+                }
+                if let (Some(markup), Ok(value)) = (field.markup, value)
+                    && value.bytes() <= limits::FIELD_BYTES
+                {
+                    parsed += markup.reading_bytes(value.to_text().unwrap_or_default().as_bytes());
                 }
             }
         }

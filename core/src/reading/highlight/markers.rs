@@ -10,7 +10,7 @@ use crate::common::{budget, limits};
 use crate::{Error, Result};
 
 /// The strings that go around a match, and whether the text is escaped as HTML.
-pub(super) struct Markup {
+pub(super) struct Markers {
     before: String,
     after: String,
     escapes: bool,
@@ -27,7 +27,7 @@ pub(super) fn take_string(
     Ok(given.unwrap_or_else(|| default.to_owned()))
 }
 
-impl Markup {
+impl Markers {
     pub fn parse(options: &mut Options) -> Result<Self> {
         Ok(Self {
             before: take_string(options, "before", "<mark>")?,

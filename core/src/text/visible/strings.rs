@@ -1,0 +1,46 @@
+//! The visible text of JSON: its strings, one to a line, without its keys.
+
+use super::writer::{Separator, Writer};
+use crate::Result;
+use crate::common::effort::Effort;
+use crate::text::json::{self, Token, Tokens};
+
+pub(super) fn read(
+    source: &str,
+    tokens: Tokens<'_>,
+    out: &mut Writer,
+    effort: &Effort<'_>,
+) -> Result<()> {
+    for token in tokens {
+        effort.spend(3)?;
+        let Token::String(mut rest) = token else { continue };
+        out.separate(Separator::Break);
+        // Escapes are decoded apart from the text between them, which so keeps its offsets.
+        while !rest.is_empty() {
+            let content = &source[rest.clone()];
+            let length = match content.find('\\') {
+                Some(0) => leading_escapes(content.as_bytes()),
+                Some(plain) => plain,
+                None => content.len(),
+            };
+            out.push(
+                json::unescape(&content[..length]).as_bytes(),
+                rest.start..rest.start + length,
+            );
+            rest.start += length;
+            effort.spend(10 + length / 8)?;
+        }
+    }
+    Ok(())
+}
+
+/// The length of the first escape, with the second half of a surrogate pair.
+fn leading_escapes(content: &[u8]) -> usize {
+    match content {
+        [_, b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _, b'\\', b'u', ..] => {
+            12
+        }
+        [_, b'u', ..] => 6,
+        _ => 2,
+    }
+}
