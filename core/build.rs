@@ -1,9 +1,12 @@
 //! Packs the language data of other crates into plain strings. Linked as they are, those crates
 //! would add every language and a pointer for each word to the browser's module.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
+
+use hanconv::RawDictionary;
 
 /// The tags of the languages that have a list of stop words.
 const STOP_WORD_TAGS: &str = "ar da de el en es fi fr hu it nl no pt ro ru sv ta tr uk";
@@ -15,6 +18,7 @@ fn main() {
         fs::write(folder.join(name), text).expect("the output's folder can be written");
     };
     write("stop_words.txt", stop_words());
+    write("simplified.txt", simplified());
 }
 
 /// A line for each language: its tag and then its stop words, with spaces between them. The crate
@@ -29,4 +33,25 @@ fn stop_words() -> String {
         writeln!(lines, "{tag} {}", words.join(" ")).expect("writing to a string cannot fail");
     }
     lines
+}
+
+/// Pairs of a Chinese character and its simplified form, from OpenCC's tables. No character is both
+/// the first of a pair and the second of one.
+fn simplified() -> String {
+    let character = |text: &str| text.parse::<char>().expect("the tables list single characters");
+    let characters = |(from, to)| (character(from), character(to));
+    let mut table: BTreeMap<_, _> = RawDictionary::TSCharacters.iter().map(characters).collect();
+    let follow = |table: &BTreeMap<char, char>, start: char| {
+        let next = |c: &char| table.get(c).copied().filter(|next| next != c);
+        std::iter::successors(Some(start), next).last().unwrap_or(start)
+    };
+    // Taiwan and Hong Kong write some characters otherwise than OpenCC's traditional standard.
+    for region in [RawDictionary::TWVariants, RawDictionary::HKVariants] {
+        for (regional, standard) in region.inv_iter().map(characters) {
+            let (from, to) = (follow(&table, regional), follow(&table, standard));
+            table.insert(from, to);
+        }
+    }
+    let pairs = table.keys().map(|&from| [from, follow(&table, from)]);
+    pairs.filter(|[from, to]| from != to).flatten().collect()
 }

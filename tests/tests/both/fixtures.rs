@@ -100,12 +100,11 @@ fn a_rebuild_on_postgres_brings_the_current_rules() {
 }
 
 #[test]
-fn an_index_that_the_current_rules_would_not_change_is_left_alone() {
+fn an_index_in_any_language_is_told_of_the_current_rules() {
     for host in [Host::Sqlite, Host::Postgres] {
         let (db, _folder) = open_release(host, "languages");
-        let sql = "SELECT advice, inlay_ensure(name, source, fields, CAST(options AS text))
-                   FROM inlay_status('german')";
-        assert_eq!(db.lines(sql, &[]), ["NULL|0"]);
+        let advice = db.lines("SELECT advice FROM inlay_status('german')", &[]).concat();
+        assert!(advice.contains("a rebuild would bring rules 2"), "{advice}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Text that breaks other engines, from the table to the answer.
 
-use inlay_tests::{Db, on_both_hosts};
+use inlay_tests::{Db, on_both_hosts, params};
 
 use crate::support::{TABLE, docs, found, insert};
 
@@ -44,6 +44,20 @@ const CASES: &[(&str, &[&str], &[&str])] = &[
     ("мій", &["МІЙ"], &["міи"]),
     ("दिन", &["दिन"], &["दान"]),
     ("กิน", &["ฉันกินข้าว"], &["กัน"]),
+    ("iphone", &["iPhone15"], &["iPad15"]),
+    ("UserProfile", &["loadUserProfile"], &["loadProfile"]),
+    ("pdf", &["PDFs"], &[]),
+    ("+salt +and +pepper", &["salt & pepper", "salt and pepper"], &["salt, pepper"]),
+    ("+salt +& +pepper", &["salt & pepper", "salt and pepper"], &["salt, pepper"]),
+    ("garden", &["#garden", "garden"], &[]),
+    ("@ann", &["@ann", "Ann"], &[]),
+    ("图书馆", &["圖書館", "图书馆"], &["图馆"]),
+    ("ねこ", &["ネコ", "ねこ"], &["ねご"]),
+    ("درخت", &["درخت\u{200c}ها"], &[]),
+    ("שולחן", &["השולחן", "ובשולחן"], &["לחן"]),
+    ("كتاب", &["الكتاب", "والكتاب"], &["تاب"]),
+    ("जरूर", &["ज\u{93c}रूर"], &[]),
+    ("हिंदी", &["हिन्दी"], &[]),
 ];
 
 on_both_hosts! {
@@ -56,6 +70,14 @@ on_both_hosts! {
             assert_eq!(found(db, query), ids, "{query}");
             db.run("SELECT inlay_optimize('docs_search')");
             assert_eq!(found(db, query), ids, "{query}");
+        }
+    }
+
+    fn a_word_is_completed_from_any_of_its_variants(db: &Db) {
+        docs(db, &["圖書", "ネコ", "ज\u{93c}रूर", "#garden"]);
+        for (typed, word) in [("图书", "圖書"), ("圖書", "圖書"), ("ネコ", "ネコ"), ("ज\u{93c}र", "ज\u{93c}रूर"), ("gar", "#garden")] {
+            let words = db.lines("SELECT value FROM inlay_complete('docs_search', $1)", params![typed]);
+            assert_eq!(words, [word], "{typed}");
         }
     }
 

@@ -155,7 +155,8 @@ impl Request {
         let in_use: Vec<usize> = (0..searcher.segments.len()).filter(is_in_use).collect();
         let (fields, prefix) =
             (self.fields_of(index.definition()), &search_text::normalize(prefix, effort)?);
-        let (written, prefix) = (prefix, &scalar::hangul::keystrokes(prefix));
+        let written = &searcher.schema.analyzer.fold(prefix);
+        let prefix = &scalar::hangul::keystrokes(prefix);
         let for_words = (&written[..], None);
         let exact = Context {
             index,

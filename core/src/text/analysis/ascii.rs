@@ -1,6 +1,7 @@
 //! The fast path: finds plain ASCII words 64 bytes at a time, and stops at anything else.
 //!
-//! A word is *plain* if it gives exactly one token: it has no parts, apostrophe or decimal point.
+//! A word is *plain* if it gives exactly one token: it has no parts, apostrophe, decimal point or
+//! sign.
 
 use wide::i8x16;
 
@@ -56,6 +57,8 @@ fn classify(block: &[u8; BLOCK]) -> (u64, u64) {
     let (lower, upper, digit) = (within(b'a', b'z'), within(b'A', b'Z'), within(b'0', b'9'));
     let not_ascii = bits(lanes);
     let attaching = bits(lanes.map(|lane| either(lane, *b"'`") | either(lane, *b"#+")));
+    let leading = bits(lanes.map(|lane| either(lane, *b"#@")));
+    let ampersand = bits(lanes.map(|lane| lane.simd_eq(splat(b'&'))));
     let point = bits(lanes.map(|lane| either(lane, *b".,")));
 
     let letter = lower | upper;
@@ -65,7 +68,8 @@ fn classify(block: &[u8; BLOCK]) -> (u64, u64) {
     // What follows the block may be a digit too.
     let before_digit = (digit | not_ascii) >> 1 | 1 << (BLOCK - 1);
     let in_number = digit << 1 & point & before_digit;
-    (word, not_ascii | changes_case | mixes | (word << 1 & attaching) | in_number)
+    let signs = (word << 1 & attaching) | (!(word << 1) & leading) | ampersand;
+    (word, not_ascii | changes_case | mixes | signs | in_number)
 }
 
 /// The top bit of each byte.

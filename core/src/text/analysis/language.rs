@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 macro_rules! languages {
-    ($($(#[$attribute:meta])* $variant:ident $name:literal $tag:literal,)*) => {
+    ($($(#[$attribute:meta])* $variant:ident $name:literal $tag:literal $and:literal,)*) => {
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Language {
             $($(#[$attribute])* #[serde(rename = $name)] $variant,)*
@@ -26,32 +26,39 @@ macro_rules! languages {
                     $(Self::$variant => $tag,)*
                 }
             }
+
+            /// The word that `&` stands for.
+            pub(super) fn word_for_and(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $and,)*
+                }
+            }
         }
     };
 }
 
 languages! {
-    None "none" "und",
+    None "none" "und" "and",
     #[default]
-    English "english" "en",
-    Arabic "arabic" "ar",
-    Danish "danish" "da",
-    Dutch "dutch" "nl",
-    Finnish "finnish" "fi",
-    French "french" "fr",
-    German "german" "de",
-    Greek "greek" "el",
-    Hungarian "hungarian" "hu",
-    Italian "italian" "it",
-    Norwegian "norwegian" "no",
-    Portuguese "portuguese" "pt",
-    Romanian "romanian" "ro",
-    Russian "russian" "ru",
-    Spanish "spanish" "es",
-    Swedish "swedish" "sv",
-    Tamil "tamil" "ta",
-    Turkish "turkish" "tr",
-    Ukrainian "ukrainian" "uk",
+    English "english" "en" "and",
+    Arabic "arabic" "ar" "و",
+    Danish "danish" "da" "og",
+    Dutch "dutch" "nl" "en",
+    Finnish "finnish" "fi" "ja",
+    French "french" "fr" "et",
+    German "german" "de" "und",
+    Greek "greek" "el" "και",
+    Hungarian "hungarian" "hu" "és",
+    Italian "italian" "it" "e",
+    Norwegian "norwegian" "no" "og",
+    Portuguese "portuguese" "pt" "e",
+    Romanian "romanian" "ro" "și",
+    Russian "russian" "ru" "и",
+    Spanish "spanish" "es" "y",
+    Swedish "swedish" "sv" "och",
+    Tamil "tamil" "ta" "மற்றும்",
+    Turkish "turkish" "tr" "ve",
+    Ukrainian "ukrainian" "uk" "і",
 }
 
 impl Language {

@@ -9,9 +9,12 @@ mod chars;
 mod fold;
 mod language;
 mod parts;
+mod proclitics;
 mod query;
 mod rules;
 mod scan;
+mod scripts;
+mod signs;
 mod stem;
 mod stems;
 mod stop_words;
@@ -52,9 +55,10 @@ pub struct Token {
 /// [`limits::WORD_BYTES`], or holds a control character.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Word {
-    /// As written, in lower case: what completion shows.
+    /// As written, in lower case and with any `#` or `@`: what completion shows.
     pub spelling: String,
-    /// [`fold`] of the spelling: what prefixes and typing errors are matched against.
+    /// [`Analyzer::fold`] of the spelling without its sign, or of the word that `&` stands for:
+    /// what prefixes and typing errors are matched against.
     pub folded: String,
     /// The stem of the folded word: what is searched and scored.
     pub term: String,
@@ -133,7 +137,51 @@ impl Analyzer {
     /// Whether a word is among the commonest of the language, which say little about a text. Such
     /// words are indexed like any other. The cost is that of one lookup in a hash table.
     pub fn is_stop_word(&self, word: &Word) -> bool {
-        stop_words::contains(self.language, word)
+        signs::is_ampersand(&word.spelling) || stop_words::contains(self.language, word)
+    }
+
+    /// Any text as the folded words of this index would have it. [`fold`] alone is for values, which
+    /// are folded alike under all rules.
+    pub fn fold(&self, text: &str) -> String {
+        let mut folded = String::with_capacity(text.len());
+        self.fold_into(text, &mut folded);
+        folded
+    }
+
+    #[inline]
+    fn fold_into(&self, text: &str, folded: &mut String) {
+        fold::fold_into(text, folded);
+        if !folded.is_ascii() && self.rules.unifies_scripts() {
+            scripts::unify(folded);
+        }
+    }
+
+    /// Whether words that fold alike are sure to have the same term.
+    pub fn has_one_term_per_word(&self) -> bool {
+        true
+    }
+
+    /// Whether two short tokens have the same term.
+    fn have_one_term(&self, token: &str, other: &str) -> bool {
+        let (mut word, mut other_word) = Default::default();
+        self.analyze(token, &mut word);
+        self.analyze(other, &mut other_word);
+        word.term == other_word.term
+    }
+
+    /// Whether what follows these Hebrew or Arabic prefix letters must be a part to be found.
+    fn needs_part_after(&self, front: &str) -> bool {
+        self.language != Language::Arabic || !stem::takes_arabic_prefix(&fold(front))
+    }
+
+    /// The text of a token that is folded.
+    #[inline]
+    fn letters<'t>(&self, token: &'t str) -> &'t str {
+        match token {
+            _ if !self.rules.reads_signs() => token,
+            _ if signs::is_ampersand(token) => self.language.word_for_and(),
+            _ => signs::unsigned(token),
+        }
     }
 
     /// Overwrites `word` with the forms of one token's text.
@@ -182,9 +230,13 @@ impl Analyzer {
         spend: &mut dyn FnMut(usize) -> Result<(), E>,
     ) -> Result<(), E> {
         let (mut start, mut hash) = (String::new(), Xxh3::new());
-        fold::fold_in_pieces(token, |piece| {
+        fold::fold_in_pieces(self.letters(token), |piece| {
+            let mut piece = piece.to_owned();
+            if self.rules.unifies_scripts() {
+                scripts::unify(&mut piece);
+            }
             if start.len() <= limits::WORD_BYTES {
-                start.push_str(piece);
+                start.push_str(&piece);
             }
             hash.update(piece.as_bytes());
             spend(4 * piece.len().max(LONG_TOKEN_BYTES))
@@ -201,7 +253,7 @@ impl Analyzer {
 
     #[inline]
     fn analyze_short(&self, token: &str, word: &mut Word, stems: Option<&mut Stems>) {
-        fold::fold_into(token, &mut word.folded);
+        self.fold_into(self.letters(token), &mut word.folded);
         if word.folded.len() > limits::WORD_BYTES {
             let hash = xxh3_64(word.folded.as_bytes());
             return abbreviate(&mut std::mem::take(&mut word.folded), hash, word);
@@ -216,6 +268,9 @@ impl Analyzer {
         match stems {
             Some(stems) => stems.term_into(self.language, &word.folded, &mut word.term),
             None => stem::term_into(self.language, &word.folded, &mut word.term),
+        }
+        if self.rules.unifies_scripts() {
+            scripts::unify_nasals(&mut word.term);
         }
         for form in [&mut word.spelling, &mut word.term] {
             if form.is_empty() || form.len() > limits::WORD_BYTES {

@@ -36,8 +36,9 @@ impl Rules {
     }
 
     /// Whether the current rules give other terms in this language, so that a rebuild is worth it.
-    pub(crate) fn is_outdated_for(self, language: Language) -> bool {
-        self != Self::CURRENT && language == Language::English
+    /// Rules 2 changed what a word is in all of them.
+    pub(crate) fn is_outdated_for(self, _: Language) -> bool {
+        self < Self::Two
     }
 
     /// The place in [`Rules::ALL`].
@@ -45,8 +46,19 @@ impl Rules {
         self as usize - 1
     }
 
-    /// Whether, in English, `PDF` is a part of `PDFs`.
-    pub(super) fn splits_plural_acronyms(self) -> bool {
+    /// Whether a word also has these parts: runs of its parts, `PDF` in `PDFs`, the sides of a
+    /// Persian half-space, and what follows Hebrew and Arabic prefix letters.
+    pub(super) fn finds_more_parts(self) -> bool {
+        self >= Self::Two
+    }
+
+    /// Whether `&` is a word, and a word keeps the `#` or `@` before it in its spelling.
+    pub(super) fn reads_signs(self) -> bool {
+        self >= Self::Two
+    }
+
+    /// Whether the variants within a script, such as the two kana, fold to one.
+    pub(super) fn unifies_scripts(self) -> bool {
         self >= Self::Two
     }
 }

@@ -3,7 +3,8 @@
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::chars::{Class, Cluster};
-use super::{Analyzer, Token, alphabets, ascii, parts};
+use super::signs::{self, Ampersand};
+use super::{Analyzer, Token, alphabets, ascii, parts, proclitics};
 
 /// Why a token is there. An index keeps all tokens; a query chooses among them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,6 +56,7 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
                 continue;
             } else if let Some(length) = alphabets::plain_word(&self.text[at..]) {
                 self.emit(at, at + length, Role::Word);
+                self.without_proclitics(at, at + length);
                 self.ordinal += 1;
                 at += length;
                 continue;
@@ -76,7 +78,7 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
     fn step(&mut self, at: usize) -> usize {
         let first = Cluster::at(self.text, at);
         match first.class {
-            Class::Lower | Class::Upper | Class::Digit => self.word(first),
+            Class::Lower | Class::Upper | Class::Digit => self.word(at, first),
             Class::Syllable | Class::UnspacedLetter => self.unspaced(first),
             Class::Emoji => {
                 let end = at + self.text[at..].graphemes(true).next().map_or(0, str::len);
@@ -84,12 +86,36 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
                 self.ordinal += 1;
                 end
             }
+            Class::Separator if self.analyzer.rules.reads_signs() => self.sign(first),
             Class::Apostrophe | Class::Extension | Class::Separator => first.end,
         }
     }
 
-    /// Emits the word that starts at `first`, with its parts and any decimal, and returns its end.
-    fn word(&mut self, first: Cluster) -> usize {
+    /// Reads a separator, with the word after it if it is that word's sign. Returns the end.
+    fn sign(&mut self, sign: Cluster) -> usize {
+        if signs::starts_word(self.text, sign) {
+            return self.word(sign.start, sign.next(self.text));
+        }
+        let end = sign.start + sign.base.len_utf8();
+        match signs::ampersand(self.text, sign) {
+            Some(Ampersand::Word) => {
+                self.emit(sign.start, end, Role::Word);
+                self.ordinal += 1;
+            }
+            // It takes no place, so that the name is still the phrase of its words.
+            Some(Ampersand::Joint) if self.ordinal > 0 => {
+                self.ordinal -= 1;
+                self.emit(sign.start, end, Role::Part);
+                self.ordinal += 1;
+            }
+            _ => {}
+        }
+        sign.end
+    }
+
+    /// Emits the word whose `first` letter or digit is given, with its parts and any decimal, and
+    /// returns its end. It starts at `start`, with its sign if it has one.
+    fn word(&mut self, start: usize, first: Cluster) -> usize {
         let text = self.text;
         let mut last = end_of_thousands(text, first).unwrap_or(first);
         let mut may_have_parts = last.end > first.start + first.base.len_utf8();
@@ -112,7 +138,8 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
             plus if is_one_letter && plus.is('+') && plus.next(text).is('+') => plus.next(text).end,
             _ => last.end,
         };
-        self.emit(first.start, end, Role::Word);
+        self.emit(start, end, Role::Word);
+        self.without_proclitics(first.start, last.end);
         if may_have_parts {
             parts::split(&text[first.start..last.end], self.analyzer, |part| {
                 self.emit(first.start + part.start, first.start + part.end, Role::Part);
@@ -126,6 +153,19 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
         }
         self.ordinal += 1;
         end
+    }
+
+    /// Emits as parts what may be left of a Hebrew or Arabic word without its prefix letters.
+    #[inline]
+    fn without_proclitics(&mut self, start: usize, end: usize) {
+        let word = &self.text[start..end];
+        if proclitics::may_have(word) && self.analyzer.rules.finds_more_parts() {
+            for cut in proclitics::cuts(word) {
+                if self.analyzer.needs_part_after(&word[..cut.at]) {
+                    self.emit(start + cut.at, end, Role::Part);
+                }
+            }
+        }
     }
 
     fn is_inner_apostrophe(&self, cluster: Cluster) -> bool {

@@ -55,6 +55,11 @@ pub(super) fn term_into(language: Language, folded: &str, term: &mut String) {
     }
 }
 
+/// Whether the Arabic stemmer takes these prefix letters off a word.
+pub(super) fn takes_arabic_prefix(front: &str) -> bool {
+    matches!(front, "ال" | "لل" | "بال" | "كال" | "و" | "ب" | "وب" | "وبال" | "ولل")
+}
+
 /// German without umlauts writes `Müller` as `Mueller`. The `ue` of `neue` and `Quelle` is not one.
 fn without_umlaut_e(word: &str) -> String {
     let is_umlaut = |before: &str| match before.strip_suffix('u') {

@@ -114,6 +114,76 @@ fn an_acronym_occurs_once_in_its_plural() {
         assert_eq!(words.iter().filter(|(_, word)| word.term == own).count(), 1, "{acronym}");
     }
     assert!(misses(Language::English, "pdf", "PDFx"));
+    for &language in Language::ALL {
+        for (query, text) in
+            [("pdf", "PDFs"), ("pdf", "listPDFs"), ("mp3", "MP3s"), ("url", "URLs")]
+        {
+            assert!(finds(language, query, text), "{language:?}: {text}");
+        }
+    }
+}
+
+#[test]
+fn a_run_of_parts_finds_a_name() {
+    check(&[
+        ("iphone", &["iPhone15", "iPhone15Pro", "myIPhone"], &["iPad15"]),
+        ("UserProfile", &["loadUserProfile", "loadUserProfileById"], &["userLoadProfile"]),
+        ("xr2040", &["XR2040B"], &[]),
+        ("httpserver", &["newHTTPServerConfig"], &[]),
+        ("abcd", &["AbCdEf"], &["AbCdEfGhIjKlMnOpQrStUv"]),
+    ]);
+}
+
+#[test]
+fn signs_beside_words() {
+    check(&[
+        ("and", &["salt & pepper", "&", "R&D", "Ｑ＆Ａ"], &["a && b", "x&amp;y", "?a=b&c=d", "&x"]),
+        ("&", &["salt and pepper"], &[]),
+        ("\"salt and pepper\"", &["salt & pepper"], &["salt pepper"]),
+        ("R&D", &["R&D", "r d"], &["d r"]),
+        ("garden", &["#garden", "(＃Garden)", "page#garden", "#MyGarden"], &[]),
+        ("#garden", &["garden", "#garden"], &[]),
+        ("@ann", &["hi @ann", "Ann"], &[]),
+    ]);
+    assert!(finds(Language::French, "et", "sel & poivre"));
+    let words = indexed(Analyzer::new(Language::English), "#Go, é@x ann@corp (@Ann) &#39; a & C#");
+    let spellings: Vec<&str> = words.iter().map(|(_, word)| word.spelling.as_str()).collect();
+    assert_eq!(spellings.join(" "), "#go é x ann corp @ann 39 a & c#");
+}
+
+#[test]
+fn variants_within_a_script() {
+    check(&[
+        ("图书馆", &["圖書館"], &[]),
+        ("臺灣", &["台湾", "台灣"], &[]),
+        ("里面", &["裡面", "裏面"], &[]),
+        ("ねこ", &["ネコ", "ﾈｺ"], &["ネゴ"]),
+        ("درخت", &["درخت\u{200c}ها"], &[]),
+        ("درختها", &["درخت\u{200c}ها"], &[]),
+        ("خانه", &["خانۀ", "خانه\u{654}"], &[]),
+        ("auf", &[], &["Auf\u{200c}lage"]),
+        ("जरूर", &["ज\u{93c}रूर", "\u{95b}रूर"], &[]),
+        ("हिंदी संबंध मां", &["हिन्दी सम्बन्ध माँ"], &[]),
+        ("अंय", &[], &["अन्य"]),
+        ("हिन*", &["हिन्दी"], &[]),
+        ("അവൻ", &["അവന്\u{200d}"], &[]),
+    ]);
+}
+
+#[test]
+fn hebrew_and_arabic_prefix_letters() {
+    check(&[
+        ("שולחן", &["השולחן", "בשולחן", "וכשהשולחן", "מהשולחן", "הַשֻּׁולְחָן"], &["תשולחן"]),
+        ("לחן", &[], &["שולחן"]),
+        ("ים", &["הים"], &["מים"]),
+        ("كتاب", &["الكتاب", "والكتاب", "بالكتاب", "للكتاب", "وكتاب", "لكتاب"], &[]),
+        ("تاب", &[], &["كتاب"]),
+    ]);
+    for text in ["الكتاب", "والكتاب", "بالكتاب", "للكتاب", "وكتاب", "لكتاب", "فالكتاب"]
+    {
+        let words = indexed(Analyzer::new(Language::Arabic), text);
+        assert_eq!(words.iter().filter(|(_, word)| word.term == "كتاب").count(), 1, "{text}");
+    }
 }
 
 #[test]

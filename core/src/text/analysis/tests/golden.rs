@@ -3,13 +3,13 @@
 use fastrand::Rng;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::properties::{random_text, random_words};
+use super::properties::{random_text, random_words, richer_text};
 use super::{Analyzer, Language, indexed};
 use crate::text::analysis::Rules;
 use crate::text::analysis::stem::accented_endings;
 
 /// The digest of each version of the rules. Never edit that of a released one.
-const DIGESTS: [u64; Rules::ALL.len()] = [10_716_507_447_462_950_570, 17_879_056_541_055_380_685];
+const DIGESTS: [u64; Rules::ALL.len()] = [10_716_507_447_462_950_570, 4_399_884_128_267_923_657];
 
 #[test]
 fn the_rules_change_only_with_their_version() {
@@ -43,7 +43,9 @@ fn digest_of(rules: Rules) -> u64 {
         }
     }
     if rules > Rules::One {
-        add(Language::English, "PDFs CPUs URLs");
+        for &language in Language::ALL {
+            (0..500).for_each(|_| add(language, &richer_text(&mut rng, 30, 4)));
+        }
     }
     digest.digest()
 }
@@ -51,8 +53,7 @@ fn digest_of(rules: Rules) -> u64 {
 #[test]
 fn rules_are_outdated_for_just_the_languages_in_which_they_differ() {
     let mut rng = Rng::with_seed(5);
-    let mut texts: Vec<String> = (0..200).map(|_| random_text(&mut rng, 30, 4)).collect();
-    texts.push("PDFs".into());
+    let texts: Vec<String> = (0..200).map(|_| random_text(&mut rng, 30, 4)).collect();
     for &language in Language::ALL {
         let words = |rules| {
             Vec::from_iter(

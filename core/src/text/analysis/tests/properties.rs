@@ -7,7 +7,7 @@ use super::{Analyzer, Language, Word, finds, indexed, word};
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::text::analysis::scan::Scanner;
-use crate::text::analysis::{Stems, fold};
+use crate::text::analysis::{Stems, fold, signs};
 
 const ASCII: &[&str] = &[
     " ", " ", " ", " ", "a", "s", "the", "Fox", "running", "HTML", "C", "1", "25", "000", "-", ".",
@@ -28,6 +28,32 @@ pub fn random_text(rng: &mut Rng, pieces: u32, rarity: u32) -> String {
             piece.repeat(if rng.u32(..100) == 0 { rng.u32(..150) as usize } else { 1 })
         })
         .collect()
+}
+
+/// The same, with the signs and scripts that only later rules know. The digest of rules 1 is taken
+/// over [`random_text`], which so cannot change.
+pub fn richer_text(rng: &mut Rng, pieces: u32, rarity: u32) -> String {
+    const MORE: [&str; 14] = [
+        "&",
+        " & ",
+        "&",
+        " #",
+        " @",
+        "PDFs",
+        "Id",
+        "ה",
+        "ובית",
+        "ال",
+        "درخت",
+        "\u{200c}",
+        "圖",
+        "न्द",
+    ];
+    let piece = |rng: &mut Rng| match rng.u32(..4) {
+        0 => MORE[rng.u32(..if rarity > 8 { 7 } else { 14 }) as usize].to_owned(),
+        _ => random_text(rng, 2, rarity),
+    };
+    (0..rng.u32(..=pieces)).map(|_| piece(rng)).collect()
 }
 
 /// Words that end in the ways that a language's stemmer looks for, and in many others.
@@ -52,8 +78,11 @@ fn assert_sound(word: &Word, source: &str) {
         let fits = (1..=limits::WORD_BYTES).contains(&form.len());
         assert!(fits && !form.contains(char::is_control), "{source:?} gives {word:?}");
     }
-    assert_eq!(fold(&word.spelling), word.folded, "{source:?}");
-    assert_eq!(fold(&word.folded), word.folded, "{source:?}");
+    let analyzer = Analyzer::new(Language::None);
+    if !signs::is_ampersand(&word.spelling) {
+        assert_eq!(analyzer.fold(signs::unsigned(&word.spelling)), word.folded, "{source:?}");
+    }
+    assert_eq!(analyzer.fold(&word.folded), word.folded, "{source:?}");
 }
 
 #[test]
@@ -66,7 +95,7 @@ fn the_fast_path_agrees_with_the_general_one() {
             .map(|_| "ab Cde FG 1 ".repeat(9).split_off(rng.usize(..108)))
             .collect::<Vec<_>>()
             .into_iter()
-            .map(|plain| plain + &random_text(&mut rng, 12, rarity))
+            .map(|plain| plain + &richer_text(&mut rng, 12, rarity))
             .collect();
         assert_scanned_alike(&text, rng.bool());
     }
@@ -126,7 +155,7 @@ fn a_remembered_word_has_the_same_forms() {
 fn any_text_gives_sound_tokens_and_finds_itself() {
     let mut rng = Rng::with_seed(2);
     for _ in 0..5_000 {
-        let text = random_text(&mut rng, 16, 3);
+        let text = richer_text(&mut rng, 16, 3);
         let language = *rng.choice(Language::ALL).unwrap();
         let words = indexed(Analyzer::new(language), &text);
         let mut next_ordinal = 0;
@@ -135,7 +164,7 @@ fn any_text_gives_sound_tokens_and_finds_itself() {
             next_ordinal = ordinal + 1;
             assert_sound(word, &text);
         }
-        for query in [text.clone(), format!("\"{text}\""), format!("{text}*")] {
+        for query in [text.clone(), format!("\" {text} \""), format!("{text} *")] {
             assert_eq!(finds(language, &query, &text), !words.is_empty(), "{query:?}");
         }
     }
@@ -152,7 +181,7 @@ fn case_encoding_and_soft_hyphens_do_not_change_a_query() {
     let mut rng = Rng::with_seed(3);
     for _ in 0..5_000 {
         // A ligature is one letter and its capitals are several; a flag cannot be hyphenated.
-        let text = random_text(&mut rng, 16, 3).replace(['ﬃ', '🇺', '👍'], "");
+        let text = richer_text(&mut rng, 16, 3).replace(['ﬃ', '🇺', '👍'], "");
         let decomposed = DecomposingNormalizerBorrowed::new_nfd().normalize(&text).into_owned();
         let hyphenated = text.chars().flat_map(|c| [c, '\u{ad}']).collect();
         for variant in [text.to_uppercase(), text.to_lowercase(), decomposed, hyphenated] {
@@ -185,9 +214,21 @@ fn no_stemmer_panics_or_gives_an_empty_term() {
 #[test]
 fn repetitive_texts_are_read_to_the_end() {
     let analyzer = Analyzer::new(Language::English);
-    for piece in
-        ["a", "aB", "1", "1.", "100,", "a'", "\u{301}\u{316}", "北", "ก", "🇺", "👍\u{200d}"]
-    {
+    for piece in [
+        "a",
+        "aB",
+        "1",
+        "1.",
+        "a&",
+        "#\u{301}",
+        "100,",
+        "a'",
+        "\u{301}\u{316}",
+        "北",
+        "ก",
+        "🇺",
+        "👍\u{200d}",
+    ] {
         let text = format!("x {} 1{}1 end", piece.repeat(100_000), piece.repeat(100_000));
         assert_eq!(indexed(analyzer, &text).pop().unwrap().1.term, "end");
         assert_eq!(analyzer.query_groups(&text).pop().unwrap()[0].end, text.len());
