@@ -21,7 +21,7 @@ venv := $(abspath $(CARGO_TARGET_DIR))/python-$(firstword $(shell cksum tests/re
 clippy = cargo clippy --workspace --exclude inlay-postgres --features inlay-fuzz/targets
 fuzzing = -max_total_time=$(FUZZ_SECONDS) -timeout=20
 # conda-forge builds PostgreSQL 15 and 16 without ICU, which these tests need.
-icu_tests = backfill::a_backfill_follows_the_order dumps::a_backfill_starts_over fields::keys_come_back \
+icu_tests = backfill::a_backfill_follows_the_order fields::ilike dumps::a_backfill_starts_over fields::keys_come_back \
 	plans::text_keys_break_ties production::columns_keep_their_collations shards::shards_answer
 has_icu = $(shell grep 'define USE_ICU' "$$($(PG_CONFIG) --includedir-server)/pg_config.h")
 # Only the copying runs as root, and only where it must.
@@ -128,6 +128,7 @@ fuzz:
 	@cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz
 	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets segment -- $(fuzzing) -max_len=400 -len_control=0
 	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets query -- $(fuzzing) -max_len=600 -dict=fuzz/query.dict
+	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets fields -- $(fuzzing) -max_len=600 -dict=fuzz/fields.dict
 
 lint: lint-postgres
 	@scripts/require.sh cli lint

@@ -67,16 +67,7 @@ fn check(sample: &Sample, text: &str, options: &str) -> inlay_core::Result<()> {
 
 #[test]
 fn random_pieces_of_syntax_and_script_pass() {
-    let unescape = |line: &str| {
-        let mut parts = line.trim_matches('"').split("\\x");
-        let mut bytes = parts.next().unwrap().as_bytes().to_vec();
-        for part in parts {
-            bytes.push(u8::from_str_radix(&part[..2], 16).unwrap());
-            bytes.extend(part[2..].bytes());
-        }
-        bytes
-    };
-    let pieces: Vec<Vec<u8>> = include_str!("../query.dict").lines().map(unescape).collect();
+    let pieces = crate::pieces_of(include_str!("../query.dict"));
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..3000 {
         let mut input = vec![rng.u8(..)];

@@ -45,7 +45,7 @@ impl Sample {
             &["title", "body", "tags", "point"],
         );
         (0..rows).for_each(|number| sample.put_random(number, &mut rng));
-        let fields = "title^3, body, title value, tags value, point vector(3)";
+        let fields = "title^3, body, title value, tags value, title substring, point vector(3)";
         let options = format!(r#"{{"detail": "{detail}"}}"#);
         sample.call("inlay_create", &["docs".into(), fields.into(), options.into()]).unwrap();
         for changed in [rows / 5, rows / 20, rows / 20, 4, 4, 2] {

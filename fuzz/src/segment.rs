@@ -7,7 +7,7 @@ use inlay_memory::Snapshot;
 use crate::sample::{INDEX, Sample};
 
 const ROWS: i64 = 400;
-const SEARCHES: [(&str, &str); 11] = [
+const SEARCHES: [(&str, &str); 13] = [
     ("", r#"{"vector": [1, 2, 3]}"#),
     ("fox", r#"{"vector": [3, 0, 1], "approximate": true, "also": "red"}"#),
     ("the", ""),
@@ -18,6 +18,8 @@ const SEARCHES: [(&str, &str); 11] = [
     ("r", r#"{"prefix": true, "filter": {"tags": {"$gte": 3}}}"#),
     ("*", r#"{"sort": "-title", "filter": {"$not": {"tags": "fox"}}}"#),
     ("fox", r#"{"sort": "tags"}"#),
+    ("*", r#"{"filter": {"title": {"$contains": "he fox"}, "tags": {"$prefix": "2"}}}"#),
+    ("the", r#"{"filter": {"title": {"$regex": "(?i)crème|^r.*s"}}}"#),
     ("rare3 rare4", r#"{"synonyms": [["rare3", "the fox"]]}"#),
 ];
 

@@ -15,6 +15,7 @@ mod db;
 pub mod history;
 mod install;
 pub mod oracle;
+pub mod pattern;
 mod pooler;
 mod process;
 mod server;

@@ -17,6 +17,7 @@ pub mod search;
 mod snapshot;
 mod soak;
 mod statements;
+mod substrings;
 mod timing;
 mod ukrainian;
 mod vectors;
@@ -62,6 +63,8 @@ pub enum Suite {
     Filter,
     /// Prefixes, typing errors, operators, likeness and snippets
     Language,
+    /// `$contains` beside FTS5's trigrams and pg_trgm, on up to 200,000 rows
+    Substrings,
     /// Indexing Ukrainian, and finding each word of it; needs --data
     Ukrainian,
     /// One-row inserts, updates and deletes
@@ -110,6 +113,7 @@ impl Suite {
             Self::Complete => return browse::completion::run(shop),
             Self::Filter => return browse::filters::run(shop),
             Self::Language => language::run(shop),
+            Self::Substrings => substrings::run(shop),
             Self::Ukrainian => ukrainian::run(shop),
             Self::Write => write::latency(shop),
             Self::Throughput => write::throughput(shop),

@@ -34,6 +34,12 @@ pub const QUERY_DEPTH: usize = 64;
 pub const OPTIONS_BYTES: usize = 16 << 20;
 /// Levels of JSON in a filter.
 pub const FILTER_DEPTH: usize = 128;
+/// Bytes in a regular expression.
+pub const REGEX_BYTES: usize = 4096;
+/// Levels of groups, repeats and alternatives in one. Compiling it recurses.
+pub const REGEX_DEPTH: u32 = 48;
+/// Bytes that it takes when compiled.
+pub const COMPILED_REGEX_BYTES: usize = 4 << 20;
 /// Rows that a search indexes for itself while they wait for `inlay_work`. With more it fails.
 pub const BACKLOG_ROWS: usize = 100_000;
 /// Bytes of text in those rows.

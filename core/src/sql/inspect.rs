@@ -8,7 +8,7 @@ use crate::sql::open_index::OpenIndex;
 use crate::sql::verify;
 use crate::storage::file::tree::Union;
 use crate::storage::searcher::LiveSegment;
-use crate::storage::segment::terms::{Term, failure};
+use crate::storage::segment::terms::{FIRST_WORD, Term};
 use crate::storage::segment::words::spelling;
 use crate::text::analysis::Word;
 use crate::text::visible::VisibleText;
@@ -21,9 +21,15 @@ pub(super) fn tokens(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
     let (analyzer, effort) = (index.reader().schema()?.analyzer, Effort::new(index.host()));
     let (definition, mut options) = (index.index().definition(), arguments.options()?);
-    let field = definition.take_text_field(&mut options)?;
-    options.finish()?;
     let source = arguments.text("text").unwrap_or_default();
+    let name = options.take::<String>("field", "the name of a text or substring field")?;
+    options.finish()?;
+    let field = match name.map(|name| (definition.require_text_field(&name), name)) {
+        Some((Err(_), name)) if definition.substring_field(&name).is_some() => {
+            return Ok(trigrams(source.into_owned()));
+        }
+        named => named.map(|(field, _)| field).transpose()?,
+    };
     let visible =
         VisibleText::with_origins(definition.markup_of(field, &source), &source, &effort)?;
     let (mut tokens, mut word) = (Vec::new(), Word::default());
@@ -44,10 +50,21 @@ pub(super) fn tokens(arguments: &Arguments<'_>) -> Result<Output> {
     }))))
 }
 
+/// What a substring field keeps of a text: the three characters from each one on, or those left.
+fn trigrams(text: String) -> Output {
+    let mut start = 0;
+    Output::Rows(Box::new((0u64..).map_while(move |ordinal| {
+        let term: String = text[start..].chars().take(3).collect();
+        let numbers = [ordinal, start as u64, (start + term.len()) as u64];
+        start += term.chars().next()?.len_utf8();
+        Some(Ok(std::iter::once(term.into()).chain(numbers.map(Value::from)).collect()))
+    })))
+}
+
 pub(super) fn terms(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
     let first =
-        |segment: &LiveSegment| segment.reader(index.host()).terms().lower_bound(failure::END);
+        |segment: &LiveSegment| segment.reader(index.host()).terms().lower_bound(FIRST_WORD);
     let mut ordinals =
         Some(index.reader().searcher()?.segments.iter().map(first).collect::<Result<Vec<_>>>()?);
     let pages = std::iter::from_fn(move || {

@@ -182,7 +182,7 @@ impl Running {
             Arena::scratch(|| self.arguments.iter().map(evaluate).collect());
         let (query, options, operands) = (values[0].to_text(), values[1].to_text(), &values[2..]);
         let condition = |(&(column, test), operand): (&(usize, Test), _)| {
-            let field = self.hits.value_field(column)?.to_owned();
+            let field = self.hits.field_at(column, test.field_kind())?.to_owned();
             Some(Condition { field, comparison: test.comparison(operand)? })
         };
         let conditions = self.settings.tests.iter().zip(operands).filter_map(condition).collect();
@@ -261,7 +261,8 @@ unsafe extern "C-unwind" fn explain(
             pg_sys::ExplainPropertyText(label.as_ptr(), c_string(text).as_ptr(), output)
         };
         show(c"Index", &running.hits.host().name());
-        let field = |&(column, _): &(usize, Test)| running.hits.value_field(column);
+        let field =
+            |&(column, test): &(usize, Test)| running.hits.field_at(column, test.field_kind());
         let mut fields: Vec<&str> = running.settings.tests.iter().filter_map(field).collect();
         fields.dedup();
         if running.settings.is_one_key {

@@ -10,7 +10,7 @@ use pgrx::{PgList, pg_guard};
 
 use super::execute::{self, Settings};
 use super::restrictions::{Restriction, Test, plain_family};
-use super::rows::{label, value_field};
+use super::rows::{field_at, label};
 use crate::pg::call::Call;
 use crate::pg::expression::declared_columns;
 use crate::pg::{Codec, Oid, Scalar, allocate, catalog, items, list, node_as};
@@ -246,7 +246,10 @@ impl Search {
             return (key, true);
         }
         let definition = self.index.definition();
-        (all().filter(|found| value_field(definition, found.column).is_some()).collect(), false)
+        let has_field = |found: &Restriction| {
+            field_at(definition, found.column, found.test.field_kind()).is_some()
+        };
+        (all().filter(has_field).collect(), false)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The parts of WHERE that can narrow a search. The scan still checks them, so the search need
 //! only keep every row that they keep.
 
-use inlay_core::{Comparison, Value};
+use inlay_core::definition::FieldKind;
+use inlay_core::{Case, Comparison, Value, Wildcards};
 use pgrx::pg_sys::{self, Node, NodeTag, Var};
 
 use crate::pg::{Oid, items, node_as};
@@ -14,17 +15,39 @@ pub enum Test {
     AtLeast,
     AtMost,
     IsNull,
+    Like,
+    /// `ILIKE`.
+    LikeInAnyCase,
 }
 
 impl Test {
     /// In the order of their numbers.
-    pub const ALL: [Self; 5] =
-        [Self::Equal, Self::AnyOf, Self::AtLeast, Self::AtMost, Self::IsNull];
+    pub const ALL: [Self; 7] = [
+        Self::Equal,
+        Self::AnyOf,
+        Self::AtLeast,
+        Self::AtMost,
+        Self::IsNull,
+        Self::Like,
+        Self::LikeInAnyCase,
+    ];
+
+    /// The kind of field that can answer it.
+    pub fn field_kind(self) -> FieldKind {
+        match self {
+            Self::Like | Self::LikeInAnyCase => FieldKind::Substring,
+            _ => FieldKind::Value,
+        }
+    }
 
     /// `None` if the index may order the operand otherwise than the server does.
     pub fn comparison(self, operand: &Value<'static>) -> Option<Comparison> {
         Some(match (self, operand) {
             (Self::IsNull, _) => Comparison::IsNull,
+            (Self::Like | Self::LikeInAnyCase, _) => {
+                let case = if self == Self::Like { Case::Sensitive } else { Case::Unicode };
+                Comparison::Like(operand.to_text()?.into(), Wildcards::LikeWithBackslash, case)
+            }
             (_, Value::Null) => Comparison::In(Vec::new()),
             (Self::AnyOf, Value::List(all)) if all.iter().all(|one| !is_special_number(one)) => {
                 Comparison::In(all.clone())
@@ -122,6 +145,8 @@ impl Restriction {
                 as u32
             {
                 pg_sys::BTEqualStrategyNumber => Test::Equal,
+                _ if operator == Oid::from(pg_sys::OID_TEXT_LIKE_OP) => Test::Like,
+                _ if operator == Oid::from(pg_sys::OID_TEXT_ICLIKE_OP) => Test::LikeInAnyCase,
                 _ if matches!(kind, Kind::Text | Kind::Unordered(_)) => return None,
                 pg_sys::BTLessStrategyNumber | pg_sys::BTLessEqualStrategyNumber => Test::AtMost,
                 pg_sys::BTGreaterStrategyNumber | pg_sys::BTGreaterEqualStrategyNumber => {

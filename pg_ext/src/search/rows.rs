@@ -39,11 +39,11 @@ pub fn label(name: &str) -> usize {
     xxhash_rust::xxh3::xxh3_64(clipped(name).as_bytes()) as usize & i32::MAX as usize
 }
 
-/// The name of the table function's column at `position`, if that is a value field.
-pub fn value_field(definition: &Definition, position: usize) -> Option<&str> {
+/// The name of the table function's column at `position`, if that is a field of this kind.
+pub fn field_at(definition: &Definition, position: usize, kind: FieldKind) -> Option<&str> {
     let name = column_names(definition).nth(position)?;
-    let is_value = |field: &Field| field.name == *name && field.kind == FieldKind::Value;
-    definition.fields.iter().any(is_value).then_some(name)
+    let is_it = |field: &Field| field.name == *name && field.kind == kind;
+    definition.fields.iter().any(is_it).then_some(name)
 }
 
 /// It must not outlive the memory context in which it was opened.
@@ -129,8 +129,8 @@ impl Hits {
     }
 
     /// The name of the column that the caller declares at `position`, if that is a value field.
-    pub fn value_field(&self, position: usize) -> Option<&str> {
-        value_field(self.definition(), (*self.positions.get(position)?)?)
+    pub fn field_at(&self, position: usize, kind: FieldKind) -> Option<&str> {
+        field_at(self.definition(), (*self.positions.get(position)?)?, kind)
     }
 
     pub fn host(&self) -> &PostgresHost {

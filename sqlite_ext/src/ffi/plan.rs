@@ -26,6 +26,9 @@ pub enum Operator {
     Above(usize),
     /// `<` or `<=`.
     Below(usize),
+    /// `LIKE` with no `ESCAPE`.
+    Like(usize),
+    Glob(usize),
     Match,
     Limit,
     Offset,
@@ -57,6 +60,8 @@ impl<'a> Plan<'a> {
                 sys::SQLITE_INDEX_CONSTRAINT_LT | sys::SQLITE_INDEX_CONSTRAINT_LE => {
                     Operator::Below(column?)
                 }
+                sys::SQLITE_INDEX_CONSTRAINT_LIKE => Operator::Like(column?),
+                sys::SQLITE_INDEX_CONSTRAINT_GLOB => Operator::Glob(column?),
                 sys::SQLITE_INDEX_CONSTRAINT_MATCH => Operator::Match,
                 sys::SQLITE_INDEX_CONSTRAINT_LIMIT => Operator::Limit,
                 sys::SQLITE_INDEX_CONSTRAINT_OFFSET => Operator::Offset,

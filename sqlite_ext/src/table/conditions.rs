@@ -1,19 +1,34 @@
-//! Passes `WHERE` conditions on value fields to the core, which may then skip rows that cannot meet
+//! Passes `WHERE` conditions on fields to the core, which may then skip rows that cannot meet
 //! them. SQLite still checks each row, so a condition may be widened or left out, but never narrowed.
 //!
 //! A plan lists its conditions as text: `2= 3<` is equality on the third of the layout's filterable
 //! columns, and an upper bound on the fourth.
 
-use inlay_core::{Comparison, Condition, Result, Value};
+use inlay_core::definition::FieldKind;
+use inlay_core::{Case, Comparison, Condition, Result, Value, Wildcards};
 
 use super::layout::Layout;
-use crate::ffi::{Argument, Operator, Plan};
+use crate::ffi::{Argument, Connection, Operator, Plan, Query};
 use crate::schema::Affinity;
 
 /// Makes each condition that may help an argument of the cursor.
-pub fn choose(layout: &Layout, plan: &mut Plan<'_>) {
+pub fn choose(db: Connection, layout: &Layout, plan: &mut Plan<'_>) {
     let mut list = String::new();
     for (number, field) in layout.filterable.iter().enumerate() {
+        if field.kind == FieldKind::Substring {
+            for (operator, function, sign) in [
+                (Operator::Like(field.column), "like", '%'),
+                (Operator::Glob(field.column), "glob", '*'),
+            ] {
+                for constraint in plan.constraints(operator) {
+                    if constraint.is_usable && is_built_in(db, function) {
+                        plan.pass(constraint);
+                        list += &format!("{number}{sign} ");
+                    }
+                }
+            }
+            continue;
+        }
         for (operator, sign) in [
             (Operator::Equals(field.column), '='),
             (Operator::IsNull(field.column), '?'),
@@ -36,6 +51,20 @@ pub fn choose(layout: &Layout, plan: &mut Plan<'_>) {
     plan.describe(&list);
 }
 
+/// Whether a function has its usual meaning: a program may put its own in the place of `like`, as
+/// the ICU extension does. Doing so makes SQLite plan each statement again.
+fn is_built_in(db: Connection, function: &str) -> bool {
+    // The browser's module lacks the pragma below, and gives a page no way to add a function.
+    if cfg!(target_family = "wasm") {
+        return true;
+    }
+    let is_replacement =
+        |row: &Query| row.integer(1) == 0 && row.text(0).eq_ignore_ascii_case(function);
+    // A SQLite without this pragma gives no rows.
+    db.rows("PRAGMA function_list", is_replacement)
+        .is_ok_and(|functions| !functions.is_empty() && !functions.contains(&true))
+}
+
 /// The conditions that are sure to hold, given the arguments that [`choose`] asked for.
 pub fn read(layout: &Layout, list: &str, arguments: &[Argument]) -> Result<Vec<Condition>> {
     let mut conditions = Vec::new();
@@ -44,6 +73,8 @@ pub fn read(layout: &Layout, list: &str, arguments: &[Argument]) -> Result<Vec<C
         let field = &layout.filterable[number.parse::<usize>().expect("a plan lists numbers")];
         let comparisons = match sign {
             "?" => vec![Comparison::IsNull],
+            "%" => pattern(argument.get()?, Wildcards::Like, Case::Ascii),
+            "*" => pattern(argument.get()?, Wildcards::Glob, Case::Sensitive),
             "@" => any_of(field.affinity, argument.items()?),
             "=" => any_of(field.affinity, vec![argument.get()?.into_owned()]),
             _ => bound(field.affinity, argument.get()?.into_owned(), sign == ">")
@@ -54,6 +85,12 @@ pub fn read(layout: &Layout, list: &str, arguments: &[Argument]) -> Result<Vec<C
         conditions.extend(comparisons.into_iter().map(condition));
     }
     Ok(conditions)
+}
+
+fn pattern(value: Value<'_>, wildcards: Wildcards, case: Case) -> Vec<Comparison> {
+    let Value::Text(bytes) = value else { return Vec::new() };
+    let like = |pattern| Comparison::Like(pattern, wildcards, case);
+    String::from_utf8(bytes.into_owned()).map(like).into_iter().collect()
 }
 
 fn any_of(affinity: Affinity, mut values: Vec<Value<'static>>) -> Vec<Comparison> {

@@ -19,8 +19,9 @@ pub struct Layout {
     pub filterable: Vec<Filterable>,
 }
 
-/// A column that is a value field.
+/// A column that is a value field or a substring field. It is listed once for each.
 pub struct Filterable {
+    pub kind: FieldKind,
     pub column: usize,
     pub name: String,
     pub affinity: Affinity,
@@ -53,15 +54,17 @@ impl Layout {
         let shown = definition.shown_fields();
         let names =
             key.iter().map(|column| &column.name).chain(shown.iter().map(|field| &field.name));
-        let filterable = names.enumerate().filter_map(|(column, name)| {
-            let field =
-                definition.fields.iter().find(|f| f.name == *name && f.kind == FieldKind::Value)?;
+        let fields = definition.fields.iter();
+        let fields =
+            fields.filter(|field| matches!(field.kind, FieldKind::Value | FieldKind::Substring));
+        let filterable = fields.filter_map(|field| {
+            let column = names.clone().position(|name| *name == field.name)?;
             let source = declaration.column_of(field);
             let affinity = match source.map(|at| &declaration.columns[at]) {
                 Some(source) if source.is_rowid => Affinity::Integer,
                 source => Affinity::of(source.map_or("", |source| &source.declared_type)),
             };
-            Some(Filterable { column, name: name.clone(), affinity })
+            Some(Filterable { kind: field.kind, column, name: field.name.clone(), affinity })
         });
         Ok(Self {
             key_columns: key.len(),

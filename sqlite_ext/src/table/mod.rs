@@ -75,7 +75,7 @@ impl VirtualTable for IndexTable {
     }
 
     fn plan(&self, plan: &mut Plan<'_>) -> Option<()> {
-        self.live.as_ref().map_or(Some(()), |live| planner::choose(live, plan))
+        self.live.as_ref().map_or(Some(()), |live| planner::choose(self.db, live, plan))
     }
 
     fn open(&self) -> SearchCursor {

@@ -4,7 +4,7 @@
 //! and those of its [`conditions`] follow.
 
 use super::{Live, conditions};
-use crate::ffi::{Constraint, Operator, Plan};
+use crate::ffi::{Connection, Constraint, Operator, Plan};
 
 pub const QUERY: u32 = 1;
 pub const OPTIONS: u32 = 1 << 1;
@@ -31,7 +31,7 @@ const SCAN_ROWS: i64 = 10;
 /// below that of a scan.
 const KEY_COST: f64 = 150.0;
 
-pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
+pub fn choose(db: Connection, live: &Live, plan: &mut Plan<'_>) -> Option<()> {
     let layout = &live.layout;
     if !plan.take_parameter(layout.query())? {
         let flags =
@@ -72,7 +72,7 @@ pub fn choose(live: &Live, plan: &mut Plan<'_>) -> Option<()> {
         }
     }
     if flags & KEY == 0 {
-        conditions::choose(layout, plan);
+        conditions::choose(db, layout, plan);
         plan.choose(flags, SCAN_COST, SCAN_ROWS);
     } else {
         plan.choose(flags, KEY_COST, 1);

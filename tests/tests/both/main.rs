@@ -29,6 +29,7 @@ mod reads;
 mod searching;
 mod snapshot;
 mod statistics;
+mod substrings;
 mod support;
 mod text;
 mod triggers;

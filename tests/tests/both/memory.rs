@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, PipeReader, Write};
 use std::process::{Child, Command, Stdio};
 
 use fastrand::Rng;
-use inlay_core::limits::{FILTER_DEPTH, QUERY_DEPTH};
+use inlay_core::limits::{FILTER_DEPTH, QUERY_DEPTH, REGEX_DEPTH};
 use inlay_tests::oracle::Vocabulary;
 use inlay_tests::{Db, Host, on_both_hosts, output_of, params, sqlite_extension};
 
@@ -318,6 +318,11 @@ on_both_hosts! {
                 assert_eq!(found_with(db, "the", &format!(r#"{{"filter": {filter}}}"#)), [7]);
             }
             db.run(&format!("SELECT inlay_create('deep', 'docs', 'title value', '{{\"defaults\": {{\"filter\": {}}}}}')", nest(120, r#"{"$not": "#, "{}", "}")));
+            db.run("SELECT inlay_create('parts', 'docs', 'body substring')");
+            for (levels, open, close) in [(1, "(", ")"), (2, "(owl|", ")"), (4, "(owl|e.", ")+")] {
+                let regex = nest((REGEX_DEPTH as usize - 1) / levels, open, "e", close);
+                db.rows("SELECT inlay_count('parts', '*', $1)", params![format!(r#"{{"filter": {{"body": {{"$regex": "{regex}"}}}}}}"#)]);
+            }
             db.rows("UPDATE docs SET title = $1", params![array]);
             db.run("SELECT inlay_optimize('deep'); SELECT inlay_reindex('docs_search'); SELECT * FROM inlay_status()");
             assert_eq!(db.lines("SELECT * FROM inlay_facets('deep', '*', 'title')", &[]), ["1|300"]);

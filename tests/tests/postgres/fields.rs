@@ -227,3 +227,24 @@ fn names_follow_the_search_path() {
     db.run("ALTER SCHEMA \"My App\" RENAME TO app; SET search_path = app, public");
     assert_follows(&db);
 }
+
+#[test]
+fn ilike_keeps_its_meaning_in_every_language() {
+    let db = db_with(
+        "CREATE TABLE docs (id serial PRIMARY KEY, body text);
+         INSERT INTO docs (body) SELECT 'x' || letters || 'y' FROM unnest(
+             '{i,I,ı,İ,i\u{307},I\u{307},Ì,ì,i\u{307}\u{300},I\u{301},J\u{301},j\u{307}\u{301},Σ,σ,ς,ß,ẞ,ss,K,k,ǅ,ǆ}'::text[]
+         ) letters;
+         SELECT inlay_create('docs_search', 'docs', 'body substring')",
+    );
+    for language in ["C", "und-x-icu", "tr-x-icu", "lt-x-icu"] {
+        for pattern in ["p.body", "left(p.body, 2) || '%'", "'%' || right(p.body, 2)"] {
+            let pairs = |from: &str| {
+                let condition = format!("d.body ILIKE ({pattern}) COLLATE \"{language}\"");
+                let ids = format!("SELECT d.id FROM {from} d WHERE {condition} ORDER BY 1");
+                db.lines(&format!("SELECT p.id, ARRAY({ids})::text FROM docs p ORDER BY 1"), &[])
+            };
+            assert_eq!(pairs("docs_search('*')"), pairs("docs"), "{language}: {pattern}");
+        }
+    }
+}

@@ -192,6 +192,21 @@ fn conditions_on_value_fields_narrow_the_search_and_keep_their_meaning() {
 }
 
 #[test]
+fn like_on_a_substring_field_narrows_the_search() {
+    let db = db_with(
+        "CREATE TABLE docs(id integer PRIMARY KEY, sku varchar(20));
+         INSERT INTO docs SELECT n, 'XR-' || n FROM generate_series(1, 5000) n;
+         SELECT inlay_create('docs_search', 'docs', 'sku substring')",
+    );
+    for (condition, most) in
+        [("LIKE '%R-2040%'", 1.0), ("ILIKE 'xr-204_'", 11.0), ("LIKE 'XR#-20' ESCAPE '#'", 1.0)]
+    {
+        let search = format!("SELECT id FROM docs_search('*') WHERE sku {condition}");
+        assert_eq!(rows_pulled(&db, &search), most, "{condition}");
+    }
+}
+
+#[test]
 fn arguments_may_come_from_anywhere() {
     let db = animals();
     let lateral = "SELECT q, id FROM unnest('{hen,owl,fox,NULL}'::text[]) q,

@@ -78,3 +78,43 @@ fn a_rare_value_is_found_without_reading_the_other_rows() {
         assert!(steps < 5000, "{condition}");
     }
 }
+
+#[test]
+fn a_pattern_means_what_it_means_on_the_table() {
+    let values = VALUES.split(';').chain(["'ab' || char(0) || 'c'", "1e20", "'a' || char(65535)"]);
+    let rows = values.map(|value| format!("({value})")).collect::<Vec<_>>().join(", ");
+    for setting in ["", "PRAGMA encoding = 'UTF-16le'", "PRAGMA case_sensitive_like = ON"] {
+        let db = Db::open_sqlite(":memory:");
+        db.run(&format!(
+            "{setting}; CREATE TABLE docs(id INTEGER PRIMARY KEY, v); INSERT INTO docs(v) VALUES {rows};
+             SELECT inlay_create('docs_search', 'docs', 'v substring');
+             CREATE TABLE patterns AS SELECT v AS p FROM docs UNION ALL SELECT '%' || v FROM docs
+             UNION ALL SELECT upper(v) || '%' FROM docs UNION ALL SELECT 'a' || char(65533)"
+        ));
+        for operator in ["LIKE", "GLOB"] {
+            let pairs = |from: &str| {
+                let select = format!("SELECT patterns.rowid, id FROM patterns CROSS JOIN {from}");
+                db.lines(&format!("{select} WHERE v {operator} p ORDER BY 1, 2"), &[])
+            };
+            assert_eq!(pairs("docs_search('*')"), pairs("docs"), "{setting}: {operator}");
+        }
+    }
+}
+
+#[test]
+fn a_rare_substring_is_found_without_reading_the_other_rows_unless_like_is_replaced() {
+    let db = db_with(
+        "CREATE TABLE docs(id INTEGER PRIMARY KEY, sku TEXT);
+         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
+         INSERT INTO docs SELECT i, 'XR-' || i FROM n;
+         SELECT inlay_create('docs_search', 'docs', 'sku substring')",
+    );
+    let search = |condition| format!("SELECT id FROM docs_search('*') WHERE sku {condition}");
+    for condition in ["LIKE '%r-2040%'", "GLOB '*2040'"] {
+        let steps = db.sqlite_steps(|| assert_eq!(db.integers(&search(condition), &[]), [2040]));
+        assert!(steps < 5000, "{condition}");
+    }
+    let flags = inlay_tests::rusqlite::functions::FunctionFlags::SQLITE_UTF8;
+    db.sqlite().create_scalar_function("like", 2, flags, |_| Ok(true)).unwrap();
+    assert_eq!(db.integers(&search("LIKE '%r-2040%'"), &[]).len(), 5000);
+}

@@ -2,17 +2,15 @@
 //!
 //! The host checks each row again, so a node may pass too many rows but never too few.
 
+use super::substring::{Case, SubstringField, Wildcards};
 use super::{Node, Span, ValueFilter, ValueList, Values};
 use crate::common::budget;
 use crate::common::effort::Effort;
 use crate::schema::definition::Definition;
-use crate::text::scalar::{self, NUMBER, TEXT};
+use crate::text::scalar::{self, MOST_OFFSET, NUMBER, TEXT};
 use crate::{Result, Value};
 
-/// More than the widest gap between an instant and its spelling with an offset.
-const TWO_DAYS: i128 = 2 * 86_400 * 1_000_000_000;
-
-/// A condition in the host's `WHERE` on a column that is a value field, which the host goes on
+/// A condition in the host's `WHERE` on a value field or a substring field, which the host goes on
 /// checking. The search may then leave out rows that cannot meet it.
 ///
 /// A host passes one only if its comparison is by number, by instant or by bytes, and has
@@ -31,6 +29,8 @@ pub enum Comparison {
     In(Vec<Value<'static>>),
     AtLeast(Value<'static>),
     AtMost(Value<'static>),
+    /// The whole text matches a pattern. Only this one is for a substring field.
+    Like(String, Wildcards, Case),
 }
 
 impl Condition {
@@ -41,6 +41,12 @@ impl Condition {
         definition: &Definition,
         effort: &Effort<'_>,
     ) -> Result<Option<Node>> {
+        if let Comparison::Like(pattern, wildcards, case) = &self.comparison {
+            let mut fields = definition.substring_fields();
+            let number = fields.position(|(_, field)| field.name == self.field);
+            let field = number.map(|number| SubstringField { definition, number: number as u8 });
+            return Ok(field.and_then(|field| field.hint(pattern, *wildcards, *case)));
+        }
         let Some(field) = definition.value_fields().position(|name| name == self.field) else {
             return Ok(None);
         };
@@ -49,6 +55,7 @@ impl Condition {
             Comparison::In(values) => list_of(values, effort)?.map(Values::Listed),
             Comparison::AtLeast(value) => beyond(value, true).map(Values::Within),
             Comparison::AtMost(value) => beyond(value, false).map(Values::Within),
+            Comparison::Like(..) => None,
         };
         Ok(values.map(|values| ValueFilter::node(field, values, true)))
     }
@@ -75,7 +82,7 @@ fn beyond(value: &Value<'_>, is_least: bool) -> Option<Vec<Span>> {
         return None;
     }
     let value = scalar::one(value)?;
-    let margin = if is_least { -TWO_DAYS } else { TWO_DAYS };
+    let margin = if is_least { -MOST_OFFSET } else { MOST_OFFSET };
     let mut key = scalar::instant(value.text())
         .map_or_else(|| value.key(), |at| scalar::date_key(at + margin));
     key.truncate(1 + scalar::STORED_BYTES);

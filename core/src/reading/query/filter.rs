@@ -10,6 +10,8 @@ use serde::de::{SeqAccess, Visitor};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::prefix;
+use super::substring::SubstringField;
 use super::{Node, Span, ValueFilter, ValueList, Values};
 use crate::common::effort::Effort;
 use crate::common::options::excerpt;
@@ -18,7 +20,20 @@ use crate::schema::definition::Definition;
 use crate::text::scalar::{self, DATE, NUMBER, Scalar, TEXT};
 use crate::{Error, Result};
 
-const OPERATORS: [&str; 8] = ["$eq", "$ne", "$in", "$nin", "$gt", "$gte", "$lt", "$lte"];
+const OPERATORS: [&str; 12] = [
+    "$eq",
+    "$ne",
+    "$in",
+    "$nin",
+    "$gt",
+    "$gte",
+    "$lt",
+    "$lte",
+    "$prefix",
+    "$contains",
+    "$icontains",
+    "$regex",
+];
 
 /// Reads a filter from its text, without ever holding a long list as parsed JSON.
 pub(crate) fn parse(
@@ -174,13 +189,16 @@ fn parse_field(
     json: &RawValue,
     effort: &Effort<'_>,
 ) -> Result<Node> {
-    let field = match definition.value_field(name) {
+    let field = || match definition.value_field(name) {
         Err(_) if name.starts_with('$') => {
-            return Err(Error::unknown("operator", name, ["$and", "$or", "$not"]));
+            Err(Error::unknown("operator", name, ["$and", "$or", "$not"]))
         }
-        field => field?,
+        field => field,
     };
-    let Some(operators) = entries_of(json, effort)? else { return any_of(field, json, effort) };
+    let Some(operators) = entries_of(json, effort)? else { return any_of(field()?, json, effort) };
+    if operators.is_empty() && definition.substring_field(name).is_none() {
+        field()?;
+    }
     let (mut nodes, mut lows, mut highs) = (Vec::new(), Vec::new(), Vec::new());
     for (operator, json) in operators {
         let bound = || {
@@ -188,12 +206,16 @@ fn parse_field(
             value.ok_or_else(|| invalid(&format!("{operator} takes a number or a string"), json))
         };
         match operator.as_str() {
-            "$eq" | "$in" => nodes.push(any_of(field, json, effort)?),
-            "$ne" | "$nin" => nodes.push(any_of(field, json, effort)?.not()),
+            "$eq" | "$in" => nodes.push(any_of(field()?, json, effort)?),
+            "$ne" | "$nin" => nodes.push(any_of(field()?, json, effort)?.not()),
             "$gt" => lows.push(Excluded(bound()?)),
             "$gte" => lows.push(Included(bound()?)),
             "$lt" => highs.push(Excluded(bound()?)),
             "$lte" => highs.push(Included(bound()?)),
+            "$prefix" | "$contains" | "$icontains" | "$regex" => {
+                nodes.push(parse_text_test(definition, name, &operator, json)?);
+                effort.spend(100 * json.get().len().min(limits::REGEX_BYTES))?;
+            }
             _ => return Err(Error::unknown("operator", &operator, OPERATORS)),
         }
     }
@@ -201,9 +223,42 @@ fn parse_field(
     while !lows.is_empty() || !highs.is_empty() {
         let (low, high) = (lows.pop().unwrap_or(Unbounded), highs.pop().unwrap_or(Unbounded));
         let spans = between(low.as_ref(), high.as_ref());
-        nodes.push(ValueFilter::node(field, Values::Within(spans), false));
+        nodes.push(ValueFilter::node(field()?, Values::Within(spans), false));
     }
     Ok(Node::all(nodes))
+}
+
+/// Parses an operator that looks at a field's characters.
+fn parse_text_test(
+    definition: &Definition,
+    name: &str,
+    operator: &str,
+    json: &RawValue,
+) -> Result<Node> {
+    budget::claim(8 * json.get().len())?;
+    let text = match single_value(json) {
+        Some(Json::String(text)) => text,
+        // A form or a driver may have turned digits into a number.
+        Some(Json::Number(_)) => json.get().to_owned(),
+        _ => return Err(invalid(&format!("{operator} takes a string"), json)),
+    };
+    let substrings = definition.substring_field(name);
+    let substrings = substrings.map(|number| SubstringField { definition, number });
+    match (operator, definition.value_field(name), substrings) {
+        ("$prefix", Ok(field), _) => {
+            Ok(ValueFilter::node(field, Values::Within(prefix::spans(text)), false))
+        }
+        ("$prefix", _, Some(field)) => field.starts_with(text),
+        ("$prefix", Err(error), None) => Err(error),
+        ("$contains", _, Some(field)) => field.contains(text),
+        ("$icontains", _, Some(field)) => field.contains_in_any_case(&text),
+        (_, _, Some(field)) => field.matches(&text),
+        (_, _, None) => Err(Error::Invalid(format!(
+            "{operator} needs a substring field, which \"{name}\" is not; add \"{name} substring\" \
+             to the index's fields",
+            name = excerpt(name)
+        ))),
+    }
 }
 
 /// Parses one value. Returns `None` for a list, an object, or a number out of range.

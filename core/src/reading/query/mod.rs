@@ -9,7 +9,9 @@ mod fuzzy;
 mod lexer;
 mod options;
 mod parser;
+mod prefix;
 mod statistics;
+mod substring;
 mod synonyms;
 mod value_filter;
 mod value_list;
@@ -26,6 +28,8 @@ pub(crate) use self::filter::parse as parse_filter;
 pub(crate) use self::fuzzy::Fuzzy;
 pub(crate) use self::options::{SearchOptions, Sort};
 pub(crate) use self::statistics::Statistics;
+pub use self::substring::{Case, Wildcards};
+pub(crate) use self::substring::{Need, SubstringFilter, Symbols};
 pub(crate) use self::synonyms::SynonymCache;
 pub(crate) use self::value_filter::{Span, ValueFilter, Values};
 use self::value_list::ValueList;
@@ -109,6 +113,7 @@ pub(crate) enum Node {
     Holds(PatternId, Fields),
     Phrase(Phrase),
     Values(ValueFilter),
+    Substring(Rc<SubstringFilter>),
     Rows(Rc<[RowId]>),
     /// The rows in a set for each of the searcher's segments.
     Within(Rc<[RowSet]>),

@@ -38,11 +38,19 @@ pub(crate) enum Span {
     Texts(Bound<String>, Bound<String>),
     /// Texts with keys in the first range that spell a number with a key in the second.
     Numerals(Range<Vec<u8>>, Range<Vec<u8>>),
+    /// Numbers whose spelling starts so.
+    NumbersStarting(String),
+    /// Dates with keys in the range whose spelling starts so.
+    DatesStarting(Range<Vec<u8>>, String),
 }
 
 impl Span {
     pub fn may_hold_numbers_or_null(&self) -> bool {
-        matches!(self, Self::Key(first) | Self::Keys(first, _) if first[..] < [DATE][..])
+        match self {
+            Self::Key(first) | Self::Keys(first, _) => first[..] < [DATE][..],
+            Self::NumbersStarting(_) => true,
+            Self::Texts(..) | Self::Numerals(..) | Self::DatesStarting(..) => false,
+        }
     }
 
     /// Whether this is the key of a text that a `Key` or `Numerals` holds.
@@ -53,7 +61,7 @@ impl Span {
                 (&texts.start[..]..&texts.end[..]).contains(&key)
                     && scalar::numeral_key(&key[1..]).is_some_and(|key| numbers.contains(&key))
             }
-            Self::Keys(..) | Self::Texts(..) => false,
+            _ => false,
         }
     }
 }

@@ -22,6 +22,8 @@ const LONE_POSITION_BITS: u8 = 32;
 /// Where one part of a phrase occurs.
 pub(super) enum Positions<'a> {
     Stored(Box<Postings<'a>>),
+    /// Several terms, of which only one stands at any position.
+    AnyOf(Vec<Postings<'a>>),
     Listed(ListedPositions),
 }
 
@@ -101,6 +103,7 @@ impl Positions<'_> {
     fn rows(&self) -> usize {
         match self {
             Self::Stored(postings) => postings.rows as usize,
+            Self::AnyOf(all) => all.iter().map(|postings| postings.rows as usize).sum(),
             Self::Listed(listed) => listed.places.len(),
         }
     }
@@ -117,6 +120,15 @@ impl Positions<'_> {
         keys.clear();
         let places = match self {
             Self::Stored(postings) => return list_stored(postings, rows, tags, fields, keys),
+            Self::AnyOf(all) => {
+                let mut bits = 0;
+                for postings in all {
+                    bits = list_stored(postings, rows, tags, fields, keys)?.max(bits);
+                }
+                // This sort merges the runs that are in order already.
+                keys.0.iter_mut().for_each(|keys| keys.sort());
+                return Ok(bits);
+            }
             Self::Listed(places) => places,
         };
         let mut all = 0u32;

@@ -10,7 +10,7 @@ use crate::host::ReadHost;
 use crate::reading::query::{Pattern, Sequence};
 use crate::storage::file::forward_cursor::ForwardCursor;
 use crate::storage::searcher::LiveSegment;
-use crate::storage::segment::terms::{Term, failure};
+use crate::storage::segment::terms::{FIRST_WORD, Term};
 use crate::storage::segment::{SegmentReader, minimal, words};
 
 /// What a pattern stands for in one segment.
@@ -108,7 +108,7 @@ impl ExpandedTerms {
                     (FuzzyMatcher::new(folded, *is_prefix, *typos), segment.terms().cursor(0));
                 for ordinal in target.ranges(&segment.terms(), effort)?.into_iter().flatten() {
                     let word = cursor.move_to(ordinal)?;
-                    if word.key() >= failure::END {
+                    if word.key() >= FIRST_WORD {
                         words.insert(word.key().to_vec(), Term::parse(word.shared_payload())?);
                     }
                     effort.spend(20)?;

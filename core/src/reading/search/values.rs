@@ -176,6 +176,20 @@ fn find_span(
     runs: &mut Vec<Run>,
 ) -> Result<()> {
     let (dictionary, mut ranges) = (values.dictionary, Vec::new());
+    let between = |keys: &Range<Vec<u8>>| {
+        Ok::<_, Error>(dictionary.lower_bound(&keys.start)?..dictionary.lower_bound(&keys.end)?)
+    };
+    let scan = |ordinals: Range<u32>, passes: &dyn Fn(&[u8]) -> bool, runs: &mut Vec<Run>| {
+        let mut cursor = dictionary.cursor(0);
+        for ordinal in ordinals {
+            if passes(cursor.move_to(ordinal)?.key()) {
+                runs.push(alone(ValueEntry::parse(cursor.payload())?));
+            }
+            context.effort.spend(10)?;
+        }
+        Ok::<_, Error>(())
+    };
+    let is_spelled = |key: &[u8], start: &str| scalar::spelling(key).starts_with(start.as_bytes());
     match span {
         Span::Key(key) => runs.extend(values.find(key)?.map(alone)),
         Span::Keys(from, to) => {
@@ -184,15 +198,18 @@ fn find_span(
         Span::Texts(low, high) => {
             texts_between(context, field, (low.as_ref(), high.as_ref()), &mut ranges)?
         }
-        Span::Numerals(texts, _) => {
-            let mut cursor = dictionary.cursor(0);
-            for ordinal in
-                dictionary.lower_bound(&texts.start)?..dictionary.lower_bound(&texts.end)?
-            {
-                if span.has_text(cursor.move_to(ordinal)?.key()) {
-                    runs.push(alone(ValueEntry::parse(cursor.payload())?));
-                }
-                context.effort.spend(10)?;
+        Span::Numerals(texts, _) => scan(between(texts)?, &|key| span.has_text(key), runs)?,
+        Span::DatesStarting(dates, start) => {
+            scan(between(dates)?, &|key| is_spelled(key, start), runs)?;
+        }
+        // The numbers of one magnitude are in order of their digits.
+        Span::NumbersStarting(start) => {
+            let mut left = values.first_value()?..values.first_of(DATE)?;
+            while !left.is_empty() {
+                let (all, some) = scalar::magnitude_of(dictionary.entry(left.start)?.key(), start);
+                scan(dictionary.prefix_range(&some)?, &|key| is_spelled(key, start), runs)?;
+                left.start = dictionary.prefix_range(&all)?.end.max(left.start + 1);
+                context.effort.spend(500 + start.len())?;
             }
         }
     }

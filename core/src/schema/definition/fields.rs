@@ -1,5 +1,5 @@
 //! The `fields` argument: `title^3, body html, (meta->>'project') AS project value, * value,
-//! embedding vector(384)`.
+//! sku substring, embedding vector(384)`.
 
 use std::mem::discriminant;
 
@@ -58,6 +58,7 @@ pub(super) fn spell(field: &Field) -> String {
         FieldKind::Text { weight: 1.0 } => format!("{expression}{name}{markup}"),
         FieldKind::Text { weight } => format!("{expression}{name}^{weight}{markup}"),
         FieldKind::Value => format!("{expression}{name} value"),
+        FieldKind::Substring => format!("{expression}{name} substring"),
         FieldKind::Vector { dimensions } => format!("{expression}{name} vector({dimensions})"),
     }
 }
@@ -128,6 +129,9 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
 fn take_kind(rest: &mut &str) -> Result<FieldKind> {
     if take_keyword(rest, "value").is_some() {
         return Ok(FieldKind::Value);
+    }
+    if take_keyword(rest, "substring").is_some() {
+        return Ok(FieldKind::Substring);
     }
     if take_keyword(rest, "vector").is_some() {
         return take_dimensions(rest).map(|dimensions| FieldKind::Vector { dimensions });

@@ -95,6 +95,7 @@ pub struct Field {
 pub enum FieldKind {
     Text { weight: f64 },
     Value,
+    Substring,
     Vector { dimensions: usize },
 }
 
@@ -207,13 +208,13 @@ impl Definition {
 
     /// Takes the option `field` of a function that is given a text: the text field that it is from.
     pub(crate) fn take_text_field(&self, options: &mut Options) -> Result<Option<u8>> {
-        let Some(name) = options.take::<String>("field", "the name of a text field")? else {
-            return Ok(None);
-        };
-        match self.text_field(&name) {
-            Some(field) => Ok(Some(field)),
-            None => Err(Error::unknown("text field", &name, self.text_fields().map(|f| f.0))),
-        }
+        let name = options.take::<String>("field", "the name of a text field")?;
+        name.map(|name| self.require_text_field(&name)).transpose()
+    }
+
+    pub(crate) fn require_text_field(&self, name: &str) -> Result<u8> {
+        let unknown = || Error::unknown("text field", name, self.text_fields().map(|f| f.0));
+        self.text_field(name).ok_or_else(unknown)
     }
 
     /// How to read a text that a function is given: as the text field `field`. If that is not known,
@@ -249,13 +250,25 @@ impl Definition {
                     "\"{name}\" is a vector field, which only ranks; use the option \"vector\""
                 ));
             }
-            if self.text_field(name).is_none() && self.value_fields().next().is_some() {
+            let is_known = self.text_field(name).or(self.substring_field(name)).is_some();
+            if !is_known && self.value_fields().next().is_some() {
                 return Error::unknown("value field", name, self.value_fields());
             }
             Error::Invalid(format!(
                 "\"{name}\" is not a value field; add \"{name} value\" to the index's fields"
             ))
         })
+    }
+
+    /// The substring fields, each with its place among all the fields.
+    pub(crate) fn substring_fields(&self) -> impl Iterator<Item = (usize, &Field)> + Clone {
+        self.fields.iter().enumerate().filter(|(_, field)| field.kind == FieldKind::Substring)
+    }
+
+    /// The number of the substring field called `name`, found as by [`Definition::text_field`].
+    pub(crate) fn substring_field(&self, name: &str) -> Option<u8> {
+        let names = self.substring_fields().map(|(_, field)| field.name.as_str());
+        position_of(names, name).map(|field| field as u8)
     }
 
     /// The vector fields' names and lengths, in order.

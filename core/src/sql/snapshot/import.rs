@@ -109,7 +109,7 @@ fn element(value: &Value<'_>) -> Json {
     }
 }
 
-/// `like` reads a row's text again, and a value too wide for the index is read whole.
+/// `like` and `$regex` read a row's text again, and a value too wide for the index is read whole.
 fn original(
     field: &Field,
     value: &Value<'_>,
@@ -117,7 +117,9 @@ fn original(
 ) -> Option<Value<'static>> {
     let is_same = column == Some(value);
     match field.kind {
-        FieldKind::Text { .. } if !is_same && column?.to_text() != value.to_text() => {
+        FieldKind::Text { .. } | FieldKind::Substring
+            if !is_same && column?.to_text() != value.to_text() =>
+        {
             Some(value.to_text()?.into_owned().into())
         }
         FieldKind::Value if !is_same && 2 * value.bytes() + 2 > scalar::STORED_BYTES => {

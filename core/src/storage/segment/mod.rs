@@ -16,6 +16,7 @@ mod places;
 mod postings;
 mod probe;
 pub(crate) mod terms;
+pub(crate) mod trigrams;
 pub(crate) mod values;
 pub(crate) mod vectors;
 pub(crate) mod words;

@@ -18,6 +18,10 @@ use crate::{Error, Result};
 
 const HAS_FORMS: u64 = 4;
 
+/// The terms of words sort from here on. Those that start with a control character are the index's
+/// own, such as failures and trigrams.
+pub(crate) const FIRST_WORD: &[u8] = b" ";
+
 /// Terms that no text gives, since words hold no control characters. They mark the rows that could
 /// not be indexed in full, so that failures follow their rows through merges and deletions.
 pub(crate) mod failure {

@@ -27,6 +27,10 @@ pub(crate) const TEXT: u8 = 0x30;
 /// The bytes kept of a text.
 pub(crate) const STORED_BYTES: usize = 256;
 const INSTANT_BYTES: usize = 12;
+/// In nanoseconds.
+pub(crate) const DAY: i128 = 86_400 * 1_000_000_000;
+/// More than the widest gap between an instant and its spelling with an offset.
+pub(crate) const MOST_OFFSET: i128 = 2 * DAY;
 
 /// One value that is not NULL.
 #[derive(Debug, Clone, PartialEq)]
@@ -122,6 +126,15 @@ pub(crate) fn one<'v>(value: &'v Value<'_>) -> Option<Scalar<'v>> {
 pub(crate) fn number_key(digits: &str) -> Option<Vec<u8>> {
     let mut key = vec![NUMBER];
     number::put(&mut key, digits).map(|()| key)
+}
+
+/// For the numbers with the sign and the exponent of the one with this `key`: what all their keys
+/// start with, and what those of the ones whose spelling can begin with `start` do.
+pub(crate) fn magnitude_of(key: &[u8], start: &str) -> (Vec<u8>, Vec<u8>) {
+    let all = key[..key.len().min(1 + number::MAGNITUDE_BYTES)].to_vec();
+    let mut some = all.clone();
+    number::put_first_digits(&mut some, key.get(1..).unwrap_or_default(), start);
+    (all, some)
 }
 
 /// The number that a text spells in plain decimal digits, as in a CSV file. Digits with a leading

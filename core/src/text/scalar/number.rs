@@ -10,6 +10,8 @@ const POSITIVE: u8 = 4;
 const INFINITY: u8 = 5;
 /// A number that would need more zeros than this is spelled with an exponent.
 const MOST_ZEROS: i64 = 20;
+/// The bytes of the sign and the exponent.
+pub(super) const MAGNITUDE_BYTES: usize = 5;
 
 /// Appends the encoding of a number in decimal digits. `None` if the text is not a number.
 pub(super) fn put(out: &mut Vec<u8>, text: &str) -> Option<()> {
@@ -42,6 +44,19 @@ pub(super) fn put(out: &mut Vec<u8>, text: &str) -> Option<()> {
         .chain([0]);
     out.extend(body.map(|byte| if is_negative { !byte } else { byte }));
     Some(())
+}
+
+/// Appends the stored digits that any number has whose spelling begins with `start`, if it has the
+/// sign of the encoded `number`.
+pub(super) fn put_first_digits(out: &mut Vec<u8>, number: &[u8], start: &str) {
+    let mantissa = start.split('e').next().unwrap_or_default();
+    let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();
+    let digits = digits.trim_matches('0').bytes();
+    match number.first() {
+        Some(&POSITIVE) => out.extend(digits),
+        Some(&NEGATIVE) => out.extend(digits.map(|digit| !digit)),
+        _ => {}
+    }
 }
 
 /// The canonical text of an encoded number. `None` if the bytes are malformed.

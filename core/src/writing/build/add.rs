@@ -11,7 +11,7 @@ use super::{Builder, TOKENS_AT_ONCE};
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::host::Row;
-use crate::schema::definition::FieldKind;
+use crate::schema::definition::{Field, FieldKind};
 use crate::schema::layout::Layout;
 use crate::storage::segment::terms::failure;
 use crate::storage::segment::{FIRST_FIELD_COLUMN, HASH_COLUMN, LENGTH_COLUMN, MAX_STORED_LENGTH};
@@ -44,6 +44,7 @@ impl Builder<'_> {
             return self.values.iter_mut().try_for_each(|values| values.add(&Value::Null, effort));
         }
         let (mut text_field, mut value_field, mut vector_field, mut length) = (0, 0, 0, 0);
+        let mut substring_field = 0;
         for (field, value) in self.schema.definition().fields.iter().zip(row.fields) {
             let value = within_limit(value).unwrap_or_else(|error| {
                 self.fail(number, &format!("field \"{}\": {error}", field.name));
@@ -70,13 +71,14 @@ impl Builder<'_> {
                     text_field += 1;
                 }
                 FieldKind::Value => {
-                    if value.has_invalid_text()
-                        && self.schema.definition().text_field(&field.name).is_none()
-                    {
-                        self.fail(number, &format!("field \"{}\": {NOT_UTF8}", field.name));
-                    }
+                    self.check_encoding(number, field, value);
                     self.values[value_field].add(value, effort)?;
                     value_field += 1;
+                }
+                FieldKind::Substring => {
+                    self.check_encoding(number, field, value);
+                    self.add_substrings(number, substring_field, value, effort)?;
+                    substring_field += 1;
                 }
                 FieldKind::Vector { .. } => {
                     if let Err(problem) = self.vectors[vector_field].add(number, value) {
@@ -111,9 +113,7 @@ impl Builder<'_> {
             if tokens.len() == TOKENS_AT_ONCE {
                 self.add_tokens(row, field, text, &tokens, effort)?;
                 tokens.clear();
-                if row == 0 && self.bytes() > self.most_bytes.min(RUN_BYTES) {
-                    self.write_run(effort)?;
-                }
+                self.write_run_if_due(row, effort)?;
             }
             Ok(())
         })?;
@@ -157,6 +157,12 @@ impl Builder<'_> {
         effort.spend(6 * tokens.len())
     }
 
+    /// A segment cannot be cut within its first row, so that one goes to runs when it is large.
+    pub(super) fn write_run_if_due(&mut self, row: u32, effort: &Effort<'_>) -> Result<()> {
+        let is_due = row == 0 && self.bytes() > self.most_bytes.min(RUN_BYTES);
+        if is_due { self.write_run(effort) } else { Ok(()) }
+    }
+
     /// Moves the words so far, which are all of the first row, to a run, and frees their memory.
     #[cold]
     pub(super) fn write_run(&mut self, effort: &Effort<'_>) -> Result<()> {
@@ -169,6 +175,17 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Lists a row whose field is not UTF-8, unless another kind of that field does.
+    fn check_encoding(&mut self, row: u32, field: &Field, value: &Value<'_>) {
+        if value.has_invalid_text() {
+            let fields = &self.schema.definition().fields;
+            let first = fields.iter().find(|other| other.name == field.name);
+            if first == Some(field) && self.schema.definition().text_field(&field.name).is_none() {
+                self.fail(row, &format!("field \"{}\": {NOT_UTF8}", field.name));
+            }
+        }
+    }
+
     /// Records why a row could not be indexed in full, and once for each row the number of
     /// attempts.
     fn fail(&mut self, row: u32, message: &str) {
@@ -179,8 +196,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Gives `row` a posting of a [`failure`] term.
-    fn mark(&mut self, row: u32, term: &[u8]) {
+    /// Gives `row` a posting of a term that no word leads to, such as a [`failure`].
+    pub(super) fn mark(&mut self, row: u32, term: &[u8]) {
         let term = self.vocabulary.bare_term(term);
         self.occurrences.extend(
             self.vocabulary.terms.len(),

@@ -14,6 +14,7 @@ mod minimal;
 mod occurrences;
 mod runs;
 mod short_tokens;
+mod substrings;
 mod term_writer;
 mod values;
 mod vectors;

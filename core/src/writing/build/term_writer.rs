@@ -102,7 +102,9 @@ impl TermWriter {
     /// at least one place must follow.
     #[inline]
     pub fn start_row(&mut self, files: &mut Files<FileWriter>, row: u32, length: u32) {
-        if self.rows.len() == BLOCK || (length > LONG_ROW && self.waiting_places() > MOST_PLACES) {
+        // Trigrams are in field 0, and add nothing to a row's length.
+        let may_be_full = length > LONG_ROW || self.fields[0].places.len() > MOST_PLACES;
+        if self.rows.len() == BLOCK || (may_be_full && self.waiting_places() > MOST_PLACES) {
             self.write_blocks(files);
         }
         self.rows.push(row);

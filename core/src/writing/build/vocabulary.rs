@@ -12,6 +12,7 @@ use crate::Result;
 use crate::common::effort::Effort;
 use crate::common::interner::Interner;
 use crate::common::{limits, simd};
+use crate::storage::segment::trigrams::Trigram;
 use crate::storage::segment::{minimal, words};
 use crate::text::analysis::{Analyzer, Stems, Token, Word};
 
@@ -31,6 +32,8 @@ pub(super) struct Vocabulary {
     short_tokens: ShortTokens,
     long_tokens: HashMap<Box<str>, TermForm>,
     long_token_bytes: usize,
+    /// For each substring field, the id of each trigram's term.
+    trigrams: Vec<HashMap<Trigram, u32>>,
     /// The keys of the tokens that were last prefetched.
     keys: Vec<ShortKey>,
     pub terms: Interner,
@@ -96,6 +99,22 @@ impl Vocabulary {
         id
     }
 
+    #[inline]
+    pub fn trigram_term(&mut self, field: u8, trigram: Trigram) -> u32 {
+        match self.trigrams.get(usize::from(field)).and_then(|known| known.get(&trigram)) {
+            Some(&term) => term,
+            None => self.add_trigram(field, trigram),
+        }
+    }
+
+    #[inline(never)]
+    fn add_trigram(&mut self, field: u8, trigram: Trigram) -> u32 {
+        let (term, field) = (self.bare_term(&trigram.term(field)), usize::from(field));
+        self.trigrams.resize_with(self.trigrams.len().max(field + 1), HashMap::new);
+        self.trigrams[field].insert(trigram, term);
+        term
+    }
+
     /// Returns where each term starts in a list of word ids, and that list, which is ordered by
     /// term and then by form.
     pub fn words_by_term(&self) -> (Vec<u32>, Vec<u32>) {
@@ -122,13 +141,14 @@ impl Vocabulary {
 
     /// Frees what only adding rows needs.
     pub fn forget_tokens(&mut self) {
-        (self.short_tokens, self.long_tokens) = Default::default();
+        (self.short_tokens, self.long_tokens, self.trigrams) = Default::default();
     }
 
     pub fn bytes(&self) -> usize {
         self.short_tokens.bytes()
             + self.long_tokens.allocation_size()
             + self.long_token_bytes
+            + self.trigrams.iter().map(HashMap::allocation_size).sum::<usize>()
             + self.terms.bytes()
             + self.words.bytes()
             + size_of_val(&self.term_forms[..])

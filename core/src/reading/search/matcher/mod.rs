@@ -5,6 +5,7 @@
 //! the others filter. Deleted and hidden rows match too, unless a method speaks of live rows.
 
 mod phrases;
+mod substrings;
 
 use std::cmp::Reverse;
 use std::ops::ControlFlow;
@@ -19,7 +20,7 @@ use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
 use crate::common::simd::BLOCK;
 use crate::host::ReadHost;
-use crate::reading::query::{Fields, Node};
+use crate::reading::query::{Fields, Node, SubstringFilter};
 use crate::schema::definition::Definition;
 use crate::storage::searcher::LiveSegment;
 use crate::storage::segment::{Block, Postings, SegmentReader};
@@ -64,6 +65,8 @@ enum Kind<'a> {
     Values(Box<ValueMatcher<'a>>),
     /// Lists rows only by trying each, so it is paired with a matcher for one of its words.
     Phrase(Box<PhraseMatcher<'a>>),
+    /// Reads each row from the source, so it comes last in a conjunction.
+    Source(Rc<SubstringFilter>),
     /// Most selective first.
     All(Vec<Matcher<'a>>),
     Any(Vec<Matcher<'a>>),
@@ -72,14 +75,15 @@ enum Kind<'a> {
 
 impl<'a> Matcher<'a> {
     pub fn new(context: SegmentContext<'a>, node: &Node) -> Result<Self> {
-        node.fold(|node, children| {
-            let mut matcher = Self::with_children(context, node, children)?;
-            if matcher.height < MAX_HEIGHT {
-                Ok(matcher)
-            } else {
-                Ok(Self::of_set(context, matcher.collect()?))
-            }
-        })
+        node.fold(|node, children| Self::with_children(context, node, children)?.within_height())
+    }
+
+    fn within_height(mut self) -> Result<Self> {
+        if self.height < MAX_HEIGHT {
+            Ok(self)
+        } else {
+            Ok(Self::of_set(self.context, self.collect()?))
+        }
     }
 
     /// `children` are the matchers for those of `node`.
@@ -116,6 +120,7 @@ impl<'a> Matcher<'a> {
                     (Kind::Values(Box::new(values)), max_matches)
                 }
             },
+            Node::Substring(filter) => return Self::of_substring(context, filter),
             Node::Within(sets) => return Ok(Self::of_set(context, sets[context.number].clone())),
             Node::Rows(ids) => {
                 let mut set = RowSet::new(context.segment.rows());
@@ -124,13 +129,7 @@ impl<'a> Matcher<'a> {
                 return Ok(Self::of_set(context, set));
             }
             Node::All(_) => return Ok(Self::all(context, children)),
-            Node::Any(_) => {
-                children.retain(|child| child.max_matches > 0);
-                children.sort_by_key(|child| Reverse(child.max_matches));
-                let max_matches =
-                    children.iter().fold(0u32, |sum, child| sum.saturating_add(child.max_matches));
-                (Kind::Any(children), max_matches.min(context.segment.rows()))
-            }
+            Node::Any(_) => return Ok(Self::any(context, children)),
             Node::Not(_) => (Kind::Not(Box::new(children.remove(0))), context.segment.rows()),
         };
         Ok(Self { context, kind, max_matches, height })
@@ -153,12 +152,24 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    fn any(context: SegmentContext<'a>, mut children: Vec<Self>) -> Self {
+        children.retain(|child| child.max_matches > 0);
+        children.sort_by_key(|child| Reverse(child.max_matches));
+        let sum = children.iter().fold(0u32, |sum, child| sum.saturating_add(child.max_matches));
+        let (height, max_matches) =
+            (Self::height_above(&children), sum.min(context.segment.rows()));
+        Self { context, kind: Kind::Any(children), max_matches, height }
+    }
+
     /// The conjunction of `children`, which are checked most selective first, and phrases last.
     pub fn all(context: SegmentContext<'a>, children: Vec<Self>) -> Self {
         let flatten =
             |child: Self| if let Kind::All(inner) = child.kind { inner } else { vec![child] };
         let mut children: Vec<Self> = children.into_iter().flat_map(flatten).collect();
-        children.sort_by_key(|child| (matches!(child.kind, Kind::Phrase(_)), child.max_matches));
+        children.sort_by_key(|child| {
+            let kind = &child.kind;
+            (matches!(kind, Kind::Source(_)), matches!(kind, Kind::Phrase(_)), child.max_matches)
+        });
         let max_matches =
             children.first().map_or(context.segment.rows(), |child| child.max_matches);
         Self {
@@ -176,7 +187,7 @@ impl<'a> Matcher<'a> {
     /// Whether this is a conjunction that checks positions.
     pub fn has_phrase(&self) -> bool {
         let is_phrase = |child: &Self| matches!(child.kind, Kind::Phrase(_));
-        matches!(&self.kind, Kind::All(children) if children.last().is_some_and(is_phrase))
+        matches!(&self.kind, Kind::All(children) if children.iter().any(is_phrase))
     }
 
     /// Keeps the rows that match. They must ascend.
@@ -191,6 +202,7 @@ impl<'a> Matcher<'a> {
             Kind::Set(set) => rows.retain(|&row| set.contains(row)),
             Kind::Values(values) => values.retain(rows)?,
             Kind::Phrase(phrase) => phrase.retain(rows)?,
+            Kind::Source(filter) => substrings::retain_checked(self.context, filter, rows)?,
             Kind::All(children) => children.iter_mut().try_for_each(|child| child.retain(rows))?,
             Kind::Any(children) => {
                 let mut unmatched = rows.clone();
@@ -312,8 +324,8 @@ impl<'a> Matcher<'a> {
                     visit(rows)
                 }),
             },
-            Kind::Phrase(phrase) => in_batches(0..rows, effort, &mut |rows| {
-                phrase.retain(rows).and_then(|()| visit(rows))
+            Kind::Phrase(_) | Kind::Source(_) => in_batches(0..rows, effort, &mut |rows| {
+                self.retain(rows).and_then(|()| visit(rows))
             }),
             Kind::Values(values) => values.for_each_batch(visit),
             _ => in_batches_of_set(&self.collect()?, effort, visit),
