@@ -64,7 +64,12 @@ fn search(victim: &Sample) {
 }
 
 fn browse(victim: &Sample) {
-    for options in ["", r#"{"field": "body"}"#, r#"{"fuzzy": true, "filter": {"tags": 3}}"#] {
+    for options in [
+        "",
+        r#"{"field": "body"}"#,
+        r#"{"fuzzy": true, "filter": {"tags": 3}}"#,
+        r#"{"field": ["title", "body"], "sort": "-tags", "query": "fox"}"#,
+    ] {
         for prefix in ["", "r", "wide w", "colur"] {
             _ = victim.call("inlay_complete", &[prefix.into(), options.into()]);
         }

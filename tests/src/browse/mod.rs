@@ -1,6 +1,7 @@
 //! Plays a seeded history of writes to a table with value fields on several databases, and holds
 //! their completions, facets, filters and sorting to a brute force.
 
+mod completions;
 mod model;
 mod samples;
 mod shelves;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
+use self::completions::Question;
 use self::model::{Id, Row, Rows, TEXT_FIELDS, VALUE_FIELDS};
 use self::samples::Samples;
 pub use self::shelves::{MemoryShelf, Shelf};
@@ -120,7 +122,7 @@ impl<'a> Browsing<'a> {
 
     /// Asks a few random questions of each kind.
     pub fn check(&mut self) {
-        (0..4).for_each(|_| self.check_completion());
+        (0..6).for_each(|_| self.check_completion());
         (0..2).for_each(|_| self.check_search());
     }
 
@@ -134,6 +136,9 @@ impl<'a> Browsing<'a> {
         let count = rng.choice([0, 0, 1, 1, 1, 3]).unwrap();
         let (fields, fuzzy, is_filtered) =
             (rng.choose_multiple(names, count), rng.u8(..4) == 0, rng.u8(..3) == 0);
+        let sort = (rng.u8(..5) < 2).then(|| (rng.usize(..VALUE_FIELDS.len()), rng.bool()));
+        // Under `fuzzy` the query has typing errors too, which are the search oracle's to check.
+        let query = (!fuzzy && rng.u8(..3) == 0).then(|| self.samples.query());
         let filter = is_filtered.then(|| self.samples.filter(1));
         let at = self.samples.rng.usize(..=self.rows.len());
         let row = self.rows.values().nth(at).cloned().unwrap_or_else(|| self.samples.row());
@@ -148,12 +153,21 @@ impl<'a> Browsing<'a> {
             .rows
             .iter()
             .filter(|(_, row)| filter.as_ref().is_none_or(|filter| filter.passes(row)))
+            .filter(|(_, row)| query.as_ref().is_none_or(|query| query.matches(row)))
             .collect();
-        let right = model::complete(&rows, &prefix, &fields, fuzzy);
+        let question = Question { prefix: &prefix, fields: &fields, fuzzy, sort };
+        let right = completions::complete(&rows, &question);
         let right: Vec<_> =
             right.into_iter().take(limit).map(|line| line + "|items_search").collect();
         let named = (!fields.is_empty()).then_some(&fields);
-        let options = json!({"field": named, "limit": limit, "fuzzy": fuzzy, "filter": filter.map(|filter| filter.json())});
+        let options = json!({
+            "field": named,
+            "limit": limit,
+            "fuzzy": fuzzy,
+            "filter": filter.map(|filter| filter.json()),
+            "query": query.map(|query| query.text()),
+            "sort": sort.map(|(field, is_descending)| sort_option(field, is_descending)),
+        });
         self.expect("inlay_complete", &[&prefix, &options.to_string()], &right);
     }
 
@@ -188,8 +202,7 @@ impl<'a> Browsing<'a> {
             ranking.iter().filter(|hit| is_match(&self.rows[&hit.0])).cloned().collect();
         assert_eq!(ranked.len(), rows.len(), "the matches of {text}");
         let sorted = model::sorted(&rows, field, is_descending).into_iter().map(scored).collect();
-        let sort =
-            options(json!({"sort": format!("{}{name}", if is_descending { "-" } else { "" })}));
+        let sort = options(json!({"sort": sort_option(field, is_descending)}));
         for (options, right) in [(filtered, ranked), (&sort, sorted)] {
             for (number, shelf) in self.shelves.iter().enumerate() {
                 let found = shelf.search(text, options, limit);
@@ -207,6 +220,10 @@ impl<'a> Browsing<'a> {
             });
         }
     }
+}
+
+fn sort_option(field: usize, is_descending: bool) -> String {
+    format!("{}{}", if is_descending { "-" } else { "" }, VALUE_FIELDS[field])
 }
 
 fn assert_same<T: PartialEq + std::fmt::Debug>(

@@ -1,4 +1,4 @@
-//! Completions, facets, filters and sorting by brute force, sharing no code with the engine.
+//! Facets, filters and sorting by brute force, sharing no code with the engine.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
@@ -187,100 +187,10 @@ impl Query {
 }
 
 /// For the letters that the samples use.
-fn fold(text: &str) -> String {
+pub fn fold(text: &str) -> String {
     let plain = [("é", "e"), ("ł", "l"), ("ß", "ss")];
     let accented = plain.iter().filter(|_| !text.is_ascii());
     accented.fold(text.to_lowercase(), |text, (from, to)| text.replace(from, to))
-}
-
-fn single_spaced(text: &str) -> String {
-    fold(text).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// The value from its start and from each of its first eight words, by spaces or by hyphens too.
-fn starts(value: &Scalar) -> Vec<String> {
-    let text = single_spaced(&value.spelling()) + " ";
-    let mut offsets = vec![0];
-    if matches!(value, Scalar::Text(_)) {
-        for separators in [&[' '][..], &[' ', '-']] {
-            let later = text.trim_end().match_indices(separators).map(|(at, _)| at + 1);
-            offsets.extend(later.take(7));
-        }
-    }
-    offsets.into_iter().map(|offset| text[offset..].to_owned()).collect()
-}
-
-/// Whether some start of `text` is `prefix` but for the typing errors that its length allows.
-fn starts_nearly(text: &str, prefix: &str) -> bool {
-    let typed: Vec<char> = prefix.trim_end().chars().collect();
-    let allowed = [5, 9].iter().filter(|&&length| typed.len() >= length).count();
-    if allowed == 0 || typed.iter().any(char::is_ascii_digit) {
-        return false;
-    }
-    let text: Vec<char> = text.chars().take(typed.len() + allowed).collect();
-    let mut table = vec![(0..=text.len()).collect::<Vec<_>>()];
-    for i in 1..=typed.len() {
-        let mut row = vec![i];
-        for j in 1..=text.len() {
-            let replaced = table[i - 1][j - 1] + usize::from(typed[i - 1] != text[j - 1]);
-            let is_swap =
-                i > 1 && j > 1 && typed[i - 1] == text[j - 2] && typed[i - 2] == text[j - 1];
-            let swapped = if is_swap { table[i - 2][j - 2] + 1 } else { usize::MAX };
-            row.push(replaced.min(swapped).min(table[i - 1][j] + 1).min(row[j - 1] + 1));
-        }
-        if row.iter().all(|&distance| distance > allowed) {
-            return false;
-        }
-        table.push(row);
-    }
-    true
-}
-
-/// Lines of field, value, count and keys. No `fields` means the default ones.
-pub fn complete(rows: &[(&Id, &Row)], prefix: &str, fields: &[&str], fuzzy: bool) -> Vec<String> {
-    let mut holders = BTreeMap::<(&str, Scalar), BTreeSet<&Id>>::new();
-    for &(id, row) in rows {
-        let mut hold = |name, value| _ = holders.entry((name, value)).or_default().insert(id);
-        for (field, name) in VALUE_FIELDS.into_iter().enumerate() {
-            let is_wanted = |value: &&Scalar| {
-                fields.contains(&name) || (fields.is_empty() && matches!(value, Scalar::Text(_)))
-            };
-            row.values(field).iter().filter(is_wanted).for_each(|value| hold(name, value.clone()));
-        }
-        for (text, name) in
-            row.texts.iter().zip(TEXT_FIELDS).filter(|(_, name)| fields.contains(name))
-        {
-            text.split_whitespace().for_each(|word| hold(name, Scalar::Text(word.to_lowercase())));
-        }
-    }
-    let mut typed = single_spaced(prefix);
-    if !typed.is_empty() && prefix.ends_with(char::is_whitespace) {
-        typed.push(' ');
-    }
-    let mut found = Vec::new();
-    for ((field, value), ids) in holders {
-        let (starts, typed) = match TEXT_FIELDS.contains(&field) {
-            true => (vec![fold(&value.spelling())], typed.trim_end()),
-            false => (starts(&value), &typed[..]),
-        };
-        let is_exact = starts.iter().any(|start| start.starts_with(typed));
-        if is_exact || (fuzzy && starts.iter().any(|start| starts_nearly(start, typed))) {
-            let keys: Json = ids.iter().take(5).map(|id| id.json()).collect();
-            found.push((
-                !is_exact,
-                Reverse(ids.len()),
-                value.spelling(),
-                field,
-                value,
-                keys.to_string(),
-            ));
-        }
-    }
-    found.sort();
-    found
-        .iter()
-        .map(|(_, count, value, field, _, keys)| format!("{field}|{value}|{}|{keys}", count.0))
-        .collect()
 }
 
 /// Lines of value and count.

@@ -8,6 +8,7 @@ use super::model::{Filter, Id, Query, Row, Scalar, VALUE_FIELDS};
 
 const SYLLABLES: [&str; 12] =
     ["co", "lin", "Co", "del", "ge", "Gé", "ba", "king", "Ło", "maß", "a", "z"];
+const GAPS: [&str; 10] = [" ", " ", " ", " ", "-", "-", "'", ". ", "/", " ("];
 const LARGE: [i128; 5] =
     [1 << 53, (1 << 53) + 1, -(1 << 53) - 1, i64::MAX as i128, i64::MIN as i128];
 
@@ -60,7 +61,9 @@ impl Samples {
             ("seen", _) | ("tags", 2) => self.date(),
             (_, 3) => Scalar::Text(self.skewed().min(999).to_string()),
             (_, 4) => {
-                Scalar::Text(self.rng.choice(["", " ", "Co  lin", " co"]).unwrap().to_owned())
+                let odd =
+                    ["", " ", "Co  lin", " co", "(co)", "- -", "?", "co 1-2", "co 1.2", "colin 12"];
+                Scalar::Text(self.rng.choice(odd).unwrap().to_owned())
             }
             _ => self.text(),
         }
@@ -74,7 +77,7 @@ impl Samples {
         }
         let most = self.rng.choice([1, 1, 1, 2, 2, 12]).unwrap();
         for (at, word) in self.words(1, most).iter().enumerate() {
-            text += if at == 0 { "" } else { self.rng.choice([" ", " ", "-"]).unwrap() };
+            text += if at == 0 { "" } else { self.rng.choice(GAPS).unwrap() };
             text += word;
         }
         Scalar::Text(text)
@@ -149,10 +152,10 @@ impl Samples {
 
     /// A piece of a value, as someone might type it.
     pub fn prefix(&mut self, of: &str, with_errors: bool) -> String {
-        let later = of.match_indices([' ', '-']).map(|(at, _)| at + 1);
+        let later = of.match_indices([' ', '-', '\'', '/', '(']).map(|(at, _)| at + 1);
         let starts: Vec<usize> = [0, 0].into_iter().chain(later).collect();
         let length =
-            self.rng.choice([0, 1, 1, 2, 3, 5, 6, 10, 36, 47, 48, 49, 170, 240, 999]).unwrap();
+            self.rng.choice([0, 1, 1, 2, 3, 4, 5, 6, 10, 36, 47, 48, 49, 170, 240, 999]).unwrap();
         let mut typed: Vec<char> =
             of[self.rng.choice(starts).unwrap()..].chars().take(length).collect();
         if with_errors && typed.len() > 1 {
@@ -163,7 +166,14 @@ impl Samples {
                 _ => _ = typed.remove(at),
             }
         }
-        let typed = String::from_iter(typed);
+        // A punctuation mark is typed as it is, as a space, as another, or not at all.
+        let mut retype = |c: char| match self.rng.u8(..6) {
+            0 if c.is_ascii_punctuation() => Some(' '),
+            1 if c.is_ascii_punctuation() => Some(','),
+            2 if c.is_ascii_punctuation() => None,
+            _ => Some(c),
+        };
+        let typed: String = typed.into_iter().filter_map(&mut retype).collect();
         match self.rng.u8(..8) {
             0 => typed.to_uppercase(),
             1 => format!(" {}", typed.replace(' ', " \t")),

@@ -47,6 +47,42 @@ fn add(db: &Db, id: i64, name: &str) {
     db.rows("INSERT INTO people (id, name) VALUES ($1, $2)", params![id, name]);
 }
 
+/// Adds each value, with prefixes that must find it and others that must not.
+#[track_caller]
+fn assert_found(db: &Db, cases: &[(&str, &[&str], &[&str])]) {
+    for (id, &(value, finding, others)) in (10..).zip(cases) {
+        add(db, id, value);
+        let all = r#"{"limit": 100}"#;
+        let finds = |prefix: &str| values(db, prefix, all).iter().any(|found| found == value);
+        finding.iter().for_each(|prefix| assert!(finds(prefix), "{prefix} missed {value}"));
+        others.iter().for_each(|prefix| assert!(!finds(prefix), "{prefix} found {value}"));
+    }
+}
+
+fn towns(db: &Db) {
+    db.run(
+        "CREATE TABLE towns (id integer PRIMARY KEY, name text, country text, population integer, about text);
+         INSERT INTO towns VALUES
+         (1, 'Paris', 'FR', 2000000, 'capital on a river'),
+         (2, 'Paris', 'US', 100, 'county seat'),
+         (3, 'Paradise', 'US', 200000, 'desert resort'),
+         (4, 'Paradise', 'US', 5000, 'on a ridge'),
+         (5, 'Paradise', 'US', NULL, NULL),
+         (6, 'Parma', 'IT', 200000, 'cheese, and a river'),
+         (7, 'Par', 'GB', 9000, 'fishing port'),
+         (8, 'Parys', 'ZA', NULL, 'by a river');
+         SELECT inlay_create('towns_search', 'towns', 'about, name value, country value, population value')",
+    );
+}
+
+#[track_caller]
+fn ask(db: &Db, indexes: &str, prefix: &str, options: &str) -> Vec<String> {
+    db.lines(
+        "SELECT value, count FROM inlay_complete($1, $2, $3)",
+        params![indexes, prefix, options],
+    )
+}
+
 on_both_hosts! {
     fn completions_come_by_count_then_bytes_then_field(db: &Db) {
         people(db, VALUES);
@@ -69,7 +105,7 @@ on_both_hosts! {
         let cases: [(&str, &[&str], &[&str]); 13] = [
             ("한국어 사전", &["ㅎ", "하", "한", "한구", "한국", "한국ㅇ", "샂", "사저"], &["국한", "함"]),
             ("과일 닭고기", &["고", "광", "과이", "과일 달", "닭", "닭곡"], &["구", "닭기"]),
-            ("Jean–Luc", &["jean-l", "luc"], &["jeanl"]),
+            ("Jean–Luc", &["jean-l", "luc"], &["uc"]),
             ("½ price", &["1/2", "½ p"], &["12"]),
             ("Colin Dellow", &["coli", "dell", "colin d", " COLIN\u{a0} D", "colin dellow "], &["olin", "colind", "dellow c"]),
             ("Gérard Müller", &["gerard m", "MULL", "Ge\u{301}rard", "müller"], &["ller"]),
@@ -77,16 +113,120 @@ on_both_hosts! {
             ("a-b c-d e-f g-h i-j k-l m-n omega psi", &["h i", "ome"], &["psi"]),
             ("Côte d’Ivoire", &["cote d'iv", "d’i", "ivo"], &["voire"]),
             ("Frankfurt (Oder)", &["oder", "(od"], &[")"]),
-            ("100% _wool_", &["100%", "_wo", "wool"], &["%", "1_"]),
+            ("100% _wool_", &["100%", "_wo", "wool"], &["%", "1_", "1%"]),
             ("我住在北京市", &["北京", "我住"], &["京北"]),
             ("ann@corp.example", &["ann@c", "corp", "exam"], &["orp"]),
         ];
-        for (id, (value, finding, others)) in (10..).zip(cases) {
-            add(db, id, value);
-            let finds = |prefix: &str| values(db, prefix, "").iter().any(|found| found == value);
-            finding.iter().for_each(|prefix| assert!(finds(prefix), "{prefix} missed {value}"));
-            others.iter().for_each(|prefix| assert!(!finds(prefix), "{prefix} found {value}"));
+        assert_found(db, &cases);
+    }
+
+    fn punctuation_may_be_typed_as_it_is_as_a_space_or_not_at_all(db: &Db) {
+        people(db, VALUES);
+        assert_found(db, &[
+            ("Dr. Finch", &["dr f", "dr. f", "dr.f", "Dr, Finch.", "dr.", "«fin"], &["drf", "r f"]),
+            ("Dr Watson", &["dr. w", "dr.w", "dr - w"], &["drw"]),
+            ("Saint-Étienne", &["saint e", "saint-e", "sainte", "saint – e", "eti"], &["sain e"]),
+            ("Jean-Luc O’Brien", &["jean luc obr", "jean luc o b", "jeanluc o'b", "obri", "brien"], &["lucob"]),
+            ("U.S.A.", &["usa", "u s a", "u.s", "usa."], &["us a"]),
+            ("email", &["e-m", "e.mail"], &["e m", "e-"]),
+            ("Macy's", &["macys", "macy's", "macy s"], &["s"]),
+            ("Rock & Roll", &["rock r", "rock & r", "rock &", "rock/r"], &["rockr"]),
+            ("Windows® 11", &["windows 1"], &["®"]),
+            ("555-0199", &["5550", "555 01", "(555) 0", "0199"], &["55 5"]),
+            ("1.5 litres", &["1.5", "1,5 l"], &["15"]),
+            ("15 litres", &["15"], &["1.5"]),
+            ("東京・大阪", &["東京大", "東京 大", "東京、大", "大阪"], &["京東"]),
+            ("서울-부산", &["서울 ㅂ", "서울부", "서욻", "부사"], &["울서"]),
+            ("#garden", &["#", "#g", "gar"], &["##"]),
+            ("$$", &["$", "$$"], &["$$$", "%"]),
+            ("C++", &["c", "c+", "c++"], &["c#"]),
+            ("C#", &["c", "c#"], &["c+"]),
+            ("Vitamin C", &["c", "c."], &["c+", "c#"]),
+            ("Tom+Jerry", &["tom j", "tom+", "tom+j", "jer"], &["+"]),
+            ("☕ Coffee", &["☕", "☕ c", "cof"], &["☂"]),
+        ]);
+    }
+
+    fn a_word_is_found_with_punctuation_around_it_or_in_it(db: &Db) {
+        people(db, "name");
+        add(db, 5, "Don't email");
+        for (prefix, word) in [("(ema", "email"), ("e-ma", "email"), ("email,", "email"), ("\"don'", "don't"), ("“don’t”", "don't")] {
+            assert_eq!(values(db, prefix, ""), [word], "{prefix}");
         }
+        assert_eq!(values(db, "(", ""), [""; 0]);
+        add(db, 6, "ネコ");
+        assert_eq!(values(db, "「ねこ」", ""), ["ネコ"]);
+    }
+
+    fn a_value_that_is_typed_in_full_comes_first(db: &Db) {
+        people(db, VALUES);
+        let names = ["Acid Jazz", "Acid Jazz", "Acid Jazz", "Jazz-Funk", "Jazz-Funk", "Jazz"];
+        (10..).zip(names).for_each(|(id, name)| add(db, id, name));
+        assert_eq!(values(db, "jaz", ""), ["Acid Jazz", "Jazz-Funk", "Jazz"]);
+        for typed in ["jazz", "JAZZ ", "jazz!"] {
+            assert_eq!(complete(db, typed, ""), ["name|Jazz|1|[15]", "name|Acid Jazz|3|[10,11,12]", "name|Jazz-Funk|2|[13,14]"]);
+        }
+        assert_eq!(values(db, "jazz", r#"{"limit": 1}"#), ["Jazz"]);
+        assert_eq!(values(db, "jazz", r#"{"fuzzy": true}"#), ["Jazz", "Acid Jazz", "Jazz-Funk"]);
+        (20..23).for_each(|id| add(db, id, "Jazz funk fusion"));
+        for typed in ["jazz funk", "jazz-funk"] {
+            assert_eq!(values(db, typed, ""), ["Jazz-Funk", "Jazz funk fusion"]);
+        }
+        add(db, 30, "");
+        assert_eq!(values(db, "", r#"{"limit": 1}"#), ["Acid Jazz"]);
+    }
+
+    fn a_word_that_is_typed_in_full_comes_first(db: &Db) {
+        people(db, "name");
+        (10..).zip(["garden", "gardener", "gardener"]).for_each(|(id, name)| add(db, id, name));
+        assert_eq!(values(db, "garde", ""), ["gardener", "garden"]);
+        assert_eq!(values(db, "Garden", ""), ["garden", "gardener"]);
+    }
+
+    fn sort_goes_by_the_best_of_a_value_s_rows(db: &Db) {
+        towns(db);
+        let sorted = |prefix, options| ask(db, "towns_search", prefix, options);
+        assert_eq!(sorted("pa", "{}"), ["Paradise|3", "Paris|2", "Par|1", "Parma|1", "Parys|1"]);
+        assert_eq!(sorted("pa", r#"{"sort": "-population"}"#), ["Paris|2", "Paradise|3", "Parma|1", "Par|1", "Parys|1"]);
+        assert_eq!(sorted("pa", r#"{"sort": "population"}"#), ["Paris|2", "Paradise|3", "Par|1", "Parma|1", "Parys|1"]);
+        assert_eq!(sorted("par", r#"{"sort": "-population", "limit": 2}"#), ["Par|1", "Paris|2"]);
+        let in_the_states = r#"{"sort": "-population", "filter": {"country": "US"}}"#;
+        assert_eq!(sorted("pa", in_the_states), ["Paradise|3", "Paris|1"]);
+        assert_eq!(sorted("parm", r#"{"sort": "-population", "fuzzy": true, "limit": 2}"#), ["Parma|1", "Paris|2"]);
+        assert_eq!(sorted("r", r#"{"sort": "-population", "field": "about"}"#), ["river|3", "resort|1", "ridge|1"]);
+        db.run("BEGIN; DELETE FROM towns WHERE id = 1; UPDATE towns SET population = 300000 WHERE name = 'Parys'");
+        assert_eq!(sorted("pa", r#"{"sort": "-population"}"#), ["Parys|1", "Paradise|3", "Parma|1", "Par|1", "Paris|1"]);
+        db.run("ROLLBACK");
+    }
+
+    fn sort_spans_several_indexes(db: &Db) {
+        towns(db);
+        db.run(
+            "CREATE TABLE lands (id integer PRIMARY KEY, name text, population integer);
+             INSERT INTO lands VALUES (1, 'Panama', 4000000), (2, 'Palau', 18000), (3, 'Pa', 1);
+             SELECT inlay_create('lands_search', 'lands', 'name value, population value')",
+        );
+        let found = ask(db, "*", "pa", r#"{"sort": "-population", "limit": 6}"#);
+        assert_eq!(found, ["Pa|1", "Panama|1", "Paris|2", "Paradise|3", "Parma|1", "Palau|1"]);
+        db.fails(r#"SELECT * FROM inlay_complete('*', 'pa', '{"sort": "country"}')"#, &["country"]);
+    }
+
+    fn only_the_rows_that_match_a_query_count(db: &Db) {
+        towns(db);
+        let within = |prefix, options| ask(db, "towns_search", prefix, options);
+        assert_eq!(within("pa", r#"{"query": "rivers"}"#), ["Paris|1", "Parma|1", "Parys|1"]);
+        assert_eq!(within("pa", r#"{"query": "river -capital", "sort": "population"}"#), ["Parma|1", "Parys|1"]);
+        assert_eq!(within("pa", r#"{"query": "river", "filter": {"country": "IT"}}"#), ["Parma|1"]);
+        assert_eq!(within("pa", r#"{"query": "river cheese", "match": "all"}"#), ["Parma|1"]);
+        assert_eq!(within("pa", r#"{"query": "chee", "prefix": true}"#), ["Parma|1"]);
+        assert_eq!(within("pa", r#"{"query": "chese", "fuzzy": true}"#), ["Parma|1"]);
+        assert_eq!(within("pa", r#"{"query": "volcano"}"#), [""; 0]);
+        assert_eq!(within("c", r#"{"query": "river", "field": "about"}"#), ["capital|1", "cheese|1"]);
+        for blank in [r#"{"query": " "}"#, r#"{"query": null}"#, r#"{"query": "*"}"#] {
+            assert_eq!(within("pa", blank), within("pa", "{}"));
+        }
+        let keys = r#"SELECT keys FROM inlay_complete('towns_search', 'paris', '{"query": "county"}')"#;
+        assert_eq!(db.lines(keys, &[]), ["[2]"]);
     }
 
     fn counts_and_keys_follow_every_write(db: &Db) {
@@ -133,7 +273,7 @@ on_both_hosts! {
         add(db, 6, "1999-12-31");
         assert_eq!(values(db, "4", ""), ["40210"]);
         assert_eq!(values(db, "19", ""), [""; 0]);
-        assert_eq!(complete(db, "4", r#"{"field": "age"}"#), ["age|40|2|[1,3]", "age|4|1|[4]", "age|41|1|[2]"]);
+        assert_eq!(complete(db, "4", r#"{"field": "age"}"#), ["age|4|1|[4]", "age|40|2|[1,3]", "age|41|1|[2]"]);
         assert_eq!(values(db, "19", r#"{"field": ["born", "NAME"]}"#), ["1983-01-02", "1984-05-01", "1999-12-31"]);
     }
 
@@ -181,6 +321,8 @@ on_both_hosts! {
         assert_eq!(complete(db, "grema", ""), ["country|Germany|1|[3]"]);
         assert_eq!(complete(db, "grema", r#"{"filter": null}"#), ["country|Germany|2|[2,3]"]);
         assert_eq!(complete(db, "grema", r#"{"fuzzy": false}"#), [""; 0]);
+        assert_eq!(values(db, "ge", r#"{"filter": null}"#), ["Germany", "Georgia"], "its sort does not");
+        assert_eq!(values(db, "ge", r#"{"filter": null, "sort": "age"}"#), ["Georgia", "Germany"]);
     }
 
     fn typing_errors_come_after_exact_matches(db: &Db) {
@@ -190,6 +332,19 @@ on_both_hosts! {
         assert_eq!(values(db, "grema", ""), ["Gremany"]);
         assert_eq!(values(db, "grema", r#"{"fuzzy": true}"#), ["Gremany", "Germany", "Gremlin"]);
         assert_eq!(values(db, "colni delow", r#"{"fuzzy": true}"#), ["Colin Dellow"]);
+    }
+
+    fn typing_errors_go_by_the_number_of_letters_and_spare_digits(db: &Db) {
+        people(db, VALUES);
+        (10..).zip(["Python3", "Python2", "Amsterdam-Noord"]).for_each(|(id, name)| add(db, id, name));
+        let near = |prefix| values(db, prefix, r#"{"fuzzy": true}"#);
+        assert_eq!(near("cna"), [""; 0]);
+        assert_eq!(near("(cna"), [""; 0]);
+        assert_eq!(near("cnad"), ["Canada"]);
+        assert_eq!(near("pyhton3"), ["Python3"]);
+        assert_eq!(near("amstredn"), [""; 0]);
+        assert_eq!(near("amstredan"), ["Amsterdam-Noord"]);
+        assert_eq!(values(db, "cnad", r#"{"fuzzy": {"one": 5}}"#), [""; 0]);
     }
 
     fn one_call_spans_several_indexes(db: &Db) {
@@ -224,6 +379,9 @@ on_both_hosts! {
             (r#"{"field": "contry"}"#, &["contry", "country"][..]),
             (r#"{"feild": "name"}"#, &["feild", "field"]),
             (r#"{"limit": -1}"#, &["limit", "-1"]),
+            (r#"{"sort": "-agee"}"#, &["agee", "age"]),
+            (r#"{"query": 5}"#, &["query", "string"]),
+            (r#"{"qeury": "a"}"#, &["qeury", "query"]),
             (r#"{"filter": {"agee": 1}}"#, &["agee", "age"]),
         ] {
             db.fails(&format!("SELECT * FROM inlay_complete('people_search', 'a', '{options}')"), parts);

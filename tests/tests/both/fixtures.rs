@@ -142,6 +142,30 @@ fn check_rebuilds(host: Host, name: &str) {
 }
 
 #[test]
+fn completion_heeds_punctuation_until_a_rebuild() {
+    for host in [Host::Sqlite, Host::Postgres] {
+        let (db, _folder) = open_release(host, "merge");
+        let tags = |id, list: &str| {
+            db.run(&format!("INSERT INTO docs (id, title, tags) VALUES ({id}, 'New', '[{list}]')"));
+        };
+        tags(9000, r#""Dr. Finch", "Acid Jazz", "Jazz""#);
+        tags(9001, r#""Acid Jazz""#);
+        let complete = |prefix, options| {
+            let sql = "SELECT value FROM inlay_complete('docs_search', $1, $2)";
+            db.lines(sql, params![prefix, options])
+        };
+        for options in ["{}", r#"{"sort": "-price", "query": "new"}"#] {
+            assert_eq!(complete("dr. f", options), ["Dr. Finch"]);
+            assert_eq!(complete("dr f", options), [""; 0]);
+            assert_eq!(complete("jazz", options), ["Acid Jazz", "Jazz"]);
+        }
+        db.run("SELECT inlay_reindex('docs_search')");
+        assert_eq!(complete("dr f", "{}"), ["Dr. Finch"]);
+        assert_eq!(complete("jazz", "{}"), ["Jazz", "Acid Jazz"]);
+    }
+}
+
+#[test]
 fn a_rebuild_that_is_rolled_back_leaves_the_old_rules() {
     for host in [Host::Sqlite, Host::Postgres] {
         let (db, _folder) = open_release(host, "merge");

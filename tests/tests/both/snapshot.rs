@@ -10,7 +10,7 @@ use crate::support::*;
 
 const FIELDS: &str =
     "title^3, body, tags, tags value, price value, (upper(title)) AS loud value, place vector(2)";
-const READS: [&str; 11] = [
+const READS: [&str; 13] = [
     "SELECT id, _score FROM docs_search('fox word3 tag2')",
     "SELECT id, _score FROM docs_search('\"red fox\" runn* -title:title1')",
     r#"SELECT id, _score FROM docs_search('fox', '{"vector": [1, 2], "filter": {"price": {"$gte": 1.5}}}')"#,
@@ -20,6 +20,8 @@ const READS: [&str; 11] = [
     "SELECT field, value, count, CAST(keys AS text) FROM inlay_complete('docs_search', 'wide')",
     "SELECT field, value, count, CAST(keys AS text) FROM inlay_complete('docs_search', '')",
     r#"SELECT value, count FROM inlay_complete('docs_search', 'w', '{"field": "body", "filter": {"loud": "TITLE2"}}')"#,
+    r#"SELECT value, count FROM inlay_complete('docs_search', 't', '{"sort": "-price", "query": "fox"}')"#,
+    r#"SELECT value, count FROM inlay_complete('docs_search', 'w', '{"sort": "price", "field": "body"}')"#,
     "SELECT * FROM inlay_terms('docs_search')",
     "SELECT key, error FROM inlay_failures('docs_search')",
 ];

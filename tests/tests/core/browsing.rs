@@ -56,7 +56,7 @@ fn chunks_read(rows: i64, questions: &[(&str, &[&str])]) -> Vec<u64> {
     let write = |id: i64| {
         let number = id * 7919 % 1_000_003;
         let made = format!("2024-03-01 00:00:00.{number:07}");
-        let address = format!("https://example.com/{}/{number}", "long".repeat(20));
+        let address = format!("https://example.com/{}/{number}/page", "long".repeat(20));
         let values = vec![format!("a{number}").into(), address.into(), made.into()];
         memory.write("items", &inlay_core::Key::from_integer(id), Some(values));
     };
@@ -82,9 +82,12 @@ fn chunks_read(rows: i64, questions: &[(&str, &[&str])]) -> Vec<u64> {
 #[test]
 fn reading_does_not_grow_with_the_values_that_match() {
     let address = format!("https://example.com/{}/", "long".repeat(20));
-    let questions: [(&str, &[&str]); 5] = [
+    let questions: [(&str, &[&str]); 7] = [
         ("inlay_complete", &[""]),
         ("inlay_complete", &["a"]),
+        // Each value's rows lie in other chunks, which a small table has too few of to show.
+        ("inlay_complete", &["a", r#"{"sort": "-made", "field": "name", "limit": 2}"#]),
+        ("inlay_complete", &["page"]),
         ("inlay_complete", &[&address]),
         ("inlay_complete", &["2024", r#"{"field": "made"}"#]),
         ("inlay_count", &["*", r#"{"filter": {"name": "a7919"}}"#]),

@@ -12,8 +12,8 @@ pub struct Answers {
     field: &'static str,
     /// Each value, with the ids of its rows in order.
     pub values: Vec<(String, Vec<usize>)>,
-    /// Each text that a prefix may start, and its value.
-    starts: Vec<(String, usize)>,
+    /// Each text that a prefix may start, its value, and whether it is all of that value.
+    starts: Vec<(String, usize, bool)>,
 }
 
 impl Answers {
@@ -31,13 +31,13 @@ impl Answers {
                 words.push((id, word.spelling.clone()));
             });
         }
-        Self::new(field, words.into_iter(), |word| vec![fold(word)])
+        Self::new(field, words.into_iter(), |word| vec![(fold(word), true)])
     }
 
     fn new(
         field: &'static str,
         held: impl Iterator<Item = (usize, String)>,
-        starts_of: fn(&str) -> Vec<String>,
+        starts_of: fn(&str) -> Vec<(String, bool)>,
     ) -> Self {
         let mut holders = HashMap::<String, Vec<usize>>::default();
         held.for_each(|(id, value)| holders.entry(value).or_default().push(id));
@@ -45,7 +45,9 @@ impl Answers {
         values.iter_mut().for_each(|(_, ids)| ids.dedup());
         let each = values.iter().enumerate();
         let mut starts: Vec<_> = each
-            .flat_map(|(at, (value, _))| starts_of(value).into_iter().map(move |start| (start, at)))
+            .flat_map(|(at, (value, _))| {
+                starts_of(value).into_iter().map(move |(start, is_whole)| (start, at, is_whole))
+            })
             .collect();
         starts.sort_unstable();
         Self { field, values, starts }
@@ -59,24 +61,27 @@ impl Answers {
             let mut matching: Vec<_> = from
                 [..from.partition_point(|start| start.0.starts_with(prefix))]
                 .iter()
-                .map(|start| start.1)
+                .map(|(start, at, is_whole)| {
+                    let is_typed_in_full =
+                        *is_whole && !prefix.is_empty() && start.trim_end() == prefix.trim_end();
+                    (*at, !is_typed_in_full)
+                })
                 .collect();
             matching.sort_unstable();
-            matching.dedup();
-            found.extend(
-                matching
-                    .into_iter()
-                    .map(|at| (Reverse(values[at].1.len()), &values[at].0, *field, &values[at].1)),
-            );
+            matching.dedup_by_key(|(at, _)| *at);
+            found.extend(matching.into_iter().map(|(at, is_partial)| {
+                let (value, ids) = &values[at];
+                ((is_partial, Reverse(ids.len())), value, *field, ids)
+            }));
         }
         if found.len() > 10 {
             found.select_nth_unstable(10);
             found.truncate(10);
         }
         found.sort_unstable();
-        let row = |(count, value, field, ids): (Reverse<usize>, &String, &str, &Vec<usize>)| {
+        let row = |(_, value, field, ids): (_, &String, &str, &Vec<usize>)| {
             let keys = serde_json::json!(ids[..ids.len().min(5)]).to_string();
-            vec![field.into(), value.into(), Value::Integer(count.0 as i64), keys.into()]
+            vec![field.into(), value.into(), Value::Integer(ids.len() as i64), keys.into()]
         };
         found.into_iter().map(row).collect()
     }
@@ -88,26 +93,52 @@ pub fn normal(text: &str) -> String {
     words.filter(|word| !word.is_empty()).flat_map(|word| [word, " "]).collect()
 }
 
-/// As docs/completion.md has it.
-fn word_starts(value: &str) -> Vec<String> {
-    let text = normal(value);
-    let (mut offsets, mut spaced, mut next) = (vec![0], Vec::new(), 0);
-    Analyzer::new(Language::None).tokenize(&text, |token| {
-        if token.ordinal != next {
-            return;
+/// As docs/completion.md has it, with whether each is the whole value.
+fn word_starts(value: &str) -> Vec<(String, bool)> {
+    let mut starts = Vec::new();
+    for reading in readings(&normal(value)) {
+        let (text, mut next) = (reading.replace('\'', " "), 0);
+        Analyzer::new(Language::None).tokenize(&text, |token| {
+            if token.ordinal != next {
+                return;
+            }
+            next += 1;
+            let is_short = text[token.start..].chars().take_while(|&c| c != ' ').count() < 3;
+            if next <= 8 && !(is_short && reading[..token.start].ends_with('\'')) {
+                starts.push((text[token.start..].to_owned(), token.start == 0));
+            }
+        });
+        starts.push((text, true));
+    }
+    starts
+}
+
+/// The text with its punctuation as spaces, though a lone apostrophe stays to mark its place; then
+/// without those apostrophes; then without any punctuation inside words.
+fn readings(text: &str) -> [String; 3] {
+    let mut readings = [const { String::new() }; 3];
+    let (mut gap, mut last) = (String::new(), None::<char>);
+    for c in text.chars() {
+        let is_in_name = "+#".contains(c)
+            && gap.is_empty()
+            && last.is_some_and(|last| last.is_ascii_lowercase() || last == c);
+        if (c == ' ' || c.is_ascii_punctuation() || "–—·«»°№".contains(c)) && !is_in_name
+        {
+            gap.push(c);
+            continue;
         }
-        let piece = text[..token.start].rfind(' ');
-        let is_first_of_piece = spaced.last() != Some(&piece);
-        spaced.extend(is_first_of_piece.then_some(piece));
-        next += 1;
-        if next <= 8 || (is_first_of_piece && spaced.len() <= 8) {
-            let elided = text[token.start..token.end].split_once('\'').map(|(_, rest)| rest);
-            offsets.push(token.start);
-            offsets.extend(
-                elided.filter(|rest| rest.chars().count() > 2).map(|rest| token.end - rest.len()),
-            );
+        let in_number = c.is_ascii_digit() && last.is_some_and(|last| last.is_ascii_digit());
+        let between = match &gap[..] {
+            _ if gap.is_empty() || last.is_none() => ["", "", ""],
+            "'" => ["'", "", ""],
+            _ if gap.contains(' ') || (in_number && gap != "-") => [" ", " ", " "],
+            _ => [" ", " ", ""],
+        };
+        for (reading, between) in readings.iter_mut().zip(between) {
+            reading.push_str(between);
+            reading.push(c);
         }
-    });
-    offsets.dedup();
-    offsets.into_iter().map(|offset| text[offset..].to_owned()).collect()
+        (gap, last) = (String::new(), Some(c));
+    }
+    readings.map(|reading| reading + " ")
 }

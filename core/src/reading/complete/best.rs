@@ -8,9 +8,14 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
+use hashbrown::HashSet;
+
+use super::Context;
 use super::keys::SmallestKeys;
+use super::sorted::Matches;
 use crate::Result;
 use crate::common::effort::Effort;
+use crate::common::rows::RowSet;
 use crate::storage::file::tree::{BestFirst, Rank, Ranking};
 use crate::storage::searcher::Holdings;
 
@@ -70,16 +75,25 @@ impl PartialEq for Candidate {
 
 impl Eq for Candidate {}
 
+/// For each field, the keys of the entries that earlier passes have given.
+pub(super) type Given = [HashSet<Vec<u8>>];
+
 /// A top-k collector of candidates.
-pub(super) struct TopCandidates {
+pub(super) struct TopCandidates<'a> {
     pub wanted: usize,
+    given: &'a Given,
     /// A heap with the worst candidate on top.
     best: BinaryHeap<Candidate>,
 }
 
-impl TopCandidates {
-    pub fn new(wanted: usize) -> Self {
-        Self { wanted, best: BinaryHeap::with_capacity(wanted.min(64) + 1) }
+impl<'a> TopCandidates<'a> {
+    pub fn new(wanted: usize, given: &'a Given) -> Self {
+        Self { wanted, given, best: BinaryHeap::with_capacity(wanted.min(64) + 1) }
+    }
+
+    /// How many of a field's best entries are sure to include all that are wanted.
+    pub fn needed_of(&self, field: usize) -> usize {
+        self.wanted.saturating_add(self.given[field].len())
     }
 
     /// The candidate to beat, once there are enough.
@@ -94,6 +108,9 @@ impl TopCandidates {
     }
 
     pub fn offer(&mut self, candidate: Candidate) {
+        if self.given[candidate.field].contains(&candidate.key) {
+            return;
+        }
         self.best.push(candidate);
         if self.best.len() > self.wanted {
             self.best.pop();
@@ -105,8 +122,22 @@ impl TopCandidates {
     }
 }
 
-/// One field's dictionaries.
-pub(super) trait Dictionary {
+/// One field's dictionaries, as one pass searches them.
+pub(super) trait Dictionary<'a> {
+    /// The sources of the entries that match, the largest segment's first.
+    fn sources(&self) -> Result<Vec<Source<'a>>>;
+
+    /// The entries of one segment that match, of which about `wanted` will be needed.
+    fn matches(&self, segment: usize, wanted: usize) -> Result<Box<dyn Matches + 'a>>;
+
+    /// Counts and offers those of a segment's entries that are new.
+    fn offer_at(
+        &mut self,
+        segment: usize,
+        ascending: &[u32],
+        top: &mut TopCandidates,
+    ) -> Result<()>;
+
     /// Moves the source `at` on. The entries that are new are counted over all segments, and
     /// offered if they are wanted.
     fn step(
@@ -174,19 +205,19 @@ impl<'a> Source<'a> {
 }
 
 /// The search of one field.
-pub(super) struct Field<'a> {
-    pub dictionary: Box<dyn Dictionary + 'a>,
+struct Field<'f, 'a> {
+    dictionary: &'f mut (dyn Dictionary<'a> + 'a),
     /// The largest segment first.
     sources: Vec<Source<'a>>,
     /// An upper bound on the whole count of any entry that no source has met.
     unseen: u64,
 }
 
-impl<'a> Field<'a> {
-    pub fn new(dictionary: impl Dictionary + 'a, sources: Vec<Source<'a>>) -> Self {
-        let mut field = Self { dictionary: Box::new(dictionary), sources, unseen: 0 };
+impl<'f, 'a> Field<'f, 'a> {
+    fn new(dictionary: &'f mut (dyn Dictionary<'a> + 'a)) -> Result<Self> {
+        let mut field = Self { sources: dictionary.sources()?, dictionary, unseen: 0 };
         field.update();
-        field
+        Ok(field)
     }
 
     fn update(&mut self) {
@@ -268,10 +299,35 @@ impl<'a> Field<'a> {
     }
 }
 
+/// The commonest `wanted` entries of all `dictionaries`, in order.
+pub(super) fn search<'a>(
+    context: Context<'a>,
+    dictionaries: &mut [Box<dyn Dictionary<'a> + 'a>],
+    wanted: usize,
+) -> Result<Vec<Candidate>> {
+    let fields = dictionaries.iter_mut().map(|dictionary| Field::new(&mut **dictionary));
+    let mut fields = fields.collect::<Result<Vec<_>>>()?;
+    fields.retain(|field| !field.sources.is_empty());
+    if fields.is_empty() {
+        return Ok(Vec::new());
+    }
+    // Stored counts are poor bounds when few rows count, and then those are soon gone through.
+    let budget = context.among.map_or(u64::MAX, |among| {
+        let rows = among.iter().map(RowSet::len).sum();
+        fields.iter().map(|field| field.dictionary.cost_of_tally(rows)).fold(0, u64::saturating_add)
+    });
+    let mut top = context.top(wanted);
+    if !fill(&mut fields, &mut top, context.effort, budget)? {
+        top = context.top(wanted);
+        fields.iter_mut().try_for_each(|field| field.dictionary.tally(&mut top))?;
+    }
+    Ok(top.into_sorted())
+}
+
 /// Fills `top` with the best entries of all `fields`. Returns false if it gave up after spending
 /// `budget`, and `top` is then incomplete.
-pub(super) fn search(
-    fields: &mut [Field<'_>],
+fn fill(
+    fields: &mut [Field<'_, '_>],
     top: &mut TopCandidates,
     effort: &Effort<'_>,
     budget: u64,

@@ -1,38 +1,46 @@
 //! Completion: the commonest values or words that start with what was typed.
 //!
-//! `best` searches the dictionaries that `values` and `words` provide. A first pass takes the
-//! prefix as typed, and under the option `fuzzy` a second fills up with typing errors. Counts are
-//! exact.
+//! `prefix` reads what was typed. One pass finds the entries that are typed in full, the next those
+//! that start so, and under the option `fuzzy` a third fills up with typing errors. In each, `best`
+//! searches the dictionaries that `values` and `words` provide, or under the option `sort`, `sorted`
+//! does. Counts are exact.
 
 mod best;
 mod keys;
+mod prefix;
+mod sorted;
+mod starts;
 mod values;
 mod words;
 
 use std::cmp::Reverse;
 
-use self::best::TopCandidates;
+use hashbrown::HashSet;
+
+use self::best::{Candidate, Given, TopCandidates};
 use self::keys::SmallestKeys;
+use self::prefix::{Closeness, Prefix};
+use self::sorted::SortValue;
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
 use crate::common::rows::RowSet;
-use crate::reading::query::{Node, Query, SearchOptions};
+use crate::reading::query::{Node, Query, SearchOptions, Sort};
 use crate::reading::reader::IndexReader;
-use crate::reading::search::typos::FuzzyMatcher;
 use crate::schema::definition::Definition;
 use crate::storage::searcher::{LiveSegment, RowId, Searcher, ValueCounts};
-use crate::text::scalar::{self, search_text};
+use crate::text::scalar;
 use crate::{Error, Key, Result};
 
-/// These mean what they do in a search, and take each index's defaults.
-const SEARCH_OPTIONS: [&str; 2] = ["filter", "fuzzy"];
+/// These mean what they do in a search. The last few only say how to read the option `query`.
+const SEARCH_OPTIONS: [&str; 7] =
+    ["filter", "fuzzy", "sort", "match", "prefix", "synonyms", "syntax"];
 
 /// A value or word, with its number of rows and the smallest of their keys.
 #[derive(Debug)]
 pub(crate) struct Completion {
-    /// Whether it took typing errors to match.
-    pub is_near: bool,
+    closeness: Closeness,
+    sort_value: SortValue,
     pub count: u64,
     pub value: Vec<u8>,
     pub field: String,
@@ -40,9 +48,10 @@ pub(crate) struct Completion {
 }
 
 impl Completion {
-    /// The sort key: exact matches first, then by descending count, value and field.
+    /// The sort key: the closest first, then by the option `sort`, descending count, value and
+    /// field.
     pub fn order(&self) -> impl Ord {
-        (self.is_near, Reverse(self.count), &self.value, &self.field)
+        (self.closeness, &self.sort_value, Reverse(self.count), &self.value, &self.field)
     }
 }
 
@@ -50,6 +59,10 @@ impl Completion {
 pub(crate) struct Request {
     fields: Option<Vec<String>>,
     pub limit: usize,
+    /// Only the rows that match it count.
+    query: Option<String>,
+    /// Whether `sort` was given. An index's default one is for the rows of a search.
+    is_sorted: bool,
     /// Those of [`SEARCH_OPTIONS`] that were given.
     search_options: Options,
 }
@@ -60,28 +73,33 @@ enum Kind {
     Words(u8),
 }
 
+/// The rows that count in one call.
+struct Scope<'a> {
+    index: &'a IndexReader,
+    searcher: &'a Searcher,
+    among: Option<Vec<RowSet>>,
+    effort: &'a Effort<'a>,
+}
+
 /// What one pass over the fields works with.
 #[derive(Clone, Copy)]
 struct Context<'a> {
     index: &'a IndexReader,
     searcher: &'a Searcher,
-    /// Each segment's rows that count, under a filter or row-level security. Otherwise all live
-    /// rows do.
+    /// Each segment's rows that count, under a query, a filter or row-level security. Otherwise all
+    /// live rows do.
     among: Option<&'a [RowSet]>,
     /// The segments that have such rows.
     in_use: &'a [usize],
-    /// What was typed, [normalized](search_text::normalize).
-    prefix: &'a str,
-    /// In the second pass, the prefix with typing errors.
-    near: Option<&'a FuzzyMatcher>,
-    /// `prefix` and `near` for text fields, whose dictionary holds Korean in syllables and not in
-    /// keystrokes.
-    for_words: (&'a str, Option<&'a FuzzyMatcher>),
+    prefix: &'a Prefix,
+    closeness: Closeness,
+    given: &'a Given,
     effort: &'a Effort<'a>,
 }
 
 impl Request {
     pub fn new(mut options: Options) -> Result<Self> {
+        let is_sorted = options.is_given("sort");
         let search_options = options.split_off(&SEARCH_OPTIONS);
         // The SQL layer has acted on it.
         options.take_flag("stale")?;
@@ -90,6 +108,11 @@ impl Request {
                 .take::<OneOrMany<String>>("field", "a field's name or a list of them")?
                 .map(OneOrMany::into_vec),
             limit: options.take_limit(10)?,
+            // A search box has no query until its first word is finished.
+            query: options
+                .take::<String>("query", "a query, as a string")?
+                .filter(|query| !query.trim().is_empty()),
+            is_sorted,
             search_options,
         };
         options.finish().map(|()| request)
@@ -149,36 +172,32 @@ impl Request {
         }
         let options = index.search_options(self.search_options.clone())?;
         let (searcher, effort) = (index.searcher()?, &Effort::new(index.host()));
-        let among = rows_that_count(index, &options, effort)?;
-        let among = among.as_deref();
-        let is_in_use = |&at: &usize| among.is_none_or(|among| among[at].len() > 0);
-        let in_use: Vec<usize> = (0..searcher.segments.len()).filter(is_in_use).collect();
-        let (fields, prefix) =
-            (self.fields_of(index.definition()), &search_text::normalize(prefix, effort)?);
-        let written = &searcher.schema.analyzer.fold(prefix);
-        let prefix = &scalar::hangul::keystrokes(prefix);
-        let for_words = (&written[..], None);
-        let exact = Context {
-            index,
-            searcher,
-            among,
-            in_use: &in_use,
-            prefix,
-            near: None,
-            for_words,
-            effort,
+        let among = self.rows_that_count(index, &options, effort)?;
+        let prefix = Prefix::new(prefix, options.fuzzy, searcher.schema.analyzer, effort)?;
+        let sort = options.sort.filter(|_| self.is_sorted);
+        let scope = Scope { index, searcher, among, effort };
+        scope.complete(&self.fields_of(index.definition()), &prefix, sort, self.limit)
+    }
+
+    /// Each segment's rows, if a query, a filter or row-level security may leave most out.
+    fn rows_that_count(
+        &self,
+        index: &IndexReader,
+        options: &SearchOptions,
+        effort: &Effort<'_>,
+    ) -> Result<Option<Vec<RowSet>>> {
+        let search = if let Some(query) = &self.query {
+            index.compose(query, options, Vec::new())?
+        } else if !options.filters.is_empty() || index.host().hides_rows() {
+            let mut query = Query::empty();
+            query.root = Node::all(options.filters.clone());
+            index.start(query, options)?
+        } else {
+            return Ok(None);
         };
-        let mut completions = exact.complete(&fields, self.limit)?;
-        if let Some(fuzzy) = options.fuzzy
-            && fuzzy.typos(prefix) > 0
-        {
-            let [near, for_words] = [prefix, written]
-                .map(|text| FuzzyMatcher::new(text.trim_end(), true, fuzzy.typos(text)));
-            let near =
-                Context { near: Some(&near), for_words: (written, Some(&for_words)), ..exact };
-            completions.extend(near.complete(&fields, self.limit - completions.len())?);
-        }
-        Ok(completions)
+        (0..search.searcher.segments.len())
+            .map(|segment| search.matches(index.host(), effort, segment).map(Some))
+            .collect()
     }
 }
 
@@ -202,78 +221,105 @@ pub(crate) fn facets_of_all(
             return Ok(None);
         }
     }
-    let (in_use, effort) = (&Vec::from_iter(0..searcher.segments.len()), &Effort::new(host));
-    let context = Context {
-        index,
-        searcher,
-        among: None,
-        in_use,
-        prefix: "",
-        near: None,
-        for_words: ("", None),
-        effort,
-    };
-    let found = context.complete(&[("", Kind::Values { number, text_only: true })], limit)?;
+    let effort = &Effort::new(host);
+    let prefix = Prefix::new("", None, searcher.schema.analyzer, effort)?;
+    let field = ("", Kind::Values { number, text_only: true });
+    let scope = Scope { index, searcher, among: None, effort };
+    let found = scope.complete(&[field], &prefix, None, limit)?;
     Ok(Some(found.into_iter().map(|completion| (completion.value, completion.count)).collect()))
 }
 
-/// Each segment's rows, if a filter or row-level security may leave most out.
-fn rows_that_count(
-    index: &IndexReader,
-    options: &SearchOptions,
-    effort: &Effort<'_>,
-) -> Result<Option<Vec<RowSet>>> {
-    if options.filters.is_empty() && !index.host().hides_rows() {
-        return Ok(None);
+impl Scope<'_> {
+    /// The best `limit` completions from the `named` fields, in order.
+    fn complete(
+        &self,
+        named: &[(&str, Kind)],
+        prefix: &Prefix,
+        sort: Option<Sort>,
+        limit: usize,
+    ) -> Result<Vec<Completion>> {
+        let (&Self { index, searcher, effort, .. }, among) = (self, self.among.as_deref());
+        let is_in_use = |&at: &usize| among.is_none_or(|among| among[at].len() > 0);
+        let in_use = &Vec::from_iter((0..searcher.segments.len()).filter(is_in_use));
+        let (mut completions, mut given) = (Vec::new(), vec![HashSet::new(); named.len()]);
+        for closeness in [Closeness::Whole, Closeness::Start, Closeness::Near] {
+            if completions.len() == limit {
+                break;
+            }
+            let context = Context {
+                index,
+                searcher,
+                among,
+                in_use,
+                prefix,
+                closeness,
+                given: &given,
+                effort,
+            };
+            let found = context.complete(named, sort, limit - completions.len())?;
+            // A pass that falls short has given all its matches, which later ones also meet.
+            let falls_short = completions.len() + found.len() < limit;
+            for (completion, field, key) in found {
+                completions.push(completion);
+                if falls_short {
+                    given[field].insert(key);
+                }
+            }
+        }
+        Ok(completions)
     }
-    let mut query = Query::empty();
-    query.root = Node::all(options.filters.clone());
-    let search = index.start(query, options)?;
-    (0..search.searcher.segments.len())
-        .map(|segment| search.matches(index.host(), effort, segment).map(Some))
-        .collect()
 }
 
 impl<'a> Context<'a> {
-    /// The best `wanted` completions of this pass over the `named` fields, in order.
-    fn complete(self, named: &[(&str, Kind)], wanted: usize) -> Result<Vec<Completion>> {
-        if wanted == 0 {
+    /// The best `wanted` completions of this pass, in order, each with its field's place in `named`
+    /// and its key there.
+    fn complete(
+        self,
+        named: &[(&str, Kind)],
+        sort: Option<Sort>,
+        wanted: usize,
+    ) -> Result<Vec<(Completion, usize, Vec<u8>)>> {
+        let (mut places, mut fields) = (Vec::new(), Vec::new());
+        for (place, (_, kind)) in named.iter().enumerate() {
+            let field = match *kind {
+                Kind::Values { number, text_only } => values::open(self, place, number, text_only),
+                Kind::Words(number) => words::open(self, place, number)?,
+            };
+            if let Some(field) = field {
+                places.push(place);
+                fields.push(field);
+            }
+        }
+        if fields.is_empty() {
             return Ok(Vec::new());
         }
-        let open = |(place, (_, kind)): (usize, &(&str, Kind))| match *kind {
-            Kind::Values { number, text_only } => values::open(self, place, number, text_only),
-            Kind::Words(number) => {
-                let (prefix, near) = self.for_words;
-                words::open(Context { prefix, near, ..self }, place, number)
+        let found = match sort {
+            Some(sort) => sorted::search(self, &mut fields, sort, wanted)?,
+            None => {
+                let found = best::search(self, &mut fields, wanted)?.into_iter();
+                found.map(|candidate| (SortValue::Missing, candidate)).collect()
             }
         };
-        let mut fields = named.iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
-        // Stored counts are poor bounds when few rows count, and then those are soon gone through.
-        let budget = self.among.map_or(u64::MAX, |among| {
-            let rows = among.iter().map(RowSet::len).sum();
-            fields
-                .iter()
-                .map(|field| field.dictionary.cost_of_tally(rows))
-                .fold(0, u64::saturating_add)
-        });
-        let mut top = TopCandidates::new(wanted);
-        if !best::search(&mut fields, &mut top, self.effort, budget)? {
-            top = TopCandidates::new(wanted);
-            fields.iter_mut().try_for_each(|field| field.dictionary.tally(&mut top))?;
-        }
         let mut keys = SmallestKeys::new(self.searcher.keys(self.index.host()));
-        let finish = |candidate: best::Candidate| {
-            fields[candidate.field].dictionary.find_keys(&candidate, &mut keys)?;
+        let finish = |(sort_value, candidate): (SortValue, Candidate)| {
+            let opened = places.partition_point(|&place| place < candidate.field);
+            fields[opened].find_keys(&candidate, &mut keys)?;
             self.effort.spend(100)?;
-            Ok(Completion {
-                is_near: self.near.is_some(),
+            let completion = Completion {
+                closeness: self.closeness,
+                sort_value,
                 count: candidate.count,
                 value: candidate.value,
                 field: named[candidate.field].0.to_owned(),
                 keys: keys.take(),
-            })
+            };
+            Ok((completion, candidate.field, candidate.key))
         };
-        top.into_sorted().into_iter().map(finish).collect()
+        found.into_iter().map(finish).collect()
+    }
+
+    fn top(self, wanted: usize) -> TopCandidates<'a> {
+        TopCandidates::new(wanted, self.given)
     }
 
     fn segments(self) -> impl Iterator<Item = (usize, &'a LiveSegment)> {
@@ -286,13 +332,5 @@ impl<'a> Context<'a> {
             Some(among) => among[id.segment].contains(id.row),
             None => self.searcher.segments[id.segment].is_live(id.row),
         }
-    }
-
-    /// Whether an entry with these texts belongs to this pass. The one with typing errors leaves
-    /// out what the one without them has given.
-    fn accepts<'t, I: Iterator<Item = &'t str>>(&self, texts: impl Fn() -> I) -> bool {
-        let is_exact = texts().any(|text| text.starts_with(self.prefix));
-        self.near
-            .map_or(is_exact, |near| !is_exact && texts().any(|text| near.matches(text.as_bytes())))
     }
 }

@@ -1,109 +1,70 @@
 //! Completes the values of one value field.
 
-use std::ops::Range;
+use std::rc::Rc;
 
 use hashbrown::HashSet;
 
 use super::Context;
-use super::best::{Candidate, Dictionary, Field, Places, Source, StepLimit, TopCandidates};
+use super::best::{Candidate, Dictionary, Places, Source, StepLimit, TopCandidates};
 use super::keys::SmallestKeys;
+use super::sorted::Matches;
+use super::starts::{CATEGORIES, CHECK_COST, MatchingValues, ValuePattern, starts_of};
 use crate::Result;
 use crate::common::rows::{RowSet, retain_marked};
 use crate::reading::search::tally::{Counter, Tally, Ties, commonest};
-use crate::reading::search::typos::FuzzyMatcher;
-use crate::storage::file::tree::{BestFirst, Rank, TreeReader, Within};
+use crate::storage::file::tree::{BestFirst, Rank, TreeReader};
 use crate::storage::searcher::{Holdings, RowId, ValueCounts};
-use crate::storage::segment::values::{NUMBER_AND_DATE_CATEGORY, Start, TEXT_CATEGORY, ValueEntry};
+use crate::storage::segment::values::{Start, TEXT_CATEGORY, ValueEntry};
 use crate::text::scalar;
-use crate::text::scalar::search_text::{FIRST_BYTES, LATER_BYTES, Starts, cut};
 
-/// Room within a stored start for two typing errors and a character cut short.
-const TYPO_BYTES: usize = 12;
-/// Checking a value's text costs about as much as passing this many stored starts.
-const CHECK_COST: usize = 100;
+/// Values are counted at most this many at a time.
+const COUNTED_AT_ONCE: usize = 256;
 
 /// The dictionaries of one value field. A *start* is a stored, normalized part of a value at which
 /// a prefix may match.
 struct Values<'a> {
     context: Context<'a>,
     place: usize,
-    text_only: bool,
+    number: usize,
+    pattern: Rc<ValuePattern<'a>>,
     value_counts: ValueCounts<'a>,
     /// The segments and ordinals of the values that have been counted.
     seen: HashSet<(usize, u32)>,
-    /// Whether the stored starts only narrow the values down, so that each value's text must be
-    /// checked.
-    must_check: bool,
 }
 
-/// The search of value field `number`, which has `place` among the fields completed.
-pub(super) fn open(
-    context: Context<'_>,
+/// Value field `number`, which has `place` among the fields completed, unless none of its values can
+/// match.
+pub(super) fn open<'a>(
+    context: Context<'a>,
     place: usize,
     number: usize,
     text_only: bool,
-) -> Result<Field<'_>> {
-    let values = Values {
+) -> Option<Box<dyn Dictionary<'a> + 'a>> {
+    let pattern = ValuePattern::new(context, text_only);
+    if pattern.matches_nothing() {
+        return None;
+    }
+    Some(Box::new(Values {
         context,
         place,
-        text_only,
+        number,
+        pattern: Rc::new(pattern),
         value_counts: ValueCounts::new(&context.searcher.segments, context.index.host(), number),
-        seen: HashSet::with_capacity(14 * context.in_use.len()),
-        must_check: context.near.is_some() || context.prefix.len() > LATER_BYTES,
-    };
-    let mut sources = Vec::with_capacity(context.searcher.segments.len());
-    for (segment, live) in context.segments() {
-        let within = if values.must_check {
-            Within::Ordinals(values.ranges(segment)?)
-        } else {
-            Within::Prefix(context.prefix.as_bytes())
-        };
-        for category in [TEXT_CATEGORY, NUMBER_AND_DATE_CATEGORY].into_iter().take(if text_only {
-            1
-        } else {
-            2
-        }) {
-            let entries = BestFirst::new(values.starts(segment), within.clone(), category);
-            sources.push(Source::new(segment, live.segment.meta.parts.is_counted, entries));
-        }
-    }
-    Ok(Field::new(values, sources))
+        seen: HashSet::new(),
+    }))
 }
 
 impl<'a> Values<'a> {
     fn starts(&self, segment: usize) -> TreeReader<'a> {
-        let values = &self.value_counts.segments[segment].1;
-        TreeReader { tree: values.meta.starts, ..values.dictionary }
-    }
-
-    /// The starts that match the prefix as far as they are stored.
-    fn ranges(&self, segment: usize) -> Result<Vec<Range<u32>>> {
-        let (Context { prefix, effort, .. }, starts) = (self.context, self.starts(segment));
-        if let Some(near) = self.context.near {
-            let looked_up = cut(prefix.trim_end(), LATER_BYTES - TYPO_BYTES);
-            return FuzzyMatcher::new(looked_up, true, near.typos()).ranges(&starts, effort);
-        }
-        let mut ranges = Vec::new();
-        if prefix.len() > LATER_BYTES {
-            // Looking up a key that repeats could land among its copies, so this looks around it.
-            let later = cut(prefix, LATER_BYTES).as_bytes();
-            ranges.push(starts.lower_bound(later)?..starts.lower_bound(&[later, &[1]].concat())?);
-        }
-        ranges.push(starts.prefix_range(cut(prefix, FIRST_BYTES).as_bytes())?);
-        Ok(ranges)
+        starts_of(&self.value_counts.segments[segment].1)
     }
 
     /// A value's text, unless `check` finds that it does not match.
     fn spell(&mut self, key: &[u8], check: bool) -> Result<Option<Vec<u8>>> {
-        let spelling = self.value_counts.spelling(self.context.index.definition(), key)?;
-        if !check {
-            return Ok(spelling);
-        }
-        let Some(text) = &spelling else { return Ok(spelling) };
-        self.context.effort.spend(100 + text.len())?;
-        let starts =
-            Starts::new(&String::from_utf8_lossy(text), scalar::is_text(key), self.context.effort)?;
-        Ok(if self.context.accepts(|| starts.whole()) { spelling } else { None })
+        Ok(match self.value_counts.spelling(self.context.index.definition(), key)? {
+            Some(text) if check && !self.pattern.matches(key, &text)? => None,
+            spelling => spelling,
+        })
     }
 
     fn offer(
@@ -128,6 +89,29 @@ impl<'a> Values<'a> {
         Ok(())
     }
 
+    /// Counts and offers some of a segment's values, none of which has been seen.
+    fn offer_new(
+        &mut self,
+        segment: usize,
+        ascending: &[u32],
+        top: &mut TopCandidates,
+    ) -> Result<()> {
+        let in_use = self.context.in_use;
+        if self.seen.is_empty() {
+            self.seen.reserve(14 * in_use.len());
+        }
+        for (key, holdings) in self.value_counts.holdings_at(segment, ascending, in_use)? {
+            let mut count = 0;
+            for (segment, entry) in &holdings {
+                count += self.count(*segment, entry)?;
+                self.seen.insert((*segment, entry.ordinal));
+            }
+            self.context.effort.spend(30 + 40 * self.value_counts.segments.len())?;
+            self.offer(key, count, holdings, self.pattern.must_check, top)?;
+        }
+        Ok(())
+    }
+
     /// How many of a value's rows in one segment count.
     fn count(&mut self, segment: usize, entry: &ValueEntry) -> Result<u64> {
         let Some(among) = self.context.among else {
@@ -142,9 +126,9 @@ impl<'a> Values<'a> {
 
     /// How many of `rows` hold each value that matches.
     fn tally_segment(&mut self, segment: usize, rows: &RowSet) -> Result<Tally> {
-        let (effort, ranges) = (self.context.effort, self.ranges(segment)?);
-        let entries: usize = ranges.iter().map(Range::len).sum();
-        if entries == 0 {
+        let effort = self.context.effort;
+        let mut matching = MatchingValues::new(self.pattern.clone(), (self.number, segment), 0)?;
+        if matching.starts == 0 {
             return Ok(Tally::new());
         }
         let (values, rows) =
@@ -153,24 +137,16 @@ impl<'a> Values<'a> {
             (values.dictionary, Counter::new(values, rows.len() as u64));
         counter.add(values, &rows)?;
         effort.spend(rows.len())?;
-        let first = values.first_of(if self.text_only { scalar::TEXT } else { scalar::NUMBER })?;
-        let mut tally = counter.finish(first);
-        if self.context.prefix.is_empty() {
+        let mut tally = counter.finish(values.first_of(self.pattern.first_kind)?);
+        if self.pattern.matches_all() {
             return Ok(tally);
         }
-        let looks_up = entries < CHECK_COST * tally.len();
+        let looks_up = matching.starts < CHECK_COST * tally.len();
         if looks_up {
-            let (mut ordinals, mut cursor) =
-                (RowSet::new(dictionary.tree.len()), self.starts(segment).cursor(0));
-            for entry in ranges.into_iter().flatten() {
-                if let Some(start) = Start::parse(cursor.move_to(entry)?.payload()) {
-                    ordinals.insert(start.ordinal);
-                }
-                effort.spend(2)?;
-            }
+            let ordinals = matching.ordinals()?;
             tally.retain(|entry| ordinals.contains(entry.0));
         }
-        if self.must_check || !looks_up {
+        if self.pattern.must_check || !looks_up {
             let mut cursor = dictionary.cursor(0);
             let passes = tally
                 .iter()
@@ -182,7 +158,36 @@ impl<'a> Values<'a> {
     }
 }
 
-impl Dictionary for Values<'_> {
+impl<'a> Dictionary<'a> for Values<'a> {
+    fn sources(&self) -> Result<Vec<Source<'a>>> {
+        let mut sources = Vec::new();
+        for (segment, live) in self.context.segments() {
+            let (starts, is_counted) = (self.starts(segment), live.segment.meta.parts.is_counted);
+            for category in CATEGORIES {
+                if let Some(within) = self.pattern.within(&starts, category)? {
+                    let entries = BestFirst::new(starts, within, category);
+                    sources.push(Source::new(segment, is_counted, entries));
+                }
+            }
+        }
+        Ok(sources)
+    }
+
+    fn matches(&self, segment: usize, wanted: usize) -> Result<Box<dyn Matches + 'a>> {
+        Ok(Box::new(MatchingValues::new(self.pattern.clone(), (self.number, segment), wanted)?))
+    }
+
+    fn offer_at(
+        &mut self,
+        segment: usize,
+        ascending: &[u32],
+        top: &mut TopCandidates,
+    ) -> Result<()> {
+        let mut new = ascending.to_vec();
+        new.retain(|&ordinal| !self.seen.contains(&(segment, ordinal)));
+        new.chunks(COUNTED_AT_ONCE).try_for_each(|new| self.offer_new(segment, new, top))
+    }
+
     fn step(
         &mut self,
         sources: &mut [Source<'_>],
@@ -193,19 +198,7 @@ impl Dictionary for Values<'_> {
         let segment = sources[at].segment;
         let met =
             sources[at].take::<Start>(limit, |ordinal| !self.seen.contains(&(segment, ordinal)))?;
-        if met.is_empty() {
-            return Ok(());
-        }
-        for (key, holdings) in self.value_counts.holdings_at(segment, &met, self.context.in_use)? {
-            let mut count = 0;
-            for (segment, entry) in &holdings {
-                count += self.count(*segment, entry)?;
-                self.seen.insert((*segment, entry.ordinal));
-            }
-            self.context.effort.spend(30 + 40 * self.value_counts.segments.len())?;
-            self.offer(key, count, holdings, self.must_check, top)?;
-        }
-        Ok(())
+        if met.is_empty() { Ok(()) } else { self.offer_new(segment, &met, top) }
     }
 
     fn least_spelling(&mut self, segment: usize, rank: Rank) -> Result<Vec<u8>> {
@@ -226,7 +219,7 @@ impl Dictionary for Values<'_> {
         for (key, count) in commonest(
             &self.value_counts,
             tallies,
-            top.wanted,
+            top.needed_of(self.place),
             Ties::BySpelling,
             self.context.effort,
         )? {

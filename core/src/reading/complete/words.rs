@@ -1,12 +1,15 @@
 //! Completes the words of one text field, as written.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
+use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::Context;
-use super::best::{Candidate, Dictionary, Field, Places, Source, StepLimit, TopCandidates};
+use super::best::{Candidate, Dictionary, Places, Source, StepLimit, TopCandidates};
 use super::keys::SmallestKeys;
+use super::prefix::{Closeness, Pattern, union};
+use super::sorted::{Matches, RowOrder};
 use crate::Result;
 use crate::common::limits;
 use crate::schema::definition::FieldKind;
@@ -18,12 +21,31 @@ use crate::text::analysis::Word;
 
 /// Source rows are fetched this many at a time.
 const FETCHED_AT_ONCE: usize = 1024;
+/// The effort of asking the host for one row.
+const FETCH_COST: usize = 500;
+/// The effort of opening a word's postings.
+const OPEN_COST: u64 = 150;
+/// At most this many entries are read to estimate how many rows the matching words have.
+const SAMPLED: usize = 256;
+
+/// The words of one text field that match a pass.
+struct WordField<'a> {
+    context: Context<'a>,
+    field: u8,
+    pattern: Pattern<'a>,
+}
+
+/// Those of one segment.
+struct MatchingWords<'a> {
+    words: Rc<WordField<'a>>,
+    segment: usize,
+    ranges: Vec<Range<u32>>,
+}
 
 /// The dictionaries of words of one text field.
 struct Words<'a> {
-    context: Context<'a>,
+    words: Rc<WordField<'a>>,
     place: usize,
-    field: u8,
     /// The keys that have been met.
     seen: HashSet<Vec<u8>>,
     /// The segments and ordinals of keys in `seen`, which saves reading those keys again.
@@ -39,21 +61,21 @@ struct Counting {
     segments: Vec<usize>,
 }
 
-/// The search of text field `field`, which has `place` among the fields completed.
-pub(super) fn open(mut context: Context<'_>, place: usize, field: u8) -> Result<Field<'_>> {
+/// Text field `field`, which has `place` among the fields completed, unless none of its words can
+/// match.
+pub(super) fn open<'a>(
+    context: Context<'a>,
+    place: usize,
+    field: u8,
+) -> Result<Option<Box<dyn Dictionary<'a> + 'a>>> {
     context.index.definition().require_full("completing a text field", "counts of words")?;
-    context.prefix = context.prefix.trim_end();
-    let mut sources = Vec::new();
-    for (segment, live) in context.segments() {
-        let tree = live.reader(context.index.host()).words();
-        let within = match context.near {
-            Some(near) => Within::Ordinals(near.ranges(&tree, context.effort)?),
-            None => Within::Prefix(context.prefix.as_bytes()),
-        };
-        sources.push(Source::new(segment, false, BestFirst::new(tree, within, field)));
+    let pattern = context.prefix.in_words(context.closeness);
+    if pattern.readings.is_empty() {
+        return Ok(None);
     }
-    let (seen, seen_at) = (HashSet::with_capacity(28), HashSet::with_capacity(14 * sources.len()));
-    Ok(Field::new(Words { context, place, field, seen, seen_at }, sources))
+    let (words, (seen, seen_at)) =
+        (Rc::new(WordField { context, field, pattern }), Default::default());
+    Ok(Some(Box::new(Words { words, place, seen, seen_at })))
 }
 
 impl Ranking for Words<'_> {
@@ -66,7 +88,24 @@ impl Ranking for Words<'_> {
     }
 }
 
-impl Words<'_> {
+impl<'a> WordField<'a> {
+    /// The entries of a segment's dictionary that match, in whichever field they occur.
+    fn ranges(&self, segment: usize) -> Result<Vec<Range<u32>>> {
+        let (tree, mut ranges) = (self.dictionary(segment), Vec::new());
+        for near in &self.pattern.near {
+            ranges.extend(near.ranges(&tree, self.context.effort)?);
+        }
+        for reading in self.pattern.readings.iter().map(String::as_bytes) {
+            match self.pattern.closeness {
+                Closeness::Whole => ranges
+                    .push(tree.lower_bound(reading)?..tree.lower_bound(&[reading, &[1]].concat())?),
+                Closeness::Start => ranges.push(tree.prefix_range(reading)?),
+                Closeness::Near => {}
+            }
+        }
+        Ok(union(ranges))
+    }
+
     /// Adds a segment's rows, given the word's entry there.
     fn count(&self, segment: usize, payload: &[u8], word: &mut Counting) -> Result<()> {
         let (live, mut count) = (&self.context.searcher.segments[segment], 0);
@@ -98,15 +137,7 @@ impl Words<'_> {
         Ok(())
     }
 
-    fn offer(&self, word: Counting, top: &mut TopCandidates) {
-        let Counting { key, term, count, segments } = word;
-        if count >= top.least() {
-            let (value, places) = (words::spelling(&key).to_vec(), Places::Word(term, segments));
-            top.offer(Candidate { count, value, field: self.place, key, places });
-        }
-    }
-
-    fn dictionary(&self, segment: usize) -> TreeReader<'_> {
+    fn dictionary(&self, segment: usize) -> TreeReader<'a> {
         self.context.searcher.segments[segment].reader(self.context.index.host()).words()
     }
 
@@ -142,6 +173,40 @@ impl Words<'_> {
         Ok(())
     }
 
+    /// Counts the matching words of some rows. The index does not lead from a row to its words, so
+    /// this reads the rows.
+    fn count_rows(
+        &self,
+        segment: usize,
+        ascending: &[u32],
+        counts: &mut HashMap<Vec<u8>, u64>,
+    ) -> Result<()> {
+        let Context { index, searcher, effort, .. } = self.context;
+        let (mut reader, fields) = (searcher.keys(index.host()), &index.definition().fields);
+        for rows in ascending.chunks(FETCHED_AT_ONCE) {
+            let keys = rows
+                .iter()
+                .map(|&row| reader.of(RowId { segment, row }))
+                .collect::<Result<Vec<_>>>()?;
+            let mut awaited: HashSet<_> = keys.iter().collect();
+            index.host().fetch(&keys, &mut |row| {
+                let mut texts = fields
+                    .iter()
+                    .zip(row.fields)
+                    .filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
+                if let Some((field, Ok(text))) = texts.nth(self.field.into())
+                    && text.bytes() <= limits::FIELD_BYTES
+                    && awaited.remove(&row.key)
+                {
+                    self.count_text(&field.visible_text(text, effort)?.text, counts)?;
+                    effort.spend(200)?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
     /// Adds one to the count of each matching word of a text.
     fn count_text(&self, text: &str, counts: &mut HashMap<Vec<u8>, u64>) -> Result<()> {
         let (analyzer, mut word, mut keys) =
@@ -149,7 +214,7 @@ impl Words<'_> {
         let effort = self.context.effort;
         analyzer.try_tokenize(text, |token| {
             analyzer.try_analyze(&text[token.start..token.end], &mut word, effort)?;
-            if self.context.accepts(|| std::iter::once(&word.folded[..])) {
+            if self.pattern.matches(&word.folded) {
                 let mut key = Vec::new();
                 words::put_key(&mut key, &word);
                 keys.insert(key);
@@ -163,7 +228,109 @@ impl Words<'_> {
     }
 }
 
-impl Dictionary for Words<'_> {
+impl Matches for MatchingWords<'_> {
+    fn most(&self) -> usize {
+        self.ranges.iter().map(Range::len).sum()
+    }
+
+    fn of_row(&mut self, row: u32, ordinals: &mut Vec<u32>) -> Result<()> {
+        let mut counts = HashMap::new();
+        self.words.count_rows(self.segment, &[row], &mut counts)?;
+        for key in counts.keys() {
+            ordinals.extend(self.words.dictionary(self.segment).search(key)?.ok());
+        }
+        self.words.context.effort.spend(FETCH_COST + 50 * counts.len())
+    }
+
+    fn cost_of_list(&self) -> Result<u64> {
+        if self.words.context.index.definition().text_left_out().is_some() {
+            return Ok(0);
+        }
+        let (mut cursor, mut rows) = (self.words.dictionary(self.segment).cursor(0), 0);
+        for ordinal in self.ranges.iter().cloned().flatten().take(SAMPLED) {
+            let counts = words::counts(cursor.move_to(ordinal)?.payload()).unwrap_or_default();
+            rows += counts.iter().map(|count| u64::from(count.1)).sum::<u64>();
+        }
+        let samples = self.most().div_ceil(SAMPLED) as u64;
+        Ok(rows.saturating_mul(samples).saturating_add(OPEN_COST * self.most() as u64))
+    }
+
+    fn list(&mut self, order: &mut RowOrder<'_>) -> Result<Vec<(u32, u32)>> {
+        let (words, segment) = (&self.words, self.segment);
+        let (mut cursor, mut listed) = (words.dictionary(segment).cursor(0), Vec::new());
+        let (mut term, mut place) = (Vec::new(), Vec::new());
+        for ordinal in self.ranges.iter().cloned().flatten() {
+            let entry = cursor.move_to(ordinal)?;
+            let counts = words::parse(entry.key(), entry.payload(), &mut term)?;
+            words.context.effort.spend(OPEN_COST as usize)?;
+            if counts.iter().all(|count| count.0 != words.field) {
+                continue;
+            }
+            let mut best = None;
+            words.for_each_row(segment, (entry.key(), &term), |id, has_word| {
+                order.places(&[id.row], &mut place)?;
+                if best.is_none_or(|best| place[0] < best) && has_word()? {
+                    best = Some(place[0]);
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
+            listed.extend(best.map(|best| (best, ordinal)));
+        }
+        Ok(listed)
+    }
+}
+
+impl Words<'_> {
+    fn offer(&self, word: Counting, top: &mut TopCandidates) {
+        let Counting { key, term, count, segments } = word;
+        if count >= top.least() {
+            let (value, places) = (words::spelling(&key).to_vec(), Places::Word(term, segments));
+            top.offer(Candidate { count, value, field: self.place, key, places });
+        }
+    }
+}
+
+impl<'a> Dictionary<'a> for Words<'a> {
+    fn sources(&self) -> Result<Vec<Source<'a>>> {
+        let (words, mut sources) = (&self.words, Vec::new());
+        for &segment in words.context.in_use {
+            let within = match words.pattern.plain_prefix() {
+                Some(prefix) => Within::Prefix(prefix.as_bytes()),
+                None => Within::Ordinals(words.ranges(segment)?),
+            };
+            if !matches!(&within, Within::Ordinals(ranges) if ranges.is_empty()) {
+                let entries = BestFirst::new(words.dictionary(segment), within, words.field);
+                sources.push(Source::new(segment, false, entries));
+            }
+        }
+        Ok(sources)
+    }
+
+    fn matches(&self, segment: usize, _: usize) -> Result<Box<dyn Matches + 'a>> {
+        let (words, ranges) = (self.words.clone(), self.words.ranges(segment)?);
+        Ok(Box::new(MatchingWords { words, segment, ranges }))
+    }
+
+    fn offer_at(
+        &mut self,
+        segment: usize,
+        ascending: &[u32],
+        top: &mut TopCandidates,
+    ) -> Result<()> {
+        self.words.dictionary(segment).each_at(ascending, |key, _| {
+            if self.seen.insert(key.to_vec()) {
+                let mut word = Counting { key: key.to_vec(), ..Counting::default() };
+                for &segment in self.words.context.in_use {
+                    if let Some(payload) = self.words.dictionary(segment).get(key)? {
+                        self.words.count(segment, &payload, &mut word)?;
+                    }
+                }
+                self.offer(word, top);
+            }
+            Ok(())
+        })
+    }
+
     fn step(
         &mut self,
         sources: &mut [Source<'_>],
@@ -171,19 +338,22 @@ impl Dictionary for Words<'_> {
         limit: StepLimit,
         top: &mut TopCandidates,
     ) -> Result<()> {
-        let (context, own) = (self.context, sources[at].segment);
+        let (context, own) = (self.words.context, sources[at].segment);
         let met =
             sources[at].take::<Self>(limit, |ordinal| !self.seen_at.contains(&(own, ordinal)))?;
         if met.is_empty() {
             return Ok(());
         }
+        if self.seen.is_empty() {
+            self.seen.reserve(28);
+            self.seen_at.reserve(14 * sources.len());
+        }
         let mut batch = Vec::with_capacity(met.len());
-        self.dictionary(own).each_at(&met, |key, payload| {
-            let came_earlier = context.near.is_some() && key.starts_with(context.prefix.as_bytes());
-            if !came_earlier && !self.seen.contains(key) {
+        self.words.dictionary(own).each_at(&met, |key, payload| {
+            if !self.seen.contains(key) {
                 let segments = Vec::with_capacity(sources.len());
                 let word = Counting { key: key.to_vec(), segments, ..Counting::default() };
-                self.count(own, payload, batch.push_mut(word))?;
+                self.words.count(own, payload, batch.push_mut(word))?;
             }
             Ok(())
         })?;
@@ -202,7 +372,7 @@ impl Dictionary for Words<'_> {
             for word in &mut batch {
                 if forward.find(&word.key)? {
                     self.seen_at.insert((source.segment, forward.ordinal()));
-                    self.count(source.segment, forward.payload(), word)?;
+                    self.words.count(source.segment, forward.payload(), word)?;
                 }
             }
             uncounted -= u128::from(source.count());
@@ -217,33 +387,10 @@ impl Dictionary for Words<'_> {
         Ok(words::from_leading_bytes(rank.tie))
     }
 
-    /// The index does not lead from a row to its words, so this reads the rows.
     fn tally(&mut self, top: &mut TopCandidates) -> Result<()> {
-        let Context { index, searcher, among, effort, .. } = self.context;
-        let (mut reader, mut counts) = (searcher.keys(index.host()), HashMap::new());
-        let fields = &index.definition().fields;
-        for (segment, rows) in among.unwrap_or_default().iter().enumerate() {
-            for rows in rows.iter().collect::<Vec<_>>().chunks(FETCHED_AT_ONCE) {
-                let keys = rows
-                    .iter()
-                    .map(|&row| reader.of(RowId { segment, row }))
-                    .collect::<Result<Vec<_>>>()?;
-                let mut awaited: HashSet<_> = keys.iter().collect();
-                index.host().fetch(&keys, &mut |row| {
-                    let mut texts = fields
-                        .iter()
-                        .zip(row.fields)
-                        .filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
-                    if let Some((field, Ok(text))) = texts.nth(self.field.into())
-                        && text.bytes() <= limits::FIELD_BYTES
-                        && awaited.remove(&row.key)
-                    {
-                        self.count_text(&field.visible_text(text, effort)?.text, &mut counts)?;
-                        effort.spend(200)?;
-                    }
-                    Ok(())
-                })?;
-            }
+        let mut counts = HashMap::new();
+        for (segment, rows) in self.words.context.among.unwrap_or_default().iter().enumerate() {
+            self.words.count_rows(segment, &Vec::from_iter(rows.iter()), &mut counts)?;
         }
         for (key, count) in counts {
             self.offer(Counting { key, count, ..Counting::default() }, top);
@@ -252,11 +399,11 @@ impl Dictionary for Words<'_> {
     }
 
     fn cost_of_tally(&self, rows: u64) -> u64 {
-        if self.context.index.definition().text_left_out().is_some() {
+        if self.words.context.index.definition().text_left_out().is_some() {
             return u64::MAX;
         }
-        let searcher = self.context.searcher;
-        let words = searcher.lengths[usize::from(self.field)] / searcher.rows.max(1);
+        let searcher = self.words.context.searcher;
+        let words = searcher.lengths[usize::from(self.words.field)] / searcher.rows.max(1);
         rows.saturating_mul(words.saturating_mul(30).saturating_add(200))
     }
 
@@ -266,8 +413,8 @@ impl Dictionary for Words<'_> {
         // A tally does not tell where its words are.
         if segments.is_empty() {
             word.key.clone_from(&candidate.key);
-            for &segment in self.context.in_use {
-                if let Some(payload) = self.dictionary(segment).get(&word.key)? {
+            for &segment in self.words.context.in_use {
+                if let Some(payload) = self.words.dictionary(segment).get(&word.key)? {
                     words::parse(&word.key, &payload, &mut word.term)?;
                     word.segments.push(segment);
                 }
@@ -277,7 +424,7 @@ impl Dictionary for Words<'_> {
             if segments.is_empty() { (&word.term, &word.segments) } else { (term, segments) };
         for &segment in segments {
             if keys.has_room_for(RowId { segment, row: 0 })? {
-                self.for_each_row(segment, (&candidate.key, term), |id, has_word| {
+                self.words.for_each_row(segment, (&candidate.key, term), |id, has_word| {
                     if !keys.has_room_for(id)? {
                         return Ok(ControlFlow::Break(()));
                     }

@@ -61,4 +61,10 @@ impl Rules {
     pub(super) fn unifies_scripts(self) -> bool {
         self >= Self::Two
     }
+
+    /// Whether the stored starts of a text value leave out its punctuation, and mark the whole
+    /// value.
+    pub(crate) fn completes_without_punctuation(self) -> bool {
+        self >= Self::Two
+    }
 }

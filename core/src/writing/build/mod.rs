@@ -94,7 +94,9 @@ impl<'a> Builder<'a> {
             keys: Vec::new(),
             long_key_bytes: 0,
             columns: vec![Vec::new(); FIRST_FIELD_COLUMN + fields],
-            values: (0..schema.layout.value_fields).map(|_| ValuesBuilder::default()).collect(),
+            values: (0..schema.layout.value_fields)
+                .map(|_| ValuesBuilder::new(schema.analyzer.rules()))
+                .collect(),
             vectors: schema.layout.dimensions.iter().copied().map(VectorsBuilder::new).collect(),
             last_failed: None,
             attempt: 1,

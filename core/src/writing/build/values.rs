@@ -9,11 +9,13 @@ use crate::storage::file::tree::TreeWriter;
 use crate::storage::searcher::ValueCounts;
 use crate::storage::segment::Files;
 use crate::storage::segment::values::{Start, ValueEntry, ValuesMeta};
+use crate::text::analysis::Rules;
 use crate::text::scalar::{self, Scalar, search_text};
 use crate::{Result, Value};
 
 #[derive(Default)]
 pub(super) struct ValuesBuilder {
+    rules: Rules,
     /// The distinct encoded values. Their ids become ordinals when they are sorted.
     keys: Interner,
     /// The ids of each row's values, with rows in order of arrival.
@@ -28,6 +30,10 @@ pub(super) struct ValuesBuilder {
 }
 
 impl ValuesBuilder {
+    pub fn new(rules: Rules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
     /// The memory in use, plus what [`ValuesBuilder::finish`] will need.
     pub fn bytes(&self) -> usize {
         self.keys.bytes()
@@ -73,10 +79,13 @@ impl ValuesBuilder {
         } else {
             String::from_utf8_lossy(&spelling)
         };
-        for start in search_text::Starts::new(&text, scalar::is_text(&key), effort)?.stored() {
-            debug_assert!(start.len() < usize::from(u8::MAX), "its length with the 00 fits a byte");
-            self.starts.push((self.start_text.len() as u32, start.len() as u8 + 1, id));
-            self.start_text.extend(start.bytes().chain([0]));
+        let starts = search_text::Starts::new(&text, scalar::is_text(&key), self.rules, effort)?;
+        for (start, mark) in starts.stored() {
+            let at = self.start_text.len();
+            self.start_text.extend(start.bytes().chain(mark).chain([0]));
+            let length = self.start_text.len() - at;
+            debug_assert!(length <= usize::from(u8::MAX));
+            self.starts.push((at as u32, length as u8, id));
         }
         effort.spend(50)
     }
