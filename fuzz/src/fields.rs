@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use crate::sample::INDEX;
 
-const FIELDS: &str = "html html, markdown markdown, json json, html substring";
+const FIELDS: &str = "html html, markdown markdown, json json, json json value, html substring";
 
 thread_local! {
     static MEMORY: Memory = empty_index();
@@ -27,7 +27,8 @@ pub fn run(input: &[u8]) {
     MEMORY.with(|memory| {
         let before = memory.snapshot();
         memory.write("docs", &Key::from_integer(1), Some(vec![text.to_string().into(); 3]));
-        match check_markup(memory, &text).and_then(|()| check_patterns(memory, &text, &pattern)) {
+        let checked = check_markup(memory, &text).and_then(|()| check_paths(memory, &text));
+        match checked.and_then(|()| check_patterns(memory, &text, &pattern)) {
             Ok(()) | Err(Error::Limit(_)) => memory.roll_back(&before),
             Err(error) => panic!("{text:?} with {pattern:?} gave: {error}"),
         }
@@ -73,6 +74,31 @@ fn check_markup(memory: &Memory, text: &str) -> Result<()> {
     Ok(())
 }
 
+/// Each value that `serde_json` reads is found at its path.
+fn check_paths(memory: &Memory, text: &str) -> Result<()> {
+    let mut left = Vec::from_iter(serde_json::from_str(text).map(|json| ("json".to_owned(), json)));
+    while let Some((path, json)) = left.pop() {
+        let test = match json {
+            Json::Null => continue,
+            // NUL is stored as another character, and a whole number is not rounded.
+            Json::String(text) if text.contains('\0') => continue,
+            Json::Number(number) if number.as_f64().is_some_and(|n| n.abs() > 9e15) => continue,
+            Json::Array(items) => {
+                left.extend(items.into_iter().map(|item| (path.clone(), item)));
+                json!({"$ne": null})
+            }
+            Json::Object(entries) => {
+                let entries = entries.into_iter().filter(|(key, _)| !key.contains('\0'));
+                left.extend(entries.map(|(key, value)| (format!("{path}.{key}"), value)));
+                json!({"$ne": null})
+            }
+            value => value,
+        };
+        assert!(is_found(memory, "*", json!({"filter": {&path: test}}))?, "{text:?}: {path}");
+    }
+    Ok(())
+}
+
 fn check_patterns(memory: &Memory, text: &str, pattern: &str) -> Result<()> {
     let passes = |operator: &str, operand: &str| {
         is_found(memory, "*", json!({"filter": {"html": {operator: operand}}}))
@@ -101,6 +127,6 @@ fn random_pieces_of_markup_and_patterns_pass() {
         };
         let text = some(14);
         run(&[&text[..], &[0xFF], &some(4)].concat());
-        run(&[br#"{"a": [1, {"b": ""#, &text[..], br#""}]}"#].concat());
+        run(&[br#"{"a": [1, {"b": ""#, &text[..], br#""}], ""#, &some(3), br#"": 2.5}"#].concat());
     }
 }

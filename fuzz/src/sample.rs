@@ -42,10 +42,11 @@ impl Sample {
         sample.memory.create_table(
             "docs",
             &[("id", key_type)],
-            &["title", "body", "tags", "point"],
+            &["title", "body", "tags", "point", "doc"],
         );
         (0..rows).for_each(|number| sample.put_random(number, &mut rng));
-        let fields = "title^3, body, title value, tags value, title substring, point vector(3)";
+        let fields = "title^3, body, title value, tags value, title substring, point vector(3), \
+                      doc json value";
         let options = format!(r#"{{"detail": "{detail}"}}"#);
         sample.call("inlay_create", &["docs".into(), fields.into(), options.into()]).unwrap();
         for changed in [rows / 5, rows / 20, rows / 20, 4, 4, 2] {
@@ -87,8 +88,9 @@ impl Sample {
 
     pub fn put(&self, number: i64, fields: [&str; 3]) {
         let point = format!("[{}, {}, 1]", number % 13, number % 5);
+        let doc = serde_json::json!({"n": [number % 9, 4], "of": {"tags": fields[2]}}).to_string();
         let values =
-            fields.into_iter().chain([&*point]).map(|text| text.to_owned().into()).collect();
+            fields.into_iter().chain([&*point, &doc]).map(|text| text.to_owned().into()).collect();
         self.memory.write("docs", &Key::new(&[self.key(number)]), Some(values));
     }
 

@@ -7,7 +7,7 @@ use inlay_memory::Snapshot;
 use crate::sample::{INDEX, Sample};
 
 const ROWS: i64 = 400;
-const SEARCHES: [(&str, &str); 13] = [
+const SEARCHES: [(&str, &str); 14] = [
     ("", r#"{"vector": [1, 2, 3]}"#),
     ("fox", r#"{"vector": [3, 0, 1], "approximate": true, "also": "red"}"#),
     ("the", ""),
@@ -20,6 +20,7 @@ const SEARCHES: [(&str, &str); 13] = [
     ("fox", r#"{"sort": "tags"}"#),
     ("*", r#"{"filter": {"title": {"$contains": "he fox"}, "tags": {"$prefix": "2"}}}"#),
     ("the", r#"{"filter": {"title": {"$regex": "(?i)crème|^r.*s"}}}"#),
+    ("*", r#"{"sort": "-doc.of.tags", "filter": {"doc.n": [3, null]}}"#),
     ("rare3 rare4", r#"{"synonyms": [["rare3", "the fox"]]}"#),
 ];
 
@@ -76,6 +77,8 @@ fn browse(victim: &Sample) {
     }
     _ = victim.call("inlay_facets", &["*".into(), "title".into()]);
     _ = victim.call("inlay_facets", &["fox".into(), "tags".into()]);
+    _ = victim.call("inlay_facets", &["fox".into(), "doc.n".into()]);
+    _ = victim.call("inlay_complete", &["w".into(), r#"{"field": "doc.of.tags"}"#.into()]);
 }
 
 fn inspect(victim: &Sample) {

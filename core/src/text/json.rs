@@ -11,9 +11,10 @@ use serde::de::IgnoredAny;
 /// Ranges are bytes of the text. Those of a key or a string lie within its quotes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Token {
-    /// The start of an object or an array.
-    Open,
-    Close,
+    OpenObject,
+    CloseObject,
+    OpenArray,
+    CloseArray,
     Key(Range<usize>),
     String(Range<usize>),
     /// A number, `true`, `false` or `null`.
@@ -21,7 +22,7 @@ pub(crate) enum Token {
 }
 
 pub(crate) struct Tokens<'a> {
-    text: &'a [u8],
+    text: &'a str,
     at: usize,
 }
 
@@ -31,14 +32,18 @@ impl<'a> Tokens<'a> {
         for value in serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>() {
             value?;
         }
-        Ok(Self { text: text.as_bytes(), at: 0 })
+        Ok(Self { text, at: 0 })
+    }
+
+    pub fn text(&self) -> &'a str {
+        self.text
     }
 
     /// Moves to the first byte that `is_wanted`, and returns it.
     fn seek(&mut self, is_wanted: impl Fn(u8) -> bool) -> Option<u8> {
-        let rest = self.text.get(self.at..)?;
+        let rest = self.text.as_bytes().get(self.at..)?;
         self.at += rest.iter().position(|&byte| is_wanted(byte)).unwrap_or(rest.len());
-        self.text.get(self.at).copied()
+        self.text.as_bytes().get(self.at).copied()
     }
 
     /// Reads on from just after an opening quote.
@@ -64,8 +69,10 @@ impl Iterator for Tokens<'_> {
         let start = self.at;
         self.at += 1;
         Some(match first {
-            b'{' | b'[' => Token::Open,
-            b'}' | b']' => Token::Close,
+            b'{' => Token::OpenObject,
+            b'}' => Token::CloseObject,
+            b'[' => Token::OpenArray,
+            b']' => Token::CloseArray,
             b'"' => self.string(),
             _ => {
                 self.seek(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(&byte));

@@ -12,11 +12,12 @@ use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
 use self::completions::Question;
-use self::model::{Id, Row, Rows, TEXT_FIELDS, VALUE_FIELDS};
+use self::model::{Id, PATHS, Row, Rows, TEXT_FIELDS, VALUE_FIELDS};
 use self::samples::Samples;
 pub use self::shelves::{MemoryShelf, Shelf};
 
-const FIELDS: &str = "title^2, body, label value, tags value, amount value, seen value";
+const FIELDS: &str =
+    "title^2, body, label value, tags value, amount value, seen value, doc json value";
 const NO_LIMIT: usize = 1_000_000;
 
 pub struct Browsing<'a> {
@@ -123,7 +124,7 @@ impl<'a> Browsing<'a> {
     /// Asks a few random questions of each kind.
     pub fn check(&mut self) {
         (0..6).for_each(|_| self.check_completion());
-        (0..2).for_each(|_| self.check_search());
+        (0..3).for_each(|_| self.check_search());
     }
 
     fn limit(&mut self) -> usize {
@@ -169,6 +170,15 @@ impl<'a> Browsing<'a> {
             "sort": sort.map(|(field, is_descending)| sort_option(field, is_descending)),
         });
         self.expect("inlay_complete", &[&prefix, &options.to_string()], &right);
+        // Ties go by the fields' names, and only `body` has another place among the paths.
+        if !fields.contains(&"body") && self.samples.rng.bool() {
+            let renamed = |line: &String| match line.split_once('|') {
+                Some((name, rest)) if named.is_some() => format!("{}|{rest}", path_of(name)),
+                _ => line.clone(),
+            };
+            let right: Vec<_> = right.iter().map(renamed).collect();
+            self.expect("inlay_complete", &[&prefix, &at_paths(&options.to_string())], &right);
+        }
     }
 
     fn check_search(&mut self) {
@@ -180,11 +190,13 @@ impl<'a> Browsing<'a> {
             filter.as_ref().is_none_or(|filter| filter.passes(row)) && query.matches(row)
         };
         let rows: Vec<_> = self.rows.iter().filter(|(_, row)| is_match(row)).collect();
+        let by_paths = self.samples.rng.bool();
         let options = |mut others: Json| {
             others["filter"] = filter.as_ref().map(model::Filter::json).into();
-            others.to_string()
+            if by_paths { at_paths(&others.to_string()) } else { others.to_string() }
         };
-        let (text, name, filtered) = (&query.text(), VALUE_FIELDS[field], &options(json!({})));
+        let name = if by_paths { PATHS[field] } else { VALUE_FIELDS[field] };
+        let (text, filtered) = (&query.text(), &options(json!({})));
         self.expect("inlay_count", &[text, filtered], &[rows.len().to_string()]);
         let facets = model::facets(&rows, field);
         self.expect(
@@ -220,6 +232,17 @@ impl<'a> Browsing<'a> {
             });
         }
     }
+}
+
+fn path_of(name: &str) -> &str {
+    VALUE_FIELDS.iter().position(|own| *own == name).map_or(name, |field| PATHS[field])
+}
+
+/// The same options, with each value field's path in place of its name.
+fn at_paths(options: &str) -> String {
+    VALUE_FIELDS.iter().zip(PATHS).fold(options.to_owned(), |options, (name, path)| {
+        options.replace(&format!("{name}\""), &format!("{path}\""))
+    })
 }
 
 fn sort_option(field: usize, is_descending: bool) -> String {

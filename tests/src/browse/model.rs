@@ -8,6 +8,8 @@ use serde_json::{Value as Json, json};
 
 pub const TEXT_FIELDS: [&str; 2] = ["title", "body"];
 pub const VALUE_FIELDS: [&str; 4] = ["label", "tags", "amount", "seen"];
+/// Where the column `doc` has the same values again.
+pub const PATHS: [&str; 4] = ["doc.items.label", "doc.tags", "doc.amount", "doc.seen"];
 
 /// In the order in which values sort.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +107,17 @@ impl Id {
 }
 
 impl Row {
+    /// Its values as JSON, at [`PATHS`].
+    pub fn document(&self) -> Json {
+        let one = |field: usize| self.values(field).first().map(Scalar::json);
+        let mut document =
+            json!({"items": [{}, {"label": one(0)}], "amount": one(2), "seen": one(3)});
+        if let Some(tags) = &self.values[1] {
+            document["tags"] = tags.iter().map(Scalar::json).collect();
+        }
+        document
+    }
+
     pub fn values(&self, field: usize) -> &[Scalar] {
         self.values[field].as_deref().unwrap_or_default()
     }

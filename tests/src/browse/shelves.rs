@@ -35,7 +35,13 @@ fn cells(row: &Row) -> Vec<Value> {
             values.iter().map(Scalar::json).collect::<serde_json::Value>().to_string().into()
         }
     };
-    row.texts.iter().map(Value::from).chain(row.values.iter().zip(VALUE_FIELDS).map(cell)).collect()
+    let values = row.values.iter().zip(VALUE_FIELDS).map(cell);
+    row.texts
+        .iter()
+        .map(Value::from)
+        .chain(values)
+        .chain([row.document().to_string().into()])
+        .collect()
 }
 
 fn key(id: &Id) -> Value {
@@ -49,9 +55,9 @@ impl Shelf for Db {
     fn create_table(&mut self, has_text_keys: bool) {
         self.run(&format!(
             "CREATE TABLE items (id {} PRIMARY KEY, title text, body text,
-                                 label text, tags {}, amount numeric, seen text)",
+                                 label text, tags {json}, amount numeric, seen text, doc {json})",
             if has_text_keys { "text" } else { "integer" },
-            self.pick("text", "jsonb"),
+            json = self.pick("text", "jsonb"),
         ));
     }
 
@@ -60,7 +66,7 @@ impl Shelf for Db {
     }
 
     fn write(&mut self, writes: &Writes) {
-        let columns = TEXT_FIELDS.iter().chain(&VALUE_FIELDS);
+        let columns = TEXT_FIELDS.iter().chain(&VALUE_FIELDS).chain(&["doc"]);
         let set =
             columns.map(|name| format!("{name} = excluded.{name}")).collect::<Vec<_>>().join(", ");
         let statement = |(id, row): &(Id, Option<Row>)| {
@@ -138,7 +144,7 @@ impl Shelf for MemoryShelf {
         self.memory.create_table(
             "items",
             &[("id", key)],
-            &[&TEXT_FIELDS[..], &VALUE_FIELDS].concat(),
+            &[&TEXT_FIELDS[..], &VALUE_FIELDS, &["doc"]].concat(),
         );
     }
 

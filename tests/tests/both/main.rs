@@ -25,6 +25,7 @@ mod memory;
 mod minimal;
 mod moving;
 mod operating;
+mod paths;
 mod reads;
 mod searching;
 mod snapshot;

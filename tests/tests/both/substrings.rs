@@ -207,7 +207,7 @@ on_both_hosts! {
         let shown = |value: &Json| value.as_str().map_or_else(|| value.to_string().replace('+', ""), str::to_owned);
         let shown: Vec<String> = values.iter().map(shown).collect();
         for text in &shown {
-            let ends = (0..=text.len()).filter(|&end| text.is_char_boundary(end) && (end < 30 || end > 250));
+            let ends = (0..=text.len()).filter(|&end| text.is_char_boundary(end) && !(30..=250).contains(&end));
             for start in ends.map(|end| &text[..end]) {
                 let right = (1..).zip(&shown).filter(|(_, other)| other.starts_with(start)).map(|row| row.0);
                 assert_eq!(passing(db, json!({"$prefix": start})), Vec::from_iter(right), "{start}");

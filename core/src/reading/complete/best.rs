@@ -127,6 +127,11 @@ pub(super) trait Dictionary<'a> {
     /// The sources of the entries that match, the largest segment's first.
     fn sources(&self) -> Result<Vec<Source<'a>>>;
 
+    /// Offers the entries that no source gives, as those of a JSON path.
+    fn offer_unranked(&mut self, _top: &mut TopCandidates) -> Result<()> {
+        Ok(())
+    }
+
     /// The entries of one segment that match, of which about `wanted` will be needed.
     fn matches(&self, segment: usize, wanted: usize) -> Result<Box<dyn Matches + 'a>>;
 
@@ -308,19 +313,17 @@ pub(super) fn search<'a>(
     let fields = dictionaries.iter_mut().map(|dictionary| Field::new(&mut **dictionary));
     let mut fields = fields.collect::<Result<Vec<_>>>()?;
     fields.retain(|field| !field.sources.is_empty());
-    if fields.is_empty() {
-        return Ok(Vec::new());
-    }
     // Stored counts are poor bounds when few rows count, and then those are soon gone through.
     let budget = context.among.map_or(u64::MAX, |among| {
         let rows = among.iter().map(RowSet::len).sum();
         fields.iter().map(|field| field.dictionary.cost_of_tally(rows)).fold(0, u64::saturating_add)
     });
     let mut top = context.top(wanted);
-    if !fill(&mut fields, &mut top, context.effort, budget)? {
+    if !fields.is_empty() && !fill(&mut fields, &mut top, context.effort, budget)? {
         top = context.top(wanted);
         fields.iter_mut().try_for_each(|field| field.dictionary.tally(&mut top))?;
     }
+    dictionaries.iter_mut().try_for_each(|dictionary| dictionary.offer_unranked(&mut top))?;
     Ok(top.into_sorted())
 }
 

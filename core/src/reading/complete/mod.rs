@@ -27,7 +27,7 @@ use crate::common::options::{OneOrMany, Options};
 use crate::common::rows::RowSet;
 use crate::reading::query::{Node, Query, SearchOptions, Sort};
 use crate::reading::reader::IndexReader;
-use crate::schema::definition::Definition;
+use crate::schema::definition::{Definition, ValueField};
 use crate::storage::searcher::{LiveSegment, RowId, Searcher, ValueCounts};
 use crate::text::scalar;
 use crate::{Error, Key, Result};
@@ -69,7 +69,7 @@ pub(crate) struct Request {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Kind {
-    Values { number: usize, text_only: bool },
+    Values { field: ValueField, text_only: bool },
     Words(u8),
 }
 
@@ -137,24 +137,29 @@ impl Request {
         Ok(())
     }
 
-    /// The fields to complete, in order of name. By default they are the value fields, or the text
-    /// fields if there are none.
-    fn fields_of<'d>(&self, definition: &'d Definition) -> Vec<(&'d str, Kind)> {
-        let values = |text_only| {
-            let fields = definition.value_fields().enumerate();
-            fields.map(move |(number, name)| (name, Kind::Values { number, text_only }))
+    /// The fields to complete, in order of name. By default they are the value fields but those of
+    /// JSON, or the text fields if there are none.
+    fn fields_of<'d>(&'d self, definition: &'d Definition) -> Vec<(&'d str, Kind)> {
+        let values = || {
+            let fields = definition.value_fields().enumerate().filter(|(_, own)| !own.has_paths());
+            let kind = |number| Kind::Values { field: ValueField::whole(number), text_only: true };
+            fields.map(move |(number, own)| (own.name.as_str(), kind(number)))
         };
         let words = || {
             let fields = definition.text_fields().zip(0..=u8::MAX);
             fields.map(|((name, _), number)| (name, Kind::Words(number)))
         };
-        let named = |name: &String| match definition.value_field(name) {
-            Ok(number) => values(false).nth(number),
+        let named = |name: &'d String| match definition.value_field(name) {
+            Ok(field) => {
+                let own = &definition.value_fields().nth(field.number)?.name;
+                let name = if field.path.is_some() { name } else { own };
+                Some((name.as_str(), Kind::Values { field, text_only: false }))
+            }
             Err(_) => words().nth(definition.text_field(name)?.into()),
         };
         let mut fields: Vec<_> = match &self.fields {
             Some(names) => names.iter().filter_map(named).collect(),
-            None if values(true).next().is_some() => values(true).collect(),
+            None if values().next().is_some() => values().collect(),
             None => words().collect(),
         };
         fields.sort_by_key(|&(name, _)| name);
@@ -205,25 +210,25 @@ impl Request {
 type Facet = (Vec<u8>, u64);
 
 /// The facets over all rows, found quickly as the completions of an empty prefix. Returns `None`
-/// where those would differ: if rows are hidden, or the field holds more than text.
+/// where those would differ: if rows are hidden, or the field is a path or holds more than text.
 pub(crate) fn facets_of_all(
     index: &IndexReader,
     searcher: &Searcher,
-    number: usize,
+    field: ValueField,
     limit: usize,
 ) -> Result<Option<Vec<Facet>>> {
     let host = index.host();
-    if host.hides_rows() {
+    if host.hides_rows() || field.path.is_some() {
         return Ok(None);
     }
-    for (_, values) in ValueCounts::new(&searcher.segments, host, number).segments {
+    for (_, values) in ValueCounts::new(&searcher.segments, host, field)?.segments {
         if values.first_value()? < values.first_of(scalar::TEXT)? {
             return Ok(None);
         }
     }
     let effort = &Effort::new(host);
     let prefix = Prefix::new("", None, searcher.schema.analyzer, effort)?;
-    let field = ("", Kind::Values { number, text_only: true });
+    let field = ("", Kind::Values { field, text_only: true });
     let scope = Scope { index, searcher, among: None, effort };
     let found = scope.complete(&[field], &prefix, None, limit)?;
     Ok(Some(found.into_iter().map(|completion| (completion.value, completion.count)).collect()))
@@ -282,7 +287,7 @@ impl<'a> Context<'a> {
         let (mut places, mut fields) = (Vec::new(), Vec::new());
         for (place, (_, kind)) in named.iter().enumerate() {
             let field = match *kind {
-                Kind::Values { number, text_only } => values::open(self, place, number, text_only),
+                Kind::Values { field, text_only } => values::open(self, place, field, text_only)?,
                 Kind::Words(number) => words::open(self, place, number)?,
             };
             if let Some(field) = field {

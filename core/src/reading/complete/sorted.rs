@@ -47,7 +47,7 @@ pub(super) struct RowOrder<'a> {
 impl RowOrder<'_> {
     /// Turns an ordinal into a place, and back.
     fn flip(&self, number: u32) -> u32 {
-        let last = self.values.dictionary.tree.len().wrapping_sub(1);
+        let last = self.values.dictionary.len().wrapping_sub(1);
         if self.is_descending { last.wrapping_sub(number) } else { number }
     }
 
@@ -123,13 +123,13 @@ impl<'a> Stream<'a> {
         sort: Sort,
     ) -> Result<Self> {
         let reader = context.searcher.segments[segment].reader(context.index.host());
-        let values = ValuesReader::new(&reader, sort.field);
+        let values = ValuesReader::new(&reader, sort.field)?;
         let first = values.first_value()?;
         Ok(Self {
             context,
             field,
             segment,
-            ahead: values.entries_of(first..values.dictionary.tree.len())?,
+            ahead: values.entries_of(first..values.dictionary.len())?,
             allowance: matches.cost_of_list()?,
             matches,
             order: RowOrder { values, is_descending: sort.is_descending, first },

@@ -11,10 +11,11 @@ use super::sorted::{Matches, RowOrder};
 use crate::Result;
 use crate::common::rows::RowSet;
 use crate::reading::search::typos::FuzzyMatcher;
+use crate::schema::definition::ValueField;
 use crate::storage::file::tree::{TreeReader, Within};
 use crate::storage::searcher::RowId;
 use crate::storage::segment::values::{
-    NUMBER_AND_DATE_CATEGORY, Start, TEXT_CATEGORY, ValueEntry, ValuesReader,
+    NUMBER_AND_DATE_CATEGORY, Start, TEXT_CATEGORY, ValuesReader,
 };
 use crate::text::scalar;
 use crate::text::scalar::search_text::{FIRST_BYTES, LATER_BYTES, Starts, WHOLE_MARK, cut};
@@ -42,11 +43,11 @@ pub(super) struct ValuePattern<'a> {
 }
 
 pub(super) fn starts_of<'a>(values: &ValuesReader<'a>) -> TreeReader<'a> {
-    TreeReader { tree: values.meta.starts, ..values.dictionary }
+    TreeReader { tree: values.meta.starts, ..values.dictionary.stored }
 }
 
 impl<'a> ValuePattern<'a> {
-    pub fn new(context: Context<'a>, text_only: bool) -> Self {
+    pub fn new(context: Context<'a>, field: ValueField, text_only: bool) -> Self {
         let Context { prefix, closeness, .. } = context;
         let (texts, mut others) =
             (prefix.in_texts(closeness), prefix.in_numbers_and_dates(closeness));
@@ -55,6 +56,8 @@ impl<'a> ValuePattern<'a> {
         }
         let mut readings = texts.readings.iter().chain(others.readings);
         let must_check = match closeness {
+            // A path has no stored starts.
+            _ if field.path.is_some() => true,
             Closeness::Whole => readings.any(|reading| !is_stored_whole(reading)),
             Closeness::Start => readings.any(|reading| reading.len() > LATER_BYTES),
             Closeness::Near => true,
@@ -150,7 +153,7 @@ pub(super) struct MatchingValues<'a> {
     values: ValuesReader<'a>,
     /// The matching starts, by category.
     ranges: [Vec<Range<u32>>; 2],
-    /// How many those are.
+    /// How many those are. A path has none, and counts each of its values.
     pub starts: usize,
     /// The ordinals of their values, once they have been gathered.
     ordinals: Option<RowSet>,
@@ -162,16 +165,19 @@ impl<'a> MatchingValues<'a> {
     /// About `wanted` of them will be looked for among the segment's rows.
     pub fn new(
         pattern: Rc<ValuePattern<'a>>,
-        (field, segment): (usize, usize),
+        (field, segment): (ValueField, usize),
         wanted: usize,
     ) -> Result<Self> {
         let Context { searcher, index, .. } = pattern.context;
-        let values = ValuesReader::new(&searcher.segments[segment].reader(index.host()), field);
+        let values = ValuesReader::new(&searcher.segments[segment].reader(index.host()), field)?;
         let [texts, others] =
             CATEGORIES.map(|category| pattern.ranges(&starts_of(&values), category));
         let ranges = [texts?, others?];
-        let starts: usize = ranges.iter().flatten().map(Range::len).sum();
-        let checks = wanted.saturating_mul(values.dictionary.tree.len() as usize) / starts.max(1);
+        let starts: usize = match field.path {
+            None => ranges.iter().flatten().map(Range::len).sum(),
+            Some(_) => values.dictionary.len() as usize,
+        };
+        let checks = wanted.saturating_mul(values.dictionary.len() as usize) / starts.max(1);
         let affordable = starts / CHECK_COST;
         let checks_left = if checks < affordable { affordable } else { 0 };
         Ok(Self { pattern, segment, values, ranges, starts, ordinals: None, checks_left })
@@ -186,11 +192,14 @@ impl<'a> MatchingValues<'a> {
     }
 
     fn gather(&self) -> Result<RowSet> {
-        let distinct = self.values.dictionary.tree.len();
+        let distinct = self.values.dictionary.len();
         if self.pattern.matches_all() {
             let mut ordinals = RowSet::full(distinct);
             ordinals.remove_all(&RowSet::full(self.values.first_of(self.pattern.first_kind)?));
             return Ok(ordinals);
+        }
+        if self.values.dictionary.ordinals_of_path().is_some() {
+            return self.gather_by_text();
         }
         let (mut ordinals, mut cursor) = (RowSet::new(distinct), starts_of(&self.values).cursor(0));
         for (category, ranges) in CATEGORIES.into_iter().zip(&self.ranges) {
@@ -201,6 +210,19 @@ impl<'a> MatchingValues<'a> {
                     ordinals.insert(start.ordinal);
                 }
                 self.pattern.context.effort.spend(2)?;
+            }
+        }
+        Ok(ordinals)
+    }
+
+    /// It keeps every wide value, whose key does not tell.
+    fn gather_by_text(&self) -> Result<RowSet> {
+        let dictionary = &self.values.dictionary;
+        let (mut ordinals, mut cursor) = (RowSet::new(dictionary.len()), dictionary.cursor());
+        for ordinal in self.values.first_of(self.pattern.first_kind)?..dictionary.len() {
+            let key = cursor.move_to(ordinal)?.key();
+            if scalar::is_wide(key) || self.pattern.matches(key, &scalar::spelling(key))? {
+                ordinals.insert(ordinal);
             }
         }
         Ok(ordinals)
@@ -221,7 +243,7 @@ impl<'a> MatchingValues<'a> {
 
     /// Roughly the effort of finding their rows from the dictionary.
     fn cost_by_values(&self) -> u64 {
-        let distinct = self.values.dictionary.tree.len().max(1);
+        let distinct = self.values.dictionary.len().max(1);
         (self.starts as u64).saturating_mul(30 + self.values.meta.entries / u64::from(distinct))
     }
 
@@ -239,8 +261,7 @@ impl<'a> MatchingValues<'a> {
         let (context, segment) = (self.pattern.context, self.segment);
         let ordinals = Vec::from_iter(self.ordinals()?.iter());
         let (dictionary, mut rows) = (self.values.dictionary, Vec::new());
-        dictionary.each_at(&ordinals, |_, payload| {
-            let entry = ValueEntry::parse(payload)?;
+        dictionary.each_at(&ordinals, |_, entry| {
             context.effort.spend(20 + entry.rows() as usize)?;
             self.values.rows.for_range(entry.entries, |row| rows.push(row as u32))
         })?;

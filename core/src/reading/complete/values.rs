@@ -12,6 +12,7 @@ use super::starts::{CATEGORIES, CHECK_COST, MatchingValues, ValuePattern, starts
 use crate::Result;
 use crate::common::rows::{RowSet, retain_marked};
 use crate::reading::search::tally::{Counter, Tally, Ties, commonest};
+use crate::schema::definition::ValueField;
 use crate::storage::file::tree::{BestFirst, Rank, TreeReader};
 use crate::storage::searcher::{Holdings, RowId, ValueCounts};
 use crate::storage::segment::values::{Start, TEXT_CATEGORY, ValueEntry};
@@ -25,33 +26,33 @@ const COUNTED_AT_ONCE: usize = 256;
 struct Values<'a> {
     context: Context<'a>,
     place: usize,
-    number: usize,
+    field: ValueField,
     pattern: Rc<ValuePattern<'a>>,
     value_counts: ValueCounts<'a>,
     /// The segments and ordinals of the values that have been counted.
     seen: HashSet<(usize, u32)>,
 }
 
-/// Value field `number`, which has `place` among the fields completed, unless none of its values can
+/// The value field that has `place` among the fields completed, unless none of its values can
 /// match.
 pub(super) fn open<'a>(
     context: Context<'a>,
     place: usize,
-    number: usize,
+    field: ValueField,
     text_only: bool,
-) -> Option<Box<dyn Dictionary<'a> + 'a>> {
-    let pattern = ValuePattern::new(context, text_only);
+) -> Result<Option<Box<dyn Dictionary<'a> + 'a>>> {
+    let pattern = ValuePattern::new(context, field, text_only);
     if pattern.matches_nothing() {
-        return None;
+        return Ok(None);
     }
-    Some(Box::new(Values {
+    Ok(Some(Box::new(Values {
         context,
         place,
-        number,
+        field,
         pattern: Rc::new(pattern),
-        value_counts: ValueCounts::new(&context.searcher.segments, context.index.host(), number),
+        value_counts: ValueCounts::new(&context.searcher.segments, context.index.host(), field)?,
         seen: HashSet::new(),
-    }))
+    })))
 }
 
 impl<'a> Values<'a> {
@@ -127,7 +128,7 @@ impl<'a> Values<'a> {
     /// How many of `rows` hold each value that matches.
     fn tally_segment(&mut self, segment: usize, rows: &RowSet) -> Result<Tally> {
         let effort = self.context.effort;
-        let mut matching = MatchingValues::new(self.pattern.clone(), (self.number, segment), 0)?;
+        let mut matching = MatchingValues::new(self.pattern.clone(), (self.field, segment), 0)?;
         if matching.starts == 0 {
             return Ok(Tally::new());
         }
@@ -147,7 +148,7 @@ impl<'a> Values<'a> {
             tally.retain(|entry| ordinals.contains(entry.0));
         }
         if self.pattern.must_check || !looks_up {
-            let mut cursor = dictionary.cursor(0);
+            let mut cursor = dictionary.cursor();
             let passes = tally
                 .iter()
                 .map(|entry| Ok(self.spell(cursor.move_to(entry.0)?.key(), true)?.is_some()));
@@ -161,6 +162,9 @@ impl<'a> Values<'a> {
 impl<'a> Dictionary<'a> for Values<'a> {
     fn sources(&self) -> Result<Vec<Source<'a>>> {
         let mut sources = Vec::new();
+        if self.field.path.is_some() {
+            return Ok(sources);
+        }
         for (segment, live) in self.context.segments() {
             let (starts, is_counted) = (self.starts(segment), live.segment.meta.parts.is_counted);
             for category in CATEGORIES {
@@ -173,8 +177,20 @@ impl<'a> Dictionary<'a> for Values<'a> {
         Ok(sources)
     }
 
+    fn offer_unranked(&mut self, top: &mut TopCandidates) -> Result<()> {
+        if self.field.path.is_none() {
+            return Ok(());
+        }
+        for &segment in self.context.in_use {
+            let values = &self.value_counts.segments[segment].1;
+            let ordinals = values.first_of(self.pattern.first_kind)?..values.dictionary.len();
+            self.offer_at(segment, &Vec::from_iter(ordinals), top)?;
+        }
+        Ok(())
+    }
+
     fn matches(&self, segment: usize, wanted: usize) -> Result<Box<dyn Matches + 'a>> {
-        Ok(Box::new(MatchingValues::new(self.pattern.clone(), (self.number, segment), wanted)?))
+        Ok(Box::new(MatchingValues::new(self.pattern.clone(), (self.field, segment), wanted)?))
     }
 
     fn offer_at(

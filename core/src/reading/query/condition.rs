@@ -6,7 +6,7 @@ use super::substring::{Case, SubstringField, Wildcards};
 use super::{Node, Span, ValueFilter, ValueList, Values};
 use crate::common::budget;
 use crate::common::effort::Effort;
-use crate::schema::definition::Definition;
+use crate::schema::definition::{Definition, Field, ValueField};
 use crate::text::scalar::{self, MOST_OFFSET, NUMBER, TEXT};
 use crate::{Result, Value};
 
@@ -47,7 +47,9 @@ impl Condition {
             let field = number.map(|number| SubstringField { definition, number: number as u8 });
             return Ok(field.and_then(|field| field.hint(pattern, *wildcards, *case)));
         }
-        let Some(field) = definition.value_fields().position(|name| name == self.field) else {
+        let is_compared = |field: &Field| field.name == self.field && !field.has_paths();
+        let Some(field) = definition.value_fields().position(is_compared).map(ValueField::whole)
+        else {
             return Ok(None);
         };
         let values = match &self.comparison {

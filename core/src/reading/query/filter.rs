@@ -16,7 +16,7 @@ use super::{Node, Span, ValueFilter, ValueList, Values};
 use crate::common::effort::Effort;
 use crate::common::options::excerpt;
 use crate::common::{budget, limits};
-use crate::schema::definition::Definition;
+use crate::schema::definition::{Definition, ValueField};
 use crate::text::scalar::{self, DATE, NUMBER, Scalar, TEXT};
 use crate::{Error, Result};
 
@@ -216,6 +216,14 @@ fn parse_field(
                 nodes.push(parse_text_test(definition, name, &operator, json)?);
                 effort.spend(100 * json.get().len().min(limits::REGEX_BYTES))?;
             }
+            _ if !operator.starts_with('$') && field().is_ok_and(|field| field.path.is_some()) => {
+                return Err(Error::Invalid(format!(
+                    "in the option \"filter\", the keys of a path have dots between them; write \
+                     \"{}.{}\"",
+                    excerpt(name),
+                    excerpt(&operator)
+                )));
+            }
             _ => return Err(Error::unknown("operator", &operator, OPERATORS)),
         }
     }
@@ -253,6 +261,11 @@ fn parse_text_test(
         ("$contains", _, Some(field)) => field.contains(text),
         ("$icontains", _, Some(field)) => field.contains_in_any_case(&text),
         (_, _, Some(field)) => field.matches(&text),
+        (_, Ok(ValueField { path: Some(_), .. }), None) => Err(Error::Invalid(format!(
+            "{operator} needs a substring field, which the path \"{}\" is not; add one to the \
+             index's fields, such as (doc->>'sku') AS sku substring",
+            excerpt(name)
+        ))),
         (_, _, None) => Err(Error::Invalid(format!(
             "{operator} needs a substring field, which \"{name}\" is not; add \"{name} substring\" \
              to the index's fields",
@@ -267,8 +280,8 @@ fn single_value(json: &RawValue) -> Option<Json> {
 }
 
 /// The rows that have a value, or any of a list of values.
-fn any_of(field: usize, values: &RawValue, effort: &Effort<'_>) -> Result<Node> {
-    let mut list = ValueList::default();
+fn any_of(field: ValueField, values: &RawValue, effort: &Effort<'_>) -> Result<Node> {
+    let (mut list, mut takes_missing) = (ValueList::default(), false);
     let mut add = |text: &RawValue| {
         budget::claim(3 * text.get().len())?;
         let json = single_value(text).ok_or_else(|| {
@@ -276,6 +289,7 @@ fn any_of(field: usize, values: &RawValue, effort: &Effort<'_>) -> Result<Node> 
         })?;
         match Scalar::from_json(&json) {
             Some(value) => list.add(&value),
+            None if field.path.is_some_and(|path| !path.is_document()) => takes_missing = true,
             None => list.add_null(),
         }
         // PostgreSQL's `->>` and CSV files spell booleans out, and so do forms.
@@ -292,7 +306,13 @@ fn any_of(field: usize, values: &RawValue, effort: &Effort<'_>) -> Result<Node> 
     } else {
         add(values)?;
     }
-    Ok(ValueFilter::node(field, Values::Listed(list), false))
+    let listed = ValueFilter::node(field, Values::Listed(list), false);
+    if !takes_missing {
+        return Ok(listed);
+    }
+    // A document stores nothing for a path that it lacks, or that is null.
+    let anything = Values::Within(vec![Span::Keys(Vec::new(), vec![TEXT + 1])]);
+    Ok(Node::any(vec![listed, ValueFilter::node(field, anything, false).not()]))
 }
 
 /// A span for each kind of value that both bounds can be read as.

@@ -11,7 +11,7 @@ use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
 use crate::schema::Schema;
-use crate::schema::definition::{Definition, key_from_json, take_bm25_parameters};
+use crate::schema::definition::{Definition, ValueField, key_from_json, take_bm25_parameters};
 use crate::text::analysis::Rules;
 use crate::{Error, Key, Result};
 
@@ -61,7 +61,7 @@ pub(crate) struct SearchOptions {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Sort {
-    pub field: usize,
+    pub field: ValueField,
     pub is_descending: bool,
 }
 

@@ -4,12 +4,13 @@ use std::ops::{Bound, Range};
 use std::rc::Rc;
 
 use super::{Node, ValueList};
+use crate::schema::definition::ValueField;
 use crate::text::scalar::{self, DATE};
 
 /// Matches the rows that have any of some values in one value field.
 #[derive(Debug, Clone)]
 pub(crate) struct ValueFilter {
-    pub field: usize,
+    pub field: ValueField,
     pub values: Rc<Values>,
     /// The host checks these rows again, so it is right to pass more: see
     /// [`Condition`](super::Condition).
@@ -23,7 +24,7 @@ pub(crate) enum Values {
 }
 
 impl ValueFilter {
-    pub(super) fn node(field: usize, values: Values, is_hint: bool) -> Node {
+    pub(super) fn node(field: ValueField, values: Values, is_hint: bool) -> Node {
         Node::Values(Self { field, values: Rc::new(values), is_hint })
     }
 }

@@ -9,8 +9,9 @@ use super::tally::{Counter, Tally, Ties, commonest};
 use crate::Result;
 use crate::common::effort::Effort;
 use crate::host::ReadHost;
+use crate::schema::definition::ValueField;
 use crate::storage::searcher::ValueCounts;
-use crate::storage::segment::values::{ValueEntry, ValuesReader};
+use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar;
 
 /// Reading a value's listing costs about as much as counting this many rows.
@@ -22,11 +23,11 @@ impl Search {
     pub fn facets(
         &self,
         host: &dyn ReadHost,
-        field: usize,
+        field: ValueField,
         limit: usize,
     ) -> Result<Vec<(Vec<u8>, u64)>> {
         let effort = Effort::new(host);
-        let mut value_counts = ValueCounts::new(&self.searcher.segments, host, field);
+        let mut value_counts = ValueCounts::new(&self.searcher.segments, host, field)?;
         let tallies = (0..self.searcher.segments.len())
             .map(|segment| self.tally(self.context(host, &effort, segment), field))
             .collect::<Result<_>>()?;
@@ -48,13 +49,11 @@ impl Search {
     }
 
     /// How many of a segment's live matches hold each value but NULL.
-    fn tally(&self, context: SegmentContext<'_>, field: usize) -> Result<Tally> {
-        let mut values = ValuesReader::new(&context.segment, field);
+    fn tally(&self, context: SegmentContext<'_>, field: ValueField) -> Result<Tally> {
+        let mut values = ValuesReader::new(&context.segment, field)?;
         let mut matcher = Matcher::new(context, &self.query.root)?;
         let first = values.first_value()?;
-        if matcher.matches_all()
-            && values.dictionary.tree.len() < matcher.max_matches / LISTING_COST
-        {
+        if matcher.matches_all() && values.dictionary.len() < matcher.max_matches / LISTING_COST {
             return tally_all(context, field, values, first);
         }
         let mut counter = Counter::new(&values, matcher.max_matches.into());
@@ -70,14 +69,13 @@ impl Search {
 /// deleted and hidden rows, and looks at no live row.
 fn tally_all(
     context: SegmentContext<'_>,
-    field: usize,
+    field: ValueField,
     mut values: ValuesReader<'_>,
     first: u32,
 ) -> Result<Tally> {
-    let (mut tally, mut cursor) = (Tally::new(), values.dictionary.cursor(first));
-    while cursor.advance()? {
-        let (ordinal, mut count) =
-            (cursor.ordinal(), ValueEntry::parse(cursor.payload())?.rows() as u32);
+    let (mut tally, mut cursor) = (Tally::new(), values.dictionary.cursor());
+    for ordinal in first..values.dictionary.len() {
+        let mut count = cursor.move_to(ordinal)?.value()?.rows() as u32;
         for removed in [&context.live.deleted, &context.live.hidden] {
             count = count.saturating_sub(removed.holding_value(&mut values, field, ordinal)?);
         }

@@ -33,7 +33,7 @@ impl Search {
         wanted: usize,
     ) -> Result<Vec<(RowId, f64)>> {
         let effort = Effort::new(host);
-        let mut value_counts = ValueCounts::new(&self.searcher.segments, host, sort.field);
+        let mut value_counts = ValueCounts::new(&self.searcher.segments, host, sort.field)?;
         let (mut rows, mut keys) = (Vec::new(), self.searcher.keys(host));
         let keep_first = |rows: &mut Vec<SortEntry>| {
             rows.sort_by(|a, b| {
@@ -44,7 +44,7 @@ impl Search {
         };
         for segment in 0..self.searcher.segments.len() {
             let context = self.context(host, &effort, segment);
-            let mut order = Order::new(ValuesReader::new(&context.segment, sort.field), sort)?;
+            let mut order = Order::new(ValuesReader::new(&context.segment, sort.field)?, sort)?;
             let mut matcher = Matcher::new(context, &self.query.root)?;
             let mut candidates = Vec::new();
             if matcher.max_matches <= context.segment.rows() / SPARSE {
@@ -96,7 +96,7 @@ impl Search {
     ) -> Result<Option<Vec<u8>>> {
         let (mut ordinals, mut values) = (Vec::new(), Vec::new());
         order.values.ordinals_of(row, |ordinal| ordinals.push(ordinal))?;
-        for ordinal in ordinals {
+        for ordinal in ordinals.into_iter().filter(|&ordinal| ordinal >= order.first) {
             let key = order.values.dictionary.entry(ordinal)?.key().to_vec();
             values.push(self.comparable(value_counts, key)?);
         }
@@ -134,7 +134,7 @@ impl<'a> Order<'a> {
     /// Turns an ordinal into a place, and back.
     fn flip(&self, number: u32) -> u32 {
         if self.is_descending {
-            self.values.dictionary.tree.len().wrapping_sub(number).wrapping_sub(1)
+            self.values.dictionary.len().wrapping_sub(number).wrapping_sub(1)
         } else {
             number
         }
@@ -189,7 +189,7 @@ impl<'a> Order<'a> {
     /// Finds the leading rows by going through the values in order, which is quick when many rows
     /// match. Gives up once it has cost as much as looking at every match would.
     fn walk(&mut self, matches: &RowSet, wanted: usize) -> Result<Option<Vec<u32>>> {
-        let all = self.values.entries_of(self.first..self.values.dictionary.tree.len())?;
+        let all = self.values.entries_of(self.first..self.values.dictionary.len())?;
         let (mut rows, mut seen) = (Vec::new(), hashbrown::HashSet::new());
         let (entries, matching) = (all.end.saturating_sub(all.start), matches.len());
         let steps = entries.min(matching);

@@ -12,8 +12,8 @@ use hashbrown::{HashMap, HashSet};
 use crate::Result;
 use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
-use crate::storage::file::tree::TreeReader;
 use crate::storage::searcher::ValueCounts;
+use crate::storage::segment::value_dictionary::ValueDictionary;
 use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar;
 
@@ -40,7 +40,7 @@ pub(crate) enum Counter {
 impl Counter {
     /// A counter that suits up to about `rows` rows.
     pub fn new(values: &ValuesReader<'_>, rows: u64) -> Self {
-        match values.dictionary.tree.len() {
+        match values.dictionary.len() {
             distinct if rows * SPARSE < distinct.into() => Self::Listed(Vec::new()),
             distinct if rows < distinct.into() => {
                 Self::Marked(vec![0; distinct as usize], RowSet::new(distinct))
@@ -229,7 +229,7 @@ fn add_up_all(
         (std::mem::take(&mut tallies[longest]), &value_counts.segments[longest].1);
     let mut others = HashMap::<Vec<u8>, u64>::new();
     for (tally, (_, values)) in tallies.iter().zip(&value_counts.segments) {
-        let mut cursor = values.dictionary.cursor(0);
+        let mut cursor = values.dictionary.cursor();
         for &(ordinal, count) in tally {
             *others.entry_ref(cursor.move_to(ordinal)?.key()).or_default() += u64::from(count);
             effort.spend(20)?;
@@ -244,7 +244,7 @@ fn add_up_all(
         effort.spend(50)?;
     }
     keep_best(&mut main, values.dictionary, limit, ties)?;
-    let mut cursor = values.dictionary.cursor(0);
+    let mut cursor = values.dictionary.cursor();
     for (ordinal, count) in main {
         totals.push((cursor.move_to(ordinal)?.key().to_vec(), count.into()));
         effort.spend(20)?;
@@ -255,7 +255,7 @@ fn add_up_all(
 /// Drops the entries that `limit` others are sure to beat.
 fn keep_best(
     tally: &mut Tally,
-    dictionary: TreeReader<'_>,
+    dictionary: ValueDictionary<'_>,
     limit: usize,
     ties: Ties,
 ) -> Result<()> {

@@ -5,6 +5,7 @@ use std::ops::{Bound, Range, RangeBounds};
 use super::matcher::{BatchVisitor, SegmentContext, in_batches, in_batches_of_set};
 use crate::common::rows::RowSet;
 use crate::reading::query::{Span, ValueFilter, Values};
+use crate::schema::definition::ValueField;
 use crate::storage::searcher::ValueCounts;
 use crate::storage::segment::values::{ValueEntry, ValuesReader};
 use crate::text::scalar::{self, DATE, STORED_BYTES, TEXT};
@@ -40,7 +41,7 @@ pub(super) struct ValueMatcher<'a> {
 impl<'a> ValueMatcher<'a> {
     /// `None` if every row passes.
     pub fn new(context: SegmentContext<'a>, filter: &ValueFilter) -> Result<Option<Self>> {
-        let values = ValuesReader::new(&context.segment, filter.field);
+        let values = ValuesReader::new(&context.segment, filter.field)?;
         // The host may see other values than the segment stores, so a hint must pass every row.
         if filter.is_hint
             && (values.meta.differs_from_host || context.segment.meta.parts.has_failures)
@@ -48,16 +49,16 @@ impl<'a> ValueMatcher<'a> {
             return Ok(None);
         }
         let (dictionary, mut runs) = (values.dictionary, Vec::new());
-        let has_only_numbers = || Ok::<_, Error>(values.first_of(DATE)? == dictionary.tree.len());
+        let has_only_numbers = || Ok::<_, Error>(values.first_of(DATE)? == dictionary.len());
         let mut add = |span: &Span| find_span(context, (filter.field, &values), span, &mut runs);
         match &*filter.values {
             Values::Listed(list)
-                if list.len() > dictionary.tree.len() as usize / SCANS_PER_LOOKUP + 8 =>
+                if list.len() > dictionary.len() as usize / SCANS_PER_LOOKUP + 8 =>
             {
-                let mut cursor = dictionary.cursor(0);
-                for ordinal in 0..dictionary.tree.len() {
+                let mut cursor = dictionary.cursor();
+                for ordinal in 0..dictionary.len() {
                     if list.contains(cursor.move_to(ordinal)?.key()) {
-                        runs.push(alone(ValueEntry::parse(cursor.payload())?));
+                        runs.push(alone(cursor.value()?));
                     }
                     context.effort.spend(10)?;
                 }
@@ -95,7 +96,7 @@ impl<'a> ValueMatcher<'a> {
 
     /// Keeps the rows that pass. They must ascend.
     pub fn retain(&mut self, rows: &mut Vec<u32>) -> Result<()> {
-        let distinct = self.values.dictionary.tree.len();
+        let distinct = self.values.dictionary.len();
         self.checked += rows.len();
         if self.runs.len() > 1 && self.ordinals.is_none() && self.checked > distinct as usize / 8 {
             let set = self.ordinals.insert(RowSet::new(distinct));
@@ -171,7 +172,7 @@ fn alone(value: ValueEntry) -> Run {
 /// Adds the values of a field that lie in `span` to `runs`.
 fn find_span(
     context: SegmentContext<'_>,
-    (field, values): (usize, &ValuesReader<'_>),
+    (field, values): (ValueField, &ValuesReader<'_>),
     span: &Span,
     runs: &mut Vec<Run>,
 ) -> Result<()> {
@@ -180,10 +181,10 @@ fn find_span(
         Ok::<_, Error>(dictionary.lower_bound(&keys.start)?..dictionary.lower_bound(&keys.end)?)
     };
     let scan = |ordinals: Range<u32>, passes: &dyn Fn(&[u8]) -> bool, runs: &mut Vec<Run>| {
-        let mut cursor = dictionary.cursor(0);
+        let mut cursor = dictionary.cursor();
         for ordinal in ordinals {
             if passes(cursor.move_to(ordinal)?.key()) {
-                runs.push(alone(ValueEntry::parse(cursor.payload())?));
+                runs.push(alone(cursor.value()?));
             }
             context.effort.spend(10)?;
         }
@@ -223,12 +224,12 @@ fn find_span(
 /// values that start as a bound does, which are read whole.
 fn texts_between(
     context: SegmentContext<'_>,
-    field: usize,
+    field: ValueField,
     (low, high): (Bound<&String>, Bound<&String>),
     ordinals: &mut Vec<Range<u32>>,
 ) -> Result<()> {
     let mut value_counts =
-        ValueCounts::new(std::slice::from_ref(context.live), context.host, field);
+        ValueCounts::new(std::slice::from_ref(context.live), context.host, field)?;
     let dictionary = value_counts.segments[0].1.dictionary;
     // The values that a bound equals, or cannot be told from.
     let around = |bound: Bound<&String>, edge: u8| {

@@ -1,5 +1,5 @@
 //! The `fields` argument: `title^3, body html, (meta->>'project') AS project value, * value,
-//! sku substring, embedding vector(384)`.
+//! doc json value, sku substring, embedding vector(384)`.
 
 use std::mem::discriminant;
 
@@ -57,7 +57,7 @@ pub(super) fn spell(field: &Field) -> String {
     match field.kind {
         FieldKind::Text { weight: 1.0 } => format!("{expression}{name}{markup}"),
         FieldKind::Text { weight } => format!("{expression}{name}^{weight}{markup}"),
-        FieldKind::Value => format!("{expression}{name} value"),
+        FieldKind::Value => format!("{expression}{name}{markup} value"),
         FieldKind::Substring => format!("{expression}{name} substring"),
         FieldKind::Vector { dimensions } => format!("{expression}{name} vector({dimensions})"),
     }
@@ -111,8 +111,10 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
         names.push(column.name.clone());
         is_json = column.column_type == ColumnType::Json;
     }
-    let kind = take_kind(rest)?;
+    let has_paths = take_keywords(rest, ["json", "value"]).is_some();
+    let kind = if has_paths { FieldKind::Value } else { take_kind(rest)? };
     let markup = match kind {
+        FieldKind::Value if has_paths => Some(Markup::Json),
         FieldKind::Text { .. } if is_json => take_markup(rest).or(Some(Markup::Json)),
         FieldKind::Text { .. } => take_markup(rest),
         _ => None,
@@ -174,6 +176,13 @@ fn take_keyword(rest: &mut &str, keyword: &str) -> Option<()> {
     let mut after = rest.trim_start();
     let (word, quoted) = take_name(&mut after)?;
     (!quoted && word.eq_ignore_ascii_case(keyword)).then(|| *rest = after.trim_start())
+}
+
+/// Takes both keywords, or neither.
+fn take_keywords(rest: &mut &str, [first, second]: [&str; 2]) -> Option<()> {
+    let mut after = *rest;
+    take_keyword(&mut after, first)?;
+    take_keyword(&mut after, second).map(|()| *rest = after)
 }
 
 /// Takes `(…)` off the front of `rest`. Comments and semicolons could hide its end, so they are

@@ -5,6 +5,7 @@ mod key;
 mod name;
 mod table;
 pub mod tokens;
+mod values;
 pub mod view;
 mod watch;
 mod watch_query;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use key::{key_from_json, key_from_value, key_part};
 pub use name::{quote_name, schema_and_name, split_name};
 pub use table::{Column, ColumnType, NameCase, Table};
+pub(crate) use values::ValueField;
 pub use watch::Watch;
 
 use crate::common::effort::Effort;
@@ -82,7 +84,7 @@ pub struct Field {
     /// SQL over the source's columns, in its parentheses.
     pub expression: Option<String>,
     pub kind: FieldKind,
-    /// How a text field is written, if not as plain text.
+    /// How a text field is written, if not as plain text. JSON makes a value field one of paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub markup: Option<Markup>,
     /// Whether this is a snapshot's field whose column was not kept.
@@ -232,31 +234,6 @@ impl Definition {
         // Markdown comes last, since any text resembles it.
         [Markup::Json, Markup::Html, Markup::Markdown].into_iter().find(|&markup| {
             markups.clone().any(|own| own == Some(markup)) && markup.resembles(text)
-        })
-    }
-
-    pub(crate) fn value_fields(&self) -> impl Iterator<Item = &str> + Clone {
-        self.fields
-            .iter()
-            .filter(|field| field.kind == FieldKind::Value)
-            .map(|field| field.name.as_str())
-    }
-
-    /// The number of the value field called `name`, found as by [`Definition::text_field`].
-    pub(crate) fn value_field(&self, name: &str) -> Result<usize> {
-        position_of(self.value_fields(), name).ok_or_else(|| {
-            if self.vector_field(name).is_ok() {
-                return Error::Invalid(format!(
-                    "\"{name}\" is a vector field, which only ranks; use the option \"vector\""
-                ));
-            }
-            let is_known = self.text_field(name).or(self.substring_field(name)).is_some();
-            if !is_known && self.value_fields().next().is_some() {
-                return Error::unknown("value field", name, self.value_fields());
-            }
-            Error::Invalid(format!(
-                "\"{name}\" is not a value field; add \"{name} value\" to the index's fields"
-            ))
         })
     }
 

@@ -124,7 +124,7 @@ fn original(
         }
         FieldKind::Value if !is_same && 2 * value.bytes() + 2 > scalar::STORED_BYTES => {
             let mut wide = Vec::new();
-            scalar::for_each(value, &mut |value: Scalar<'_>| {
+            field.for_each_scalar(value, &mut |value: Scalar<'_>| {
                 if scalar::is_wide(&value.key()) {
                     wide.push(value.text().to_owned());
                 }

@@ -5,8 +5,7 @@ use smallvec::SmallVec;
 use super::LiveSegment;
 use crate::common::effort::Effort;
 use crate::host::ReadHost;
-use crate::schema::definition::{Definition, FieldKind};
-use crate::storage::file::forward_cursor::{FEW_LOOKUPS, ForwardCursor};
+use crate::schema::definition::{Definition, FieldKind, ValueField};
 use crate::storage::segment::keys::KeyReader;
 use crate::storage::segment::values::{ValueEntry, ValuesReader};
 use crate::text::scalar;
@@ -18,7 +17,7 @@ const FEW_ROWS: u64 = 32;
 /// The readers of one value field, for each of some segments.
 pub(crate) struct ValueCounts<'a> {
     host: &'a dyn ReadHost,
-    field: usize,
+    field: ValueField,
     pub segments: Vec<(&'a LiveSegment, ValuesReader<'a>)>,
 }
 
@@ -26,10 +25,15 @@ pub(crate) struct ValueCounts<'a> {
 pub(crate) type Holdings = SmallVec<[(usize, ValueEntry); 1]>;
 
 impl<'a> ValueCounts<'a> {
-    pub fn new(segments: &'a [LiveSegment], host: &'a dyn ReadHost, field: usize) -> Self {
-        let open =
-            |segment: &'a LiveSegment| (segment, ValuesReader::new(&segment.reader(host), field));
-        Self { host, field, segments: segments.iter().map(open).collect() }
+    pub fn new(
+        segments: &'a [LiveSegment],
+        host: &'a dyn ReadHost,
+        field: ValueField,
+    ) -> Result<Self> {
+        let open = |segment: &'a LiveSegment| {
+            Ok((segment, ValuesReader::new(&segment.reader(host), field)?))
+        };
+        Ok(Self { host, field, segments: segments.iter().map(open).collect::<Result<_>>()? })
     }
 
     /// Looks up the value with this key in each segment.
@@ -50,25 +54,16 @@ impl<'a> ValueCounts<'a> {
         among: &[usize],
     ) -> Result<Vec<(Vec<u8>, Holdings)>> {
         let mut found = Vec::with_capacity(ascending.len());
-        self.segments[segment].1.dictionary.each_at(ascending, |key, payload| {
+        self.segments[segment].1.dictionary.each_at(ascending, |key, entry| {
             let mut holdings = Holdings::with_capacity(among.len());
-            holdings.push((segment, ValueEntry::parse(payload)?));
+            holdings.push((segment, entry));
             found.push((key.to_vec(), holdings));
             Ok(())
         })?;
         for &other in among.iter().filter(|&&other| other != segment) {
-            let values = &self.segments[other].1;
-            let mut forward = (found.len() > FEW_LOOKUPS)
-                .then(|| ForwardCursor::new(values.dictionary))
-                .transpose()?;
-            for (key, holdings) in &mut found {
-                let entry = match &mut forward {
-                    Some(forward) => forward
-                        .find(key)?
-                        .then(|| ValueEntry::parse(forward.payload()))
-                        .transpose()?,
-                    None => values.find(key)?,
-                };
+            let keys = found.iter().map(|(key, _)| &key[..]);
+            let entries = self.segments[other].1.dictionary.find_each(keys)?;
+            for ((_, holdings), entry) in found.iter_mut().zip(entries) {
                 holdings.extend(entry.map(|entry| (other, entry)));
             }
         }
@@ -126,8 +121,8 @@ impl<'a> ValueCounts<'a> {
                 .iter()
                 .zip(row.fields)
                 .filter(|(field, _)| field.kind == FieldKind::Value);
-            if let Some((_, Ok(value))) = values.nth(self.field) {
-                scalar::for_each(value, &mut |value| {
+            if let Some((field, Ok(value))) = values.nth(self.field.number) {
+                field.for_each_scalar(value, &mut |value| {
                     if whole.is_none() && value.key() == key {
                         whole = Some(value.text().into());
                     }

@@ -15,6 +15,7 @@ use super::words::{self, FieldCounts};
 use super::{Block, Postings, SegmentReader};
 use crate::common::rows::RowSet;
 use crate::host::{ChunkReader, ChunkWriter};
+use crate::schema::definition::ValueField;
 use crate::storage::file::{File, read_record, write_record};
 pub(crate) use crate::storage::records::Deletions;
 use crate::{Error, Result};
@@ -140,7 +141,7 @@ pub(crate) struct Removed {
     terms: Counted<u32>,
     words: Counted<Vec<FieldCounts>>,
     /// By value field.
-    values: RefCell<HashMap<usize, ValueCounts>>,
+    values: RefCell<HashMap<ValueField, ValueCounts>>,
 }
 
 /// How many rows the set had when these counts were taken, and the count for each value's ordinal.
@@ -247,7 +248,7 @@ impl Removed {
     pub fn holding_value(
         &self,
         values: &mut ValuesReader<'_>,
-        field: usize,
+        field: ValueField,
         ordinal: u32,
     ) -> Result<u32> {
         if self.len() == 0 {

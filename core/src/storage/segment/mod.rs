@@ -17,6 +17,7 @@ mod postings;
 mod probe;
 pub(crate) mod terms;
 pub(crate) mod trigrams;
+pub(crate) mod value_dictionary;
 pub(crate) mod values;
 pub(crate) mod vectors;
 pub(crate) mod words;

@@ -1,7 +1,9 @@
 //! One value field of a segment.
 //!
 //! - `dictionary`: each distinct [value](crate::text::scalar), numbered by its ordinal. The payload is
-//!   varints for that ordinal, for where its rows start in `rows`, and for how many they are.
+//!   varints for that ordinal, for where its rows start in `rows`, and for how many they are. In a
+//!   `json value` field a [path](crate::text::scalar::paths) comes before each value, NULL under a
+//!   key stands for an object or an array, and there are no `starts`.
 //! - `rows`: a column in the postings file: each value's rows, ascending.
 //! - `ordinals`: a column of each row's values, ascending. If some row has not exactly one,
 //!   `row_starts` says where each row's start, and where the last row's end.
@@ -11,9 +13,12 @@
 use std::ops::Range;
 
 use super::SegmentReader;
+use super::value_dictionary::ValueDictionary;
+use crate::schema::definition::ValueField;
 use crate::storage::file::column::ColumnReader;
-use crate::storage::file::tree::{Rank, Ranking, TreeReader, TreeWriter};
+use crate::storage::file::tree::{Rank, Ranking, TreeWriter};
 use crate::storage::file::{FileWriter, varint};
+use crate::storage::records::Kinds;
 pub(crate) use crate::storage::records::ValuesMeta;
 use crate::text::scalar;
 use crate::{Error, Result};
@@ -119,26 +124,29 @@ impl ValueEntry {
 /// like Lucene's sorted-set doc values.
 pub(crate) struct ValuesReader<'a> {
     pub meta: &'a ValuesMeta,
-    pub dictionary: TreeReader<'a>,
+    pub dictionary: ValueDictionary<'a>,
     pub rows: ColumnReader<'a>,
     ordinals: ColumnReader<'a>,
     row_starts: Option<ColumnReader<'a>>,
+    /// A path's own, since those of `meta` are for a whole field.
+    kinds: Option<Kinds>,
 }
 
 impl<'a> ValuesReader<'a> {
-    pub fn new(segment: &SegmentReader<'a>, field: usize) -> Self {
-        let meta = &segment.meta.parts.values[field];
-        Self {
+    pub fn new(segment: &SegmentReader<'a>, field: ValueField) -> Result<Self> {
+        let meta = &segment.meta.parts.values[field.number];
+        Ok(Self {
             meta,
-            dictionary: segment.tree(meta.dictionary),
+            dictionary: ValueDictionary::new(segment.tree(meta.dictionary), field.path)?,
             rows: ColumnReader::new(segment.file(segment.meta.files.postings), meta.rows),
             ordinals: segment.column(meta.ordinals),
             row_starts: meta.row_starts.map(|column| segment.column(column)),
-        }
+            kinds: field.path.map(|_| Kinds::default()),
+        })
     }
 
     pub fn find(&self, key: &[u8]) -> Result<Option<ValueEntry>> {
-        self.dictionary.get(key)?.map(|payload| ValueEntry::parse(&payload)).transpose()
+        self.dictionary.find(key)
     }
 
     /// The ordinal of the first value that is not NULL.
@@ -149,7 +157,7 @@ impl<'a> ValuesReader<'a> {
     /// The first ordinal of numbers, dates or texts, or where it would be.
     pub fn first_of(&self, kind: u8) -> Result<u32> {
         let earlier_kinds = usize::from(kind > scalar::NUMBER) + usize::from(kind > scalar::DATE);
-        let known = &self.meta.kinds.0[earlier_kinds];
+        let known = &self.kinds.as_ref().unwrap_or(&self.meta.kinds).0[earlier_kinds];
         let first = known.get().map_or_else(|| self.dictionary.lower_bound(&[kind]), Ok)?;
         known.set(Some(first));
         Ok(first)
@@ -160,9 +168,7 @@ impl<'a> ValuesReader<'a> {
         if ordinals.is_empty() {
             return Ok(0..0);
         }
-        let of = |ordinal| {
-            ValueEntry::parse(self.dictionary.entry(ordinal)?.payload()).map(|value| value.entries)
-        };
+        let of = |ordinal| self.dictionary.entry(ordinal)?.value().map(|value| value.entries);
         let first = of(ordinals.start)?;
         Ok(first.start..if ordinals.len() == 1 { first.end } else { of(ordinals.end - 1)?.end })
     }
@@ -186,7 +192,31 @@ impl<'a> ValuesReader<'a> {
             None => row..row + 1,
             Some(starts) => starts.get(row)?..starts.get(row + 1)?.min(self.meta.entries),
         };
-        self.ordinals.for_range(entries, |ordinal| visit(ordinal as u32))
+        let Some(wanted) = self.dictionary.ordinals_of_path() else {
+            return self.ordinals.for_range(entries, |ordinal| visit(ordinal as u32));
+        };
+        // A row lists the values of all its paths, so a binary search finds those of this one.
+        let (mut low, mut high) = (entries.start, entries.end);
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.ordinals.get(middle)? < wanted.start.into() {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        for entry in low..entries.end {
+            match self.ordinals.get(entry)? as u32 {
+                ordinal if wanted.contains(&ordinal) => visit(ordinal - wanted.start),
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `ordinals` holds just one value for each row, which is the one wanted.
+    fn has_one_each(&self) -> bool {
+        self.row_starts.is_none() && self.dictionary.ordinals_of_path().is_none()
     }
 
     /// Keeps the rows that have at least one value whose ordinal `passes`.
@@ -195,7 +225,7 @@ impl<'a> ValuesReader<'a> {
         let (mut ordinals, mut kept) = ([0; GATHERED], 0);
         for first in (0..ascending.len()).step_by(GATHERED) {
             let batch = first..ascending.len().min(first + GATHERED);
-            if self.row_starts.is_some() {
+            if !self.has_one_each() {
                 for at in batch {
                     let (row, mut is_kept) = (ascending[at], false);
                     self.ordinals_of(row, |ordinal| is_kept |= passes(ordinal))?;
@@ -221,7 +251,7 @@ impl<'a> ValuesReader<'a> {
         ascending: &[u32],
         mut visit: impl FnMut(usize, u32),
     ) -> Result<()> {
-        if self.row_starts.is_some() {
+        if !self.has_one_each() {
             return ascending
                 .iter()
                 .enumerate()

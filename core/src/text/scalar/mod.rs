@@ -9,6 +9,7 @@
 
 pub(crate) mod hangul;
 mod number;
+pub(crate) mod paths;
 pub(crate) mod search_text;
 
 use std::borrow::Cow;

@@ -72,7 +72,12 @@ impl Builder<'_> {
                 }
                 FieldKind::Value => {
                     self.check_encoding(number, field, value);
-                    self.values[value_field].add(value, effort)?;
+                    let values = &mut self.values[value_field];
+                    if !field.has_paths() {
+                        values.add(value, effort)?;
+                    } else if let Some(problem) = values.add_paths(value, effort)? {
+                        self.fail(number, &format!("field \"{}\": {problem}", field.name));
+                    }
                     value_field += 1;
                 }
                 FieldKind::Substring => {

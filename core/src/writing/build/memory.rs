@@ -6,6 +6,7 @@ use super::vectors::VectorsBuilder;
 use crate::common::{budget, json, limits};
 use crate::host::Row;
 use crate::schema::definition::FieldKind;
+use crate::text::scalar::paths;
 use crate::{Key, Result, Value};
 
 /// The most that a builder grows for each byte of text, as when all words differ.
@@ -57,6 +58,12 @@ impl Builder<'_> {
         let row_bytes = row.bytes();
         if row_bytes > SMALL_ROW_BYTES / GROWTH_PER_BYTE {
             for (field, value) in self.schema.definition().fields.iter().zip(row.fields) {
+                if let (true, Ok(value)) = (field.has_paths(), value)
+                    && value.bytes() <= limits::FIELD_BYTES
+                {
+                    parsed += paths::indexing_bytes(value.to_text().unwrap_or_default().as_bytes());
+                    continue;
+                }
                 if let (FieldKind::Value | FieldKind::Vector { .. }, Ok(Value::Text(text))) =
                     (&field.kind, value)
                     && text.trim_ascii_start().starts_with(b"[")

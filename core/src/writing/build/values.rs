@@ -10,6 +10,8 @@ use crate::storage::searcher::ValueCounts;
 use crate::storage::segment::Files;
 use crate::storage::segment::values::{Start, ValueEntry, ValuesMeta};
 use crate::text::analysis::Rules;
+use crate::text::json::{self, Tokens};
+use crate::text::scalar::paths::{self, Path};
 use crate::text::scalar::{self, Scalar, search_text};
 use crate::{Result, Value};
 
@@ -57,6 +59,43 @@ impl ValuesBuilder {
         });
         outcome?;
         self.differs_from_host |= is_array || value.has_invalid_text();
+        self.end_row(first);
+        Ok(())
+    }
+
+    /// Adds the next row's JSON document, in place of [`ValuesBuilder::add`]. Returns the problem
+    /// if it is not JSON, and so has no values.
+    pub fn add_paths(&mut self, value: &Value<'_>, effort: &Effort<'_>) -> Result<Option<String>> {
+        let (first, text, mut key) = (self.ids.len(), value.to_text().unwrap_or_default(), vec![]);
+        let mut add = |path: &Path, value: &[u8]| {
+            path.as_bytes().clone_into(&mut key);
+            key.extend_from_slice(value);
+            self.ids.push(self.keys.intern(&key));
+        };
+        let mut is_null = true;
+        let mut visit = |path: &Path, value: Option<Scalar<'_>>| {
+            is_null = false;
+            match value {
+                Some(value) => add(path, &value.key()),
+                // Nearly every document is an object, so it is cheaper to mark those that are NULL.
+                None if path.is_document() => {}
+                None => add(path, scalar::NULL),
+            }
+            effort.spend(20)
+        };
+        let problem = match Tokens::new(&text) {
+            Ok(tokens) => paths::for_each(tokens, &mut visit).map(|()| None)?,
+            Err(error) => Some(json::problem(&error)),
+        };
+        if is_null {
+            add(&Path::default(), scalar::NULL);
+        }
+        self.end_row(first);
+        Ok(problem)
+    }
+
+    /// Ends a row whose values start at `first` in `ids`.
+    fn end_row(&mut self, first: usize) {
         if self.ids.len() > first + 1 {
             let mut ids = self.ids.split_off(first);
             ids.sort_unstable();
@@ -64,7 +103,6 @@ impl ValuesBuilder {
             self.ids.append(&mut ids);
         }
         self.row_ends.push(self.ids.len() as u32);
-        Ok(())
     }
 
     fn add_scalar(&mut self, value: &Scalar<'_>, effort: &Effort<'_>) -> Result<()> {
@@ -153,7 +191,12 @@ impl ValuesBuilder {
         for (ordinal, (&id, &end)) in (0..).zip(sorted.iter().zip(&ends)) {
             let value_entry = ValueEntry { ordinal, entries: start.into()..end.into() };
             value_entry.write(&mut tree, &mut files.main, self.keys.get(id));
-            bounds.push(u64::from(end - start) + value_counts.count(self.keys.get(id), effort)?);
+            // Only completions have bounds, and a JSON field stores none.
+            let elsewhere = match self.starts.is_empty() {
+                true => effort.spend(10).map(|()| 0)?,
+                false => value_counts.count(self.keys.get(id), effort)?,
+            };
+            bounds.push(u64::from(end - start) + elsewhere);
             start = end;
             files.main.spill(chunks)?;
         }

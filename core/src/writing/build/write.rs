@@ -9,6 +9,7 @@ use crate::common::effort::Effort;
 use crate::common::simd;
 use crate::common::simd::width_of;
 use crate::host::{ChunkWriter, ReadHost};
+use crate::schema::definition::ValueField;
 use crate::storage::file::{FileWriter, column};
 use crate::storage::searcher::{LiveSegment, ValueCounts};
 use crate::storage::segment::keys::{KeyWriter, Keys};
@@ -79,7 +80,7 @@ impl Builder<'_> {
             parts.values.push(values.finish(
                 &mut files,
                 &order,
-                ValueCounts::new(others.unwrap_or_default(), host, field),
+                ValueCounts::new(others.unwrap_or_default(), host, ValueField::whole(field))?,
                 chunks,
                 effort,
             )?);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mapping::{DROPPED, ScratchColumn};
 use super::{Output, Step};
+use crate::schema::definition::ValueField;
 use crate::storage::file::File;
 use crate::storage::file::column::{ColumnReader, ColumnWriter};
 use crate::storage::file::tree::{TreeCursor, TreeWriter, Union};
@@ -44,8 +45,8 @@ impl Progress {
         if output.parts.values.len() >= step.layout.value_fields {
             return Ok(None);
         }
-        let inputs = readers(step, output);
-        let values = inputs.iter().map(|input| u64::from(input.dictionary.tree.len())).sum();
+        let inputs = readers(step, output)?;
+        let values = inputs.iter().map(|input| u64::from(input.dictionary.len())).sum();
         Ok(Some(Self {
             meta: ValuesMeta {
                 differs_from_host: inputs.iter().any(|input| input.meta.differs_from_host),
@@ -77,7 +78,7 @@ impl Progress {
         {
             return Err(Error::damaged("a merge has lost its place among the values"));
         }
-        let mut inputs = readers(step, output);
+        let mut inputs = readers(step, output)?;
         loop {
             let is_done = match self.stage {
                 Stage::Dictionary { .. } => self.merge_dictionary(step, output, &mut inputs)?,
@@ -136,12 +137,15 @@ impl Progress {
         let cursors = inputs
             .iter()
             .zip(&self.new_ordinals)
-            .map(|(input, mapped)| input.dictionary.cursor(mapped.len() as u32));
+            .map(|(input, mapped)| input.dictionary.stored.cursor(mapped.len() as u32));
         let mut union = Union::new(cursors.collect());
         let mut new_rows: Vec<_> =
             (0..inputs.len()).map(|input| output.new_rows(step, input)).collect();
-        let mut value_counts =
-            ValueCounts::new(step.value_counts, step.host, output.parts.values.len());
+        // Only completions have bounds, and a JSON field stores none.
+        let has_starts = inputs.iter().any(|input| input.meta.starts.len() > 0);
+        let counted = if has_starts { step.value_counts } else { &[] };
+        let field = ValueField::whole(output.parts.values.len());
+        let mut value_counts = ValueCounts::new(counted, step.host, field)?;
         let mut heads = Vec::new();
         while union.advance()? {
             // The input's next kept row of this value.
@@ -294,6 +298,7 @@ impl Progress {
     }
 }
 
-fn readers<'a>(step: &Step<'a>, output: &Output) -> Vec<ValuesReader<'a>> {
-    step.inputs.iter().map(|input| ValuesReader::new(input, output.parts.values.len())).collect()
+fn readers<'a>(step: &Step<'a>, output: &Output) -> Result<Vec<ValuesReader<'a>>> {
+    let field = ValueField::whole(output.parts.values.len());
+    step.inputs.iter().map(|input| ValuesReader::new(input, field)).collect()
 }
