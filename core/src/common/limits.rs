@@ -16,6 +16,8 @@ pub const QUERY_BYTES: usize = 1 << 20;
 pub const QUERY_WORDS: usize = 10_000;
 /// Queries in the option `also`. Their bytes and words count towards those of the query.
 pub const ALSO_QUERIES: usize = 100;
+/// Boosts in the option `boost`.
+pub const BOOSTS: usize = 16;
 /// Words in the option `synonyms`, and words that one query looks up or gains through it.
 pub const SYNONYM_WORDS: usize = 200_000;
 /// How often the prefixes, typing errors and synonyms of a query may match each row, on average.

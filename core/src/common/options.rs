@@ -118,7 +118,7 @@ impl Options {
     }
 
     /// Like [`Options::take`], for a value that `convert` must accept.
-    fn take_as<T: DeserializeOwned, U>(
+    pub fn take_as<T: DeserializeOwned, U>(
         &mut self,
         name: &'static str,
         expected: &str,
@@ -173,7 +173,8 @@ impl Options {
                 "to page through a search, write LIMIT and OFFSET in the SQL"
             }
             "language" if takes("match") => "it is the index's, so give it to inlay_ensure",
-            "match" | "syntax" | "prefix" | "fuzzy" | "synonyms" | "weights"
+            "match" | "syntax" | "prefix" | "fuzzy" | "synonyms" | "weights" | "ranking"
+            | "boost" | "variants" | "fusion"
                 if takes("defaults") =>
             {
                 "give it to a search, or put it in the option \"defaults\""

@@ -35,9 +35,10 @@ pub(super) fn bm25(arguments: &Arguments<'_>) -> Result<Output> {
     let make = || {
         let mut options = arguments.options()?;
         let field = reader.definition().take_text_field(&mut options)?;
-        let options = reader.search_options(options)?;
+        let mut options = reader.search_options(options)?;
+        options.is_natural = false;
         let mut queries = reader.queries(query.as_deref().unwrap_or_default(), &options)?;
-        let finder = Finder::new(reader.schema()?.analyzer, &queries[0].patterns);
+        let finder = Finder::new(reader.schema()?.analyzer, &queries[0]);
         Ok((reader.start(queries.remove(0), &options)?, finder, field))
     };
     let searcher = reader.searcher()?;
@@ -52,18 +53,7 @@ pub(super) fn bm25(arguments: &Arguments<'_>) -> Result<Output> {
     };
     let ((search, finder, field), effort) = (&*prepared, Effort::new(index.host()));
     let text = VisibleText::new(reader.definition().markup_of(*field, &text), text, &effort)?.text;
-    let (passage, scorer) = (finder.find(&text, &effort)?, &search.scorer);
-    let weight = if let [only] = scorer.weights[..] { only } else { scorer.scale };
-    let norm = scorer.norm(weight * passage.words() as f64);
-    let share = |clause: &crate::reading::search::ScoringClause| {
-        let tf = passage.count(clause.pattern) as f32 * weight as f32;
-        clause.scorer.at_ratio(if tf > 0.0 && clause.scorer.is_constant() {
-            0.0
-        } else {
-            norm / tf
-        })
-    };
-    Ok(search.clauses.iter().map(share).fold(0.0, |sum, share| sum + share).into())
+    Ok(finder.score(search, &text, &effort)?.into())
 }
 
 pub(super) fn explain(arguments: &Arguments<'_>) -> Result<Output> {
@@ -81,5 +71,5 @@ pub(super) fn statistics(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
     let search =
         index.reader().prepare(arguments.text("query").as_deref(), arguments.options()?)?;
-    Ok(serde_json::json!(search.statistics()).to_string().into())
+    Ok(serde_json::json!(search.statistics(index.host())?).to_string().into())
 }

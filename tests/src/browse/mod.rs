@@ -39,7 +39,8 @@ impl<'a> Browsing<'a> {
         let mut browsing = Self { seed, samples, rows: Rows::new(), shelves };
         browsing.transact(true, |browsing| browsing.write(rows, 0, 0));
         let build = if seed % 6 == 2 { "later" } else { "now" };
-        let options = json!({"language": "none", "build": build}).to_string();
+        let options = json!({"defaults": {"variants": false}, "language": "none", "build": build})
+            .to_string();
         browsing.call("inlay_create", &["items", FIELDS, &options]);
         browsing
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
+use serde_json::Value as Json;
+
 use super::{History, Subject, keys};
 use crate::oracle::{Hit, Key, Query, agree};
 use crate::{Value, params};
@@ -57,11 +59,15 @@ impl History<'_> {
         let context = format!("inlay_explain{query} of {key:?} gave {json}");
         assert_eq!(json["score"].as_f64(), Some(score), "{context}");
         let terms = json["terms"].as_array().expect(&context);
+        let pairs = json["neighbours"].as_array().into_iter().flatten();
+        let parts =
+            terms.iter().chain(pairs).map(|part| &part["score"]).chain([&json["whole_field"]]);
+        assert_eq!(parts.filter_map(Json::as_f64).sum::<f64>(), score, "{context}");
         let shares = self.oracle.explain(query, key);
         assert_eq!(terms.len(), shares.len(), "{context}");
         for (share, term) in shares.into_iter().zip(terms) {
             assert_eq!(term["term"], share.term, "{context}");
-            let right = [("tf", share.tf), ("df", share.df as f64), ("idf", share.idf)];
+            let right = [("df", share.df as f64), ("idf", share.idf), ("weight", share.weight)];
             for (name, right) in right {
                 assert!(agree(term[name].as_f64().expect(&context), right), "{context}: {share:?}");
             }

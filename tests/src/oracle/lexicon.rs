@@ -1,15 +1,15 @@
-//! Every word that any row has held, and the sets of them that a query's words stand for.
+//! Every word that any row has held, and how close each is to a query's word.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// A word's number: comparing numbers keeps the brute force quick.
+/// The number of a word or of a stem: comparing numbers keeps the brute force quick.
 pub(super) type WordId = usize;
 
-/// Whether each word is one of the set.
-pub(super) type WordSet = Rc<[bool]>;
+/// Each word's closeness, which is 0 for one that does not match.
+pub(super) type WordSet = Rc<[f64]>;
 
 #[derive(Default)]
 pub(super) struct Lexicon {
@@ -17,23 +17,54 @@ pub(super) struct Lexicon {
     ids: HashMap<String, WordId>,
     /// Each in lower case, with its stem.
     words: Vec<(String, String)>,
+    /// For each word, the first that has its stem.
+    pub stem_ids: Vec<WordId>,
+    first_of_stem: HashMap<String, WordId>,
+    stop_words: HashSet<&'static str>,
+}
+
+/// One field of a row.
+pub(super) struct Text {
+    pub words: Vec<WordId>,
+    /// Each run of words with hyphens between them: its positions, and the word that it spells.
+    pub joins: Vec<(std::ops::Range<usize>, WordId)>,
+    /// The start of its letters, if it is short enough to be compared with a whole query.
+    pub whole: Option<String>,
 }
 
 impl Lexicon {
     pub fn new(stems: bool) -> Self {
-        Self { stems, ..Self::default() }
+        let stop_words = stop_words::get("en").iter().copied().filter(|_| stems).collect();
+        Self { stems, stop_words, ..Self::default() }
     }
 
-    pub fn tokenize(&mut self, text: &str) -> Vec<WordId> {
-        let words = text.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
-        let id = |word: &str| {
-            self.ids.get(word).copied().unwrap_or_else(|| {
-                self.ids.insert(word.to_owned(), self.words.len());
-                self.words.push((word.to_ascii_lowercase(), self.stem(word)));
-                self.words.len() - 1
-            })
-        };
-        words.map(id).collect()
+    pub fn tokenize(&mut self, text: &str) -> Text {
+        let (mut words, mut joins) = (Vec::new(), Vec::new());
+        let runs = text.split(|c: char| !c.is_ascii_alphabetic() && c != '-');
+        for run in runs.flat_map(|run| run.split("--")).map(|run| run.trim_matches('-')) {
+            let first = words.len();
+            words.extend(run.split('-').filter(|word| !word.is_empty()).map(|word| self.id(word)));
+            if (2..=8).contains(&(words.len() - first)) && run.len() <= 64 {
+                joins.push((first..words.len(), self.id(&run.replace('-', ""))));
+            }
+        }
+        let is_short = (1..=16).contains(&words.len()) && text.len() <= 1024;
+        Text { words, joins, whole: is_short.then(|| start_of_letters(text)) }
+    }
+
+    fn id(&mut self, written: &str) -> WordId {
+        if let Some(&id) = self.ids.get(written) {
+            return id;
+        }
+        let (word, next) = (written.to_ascii_lowercase(), self.words.len());
+        let id = *self.ids.entry(word.clone()).or_insert(next);
+        if id == next {
+            let stem = self.stem(&word);
+            self.stem_ids.push(*self.first_of_stem.entry(stem.clone()).or_insert(id));
+            self.words.push((word, stem));
+        }
+        self.ids.insert(written.to_owned(), id);
+        id
     }
 
     pub fn stem(&self, word: &str) -> String {
@@ -45,10 +76,25 @@ impl Lexicon {
         &self.words[word].1
     }
 
-    /// `is_member` is given a word and its stem.
-    pub fn select(&self, is_member: impl Fn(&str, &str) -> bool) -> WordSet {
-        self.words.iter().map(|(word, stem)| is_member(word, stem)).collect()
+    pub fn is_stop_word(&self, word: &str) -> bool {
+        self.stop_words.contains(word)
     }
+
+    /// `closeness` is given a word and its stem.
+    pub fn select(&self, closeness: impl Fn(&str, &str) -> f64) -> WordSet {
+        self.words.iter().map(|(word, stem)| closeness(word, stem)).collect()
+    }
+
+    /// All forms of a stem.
+    pub fn forms(&self, stem: &str) -> WordSet {
+        self.select(|_, other| f64::from(other == stem))
+    }
+}
+
+/// What is compared of a whole field and a whole query.
+pub(super) fn start_of_letters(text: &str) -> String {
+    let letters = text.chars().filter(char::is_ascii_alphabetic);
+    letters.take(48).map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
 /// Whether `word`, or with `is_prefix` some start of it, is `typed` but for up to `typos` letters

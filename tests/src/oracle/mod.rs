@@ -1,20 +1,25 @@
 //! What a search should answer, worked out by reading every row. It shares no code with the
 //! engine, and understands only what [`Vocabulary`] writes: ASCII letters between punctuation.
 
+pub mod formula;
 mod lexicon;
 mod meaning;
+mod pattern;
 mod queries;
 mod query;
+mod scorer;
 mod vocabulary;
+mod words;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 pub use lexicon::is_near;
-use lexicon::{Lexicon, WordId};
-use meaning::{Meaning, Summand};
-pub use query::{Atom, Clause, Occur, Query};
+use lexicon::{Lexicon, Text};
+use meaning::Meaning;
+pub use query::{Atom, Clause, Matching, Occur, Query};
+use scorer::Scorer;
 pub use vocabulary::Vocabulary;
 
 /// The values of the key's columns. Compares as the contract says: text by its bytes.
@@ -48,16 +53,15 @@ pub struct Oracle {
     lexicon: Rc<RefCell<Lexicon>>,
 }
 
-/// The words of each field, in order.
-struct Row(Vec<Vec<WordId>>);
+struct Row(Vec<Text>);
 
 /// One term's part in a row's score.
 #[derive(Debug, Clone)]
 pub struct Share {
     pub term: String,
-    pub tf: f64,
     pub df: usize,
     pub idf: f64,
+    pub weight: f64,
     pub score: f64,
 }
 
@@ -119,21 +123,13 @@ impl Oracle {
 
     fn matches(&self, query: &Query, scorer: &Scorer) -> impl Iterator<Item = Hit> {
         let others = self.rows.iter().filter(|(key, _)| query.like.as_ref() != Some(key));
-        let matches = others.filter(|(_, row)| scorer.meaning.matches(row));
+        let matches = others.filter(|(_, row)| scorer.matches(row));
         matches.map(|(key, row)| (key.clone(), scorer.score(row)))
     }
 
     /// What each of the query's scoring terms adds to a row's score, in the order typed.
     pub fn explain(&self, query: &Query, key: &Key) -> Vec<Share> {
-        let (scorer, row) = (Scorer::new(self, query), &self.rows[key]);
-        let share = |(summand, &df): (&Summand, &usize)| Share {
-            term: summand.name.clone(),
-            tf: scorer.tf(row, summand),
-            df,
-            idf: self.idf(df),
-            score: self.idf(df) * scorer.share(row, summand),
-        };
-        scorer.meaning.summands.iter().zip(&scorer.dfs).map(share).collect()
+        Scorer::new(self, query).shares(&self.rows[key])
     }
 
     /// Whether anything in the query scores.
@@ -143,15 +139,16 @@ impl Oracle {
 
     /// The positions of the words that a highlight of `text` marks.
     pub fn marks(&self, query: &Query, text: &str) -> BTreeSet<usize> {
-        let words = self.lexicon.borrow_mut().tokenize(text);
-        self.meaning(query).marks(&words)
+        let text = self.lexicon.borrow_mut().tokenize(text);
+        self.meaning(query).marks(&text, &self.lexicon.borrow())
     }
 
     /// Each term, and how many rows hold it.
     pub fn vocabulary(&self) -> BTreeMap<String, i64> {
         let (lexicon, mut counts) = (self.lexicon.borrow(), HashMap::new());
         for row in self.rows.values() {
-            let stems = row.0.iter().flatten().map(|&word| lexicon.stem_of(word));
+            let stems =
+                row.0.iter().flat_map(|text| &text.words).map(|&word| lexicon.stem_of(word));
             stems
                 .collect::<BTreeSet<_>>()
                 .into_iter()
@@ -194,8 +191,8 @@ impl Oracle {
         let Some(row) = self.rows.get(key) else { return Vec::new() };
         let (lexicon, weights) = (self.lexicon.borrow(), self.weights(query));
         let worth = |(stem, df): (String, i64)| {
-            let count = |field: &[WordId]| {
-                field.iter().filter(|&&word| lexicon.stem_of(word) == stem).count()
+            let count = |field: &Text| {
+                field.words.iter().filter(|&&word| lexicon.stem_of(word) == stem).count()
             };
             let tf: f64 = row
                 .0
@@ -203,7 +200,7 @@ impl Oracle {
                 .zip(&weights)
                 .map(|(field, weight)| count(field) as f64 * weight)
                 .sum();
-            (df > 1 && tf > 0.0).then(|| (tf * self.idf(df as usize), stem))
+            (df > 1 && tf > 0.0).then(|| (tf * formula::idf(self.rows.len(), df as usize), stem))
         };
         let mut stems: Vec<_> = self.vocabulary().into_iter().filter_map(worth).collect();
         stems.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -214,105 +211,9 @@ impl Oracle {
         let weight = |(name, weight): &(&str, f64)| *query.weights.get(name).unwrap_or(weight);
         self.settings.fields.iter().map(weight).collect()
     }
-
-    fn idf(&self, df: usize) -> f64 {
-        (1.0 + (self.rows.len() as f64 - df as f64 + 0.5) / (df as f64 + 0.5)).ln()
-    }
 }
 
 /// Whether a score is as near the formula's as the contract promises.
 pub fn agree(found: f64, right: f64) -> bool {
     (found - right).abs() <= right.abs() * 1e-4
-}
-
-/// BM25 for one query.
-struct Scorer {
-    weights: Vec<f64>,
-    k1: f64,
-    b: f64,
-    average_length: f64,
-    meaning: Meaning,
-    /// By summand.
-    dfs: Vec<usize>,
-    idfs: Vec<f64>,
-}
-
-impl Scorer {
-    fn new(oracle: &Oracle, query: &Query) -> Self {
-        let (meaning, rows) = (oracle.meaning(query), oracle.rows.values());
-        let df = |summand: &Summand| {
-            rows.clone()
-                .filter(|row| row.0.iter().any(|field| summand.pattern.is_in(field)))
-                .count()
-        };
-        let dfs: Vec<usize> = meaning.summands.iter().map(df).collect();
-        let mut scorer = Self {
-            weights: oracle.weights(query),
-            k1: query.k1.unwrap_or(oracle.settings.k1),
-            b: query.b.unwrap_or(oracle.settings.b),
-            average_length: 0.0,
-            meaning,
-            idfs: dfs.iter().map(|&df| oracle.idf(df)).collect(),
-            dfs,
-        };
-        scorer.average_length =
-            rows.clone().map(|row| scorer.length(row)).sum::<f64>() / rows.len() as f64;
-        scorer
-    }
-
-    fn score(&self, row: &Row) -> f64 {
-        self.meaning
-            .summands
-            .iter()
-            .zip(&self.idfs)
-            .map(|(summand, idf)| idf * self.share(row, summand))
-            .sum()
-    }
-
-    /// A summand's score, but for its idf.
-    fn share(&self, row: &Row, summand: &Summand) -> f64 {
-        let Self { k1, b, average_length, .. } = self;
-        let tf = self.tf(row, summand);
-        if tf == 0.0 {
-            return 0.0;
-        }
-        let bm25 = tf * (k1 + 1.0) / (tf + k1 * (1.0 - b + b * self.length(row) / average_length));
-        match is_exact(row, summand) {
-            None => bm25,
-            Some(false) => bm25 / 2.0,
-            Some(true) => (bm25 + k1 + 1.0) / 2.0,
-        }
-    }
-
-    fn tf(&self, row: &Row, summand: &Summand) -> f64 {
-        let count = |field: usize| summand.pattern.count(&row.0[field]) as f64;
-        summand.fields.iter().map(|&field| count(field) * self.weights[field]).sum()
-    }
-
-    fn length(&self, row: &Row) -> f64 {
-        row.0.iter().zip(&self.weights).map(|(field, weight)| field.len() as f64 * weight).sum()
-    }
-
-    /// All that a row's score depends on. Where weights are not whole, the `tf` of an expansion is
-    /// rounded after each of its words, so those count too.
-    fn counts(&self, row: &Row) -> Vec<usize> {
-        let is_whole = self.weights.iter().all(|weight| weight.fract() == 0.0);
-        let mut counts: Vec<usize> = row.0.iter().map(Vec::len).collect();
-        for summand in &self.meaning.summands {
-            counts.extend(is_exact(row, summand).map(usize::from));
-            for field in &row.0 {
-                counts.push(summand.pattern.count(field));
-                if summand.exact.is_some() && !is_whole {
-                    counts.extend(summand.pattern.occurrences(field).flatten());
-                }
-            }
-        }
-        counts
-    }
-}
-
-/// Whether a row has the word that an expansion was typed as.
-fn is_exact(row: &Row, summand: &Summand) -> Option<bool> {
-    let exact = summand.exact.as_ref()?;
-    Some(summand.fields.iter().any(|&field| exact.is_in(&row.0[field])))
 }

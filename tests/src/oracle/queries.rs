@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::vocabulary::{b, k1, weight};
-use super::{Atom, Clause, Occur, Query, Settings, Vocabulary};
+use super::{Atom, Clause, Matching, Occur, Query, Settings, Vocabulary};
 
 struct Author<'a> {
     rng: &'a mut Rng,
@@ -16,14 +16,24 @@ impl Vocabulary {
     pub fn query(self, rng: &mut Rng, settings: &Settings) -> Query {
         let mut author = Author { rng, vocabulary: self, settings };
         let count = if author.one_in(6) { author.rng.usize(5..16) } else { author.rng.usize(1..5) };
-        let clauses = match author.rng.u8(..6) {
+        let shape = author.rng.u8(..6);
+        let is_plain = shape < 2;
+        let clauses = match shape {
             0..2 => (0..count).map(|_| (Occur::Bare, Atom::Word(author.word()))).collect(),
             2 => vec![(Occur::Bare, author.group(1))],
             _ => (0..count).map(|_| author.clause(count.max(3), 2)).collect(),
         };
         let mut query = Query {
             clauses,
-            match_all: count < 5 && author.one_in(4),
+            matching: match author.rng.u8(..12) {
+                0 | 1 if count < 5 => Matching::All,
+                2 if count < 5 => Matching::Keywords,
+                3 if is_plain => Matching::Count(author.rng.usize(1..5)),
+                4 if is_plain => Matching::Percent(author.rng.usize(..=100)),
+                _ => Matching::Any,
+            },
+            textbook: author.one_in(4),
+            no_variants: author.one_in(4),
             plain: author.one_in(12),
             prefix: author.one_in(6),
             fuzzy: author.one_in(6),

@@ -11,8 +11,11 @@ use super::{Key, KeyPart};
 #[derive(Debug, Clone, Default)]
 pub struct Query {
     pub clauses: Vec<Clause>,
-    /// The option `match: "all"`.
-    pub match_all: bool,
+    pub matching: Matching,
+    /// The option `ranking: "bm25"`.
+    pub textbook: bool,
+    /// The option `variants: false`.
+    pub no_variants: bool,
     /// The option `syntax: "plain"`.
     pub plain: bool,
     pub prefix: bool,
@@ -26,6 +29,17 @@ pub struct Query {
     pub like: Option<Key>,
     pub also: Vec<Vec<Clause>>,
     pub depth: Option<usize>,
+}
+
+/// The option `match`.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Matching {
+    #[default]
+    Any,
+    All,
+    Keywords,
+    Count(usize),
+    Percent(usize),
 }
 
 pub type Clause = (Occur, Atom);
@@ -77,8 +91,17 @@ impl Query {
     pub fn options(&self) -> String {
         let phrases =
             |group: &Vec<Vec<String>>| group.iter().map(|words| words.join(" ")).collect::<Json>();
+        let matching = match self.matching {
+            Matching::Any => None,
+            Matching::All => Some(json!("all")),
+            Matching::Keywords => Some(json!("keywords")),
+            Matching::Count(count) => Some(json!(count)),
+            Matching::Percent(percent) => Some(json!(format!("{percent}%"))),
+        };
         let options = [
-            ("match", self.match_all.then(|| json!("all"))),
+            ("match", matching),
+            ("ranking", self.textbook.then(|| json!("bm25"))),
+            ("variants", self.no_variants.then_some(Json::Bool(false))),
             ("syntax", self.plain.then(|| json!("plain"))),
             ("prefix", self.prefix.then_some(Json::Bool(true))),
             ("fuzzy", self.fuzzy.then_some(Json::Bool(true))),

@@ -20,9 +20,13 @@ impl Vocabulary {
         }
     }
 
-    /// A word drawn by Zipf's law.
+    /// A word drawn by Zipf's law. A few are stop words, or two common words run together.
     pub fn word(self, rng: &mut Rng) -> String {
-        let mut word = Self::root(f64::from(self.0 + 1).powf(rng.f64()) as u32 - 1);
+        let mut word = match rng.u8(..40) {
+            0 if self.0 > 4 => return rng.choice(["the", "of"]).unwrap().to_owned(),
+            1 if self.0 > 4 => Self::root(rng.u32(..3)) + &Self::root(rng.u32(..3)),
+            _ => Self::root(f64::from(self.0 + 1).powf(rng.f64()) as u32 - 1),
+        };
         word.push_str(["s", "ing", "ed"].get(rng.usize(..12)).unwrap_or(&""));
         if rng.u8(..10) == 0 {
             word[..1].make_ascii_uppercase();
@@ -34,7 +38,7 @@ impl Vocabulary {
         let mut text = String::new();
         for _ in 0..words {
             text += &self.word(rng);
-            text += [", ", ". ", "\n", "  "].get(rng.usize(..24)).unwrap_or(&" ");
+            text += [", ", ". ", "\n", "  ", "-"].get(rng.usize(..24)).unwrap_or(&" ");
         }
         text
     }

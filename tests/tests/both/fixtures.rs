@@ -25,6 +25,10 @@ const READS: [&str; 8] = [
     "SELECT * FROM inlay_terms('NAME')",
 ];
 
+/// The signs of a query whose words score otherwise than in 0.1.0, so that only its matches are the
+/// same.
+const EXPANDED: [&str; 5] = ["i*", "n*", "t~", "prefix", "synonyms"];
+
 /// Makes the tests of each fixture. Beside its name stands the state in which it was stored: its
 /// index's `documents`, `segments` and `progress`.
 macro_rules! fixtures {
@@ -250,14 +254,40 @@ fn assert_answers(db: &Db, name: &str, stage: &str) {
     assert!(!recorded.is_empty());
     for line in recorded.lines() {
         let answer: Json = serde_json::from_str(line).unwrap();
-        let sql = answer["sql"].as_str().unwrap();
+        let sql = &upgraded(answer["sql"].as_str().unwrap());
         let expected = answer.get(stage).unwrap_or(&answer["written"]);
         if expected.is_null() {
             db.fails(sql, &[]);
+        } else if sql.contains("_score") && EXPANDED.iter().any(|sign| sql.contains(sign)) {
+            let all = db.integers(sql.trim_end_matches(" LIMIT 3"), &[]);
+            let id = |row: &Json| row.as_str()?.split('|').next()?.parse().ok();
+            let recorded: Vec<i64> = expected.as_array().unwrap().iter().filter_map(id).collect();
+            let is_same =
+                all.len().min(3) == recorded.len() && recorded.iter().all(|id| all.contains(id));
+            assert!(is_same, "{name}, {stage}: {sql} gives {all:?}, without {recorded:?}");
         } else {
             assert_eq!(json!(db.lines(sql, &[])), *expected, "{name}, {stage}: {sql}");
         }
     }
+}
+
+/// A recorded statement, with the changelog's steps for getting the answers of 0.1.0.
+fn upgraded(sql: &str) -> String {
+    const OPTIONS: &str = r#"'{"ranking": "bm25", "variants": false"#;
+    if sql.contains("inlay_complete") || sql.contains("inlay_terms") || sql.contains("inlay_tokens")
+    {
+        return sql.to_owned();
+    }
+    let sql = sql.replace(r#"example"')"#, r#"example"~0')"#).replace(r#"are" "#, r#"are"~0 "#);
+    let sql = sql.replace("'the lazy dog'", "'+the lazy dog'");
+    let sql = sql.replace(", 31)", &format!(", 31, {OPTIONS}}}')"));
+    if sql.contains("inlay_score") {
+        return sql.replace("Fi')", &format!("Fi', {OPTIONS}}}')"));
+    }
+    if sql.contains("'{") {
+        return sql.replace("'{", &format!("{OPTIONS}, "));
+    }
+    sql.replace("')", &format!("', {OPTIONS}}}')"))
 }
 
 fn check_against_a_fresh_index(db: &Db) {
@@ -272,8 +302,8 @@ fn check_against_a_fresh_index(db: &Db) {
         db.run(write);
         assert_eq!(db.lines("SELECT * FROM inlay_verify('docs_search')", &[]), [""; 0]);
         for sql in READS {
-            let [stored, fresh] =
-                ["docs_search", "fresh"].map(|name| db.rows(&sql.replace("NAME", name), &[]));
+            let [stored, fresh] = ["docs_search", "fresh"]
+                .map(|name| db.rows(&upgraded(&sql.replace("NAME", name)), &[]));
             assert!(!stored.is_empty() && stored == fresh, "{sql} after {write:?}");
         }
     }

@@ -3,7 +3,7 @@
 use inlay_tests::oracle::agree;
 use inlay_tests::{Db, Value, on_both_hosts, params};
 
-use crate::support::{TABLE, animals, docs, ranked};
+use crate::support::{TABLE, TEXTBOOK, animals, docs, ranked};
 
 on_both_hosts! {
     fn version(db: &Db) {
@@ -32,10 +32,11 @@ on_both_hosts! {
 
     fn bm25_scores_any_text_as_a_row_would_be(db: &Db) {
         docs(db, &["red fox", "the red red hen", "owl"]);
-        let sql = "SELECT _score, inlay_bm25('docs_search', 'red fox', body) FROM docs_search('red fox')";
-        let rows = db.rows(sql, &[]);
-        assert_eq!(rows.len(), 2);
-        assert!(rows.iter().all(|row| agree(row[1].real(), row[0].real())), "{rows:?}");
+        let sql = "SELECT _score, inlay_bm25('docs_search', $1, body) FROM docs_search($1, $2)";
+        for query in ["red fox", "re* foz~1", "redfox hen", "r* ow*"] {
+            let rows = db.rows(sql, params![query, TEXTBOOK]);
+            assert!(rows.len() >= 2 && rows.iter().all(|row| agree(row[1].real(), row[0].real())), "{query}: {rows:?}");
+        }
         let bm25 = |text: &str| db.one("SELECT inlay_bm25('docs_search', 'fox yak', $1)", params![text]);
         assert!(bm25("yak").real() > bm25("fox").real(), "a word that no row has is the rarest");
         assert_eq!(bm25("owl"), 0.0.into());

@@ -77,7 +77,7 @@ on_both_hosts! {
 
     fn like_searches_for_the_words_of_a_row(db: &Db) {
         pets(db);
-        let mut others = hits(db, "fox hen", "{}", "");
+        let mut others = hits(db, "fox hen", r#"{"ranking": "bm25"}"#, "");
         others.retain(|hit| hit.0 != 2);
         for query in ["", "*", "?!"] {
             assert_eq!(hits(db, query, r#"{"like": 2}"#, ""), others, "{query}");

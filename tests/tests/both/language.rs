@@ -1,13 +1,8 @@
 //! The query language, on cases that can be checked by eye.
 
-use inlay_tests::{Db, on_both_hosts, params};
+use inlay_tests::{Db, on_both_hosts};
 
-use crate::support::{animals, docs, found, found_with, insert_many};
-
-#[track_caller]
-fn best_first(db: &Db, query: &str, options: &str) -> Vec<i64> {
-    db.integers("SELECT id FROM docs_search($1, $2)", params![query, options])
-}
+use crate::support::{TEXTBOOK, animals, best_first, docs, found, found_with, insert_many};
 
 on_both_hosts! {
     fn fields_slop_and_operators(db: &Db) {
@@ -41,17 +36,20 @@ on_both_hosts! {
     }
 
     fn typing_errors_go_by_length(db: &Db) {
-        docs(db, &["bird", "house", "elephants", "ab1234", "молоко"]);
+        docs(db, &["bird", "house", "elephants", "ab1234", "молоко", "python3", "python2"]);
         let cases: &[(&str, &[i64])] = &[
-            ("bord~", &[]),
-            ("bord~1", &[1]),
+            ("bord~", &[1]),
+            ("brd~", &[]),
+            ("brd~1", &[1]),
             ("hosue~", &[2]),
             ("mouze~", &[]),
             ("mouze~2", &[2]),
             ("elefantss~", &[]),
             ("alephents~", &[3]),
             ("ab1235~", &[]),
-            ("ab1235~1", &[4]),
+            ("ab1235~1", &[]),
+            ("ac1234~1", &[4]),
+            ("pyhton3~", &[6]),
             ("малоко~", &[5]),
             ("hosue~0", &[]),
         ];
@@ -59,16 +57,17 @@ on_both_hosts! {
             assert_eq!(found(db, query), *ids, "{query}");
         }
         let fuzzy = |query| found_with(db, query, r#"{"fuzzy": true}"#);
-        assert_eq!([fuzzy("hosue"), fuzzy("* -hosue"), fuzzy("* -hosue~")], [&[2][..], &[1, 2, 3, 4, 5], &[1, 3, 4, 5]]);
+        assert_eq!([fuzzy("hosue"), fuzzy("* -hosue"), fuzzy("* -hosue~")], [&[2][..], &[1, 2, 3, 4, 5, 6, 7], &[1, 3, 4, 5, 6, 7]]);
+        assert_eq!(found_with(db, "bord hosue", r#"{"fuzzy": {"one": 5}}"#), [2]);
         assert_eq!(found_with(db, "alepha", r#"{"fuzzy": true, "prefix": true}"#), [3]);
     }
 
-    fn a_rare_expansion_never_beats_the_word_itself(db: &Db) {
-        docs(db, &["cart cart cart", &format!("car {}", "and so on ".repeat(30)), "car", "auto auto"]);
-        assert_eq!(best_first(db, "car*", "{}"), [3, 2, 1]);
-        assert_eq!(best_first(db, "car~1", "{}"), [3, 2, 1]);
-        assert_eq!(best_first(db, "cars", r#"{"prefix": true}"#), [3, 2]);
-        assert_eq!(best_first(db, "car", r#"{"synonyms": [["auto", "car"]]}"#), [3, 2, 4]);
+    fn an_expansion_gains_nothing_by_being_rare_or_by_company(db: &Db) {
+        docs(db, &["the cart", "the car", "the car", "the car", "the auto", "card care"]);
+        assert_eq!(best_first(db, "car*", TEXTBOOK), [2, 3, 4, 1, 6]);
+        assert_eq!(best_first(db, "car~1", "{}"), [2, 3, 4, 1, 6]);
+        assert_eq!(best_first(db, "cars", r#"{"prefix": true}"#), [2, 3, 4]);
+        assert_eq!(best_first(db, "car", r#"{"synonyms": [["auto", "car"]]}"#), [2, 3, 4, 5]);
     }
 
     fn expansions_are_never_cut_short(db: &Db) {

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod backlog;
+mod boosts;
 mod command;
 mod completing;
 mod csv;
@@ -26,6 +27,7 @@ mod minimal;
 mod moving;
 mod operating;
 mod paths;
+mod ranking;
 mod reads;
 mod searching;
 mod snapshot;

@@ -105,7 +105,7 @@ on_both_hosts! {
     fn every_function_answers_as_for_the_visible_text(db: &Db) {
         const READS: [&str; 9] = [
             "SELECT id, _score FROM NAME('fox creme')",
-            "SELECT id, _score FROM NAME('\"red fox\" 北京 -owl')",
+            "SELECT id, _score FROM NAME('\"red fox\"~0 北京 -owl')",
             r#"SELECT id, _score FROM NAME('', '{"like": 3}')"#,
             "SELECT * FROM inlay_terms('NAME')",
             r#"SELECT value, count FROM inlay_complete('NAME', '', '{"field": "body"}')"#,

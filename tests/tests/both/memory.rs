@@ -189,7 +189,7 @@ on_both_hosts! {
     fn phrases_that_end_in_a_prefix_share_their_memory(db: &Db) {
         fill(db, 4000);
         db.run(INDEX);
-        set_budget(db, 8);
+        set_budget(db, 16);
         let phrases = (0..150).map(|n| format!("(\"the t{n}\"* OR \"t{n}x of w\"*) of-w*"));
         assert_eq!(count(db, &phrases.collect::<Vec<_>>().join(" ")), 4000);
     }

@@ -45,6 +45,9 @@ fn assert_same_matches(db: &Db, random: &mut Rng) {
         r#"{"fuzzy": true, "synonyms": [["sofa", "couch"]]}"#,
     ] {
         let query = query(random);
+        let mut options: serde_json::Value = serde_json::from_str(options).unwrap();
+        options["variants"] = false.into();
+        let options = &*options.to_string();
         let expected = found_with(db, &query, options);
         let found = db.integers(
             "SELECT id FROM small($1, $2) WHERE _score = 0",

@@ -3,7 +3,7 @@
 use inlay_tests::oracle::agree;
 use inlay_tests::{Db, Value, on_both_hosts, params};
 
-use crate::support::{animals, count, docs, found, found_with, insert, ranked};
+use crate::support::{TEXTBOOK, animals, count, docs, found, found_with, insert, ranked};
 
 on_both_hosts! {
     fn a_phrase_is_found_at_any_position_and_nowhere_else(db: &Db) {
@@ -51,13 +51,14 @@ on_both_hosts! {
         }
     }
 
-    fn a_repeated_word_counts_once_unless_asked(db: &Db) {
+    fn a_repeated_word_counts_less_each_time(db: &Db) {
         animals(db);
         let score = |query: &str, options: &str| {
             db.one("SELECT _score FROM docs_search($1, $2) WHERE id = 3", params![query, options]).real()
         };
-        let (fox, hen) = (score("fox", ""), score("hen", ""));
-        assert!(agree(score("fox hen foxes fox", ""), fox + hen));
+        let (fox, hen) = (score("fox", TEXTBOOK), score("hen", TEXTBOOK));
+        assert!(agree(score("foxes hen foxes fox", ""), 27.0 / 11.0 * fox + hen));
+        assert!(agree(score("fox hen foxes fox", TEXTBOOK), fox + hen));
         assert!(agree(score("fox hen foxes fox", r#"{"repeats": true}"#), 3.0 * fox + hen));
     }
 
@@ -137,17 +138,18 @@ on_both_hosts! {
         }
     }
 
-    fn exclusions_phrases_and_word_order_change_no_score(db: &Db) {
+    fn signs_and_phrases_change_no_textbook_score(db: &Db) {
         animals(db);
-        let plain = ranked(db, "red fox");
+        let ranked = |query: &str| db.rows("SELECT id, _score FROM docs_search($1, $2)", params![query, TEXTBOOK]);
+        let plain = ranked("red fox");
         for query in ["fox red", "+red +fox", "red fox -absent"] {
-            assert_eq!(ranked(db, query), plain, "{query}");
+            assert_eq!(ranked(query), plain, "{query}");
         }
-        assert_eq!(ranked(db, "\"red fox\""), plain[..1]);
+        assert_eq!(ranked("\"red fox\""), plain[..1]);
     }
 
     fn rows_come_best_first_and_ties_by_key(db: &Db) {
-        docs(db, &["fox hen", "fox", "fox hen", "fox fox", "fox"]);
+        docs(db, &["fox hen owl", "a fox", "fox hen owl", "fox fox", "a fox"]);
         for order in ["", "ORDER BY _score DESC", "ORDER BY _score DESC, id", "ORDER BY _score DESC NULLS LAST"] {
             let ids = db.integers(&format!("SELECT id FROM docs_search('fox') {order}"), &[]);
             assert_eq!(ids, [4, 2, 5, 1, 3], "{order}");

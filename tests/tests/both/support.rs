@@ -4,6 +4,7 @@ use inlay_tests::{Db, Value, params};
 
 pub const TABLE: &str = "CREATE TABLE docs (id integer PRIMARY KEY, title text, body text)";
 pub const INDEX: &str = "SELECT inlay_create('docs_search', 'docs', 'title^3, body')";
+pub const TEXTBOOK: &str = r#"{"ranking": "bm25"}"#;
 pub const STALE: &str = r#"{"stale": true}"#;
 
 /// Rows with ids from 1 and no titles.
@@ -55,6 +56,11 @@ pub fn found(db: &Db, query: &str) -> Vec<i64> {
 #[track_caller]
 pub fn found_with(db: &Db, query: &str, options: &str) -> Vec<i64> {
     db.integers("SELECT id FROM docs_search($1, $2) ORDER BY id", params![query, options])
+}
+
+#[track_caller]
+pub fn best_first(db: &Db, query: &str, options: &str) -> Vec<i64> {
+    db.integers("SELECT id FROM docs_search($1, $2)", params![query, options])
 }
 
 /// Each match's id and score, best first.

@@ -75,7 +75,7 @@ on_both_hosts! {
         let share = |rank: f64| 1.0 / (60.0 + rank);
         let fused = [(2, 2.0 * share(2.0)), (3, share(1.0) + share(4.0)), (1, share(1.0)), (4, share(3.0)), (7, share(3.0)), (5, share(5.0)), (6, share(6.0))];
         assert_eq!(hits(db, "fox", EAST), fused.map(|(id, score)| format!("{id}|{score:?}")));
-        assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1}"#), [1, 3, 2, 4, 7, 5, 6]);
+        assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1}"#), [3, 1, 2, 4, 7, 5, 6]);
         assert_eq!(order(db, "fox -red", r#"{"vector": [1, 0], "depth": 2}"#), [1, 3, 4, 7, 5, 6]);
         assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1, "also": ["cow"]}"#), [1, 3, 6, 2, 4, 7, 5]);
         assert_eq!(order(db, "hen", r#"{"vector": [1, 0], "depth": 1, "filter": {"kind": "beast"}}"#), [2, 4, 3, 6]);
@@ -113,7 +113,7 @@ on_both_hosts! {
         compass(db);
         assert_eq!(hits(db, "", r#"{"like": 1}"#), ["2|0.8", "7|0.8", "3|0.6", "5|0.0", "6|-1.0"]);
         assert_eq!(found_with(db, "", r#"{"like": 4}"#), [2, 3, 5]);
-        assert_eq!(order(db, "hen", r#"{"like": 1, "depth": 1}"#), [2, 5, 4, 7, 3, 6]);
+        assert_eq!(order(db, "hen", r#"{"like": 1, "depth": 1}"#), [5, 2, 4, 7, 3, 6]);
         assert_eq!(order(db, "", r#"{"like": 1, "vector": [-1, 0], "depth": 1}"#), [2, 6, 5, 7, 3]);
     }
 

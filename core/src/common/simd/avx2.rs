@@ -248,17 +248,6 @@ pub fn keep_at_least(floor: f64, count: usize, (rows, norms, scores): Entries<'_
     kept
 }
 
-#[target_feature(enable = "avx2")]
-pub fn mark_at_least(least: u8, bytes: &[u8], marks: &mut [u64]) {
-    for (mark, bytes) in marks.iter_mut().zip(bytes.as_chunks::<64>().0) {
-        let half = |at| {
-            let raised = _mm256_max_epu8(load(bytes, at), _mm256_set1_epi8(least as i8));
-            u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(raised, load(bytes, at))) as u32)
-        };
-        *mark = half(0) | half(32) << 32;
-    }
-}
-
 #[target_feature(enable = "avx2,bmi2")]
 pub fn list_positions(
     runs: &PlaceRuns<'_>,

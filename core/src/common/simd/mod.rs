@@ -184,8 +184,6 @@ kernels! {
     fn keep_within_ratio(ratio: f32, count: usize, entries: Entries<'_, f32>) -> usize;
     /// Likewise for the candidates whose scores are at least the threshold `floor`.
     fn keep_at_least(floor: f64, count: usize, entries: Entries<'_, f64>) -> usize;
-    /// Sets bit `i` of `marks[n]` if `bytes[64 * n + i]` is at least `least`.
-    fn mark_at_least(least: u8, bytes: &[u8], marks: &mut [u64]);
     /// Writes each hit's positions, each plus `tags[wanted]`, and returns their number.
     fn list_positions(runs: &PlaceRuns<'_>, hits: &Hits<'_>, tags: &[u32], out: &mut [u32]) -> usize;
     /// Writes those of `values` that are among `others`, and returns their number. Both ascend. A

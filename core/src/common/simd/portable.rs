@@ -118,12 +118,6 @@ pub fn keep_at_least(floor: f64, count: usize, entries: Entries<'_, f64>) -> usi
     keep(count, entries, |_, score| score >= floor)
 }
 
-pub fn mark_at_least(least: u8, bytes: &[u8], marks: &mut [u64]) {
-    for (mark, bytes) in marks.iter_mut().zip(bytes.as_chunks::<64>().0) {
-        *mark = bytes.iter().rev().fold(0, |mark, &byte| mark << 1 | u64::from(byte >= least));
-    }
-}
-
 pub fn list_positions(
     runs: &PlaceRuns<'_>,
     hits: &Hits<'_>,

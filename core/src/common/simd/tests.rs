@@ -216,16 +216,3 @@ fn common_values_are_found() {
         }
     });
 }
-
-#[test]
-fn bytes_are_marked() {
-    at_each_level(|random| {
-        for least in [0, 1, 127, 128, 255] {
-            let (bytes, mut marks): ([u8; 1280], _) = (from_fn(|_| random.u8(..)), [0; 20]);
-            mark_at_least(least, &bytes, &mut marks);
-            assert!(
-                (0..1280).all(|at| (marks[at / 64] >> (at % 64) & 1 == 1) == (bytes[at] >= least))
-            );
-        }
-    });
-}

@@ -3,36 +3,43 @@
 use std::cell::RefCell;
 
 use hashbrown::HashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::phrases::PhraseRuns;
 use super::{Passage, Run};
 use crate::common::effort::Effort;
 use crate::common::{budget, limits};
-use crate::reading::query::Pattern;
-use crate::reading::search::typos::FuzzyMatcher;
-use crate::text::analysis::{Analyzer, Language, Word};
+use crate::reading::query::{Expansion, ExpansionId, Query};
+use crate::reading::search::closeness::Distance;
+use crate::storage::segment::hidden;
+use crate::text::analysis::{Analyzer, Joiner, Language, Word};
 use crate::{Error, Result};
 
 /// Bounds the memory of words already seen.
 const MAX_KNOWN: usize = 20_000;
 
-/// Indexes of lists of runs. There is one for each pattern, then one for each other term that a
-/// pattern names.
+/// Indexes of lists of runs. There is one for each expansion, then one for each other term that an
+/// expansion names.
 type Lists = SmallVec<[usize; 2]>;
 
-/// A synonym's terms, each as its distance from the first and its list.
-type Member = Vec<(u32, usize)>;
+/// Terms in a row, each as its distance from the first and its list.
+pub(super) type Sequence = Vec<(u32, usize)>;
 
 /// A query's patterns, prepared once to be found in any number of texts.
 pub(crate) struct Finder {
     pub(super) analyzer: Analyzer,
-    patterns: usize,
+    /// The expansions of each pattern.
+    patterns: Vec<Lists>,
     lists: usize,
-    of_term: HashMap<String, usize>,
-    /// Prefixes and words with typing errors: their list, and the term that counts as well.
-    targets: Vec<(usize, FuzzyMatcher, Option<String>)>,
-    synonyms: Vec<(usize, Vec<Member>)>,
+    of_term: HashMap<String, Lists>,
+    /// Words as written, prefixes and words with typing errors.
+    pub(super) targets: Vec<(ExpansionId, Distance)>,
+    /// The lists that take no part of a word.
+    whole_only: Lists,
+    /// What is compared with the terms of words that punctuation joins.
+    pub(super) joined: Vec<(ExpansionId, Distance)>,
+    /// The synonyms of several words, and the ways to split a word.
+    pub(super) sequences: Vec<(ExpansionId, Vec<Sequence>)>,
     /// By a token's first byte: whether its term could be one that the query names.
     initials: [bool; 256],
     /// The lists of each word as written, cached so that each is stemmed once.
@@ -40,44 +47,84 @@ pub(crate) struct Finder {
 }
 
 impl Finder {
-    pub fn new(analyzer: Analyzer, patterns: &[Pattern]) -> Self {
-        let (mut of_term, mut targets, mut synonyms) = (HashMap::new(), Vec::new(), Vec::new());
-        for (id, pattern) in patterns.iter().enumerate() {
-            match pattern {
-                Pattern::Term(term) => drop(of_term.insert(term.clone(), id)),
-                Pattern::Words { folded, is_prefix, typos, term } => {
-                    targets.push((id, FuzzyMatcher::new(folded, *is_prefix, *typos), term.clone()));
+    pub fn new(analyzer: Analyzer, query: &Query) -> Self {
+        let (mut of_term, mut whole_only) = (HashMap::<String, Lists>::new(), Lists::new());
+        let (mut targets, mut joined, mut sequences) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, expansion) in query.expansions.iter().enumerate() {
+            match expansion {
+                Expansion::Term(term) | Expansion::Forms(Word { term, .. }) => {
+                    of_term.entry_ref(term).or_default().push(id);
                 }
-                Pattern::OneOf(members) => synonyms.push((id, members)),
+                Expansion::Words(words) => {
+                    targets.push((id, Distance::new(&words.folded, words.reach)));
+                    whole_only.extend(words.is_whole.then_some(id));
+                }
+                Expansion::Hidden(text, reach) => {
+                    let distance = |text| (id, Distance::new(text, *reach));
+                    joined.extend(text.strip_prefix(hidden::JOINED).map(distance));
+                }
+                Expansion::Run(terms) => sequences.push((id, vec![terms.clone()])),
+                Expansion::Split(folded) => {
+                    let splits = analyzer.splits(folded).into_iter();
+                    sequences.push((id, splits.map(|pair| (0..).zip(pair).collect()).collect()));
+                }
             }
         }
-        let mut lists = patterns.len();
-        let mut part = |(distance, term): &(u32, String)| {
-            let list = *of_term.entry_ref(term).or_insert(lists);
+        let mut lists = query.expansions.len();
+        let mut part = |(distance, term): (u32, String)| {
+            let list = of_term.entry(term).or_insert_with(|| smallvec![lists])[0];
             lists = lists.max(list + 1);
-            (*distance, list)
+            (distance, list)
         };
-        let mut member = |terms: &Vec<_>| terms.iter().map(&mut part).collect();
-        let synonyms = synonyms.into_iter();
-        let synonyms =
-            synonyms.map(|(id, all)| (id, all.iter().map(&mut member).collect())).collect();
+        let mut sequence = |terms: Vec<_>| terms.into_iter().map(&mut part).collect();
+        let sequences = sequences.into_iter();
+        let sequences =
+            sequences.map(|(id, all)| (id, all.into_iter().map(&mut sequence).collect())).collect();
 
         let is_kept = |byte: usize| {
             analyzer.language().keeps_ascii_initials() && (byte as u8).is_ascii_alphanumeric()
         };
         let mut initials = std::array::from_fn(|byte| !is_kept(byte));
-        let stems = targets.iter().filter_map(|target| target.2.as_ref());
-        for initial in of_term.keys().chain(stems).filter_map(|term| term.bytes().next()) {
+        for initial in of_term.keys().filter_map(|term| term.bytes().next()) {
             initials[usize::from(initial)] = true;
             initials[usize::from(initial.to_ascii_uppercase())] = true;
         }
-        let (patterns, known) = (patterns.len(), RefCell::default());
-        Self { analyzer, patterns, lists, of_term, targets, synonyms, initials, known }
+        let patterns = query.patterns.iter();
+        let patterns = patterns.map(|all| all.iter().map(|own| own.expansion).collect()).collect();
+        let known = RefCell::default();
+        Self {
+            analyzer,
+            patterns,
+            lists,
+            of_term,
+            targets,
+            whole_only,
+            joined,
+            sequences,
+            initials,
+            known,
+        }
     }
 
     /// Finds every pattern in one pass over `text`. Fails if the text or its matches are over a
     /// limit.
     pub fn find(&self, text: &str, effort: &Effort<'_>) -> Result<Passage> {
+        let Passage { words, runs: lists } = self.find_expansions(text, effort)?;
+        let (mut runs, mut found) = (Vec::with_capacity(self.patterns.len()), 0);
+        for expansions in &self.patterns {
+            let own: &mut Vec<Run> =
+                runs.push_mut(expansions.iter().flat_map(|&id| &lists[id]).copied().collect());
+            own.sort();
+            own.dedup();
+            found += own.len();
+            check_matches(found, words.len())?;
+            effort.spend(expansions.len() + own.len())?;
+        }
+        Ok(Passage { words, runs })
+    }
+
+    /// The same with the runs of each list, and not of each pattern.
+    pub(super) fn find_expansions(&self, text: &str, effort: &Effort<'_>) -> Result<Passage> {
         if text.len() > limits::FIELD_BYTES {
             let (bytes, limit) = (text.len(), limits::FIELD_BYTES);
             return Err(Error::Limit(format!(
@@ -87,7 +134,7 @@ impl Finder {
         budget::claim(2 * text.len())?;
         let (mut words, mut runs) =
             (Vec::with_capacity(text.len() / 5), vec![Vec::new(); self.lists]);
-        let mut found = 0;
+        let (mut found, mut joiner, mut joins) = (0, Joiner::default(), Vec::new());
         let (mut known, mut word) = (self.known.take(), Word::default());
         let outcome = self.analyzer.try_tokenize(text, |token| {
             let run =
@@ -95,13 +142,17 @@ impl Finder {
             if run.ordinal as usize == words.len() {
                 words.push(run.start..run.end);
             }
+            if !self.joined.is_empty() {
+                joins.extend(joiner.push(text, token));
+            }
             let may_have_term = self.initials[usize::from(text.as_bytes()[token.start])];
             if !may_have_term && self.targets.is_empty() {
                 return effort.spend(1);
             }
             let written = &text[token.start..token.end];
             let mut add = |lists: &Lists| {
-                lists.iter().for_each(|&list| runs[list].push(run));
+                let takes = |list: &&usize| !token.is_part || !self.whole_only.contains(list);
+                lists.iter().filter(takes).for_each(|&list| runs[list].push(run));
                 found += lists.len();
                 2 + lists.len()
             };
@@ -123,13 +174,30 @@ impl Finder {
         });
         self.known.replace(known);
         outcome?;
-        for (id, members) in &self.synonyms {
-            runs[*id] = runs_of_any(members, &runs, words.len(), effort)?;
+        for join in joins.into_iter().chain(joiner.finish()) {
+            let run = Run { ordinal: join.ordinal, start: join.start as u32, end: join.end as u32 };
+            let Some(term) = self.joined_term(&text[run.bytes()]) else { continue };
+            for (id, _) in self.joined.iter().filter(|own| own.1.grade(term.as_bytes()) > 0.0) {
+                runs[*id].push(run);
+            }
+            effort.spend(50 + 5 * self.joined.len())?;
+        }
+        for (id, sequences) in &self.sequences {
+            runs[*id] = runs_of_any(sequences, &runs, words.len(), effort)?;
             found += runs[*id].len();
             check_matches(found, words.len())?;
         }
-        runs.truncate(self.patterns);
         Ok(Passage { words, runs })
+    }
+
+    /// The term of some words that punctuation joins, if they could be written as one.
+    pub(super) fn joined_term(&self, written: &str) -> Option<String> {
+        let (mut squashed, mut word) = (String::new(), Word::default());
+        self.analyzer.squash(written, &mut squashed);
+        self.analyzer.can_join(&squashed).then(|| {
+            self.analyzer.analyze(&squashed, &mut word);
+            word.term
+        })
     }
 
     /// The lists that a word belongs in. It is stemmed only if `may_have_term`.
@@ -146,11 +214,9 @@ impl Finder {
             Analyzer::with_rules(Language::None, self.analyzer.rules())
         };
         analyzer.try_analyze(written, word, effort)?;
-        let term = may_have_term.then_some(&word.term);
-        let near = self.targets.iter().filter(|(_, target, stem)| {
-            (term.is_some() && stem.as_ref() == term) || target.matches(word.folded.as_bytes())
-        });
-        let own = term.and_then(|term| self.of_term.get(term));
+        let near =
+            self.targets.iter().filter(|target| target.1.grade(word.folded.as_bytes()) > 0.0);
+        let own = self.of_term.get(&word.term).filter(|_| may_have_term).into_iter().flatten();
         Ok(near.map(|target| target.0).chain(own.copied()).collect())
     }
 }
@@ -165,15 +231,15 @@ pub(super) fn check_matches(matches: usize, words: usize) -> Result<()> {
     ))
 }
 
-/// The occurrences of any member of a group of synonyms, in order.
-fn runs_of_any(
-    members: &[Member],
+/// The occurrences of any of some sequences, in order.
+pub(super) fn runs_of_any(
+    sequences: &[Sequence],
     lists: &[Vec<Run>],
     words: usize,
     effort: &Effort<'_>,
 ) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
-    for parts in members {
+    for parts in sequences {
         let member = PhraseRuns { parts, lists, slop: 0, words };
         member.for_each(effort, &mut Vec::new(), |run| runs.push(run))?;
     }

@@ -14,7 +14,7 @@ use crate::Result;
 use crate::common::budget;
 use crate::common::effort::Effort;
 use crate::common::options::Options;
-use crate::reading::query::{Pattern, Phrase, Query, SearchOptions};
+use crate::reading::query::{Distinct, Expansion, Pattern, Phrase, Query, SearchOptions};
 use crate::reading::reader::IndexReader;
 use crate::storage::searcher::Searcher;
 use crate::text::visible::VisibleText;
@@ -77,13 +77,13 @@ impl Highlighter {
                 if field.is_some_and(|field| !phrase.fields.contains(field)) {
                     continue;
                 }
-                let phrase = query.adopt_phrase(phrase, &from.patterns);
+                let phrase = query.adopt_phrase(phrase, from);
                 if seen.insert((phrase.parts.clone(), phrase.slop)) {
                     query.sought.push(phrase);
                 }
             }
         }
-        let finder = Finder::new(index.schema()?.analyzer, &query.patterns);
+        let finder = Finder::new(index.schema()?.analyzer, &query);
         Ok(Self {
             options,
             field,
@@ -167,17 +167,18 @@ impl Highlighter {
         if let Some(weights) = self.weights.get() {
             return Ok(weights);
         }
-        let mut typed = Query::empty();
+        let mut terms = Distinct::default();
         let clause = |pattern: &Pattern| {
-            let term = match pattern {
-                Pattern::Term(term) | Pattern::Words { term: Some(term), .. } => term,
-                Pattern::Words { folded, .. } => folded,
-                Pattern::OneOf(members) => &members[0][0].1,
+            let term = match &self.query.expansions[pattern[0].expansion] {
+                Expansion::Term(term) | Expansion::Hidden(term, _) | Expansion::Split(term) => term,
+                Expansion::Forms(word) => &word.term,
+                Expansion::Words(words) => &words.folded,
+                Expansion::Run(terms) => &terms[0].1,
             };
-            typed.score_term(term.clone())
+            terms.intern(term.clone())
         };
         let clauses: Vec<usize> = self.query.patterns.iter().map(clause).collect();
-        let search = index.start(typed, &self.options)?;
+        let search = index.start(Query::empty().with_any_of(terms.to_vec()), &self.options)?;
         self.searcher.get_or_init(|| Rc::downgrade(&search.searcher));
         let idf = |&(_, pattern): &(u32, usize)| {
             (search.scorer.idf(search.clauses[clauses[pattern]].df) * 1000.0) as u64 + 1

@@ -7,12 +7,12 @@ mod highlighter;
 mod markers;
 mod phrases;
 mod snippet;
+mod text_score;
 
 use std::ops::Range;
 
 pub(crate) use self::finder::Finder;
 pub(crate) use self::highlighter::{Extent, Highlighter};
-use crate::reading::query::PatternId;
 
 /// One occurrence of a pattern or a phrase.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,9 +42,5 @@ impl Passage {
     /// The text's length in words.
     pub fn words(&self) -> usize {
         self.words.len()
-    }
-
-    pub fn count(&self, pattern: PatternId) -> usize {
-        self.runs[pattern].len()
     }
 }

@@ -3,12 +3,16 @@
 //! `lexer` and `parser` read the text, `filter` the JSON option, and `condition` the host's
 //! `WHERE`. All give [`Node`]s. Nothing here reads a segment.
 
+mod boost;
 mod condition;
 mod filter;
 mod fuzzy;
 mod lexer;
+mod matching;
+mod node;
 mod options;
 mod parser;
+mod pattern;
 mod prefix;
 mod statistics;
 mod substring;
@@ -18,16 +22,21 @@ mod value_list;
 mod vectors;
 
 use std::convert::Infallible;
-use std::fmt;
-use std::rc::Rc;
+use std::hash::Hash;
 
 use hashbrown::HashMap;
+use smallvec::{SmallVec, smallvec};
 
+pub(crate) use self::boost::{Boost, Curve};
 pub use self::condition::{Comparison, Condition};
 pub(crate) use self::filter::parse as parse_filter;
 pub(crate) use self::fuzzy::Fuzzy;
+pub(crate) use self::node::{Fields, Node, Phrase};
 pub(crate) use self::options::{SearchOptions, Sort};
-pub(crate) use self::statistics::Statistics;
+pub(crate) use self::pattern::{
+    Alternative, Expansion, ExpansionId, Pattern, PatternId, Reach, Relation, Sequence, Words,
+};
+pub(crate) use self::statistics::{Frequencies, Statistics};
 pub use self::substring::{Case, Wildcards};
 pub(crate) use self::substring::{Need, SubstringFilter, Symbols};
 pub(crate) use self::synonyms::SynonymCache;
@@ -36,143 +45,104 @@ use self::value_list::ValueList;
 pub(crate) use self::vectors::VectorQuery;
 use crate::Result;
 use crate::common::effort::Effort;
-use crate::common::rows::RowSet;
 use crate::schema::Schema;
-use crate::storage::searcher::RowId;
 
-/// Indexes [`Query::patterns`].
-pub(crate) type PatternId = usize;
+/// With up to this many entries, a list is searched faster than it is hashed.
+const FEW: usize = 16;
 
-/// Terms at fixed distances, each with its ordinal from the first.
-pub(crate) type Sequence = Vec<(u32, String)>;
-
-/// What one word of a query looks for: a term, or an expansion to several. A text holds it some
-/// number of times.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Pattern {
-    Term(String),
-    /// Words as written that are near `folded`, and every word with the stem `term`.
-    Words {
-        folded: String,
-        is_prefix: bool,
-        typos: u8,
-        term: Option<String>,
-    },
-    /// Any of these synonyms. The first is the one typed.
-    OneOf(Vec<Sequence>),
-}
-
-/// As a query would spell it.
-impl fmt::Display for Pattern {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Term(term) => out.write_str(term),
-            Self::Words { folded, is_prefix, typos, .. } => {
-                let typos = if *typos > 0 { format!("~{typos}") } else { String::new() };
-                write!(out, "{folded}{}{typos}", if *is_prefix { "*" } else { "" })
-            }
-            Self::OneOf(members) => {
-                let words = |member: &Sequence| {
-                    member.iter().map(|part| part.1.as_str()).collect::<Vec<_>>().join(" ")
-                };
-                out.write_str(&members.iter().map(words).collect::<Vec<_>>().join(" | "))
-            }
-        }
-    }
-}
-
-/// A set of text fields.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Fields([u64; 4]);
-
-impl Fields {
-    pub const ALL: Self = Self([u64::MAX; 4]);
-
-    pub fn only(field: u8) -> Self {
-        Self(std::array::from_fn(|word| u64::from(usize::from(field / 64) == word) << (field % 64)))
-    }
-
-    #[inline]
-    pub fn contains(&self, field: u8) -> bool {
-        self.0[usize::from(field / 64)] >> (field % 64) & 1 == 1
-    }
-
-    pub fn covers(self, other: Self) -> bool {
-        self.union(other) == self
-    }
-
-    fn union(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
-    }
-}
-
-/// A condition on rows. It says nothing of scores.
+/// A distinct word that adds to the score: a *scoring clause*.
 #[derive(Debug, Clone)]
-pub(crate) enum Node {
-    /// The rows in which the pattern occurs in one of the fields.
-    Holds(PatternId, Fields),
-    Phrase(Phrase),
-    Values(ValueFilter),
-    Substring(Rc<SubstringFilter>),
-    Rows(Rc<[RowId]>),
-    /// The rows in a set for each of the searcher's segments.
-    Within(Rc<[RowSet]>),
-    /// With no children, every row.
-    All(Vec<Node>),
-    /// With no children, no row.
-    Any(Vec<Node>),
-    Not(Rc<Node>),
-}
-
-/// Patterns in order within one field, with up to `slop` other words between them in all.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Phrase {
-    /// Each with its ordinal from the first.
-    pub parts: Vec<(u32, PatternId)>,
-    pub slop: u32,
-    pub fields: Fields,
-}
-
-/// A pattern that adds to the score, and the fields in which it does.
-#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Scored {
-    pub pattern: PatternId,
+    /// Its term, or if it is a prefix or may be mistyped, the word as a query would spell it.
+    pub name: String,
+    /// The alternatives of all its mentions.
+    pub pattern: Pattern,
     pub fields: Fields,
-    /// For an expansion, the word as typed, which lifts the rows that hold it above the rest.
-    pub exact: Option<PatternId>,
     /// How often the query asks for it.
     pub mentions: u32,
+    pub is_stop_word: bool,
 }
 
-/// A parsed query. Matching (`root`) and scoring (`scored`) are separate, and share `patterns`.
+/// Two words that the query has side by side.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Neighbours {
+    /// Each word's index in [`Query::scored`], and the expansion that is its term.
+    pub words: [(usize, ExpansionId); 2],
+    /// How far the second word's ordinal is from the first's.
+    pub distance: u32,
+}
+
+/// A parsed query. Matching (`root`) and scoring (`scored`) are separate, and share `expansions`.
 #[derive(Debug, Clone)]
 pub(crate) struct Query {
     pub root: Node,
-    pub patterns: Vec<Pattern>,
-    /// Each pattern that is not negated, once. It scores wherever a matching row holds it.
+    pub expansions: Distinct<Expansion>,
+    pub patterns: Distinct<Pattern>,
+    /// Each word that is not negated, once. It scores wherever a matching row holds it.
     pub scored: Vec<Scored>,
-    /// Each word and phrase that is not negated: what a highlight marks.
+    pub neighbours: Vec<Neighbours>,
+    /// The expansions that find the fields that are the whole query, or nearly.
+    pub whole_field: SmallVec<[ExpansionId; 3]>,
+    /// Each word and phrase that a highlight marks.
     pub sought: Vec<Phrase>,
     /// The text's required words, phrases and exclusions, even if it asks for nothing else. They
     /// apply to every ranking of a fused search.
     constraints: Vec<Node>,
-    ids: HashMap<Pattern, PatternId>,
-    /// The index in `scored` of each pattern that has one.
-    scored_at: HashMap<PatternId, usize>,
+    /// By pattern: the entries of `scored` that a row holds if it holds the pattern.
+    implied: Vec<SmallVec<[usize; 2]>>,
+}
+
+/// A list without repeats, in which an entry's index is its id.
+#[derive(Debug, Clone)]
+pub(crate) struct Distinct<T> {
+    entries: Vec<T>,
+    /// The ids of the entries after the first [`FEW`].
+    later: HashMap<T, usize>,
+}
+
+impl<T> Default for Distinct<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), later: HashMap::new() }
+    }
+}
+
+impl<T> std::ops::Deref for Distinct<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.entries
+    }
+}
+
+impl<T: Clone + Eq + Hash> Distinct<T> {
+    /// The id of `entry`, which is added if it is new.
+    pub fn intern(&mut self, entry: T) -> usize {
+        let next = self.entries.len();
+        let id = match self.entries.iter().take(FEW).position(|known| *known == entry) {
+            Some(id) => id,
+            None if next < FEW => next,
+            None => *self.later.entry(entry.clone()).or_insert(next),
+        };
+        if id == next {
+            self.entries.push(entry);
+        }
+        id
+    }
 }
 
 impl Query {
     /// A query that matches nothing.
     pub fn empty() -> Self {
-        let (ids, scored_at) = Default::default();
         Self {
             root: Node::Any(Vec::new()),
-            patterns: Vec::new(),
+            expansions: Distinct::default(),
+            patterns: Distinct::default(),
             scored: Vec::new(),
+            neighbours: Vec::new(),
+            whole_field: SmallVec::new(),
             sought: Vec::new(),
             constraints: Vec::new(),
-            ids,
-            scored_at,
+            implied: Vec::new(),
         }
     }
 
@@ -211,38 +181,52 @@ impl Query {
     /// Narrows the matches to those that meet the constraints of `other`, which add to no score.
     pub fn constrain_by(&mut self, other: &Self) {
         for node in &other.constraints {
-            let node = self.adopt(node, &other.patterns);
+            let node = self.adopt(node, other);
             self.require(node);
         }
     }
 
-    /// Narrows the matches to the rows that hold any of `terms`, and scores those.
+    /// Narrows the matches to the rows that hold any of `terms`, which must be distinct, and scores
+    /// those.
     pub fn with_any_of(mut self, terms: Vec<String>) -> Self {
-        let holds = |term| {
-            let pattern = self.score_term(term);
-            self.sought.push(Phrase::word(pattern, Fields::ALL));
-            Node::Holds(pattern, Fields::ALL)
+        let holds = |term: String| {
+            let (pattern, fields) = (self.pattern_of_term(term.clone()), Fields::ALL);
+            self.imply(pattern, self.scored.len());
+            self.scored.push(Scored {
+                name: term,
+                pattern: self.patterns[pattern].clone(),
+                fields,
+                mentions: 1,
+                is_stop_word: false,
+            });
+            self.sought.push(Phrase::word(pattern, fields));
+            Node::Holds(pattern, fields)
         };
         let any = Node::any(terms.into_iter().map(holds).collect());
         self.require(any);
         self
     }
 
-    pub fn score_term(&mut self, term: String) -> PatternId {
-        let pattern = self.intern(Pattern::Term(term));
-        self.score(pattern, Fields::ALL, None);
-        pattern
+    /// The pattern for all forms of a term, and nothing else.
+    pub fn pattern_of_term(&mut self, term: String) -> PatternId {
+        let alternative = self.alternative(Expansion::Term(term), Relation::Typed);
+        self.patterns.intern(smallvec![alternative])
     }
 
-    /// Copies a node of another query, which has these patterns.
-    fn adopt(&mut self, node: &Node, patterns: &[Pattern]) -> Node {
+    fn alternative(&mut self, expansion: Expansion, relation: Relation) -> Alternative {
+        Alternative { expansion: self.expansions.intern(expansion), relation }
+    }
+
+    /// Copies a node of another query.
+    fn adopt(&mut self, node: &Node, from: &Self) -> Node {
         let copy = |node: &Node, mut children: Vec<Node>| {
             Ok::<_, Infallible>(match node {
                 Node::All(_) => Node::All(children),
                 Node::Any(_) => Node::Any(children),
+                Node::AtLeast(count, _) => Node::AtLeast(*count, children),
                 Node::Not(_) => children.remove(0).not(),
-                Node::Holds(id, fields) => Node::Holds(self.intern(patterns[*id].clone()), *fields),
-                Node::Phrase(phrase) => Node::Phrase(self.adopt_phrase(phrase, patterns)),
+                Node::Holds(id, fields) => Node::Holds(self.adopt_pattern(*id, from), *fields),
+                Node::Phrase(phrase) => Node::Phrase(self.adopt_phrase(phrase, from)),
                 other => other.clone(),
             })
         };
@@ -250,134 +234,40 @@ impl Query {
         copy
     }
 
-    pub fn adopt_phrase(&mut self, phrase: &Phrase, patterns: &[Pattern]) -> Phrase {
-        let parts = phrase.parts.iter().map(|&(at, id)| (at, self.intern(patterns[id].clone())));
+    pub fn adopt_phrase(&mut self, phrase: &Phrase, from: &Self) -> Phrase {
+        let parts = phrase.parts.iter().map(|&(at, id)| (at, self.adopt_pattern(id, from)));
         Phrase { parts: parts.collect(), ..*phrase }
     }
 
-    /// The id of `pattern`, which is added if it is new.
-    pub fn intern(&mut self, pattern: Pattern) -> PatternId {
-        *self.ids.entry(pattern).or_insert_with_key(|pattern| {
-            self.patterns.push(pattern.clone());
-            self.patterns.len() - 1
-        })
+    fn adopt_pattern(&mut self, id: PatternId, from: &Self) -> PatternId {
+        let adopt = |other: &Alternative| {
+            self.alternative(from.expansions[other.expansion].clone(), other.relation)
+        };
+        let pattern = from.patterns[id].iter().map(adopt).collect();
+        self.patterns.intern(pattern)
     }
 
-    /// Makes a pattern score, or widens its fields if it does already. `exact` must be the same
-    /// whenever the pattern is.
-    fn score(&mut self, pattern: PatternId, fields: Fields, exact: Option<Pattern>) {
-        let at = *self.scored_at.entry(pattern).or_insert(self.scored.len());
-        if let Some(earlier) = self.scored.get_mut(at) {
-            earlier.fields = earlier.fields.union(fields);
-            earlier.mentions += 1;
-            return;
+    /// Records that every row that holds `pattern` holds an entry of `scored`.
+    fn imply(&mut self, pattern: PatternId, scored: usize) {
+        self.implied.resize(self.patterns.len(), SmallVec::new());
+        if !self.implied[pattern].contains(&scored) {
+            self.implied[pattern].push(scored);
         }
-        let exact = exact.map(|exact| match exact {
-            Pattern::Term(_) => self.intern(exact),
-            // A search sums such a pattern with one clause's weights, so no other may share it.
-            _ => {
-                self.scored_at.insert(self.patterns.len(), at);
-                self.patterns.push(exact);
-                self.patterns.len() - 1
-            }
-        });
-        self.scored.push(Scored { pattern, fields, exact, mentions: 1 });
     }
 
-    /// The entry of `scored` for an expansion, or the one whose exact word it is.
-    pub fn scoring(&self, pattern: PatternId) -> Option<&Scored> {
-        self.scored_at.get(&pattern).map(|&at| &self.scored[at])
+    /// The entries of `scored` that every row holds that holds `pattern` in one of `fields`.
+    pub fn implied_by(&self, pattern: PatternId, fields: Fields) -> impl Iterator<Item = usize> {
+        let implied = self.implied.get(pattern).into_iter().flatten().copied();
+        implied.filter(move |&at| self.scored[at].fields.covers(fields))
     }
 
     /// Makes every match score 0.
     pub fn stop_ranking(&mut self) {
-        (self.scored, self.scored_at) = Default::default();
+        (self.scored, self.neighbours, self.whole_field, self.implied) = Default::default();
     }
 
     /// Narrows the matches to those of `node` too.
     pub fn require(&mut self, node: Node) {
         self.root = Node::all(vec![std::mem::replace(&mut self.root, Node::EVERY), node]);
-    }
-}
-
-impl Phrase {
-    fn word(pattern: PatternId, fields: Fields) -> Self {
-        Self { parts: vec![(0, pattern)], slop: 0, fields }
-    }
-}
-
-impl Node {
-    pub const EVERY: Self = Self::All(Vec::new());
-
-    pub fn all(children: Vec<Self>) -> Self {
-        Self::join(children, Self::All, |child| {
-            if let Self::All(inner) = child { Some(inner) } else { None }
-        })
-    }
-
-    pub fn any(children: Vec<Self>) -> Self {
-        Self::join(children, Self::Any, |child| {
-            if let Self::Any(inner) = child { Some(inner) } else { None }
-        })
-    }
-
-    /// Joins `children` with `make`, flattening those of the same kind. A single child stands for
-    /// itself.
-    fn join(
-        mut children: Vec<Self>,
-        make: fn(Vec<Self>) -> Self,
-        alike: fn(&mut Self) -> Option<&mut Vec<Self>>,
-    ) -> Self {
-        if children.len() > 1 && children.iter_mut().any(|child| alike(child).is_some()) {
-            let flatten =
-                |mut child| alike(&mut child).map(std::mem::take).unwrap_or_else(|| vec![child]);
-            children = children.into_iter().flat_map(flatten).collect();
-        }
-        <[Self; 1]>::try_from(children).map_or_else(make, |[only]| only)
-    }
-
-    pub fn rows(ids: impl IntoIterator<Item = RowId>) -> Self {
-        Self::Rows(ids.into_iter().collect())
-    }
-
-    pub fn not(self) -> Self {
-        Self::Not(Rc::new(self))
-    }
-
-    pub fn is_every(&self) -> bool {
-        matches!(self, Self::All(children) if children.is_empty())
-    }
-
-    fn children(&self) -> &[Self] {
-        match self {
-            Self::All(children) | Self::Any(children) => children,
-            Self::Not(child) => std::slice::from_ref(child),
-            _ => &[],
-        }
-    }
-
-    /// Combines each node with the results for its children, from the leaves up. It does not
-    /// recurse: a tree can be 260 levels deep, and a host's thread may have 128 kB of stack.
-    pub fn fold<T, E>(
-        &self,
-        mut combine: impl FnMut(&Self, Vec<T>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let (mut node, mut results, mut above) = (self, Vec::new(), Vec::new());
-        loop {
-            if let Some(child) = node.children().get(results.len()) {
-                above.push((node, std::mem::take(&mut results)));
-                node = child;
-                continue;
-            }
-            let result = combine(node, results)?;
-            let Some(parent) = above.pop() else { return Ok(result) };
-            (node, results) = parent;
-            results.push(result);
-        }
-    }
-
-    /// The nodes that must all match.
-    pub fn conjuncts(&self) -> &[Self] {
-        if let Self::All(children) = self { children } else { std::slice::from_ref(self) }
     }
 }

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
+use super::matching::Matching;
 use super::synonyms::{SynonymCache, Synonyms};
-use super::{Fuzzy, Node, Statistics, VectorQuery, parse_filter, vectors};
+use super::{Boost, Fuzzy, Node, Statistics, VectorQuery, boost, parse_filter, vectors};
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
@@ -21,9 +22,9 @@ const PER_QUERY: [&str; 4] = ["also", "like", "statistics", "vector"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Match {
-    Any,
-    All,
+enum Formula {
+    Natural,
+    Bm25,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -36,7 +37,12 @@ enum Syntax {
 /// The options of one search, checked, and with the index's defaults filled in.
 #[derive(Debug, Clone)]
 pub(crate) struct SearchOptions {
-    pub match_all: bool,
+    pub(super) matching: Matching,
+    /// Whether rows rank by the natural formula, and not by the textbook's.
+    pub is_natural: bool,
+    pub boosts: Vec<Boost>,
+    /// Whether words also match when joined or split.
+    pub variants: bool,
     pub is_plain: bool,
     pub prefix: bool,
     pub fuzzy: Option<Fuzzy>,
@@ -52,6 +58,7 @@ pub(crate) struct SearchOptions {
     pub also: Vec<String>,
     /// How many rows of each ranking are fused.
     pub depth: usize,
+    pub fusion: FusionWeights,
     pub like: Option<Key>,
     pub vectors: Vec<VectorQuery>,
     pub is_approximate: bool,
@@ -63,6 +70,22 @@ pub(crate) struct SearchOptions {
 pub(crate) struct Sort {
     pub field: ValueField,
     pub is_descending: bool,
+}
+
+/// The weight in a fusion of each ranking by a query's words, by a vector, and by the words of the
+/// row that `like` names.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct FusionWeights {
+    pub words: f64,
+    pub vector: f64,
+    pub like: f64,
+}
+
+impl Default for FusionWeights {
+    fn default() -> Self {
+        Self { words: 1.0, vector: 1.0, like: 1.0 }
+    }
 }
 
 impl SearchOptions {
@@ -79,7 +102,10 @@ impl SearchOptions {
         // The SQL layer has acted on it.
         options.take_flag("stale")?;
         let parsed = Self {
-            match_all: options.take("match", "\"any\" or \"all\"")? == Some(Match::All),
+            matching: Matching::take(&mut options)?,
+            is_natural: options.take("ranking", "\"natural\" or \"bm25\"")? != Some(Formula::Bm25),
+            boosts: boost::take(definition, &mut options, effort)?,
+            variants: options.take_flag_or("variants", true)?,
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),
             prefix: options.take_flag("prefix")?,
             fuzzy: Fuzzy::take(&mut options)?,
@@ -102,6 +128,7 @@ impl SearchOptions {
             statistics: Statistics::take(definition, &mut options)?,
             also: take_also(&mut options)?,
             depth: options.take_count("depth", 1)?.unwrap_or(DEFAULT_DEPTH),
+            fusion: take_fusion(&mut options)?,
             like: options
                 .take("like", "a key")?
                 .map(|key| key_from_json(&definition.key, &key))
@@ -156,6 +183,18 @@ fn take_synonyms(
     Ok(synonyms)
 }
 
+fn take_fusion(options: &mut Options) -> Result<FusionWeights> {
+    let expected = "an object of weights for \"words\", \"vector\" and \"like\", each 0 or from 0.001 \
+                    to 1000000";
+    let are_weights =
+        |given: &FusionWeights| [given.words, given.vector, given.like].iter().all(is_weight);
+    Ok(options.take_if("fusion", expected, are_weights)?.unwrap_or_default())
+}
+
+fn is_weight(weight: &f64) -> bool {
+    *weight == 0.0 || (0.001..=1e6).contains(weight)
+}
+
 fn take_also(options: &mut Options) -> Result<Vec<String>> {
     let also = options.take("also", "a query or a list of queries")?;
     let also = also.map_or_else(Vec::new, OneOrMany::into_vec);
@@ -187,7 +226,6 @@ fn parse_sort(definition: &Definition, name: &str) -> Result<Sort> {
 
 fn take_weights(schema: &Schema, options: &mut Options) -> Result<Vec<f64>> {
     let definition = schema.definition();
-    let is_weight = |weight: &f64| *weight == 0.0 || (0.001..=1e6).contains(weight);
     let given = options.take_if(
         "weights",
         "an object of text fields and weights, each 0 or from 0.001 to 1000000",

@@ -12,19 +12,56 @@ use crate::{Error, Result};
 
 const EXPECTED: &str = "a list of inlay_statistics results, one for each shard";
 
-/// The figures that BM25 needs for one query, of one shard or summed over several.
+/// The figures that one query's scores need, of one shard or summed over several.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Statistics {
     pub rows: u64,
     /// The sum of each text field's lengths.
     lengths: BTreeMap<String, u64>,
     terms: Vec<Term>,
+    /// For each boost that decays from the greatest value, that value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    origins: Vec<Option<f64>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Term {
     term: String,
-    df: u64,
+    #[serde(flatten)]
+    frequencies: Frequencies,
+}
+
+/// How many rows hold each expansion of a word. Which is the commonest shows only in the sums.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Frequencies {
+    /// That of its own term.
+    pub df: u64,
+    /// Those of its synonyms, and of the words that start with it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub near: BTreeMap<String, u64>,
+    /// Those of its other expansions, which count only if no row has any of the above.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub far: BTreeMap<String, u64>,
+}
+
+impl Frequencies {
+    /// The document frequency that the word scores by.
+    pub fn commonest(&self) -> u64 {
+        match self.near.values().fold(self.df, |most, &df| most.max(df)) {
+            0 => self.far.values().copied().max().unwrap_or(0),
+            near => near,
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.df = self.df.saturating_add(other.df);
+        for (sums, more) in [(&mut self.near, &other.near), (&mut self.far, &other.far)] {
+            for (name, df) in more {
+                let sum = sums.entry(name.clone()).or_default();
+                *sum = sum.saturating_add(*df);
+            }
+        }
+    }
 }
 
 impl Statistics {
@@ -32,13 +69,16 @@ impl Statistics {
         definition: &Definition,
         (rows, lengths): (u64, &[u64]),
         query: &Query,
-        dfs: impl Iterator<Item = u64>,
+        frequencies: Vec<Frequencies>,
+        origins: Vec<Option<f64>>,
     ) -> Self {
         let fields = definition.text_fields().map(|(name, _)| name.to_owned());
+        let term = |(term, frequencies)| Term { term, frequencies };
         Self {
             rows,
             lengths: fields.zip(lengths.iter().copied()).collect(),
-            terms: terms_of(query).zip(dfs).map(|(term, df)| Term { term, df }).collect(),
+            terms: terms_of(query).zip(frequencies).map(term).collect(),
+            origins,
         }
     }
 
@@ -72,10 +112,15 @@ impl Statistics {
     fn add(&mut self, other: &Self) -> Result<()> {
         self.check_terms(other.terms.iter().map(|term| term.term.clone()))?;
         let lengths = self.lengths.values_mut().zip(other.lengths.values());
-        let dfs =
-            self.terms.iter_mut().zip(&other.terms).map(|(own, more)| (&mut own.df, &more.df));
-        for (sum, more) in lengths.chain(dfs).chain([(&mut self.rows, &other.rows)]) {
+        for (sum, more) in lengths.chain([(&mut self.rows, &other.rows)]) {
             *sum = sum.saturating_add(*more);
+        }
+        for (own, more) in self.terms.iter_mut().zip(&other.terms) {
+            own.frequencies.add(&more.frequencies);
+        }
+        let others = other.origins(self.origins.len())?;
+        for (own, other) in self.origins.iter_mut().zip(others) {
+            *own = own.iter().chain(other).copied().reduce(f64::max);
         }
         Ok(())
     }
@@ -88,7 +133,12 @@ impl Statistics {
     /// In the order of [`Query::scored`].
     pub fn dfs(&self, query: &Query) -> Result<Vec<u64>> {
         self.check_terms(terms_of(query))?;
-        Ok(self.terms.iter().map(|term| term.df).collect())
+        Ok(self.terms.iter().map(|term| term.frequencies.commonest()).collect())
+    }
+
+    /// The origins of a search that has `count` boosts that need one.
+    pub fn origins(&self, count: usize) -> Result<&[Option<f64>]> {
+        if self.origins.len() == count { Ok(&self.origins) } else { Err(mismatch("other boosts")) }
     }
 
     fn check_terms(&self, terms: impl Iterator<Item = String>) -> Result<()> {
@@ -98,7 +148,7 @@ impl Statistics {
 }
 
 fn terms_of(query: &Query) -> impl Iterator<Item = String> {
-    query.scored.iter().map(|scored| query.patterns[scored.pattern].to_string())
+    query.scored.iter().map(|scored| scored.name.clone())
 }
 
 fn mismatch(what: &str) -> Error {

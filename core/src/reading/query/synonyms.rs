@@ -1,6 +1,7 @@
 //! Groups of words or phrases that stand for each other.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
@@ -8,18 +9,21 @@ use hashbrown::HashMap;
 use super::Sequence;
 use crate::common::effort::Effort;
 use crate::common::{budget, limits};
-use crate::text::analysis::{Analyzer, Token, Word};
+use crate::text::analysis::{Analyzer, Word};
 use crate::{Error, Result};
 
 /// A node of the trie: a sequence of terms that some member starts with. The default is the root.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Start(usize);
 
 #[derive(Debug, Default)]
 pub(crate) struct Synonyms {
-    groups: Vec<Vec<Sequence>>,
+    /// Each member with the node at which it ends.
+    groups: Vec<Vec<(Start, Sequence)>>,
     /// A trie of the members.
     steps: HashMap<(Start, (u32, String)), Start>,
+    /// The same steps by the folded word, in order, for a word that is still being typed.
+    steps_by_word: BTreeMap<(Start, u32, String), Start>,
     /// The groups that have a member with just these terms.
     ending_at: HashMap<Start, Vec<usize>>,
 }
@@ -45,7 +49,7 @@ impl Synonyms {
         groups: &[Vec<String>],
         effort: &Effort<'_>,
     ) -> Result<Self> {
-        let (mut synonyms, mut words) = (Self::default(), 0);
+        let (mut synonyms, mut words, mut word) = (Self::default(), 0, Word::default());
         for (number, texts) in groups.iter().enumerate() {
             let mut members = Vec::new();
             for text in texts {
@@ -60,19 +64,23 @@ impl Synonyms {
                 let tokens = analyzer.query_groups(text).concat();
                 words += tokens.len();
                 check_words(words)?;
-                if !tokens.is_empty() {
-                    members.push(sequence(analyzer, text, &tokens, effort)?);
+                let (mut member, mut end) = (Sequence::new(), Start::default());
+                for token in &tokens {
+                    analyzer.try_analyze(&text[token.start..token.end], &mut word, effort)?;
+                    let distance = token.ordinal - tokens[0].ordinal;
+                    let step = member.push_mut((distance, word.term.clone())).clone();
+                    let (start, new) = (end, Start(synonyms.steps.len() + 1));
+                    end = *synonyms.steps.entry((start, step)).or_insert(new);
+                    synonyms.steps_by_word.insert((start, distance, word.folded.clone()), end);
+                    effort.spend(40)?;
                 }
-            }
-            members.sort();
-            members.dedup();
-            for member in &members {
-                let end = member.iter().fold(Start::default(), |start, term| {
-                    let new = Start(synonyms.steps.len() + 1);
-                    *synonyms.steps.entry((start, term.clone())).or_insert(new)
-                });
-                synonyms.ending_at.entry(end).or_default().push(number);
-                effort.spend(20 * member.len())?;
+                if !member.is_empty() {
+                    let groups = synonyms.ending_at.entry(end).or_default();
+                    if groups.last() != Some(&number) {
+                        groups.push(number);
+                        members.push((end, member));
+                    }
+                }
             }
             synonyms.groups.push(members);
         }
@@ -88,9 +96,22 @@ impl Synonyms {
         self.steps.get(&(start, term.clone())).copied()
     }
 
-    /// The members of each group that has one with just these terms.
-    pub(super) fn members(&self, start: Start) -> impl Iterator<Item = &Sequence> {
-        self.ending_at.get(&start).into_iter().flatten().flat_map(|&group| &self.groups[group])
+    /// The nodes after `start` and one more word, which is longer than `folded` and starts with it.
+    pub(super) fn steps_to_longer(
+        &self,
+        start: Start,
+        distance: u32,
+        folded: &str,
+    ) -> impl Iterator<Item = Start> {
+        let key = |end: char| (start, distance, format!("{folded}{end}"));
+        self.steps_by_word.range(key('\0')..key(char::MAX)).map(|(_, &next)| next)
+    }
+
+    /// The other members of each group that has one with just the terms that lead to `end`.
+    pub(super) fn others(&self, end: Start) -> impl Iterator<Item = &Sequence> {
+        let groups = self.ending_at.get(&end).into_iter().flatten();
+        let members = groups.flat_map(|&group| &self.groups[group]);
+        members.filter(move |member| member.0 != end).map(|member| &member.1)
     }
 }
 
@@ -102,18 +123,4 @@ pub(super) fn check_words(words: usize) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-fn sequence(
-    analyzer: &Analyzer,
-    text: &str,
-    tokens: &[Token],
-    effort: &Effort<'_>,
-) -> Result<Sequence> {
-    let mut word = Word::default();
-    let term = |token: &Token| {
-        analyzer.try_analyze(&text[token.start..token.end], &mut word, effort)?;
-        Ok((token.ordinal - tokens[0].ordinal, word.term.clone()))
-    };
-    tokens.iter().map(term).collect()
 }

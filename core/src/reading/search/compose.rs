@@ -2,8 +2,10 @@
 //! `like` give one ranking each, and several rankings are fused.
 
 use super::Search;
+use super::boosted::Boosted;
 use super::fusion::{Fusion, FusionInput};
 use super::nearest::Nearest;
+use super::ranking::Ranking;
 use crate::common::options::Options;
 use crate::reading::query::{Node, Query, SearchOptions};
 use crate::reading::reader::IndexReader;
@@ -60,34 +62,67 @@ impl IndexReader {
             required.extend_from_slice(&conditions);
         }
 
-        let mut inputs = Vec::new();
+        // A boost multiplies the fused score, so it must not move a row within a ranking as well.
+        let unboosted = &mut options.clone();
+        unboosted.boosts.clear();
+        let (weights, mut inputs) = (options.fusion, Vec::new());
+        let within = |query: Query| self.start_within(query, &required, unboosted);
         for (text, query) in worded {
-            let search = self.start_within(query.clone(), &required, options)?;
-            inputs.push(FusionInput { label: ("query", text.into()), search });
+            let (label, search) = (("query", text.into()), within(query.clone())?);
+            inputs.push(FusionInput { label, weight: weights.words, search });
         }
-        for vector in &vectors {
+        for (number, vector) in vectors.iter().enumerate() {
             let nearest =
                 Nearest::new(self, vector.clone(), options.is_approximate, vectors.len())?;
             let mut query = base.clone();
             query.require(nearest.rows_with_vector(self.host())?);
-            let search = self.start_within(query, &required, options)?.ranked_by(nearest);
+            if !is_fused {
+                return self.ranked(within(query)?, nearest, options);
+            }
             let field = self.definition().vector_fields().nth(vector.field);
-            inputs
-                .push(FusionInput { label: ("vector", field.map(|field| field.0).into()), search });
+            let (label, search) =
+                (("vector", field.map(|field| field.0).into()), within(query)?.ranked_by(nearest));
+            let is_liked = number >= options.vectors.len();
+            let weight = if is_liked { weights.like } else { weights.vector };
+            inputs.push(FusionInput { label, weight, search });
         }
         if let Some(key) = liked_text {
-            let terms = self.interesting_terms(key, options)?;
-            let search = self.start_within(base.with_any_of(terms), &required, options)?;
-            inputs.push(FusionInput { label: ("like", key.to_json()?), search });
+            let query = base.with_any_of(self.interesting_terms(key, options)?);
+            if !is_fused {
+                return self.start_within(query, &required, options);
+            }
+            let (label, search) = (("like", key.to_json()?), within(query)?);
+            inputs.push(FusionInput { label, weight: weights.like, search });
         }
 
-        if !is_fused {
-            return Ok(inputs.remove(0).search);
+        inputs.retain(|input| input.weight > 0.0);
+        if inputs.is_empty() {
+            return Err(Error::Invalid(
+                "option \"fusion\" gives every ranking of this search the weight 0; raise one"
+                    .into(),
+            ));
         }
         let fusion = Fusion::new(self.host(), inputs, options.depth)?;
         let mut fused = Query::empty();
         fused.root = fusion.matches(self.host())?;
-        Ok(self.start_within(fused, &conditions, options)?.ranked_by(fusion))
+        self.ranked(self.start_within(fused, &conditions, unboosted)?, fusion, options)
+    }
+
+    /// Gives a search the scores of `ranking`, times any boost.
+    fn ranked(
+        &self,
+        search: Search,
+        ranking: impl Ranking + 'static,
+        options: &SearchOptions,
+    ) -> Result<Search> {
+        if options.boosts.is_empty() {
+            return Ok(search.ranked_by(ranking));
+        }
+        let mut every = Query::empty();
+        every.root = Node::EVERY;
+        let factors = self.start(every, options)?;
+        let origins = factors.origins.clone();
+        Ok(Search { origins, ..search.ranked_by(Boosted { ranking, factors }) })
     }
 
     /// Starts a search whose matches must also meet all of `required`.

@@ -1,12 +1,12 @@
 //! Reciprocal-rank fusion (Cormack, Clarke and Büttcher, SIGIR 2009).
 //!
-//! A row matches if any ranking has it. It scores `1 / (60 + rank)` for each ranking that has it
-//! among its best `depth` rows. A row that none has so high scores for its best rank alone, which
-//! puts it after all of those. Rankings are read past `depth` only when such a row is asked for,
+//! A row matches if any ranking has it. It scores `weight / (60 + rank)` for each ranking that has it
+//! among its best `depth` rows. A row that none has so high scores for its best rank alone, with the
+//! least weight, which puts it after all of those. Rankings are read past `depth` only when such a
+//! row is asked for,
 //! and for a row far down only each row's best rank is kept, in eight bytes.
 
 use std::cell::{OnceCell, Ref, RefCell};
-use std::cmp::Reverse;
 
 use hashbrown::HashMap;
 use serde_json::Value as Json;
@@ -24,6 +24,9 @@ use crate::storage::searcher::{RowId, Searcher};
 
 /// Keeps the first few ranks of one ranking from outweighing all the others.
 const DAMPING: f64 = 60.0;
+/// Every vector has a nearest row, however far, whereas the first row by words has those words. So
+/// where the two would tie, that one wins, by this fraction of a rank.
+const LEAD_OF_WORDS: f64 = 1e-9;
 /// Each time that the rankings are read further, they are read this many times as far.
 const GROWTH: usize = 8;
 /// [`Ranks`] takes over a hundred bytes a row, so it lists no more of a ranking than one in so many
@@ -39,6 +42,7 @@ type RowRanks = SmallVec<[(usize, usize); 2]>;
 pub(crate) struct FusionInput {
     /// The option that asked for it and its value, as `inlay_explain` shows them.
     pub label: (&'static str, Json),
+    pub weight: f64,
     pub search: Search,
 }
 
@@ -97,6 +101,10 @@ impl Fusion {
                 Ranks::read(&self.inputs, host, self.depth, rows_read.saturating_mul(GROWTH))?;
             self.ranks.replace(further);
         }
+    }
+
+    fn total(&self, ranks: &[(usize, usize)]) -> f64 {
+        total(&self.inputs, self.depth, ranks)
     }
 
     /// A row's ranks, however far down they are.
@@ -162,7 +170,7 @@ impl Ranks {
             ranks.sort_unstable();
             ranks.truncate(ranks.partition_point(|&(rank, _)| rank <= depth).max(1));
         }
-        let scored = by_row.iter().map(|(&id, ranks)| (id, total(ranks))).collect();
+        let scored = by_row.iter().map(|(&id, ranks)| (id, total(inputs, depth, ranks))).collect();
         let order = in_order(&inputs[0].search.searcher, host, scored, &effort)?;
         Ok(Self { rows_read: has_more.then_some(rows_read), by_row, order })
     }
@@ -187,7 +195,7 @@ impl Ranking for Fusion {
             for (segment, rows) in matches.iter().enumerate() {
                 for id in rows.iter().map(|row| RowId { segment, row }) {
                     if !ranks.by_row.contains_key(&id) {
-                        rest.push((id, total(&self.ranks_of(host, &ranks, id)?)));
+                        rest.push((id, self.total(&self.ranks_of(host, &ranks, id)?)));
                     }
                     effort.spend(10)?;
                 }
@@ -205,7 +213,7 @@ impl Ranking for Fusion {
     fn scores(&self, host: &dyn ReadHost, ids: &[RowId]) -> Result<Vec<f64>> {
         let ranks =
             self.read_until(host, |ranks| ids.iter().all(|id| ranks.by_row.contains_key(id)))?;
-        ids.iter().map(|&id| Ok(total(&self.ranks_of(host, &ranks, id)?))).collect()
+        ids.iter().map(|&id| Ok(self.total(&self.ranks_of(host, &ranks, id)?))).collect()
     }
 
     fn explain(&self, host: &dyn ReadHost, id: RowId) -> Result<Facts> {
@@ -218,14 +226,17 @@ impl Ranking for Fusion {
             let rank = own.iter().find(|entry| entry.1 == number).map(|entry| entry.0);
             facts.insert(input.label.0.into(), input.label.1.clone());
             facts.insert("rank".into(), rank.into());
-            facts.insert("share".into(), rank.map_or(0.0, share).into());
+            facts.insert(
+                "share".into(),
+                rank.map_or(0.0, |rank| self.total(&[(rank, number)])).into(),
+            );
         }
         Ok(Facts::from_iter([("rankings".into(), rankings.into())]))
     }
 }
 
 /// Sorts rows by descending score, then by key.
-fn in_order(
+pub(super) fn in_order(
     searcher: &Searcher,
     host: &dyn ReadHost,
     mut rows: Vec<(RowId, f64)>,
@@ -236,18 +247,23 @@ fn in_order(
     budget::claim(rows.len() * 64)?;
     let (mut keys, mut keyed) = (searcher.keys(host), Vec::with_capacity(rows.len()));
     for (id, score) in rows {
-        // Scores are not negative, so their bits order as they do.
-        keyed.push((Reverse(score.to_bits()), keys.of(id)?, id));
+        keyed.push((score, keys.of(id)?, id));
         effort.spend(50)?;
     }
-    keyed.sort_unstable();
-    Ok(keyed.into_iter().map(|(Reverse(bits), _, id)| (id, f64::from_bits(bits))).collect())
+    keyed.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    Ok(keyed.into_iter().map(|(score, _, id)| (id, score)).collect())
 }
 
-fn share(rank: usize) -> f64 {
-    1.0 / (DAMPING + rank as f64)
-}
-
-fn total(ranks: &[(usize, usize)]) -> f64 {
-    ranks.iter().fold(0.0, |sum, entry| sum + share(entry.0))
+/// A row's score, given its [`RowRanks`].
+fn total(inputs: &[FusionInput], depth: usize, ranks: &[(usize, usize)]) -> f64 {
+    let share = |&(rank, input): &(usize, usize)| {
+        let weights = inputs.iter().map(|input| input.weight);
+        let weight =
+            if rank > depth { weights.fold(f64::MAX, f64::min) } else { inputs[input].weight };
+        let has_lead = ranks == [(1, input)]
+            && inputs[input].label.0 == "query"
+            && inputs.iter().any(|other| other.label.0 == "vector");
+        weight / (DAMPING + rank as f64 - if has_lead { LEAD_OF_WORDS } else { 0.0 })
+    };
+    ranks.iter().map(share).fold(0.0, |sum, share| sum + share)
 }

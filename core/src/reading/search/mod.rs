@@ -1,21 +1,29 @@
 //! Runs a query on a searcher: its best rows, its number of matches, or one row's score.
 //!
-//! [`Search::new`] looks each pattern up in each segment (`resolved`) and gathers the statistics
-//! for BM25 (`scorer`). After that, `matcher` decides which rows match, and `rank` finds the best
-//! of them. `compose` builds the searches that are ranked by vectors (`nearest`) or by `fusion`.
+//! [`Search::new`] gathers the statistics (`frequencies`) and weighs the query's words (`clauses`).
+//! After that, `matcher` decides which rows match, `segment_scorer` what they score, and `rank` finds
+//! the best of them. Each looks expansions up (`resolved`) as it needs them. `compose` builds the
+//! searches that are ranked by vectors (`nearest`) or by `fusion`.
 //!
 //! A *scoring clause* is a pattern that adds to the score. A row *holds* a pattern if the pattern
 //! occurs in it. A row is *live* if it is neither deleted nor hidden from the statement.
 
+mod boost;
+mod boosted;
 mod candidates;
+mod clause_lists;
+mod clauses;
+pub(crate) mod closeness;
 mod compose;
 mod cursor;
-mod expansion;
 mod explain;
 mod facets;
+mod frequencies;
 mod fusion;
 mod like;
 mod matcher;
+mod members;
+mod merged;
 mod nearest;
 mod phrase;
 mod plan;
@@ -25,75 +33,64 @@ pub(crate) mod ranking;
 mod resolved;
 pub(crate) mod row_scores;
 mod scorer;
+mod segment_scorer;
 mod sort;
-mod sums;
 pub(crate) mod tally;
 pub(crate) mod typos;
 mod values;
+mod whole_field;
 
 use std::rc::Rc;
 
-use smallvec::{SmallVec, smallvec};
-
 use self::candidates::{NormReader, ProbeHits};
+pub(crate) use self::clauses::ScoringClause;
 pub use self::cursor::{Cursor, Hit};
-use self::expansion::Scoring;
+use self::frequencies::Listed;
 use self::matcher::{Matcher, SegmentContext};
 use self::plan::Plan;
-use self::posting_list::PostingList;
 use self::ranking::Ranking;
 use self::resolved::Resolved;
 pub(crate) use self::scorer::{Scorer, TermScorer};
+use self::segment_scorer::{SegmentScorer, Share};
+use crate::Result;
+use crate::common::budget;
 use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
 use crate::common::simd::Buffer;
-use crate::common::{budget, limits};
 use crate::host::ReadHost;
-use crate::reading::query::{
-    Fields, Node, Pattern, PatternId, Query, SearchOptions, Sort, Statistics,
-};
+use crate::reading::query::{Boost, Curve, Fields, Node, Query, SearchOptions, Sort, Statistics};
 use crate::schema::definition::Definition;
 use crate::storage::searcher::{RowId, Searcher};
 use crate::storage::segment::terms::failure;
-use crate::{Error, Result};
 
-/// How many expansions of a segment may keep dense sums. Each takes up to four bytes for every row,
-/// whether or not the row matches.
-const MAX_DENSE_SUMS: usize = 16;
+/// Rows are given their exact scores this many at a time.
+const SCORED_AT_ONCE: usize = 1024;
 
-/// A query that is bound to one searcher, with its patterns looked up and its statistics gathered.
+/// A query that is bound to one searcher, with its statistics gathered.
 pub(crate) struct Search {
     definition: Rc<Definition>,
     pub searcher: Rc<Searcher>,
     pub query: Query,
     pub scorer: Scorer,
-    /// The scoring clauses: one for each of [`Query::scored`] in order, then one for each exact
-    /// word.
+    /// One for each of [`Query::scored`].
     pub clauses: Vec<ScoringClause>,
+    /// One for each of [`Query::neighbours`].
+    pairs: Vec<TermScorer>,
+    /// Its ceiling is the bonus for a field that is the whole query, if there is such a bonus.
+    whole_field: Option<TermScorer>,
+    /// With their origins filled in.
+    boosts: Vec<Boost>,
+    /// This searcher's own greatest value, for each boost that was given no origin.
+    origins: Vec<Option<f64>>,
     sort: Option<Sort>,
     plan: Plan,
-    /// Where each pattern occurs, indexed by segment and then by pattern.
-    resolved: Vec<Vec<Resolved>>,
-    /// If set, it scores the matches in place of BM25.
+    resolved: Resolved,
+    /// If set, it scores the matches in place of the words.
     ranking: Option<Box<dyn Ranking>>,
 }
 
-/// A scoring clause. A row's score is the sum over the clauses that it holds.
-pub(crate) struct ScoringClause {
-    pub pattern: PatternId,
-    /// Its index in [`Query::scored`], which an expansion shares with its exact word.
-    pub scored: usize,
-    /// The document frequency that it scores by: that of all shards, if their statistics were
-    /// given.
-    pub df: u64,
-    /// How many live rows of this searcher hold it.
-    pub local_df: u64,
-    pub scorer: TermScorer,
-}
-
 impl Search {
-    /// Costs a dictionary lookup for each pattern and segment, and reads the postings of every
-    /// expansion. Fails if the expansions would take too much memory.
+    /// Costs a dictionary lookup for each word and segment.
     pub fn new(
         host: &dyn ReadHost,
         searcher: Rc<Searcher>,
@@ -105,99 +102,107 @@ impl Search {
             query.stop_ranking();
         }
         if searcher.unkeyed_rows > 0 {
-            let unkeyed =
-                query.intern(Pattern::Term(String::from_utf8_lossy(failure::UNKEYED).into_owned()));
+            let unkeyed = query.pattern_of_term(String::from_utf8_lossy(failure::UNKEYED).into());
             query.require(Node::Holds(unkeyed, Fields::ALL).not());
         }
         // This covers the few sets of rows that may be made between two checks of the budget.
         budget::reserve(searcher.rows as usize)?;
-        let effort = Effort::new(host);
-        let mut scorer = Scorer::new(schema, &searcher, options);
-        let mut resolved = Vec::with_capacity(searcher.segments.len());
-        let mut local_dfs: SmallVec<[u64; 8]> = smallvec![0; query.scored.len()];
-        let mut allowance = expansion_allowance(&searcher);
-        for segment in &searcher.segments {
-            let reader = segment.reader(host);
-            let mut dense_sums = 0..MAX_DENSE_SUMS;
-            let find = |(id, pattern)| {
-                let scoring = || {
-                    let scored = query.scoring(id)?;
-                    let weights = scorer.term(0.0, 0.0, scored.fields);
-                    let weights = if scored.pattern == id { weights } else { weights.constant() };
-                    Some(Scoring { weights, may_be_dense: dense_sums.next().is_some() })
-                };
-                let resolved = Resolved::new(pattern, &reader, scoring, &effort)?;
-                if let Resolved::Expansion(expansion) = &resolved {
-                    allowance =
-                        allowance.checked_sub(expansion.rows.into()).ok_or_else(too_wide)?;
-                }
-                effort.spend(100).map(|()| resolved)
-            };
-            let here = resolved
-                .push_mut(query.patterns.iter().enumerate().map(find).collect::<Result<Vec<_>>>()?);
-            for (rows, scored) in local_dfs.iter_mut().zip(&query.scored) {
-                *rows += here[scored.pattern].live_rows(segment, host)?;
-                effort.spend(if segment.is_whole() { 0 } else { 2000 })?;
-            }
-        }
-
-        let shared = options.statistics.as_ref().map(|all| all.dfs(&query)).transpose()?;
-        let dfs = shared.as_deref().unwrap_or(&local_dfs);
-        let times =
-            query.scored.iter().map(|scored| if options.repeats { scored.mentions } else { 1 });
-        let idfs: SmallVec<[f64; 8]> =
-            dfs.iter().zip(times).map(|(&df, times)| scorer.idf(df) * f64::from(times)).collect();
-        scorer.set_grid(idfs.iter().copied());
-        let (mut clauses, mut exact_words) = (Vec::with_capacity(idfs.len()), Vec::new());
-        for (at, scored) in query.scored.iter().enumerate() {
-            // The word as typed earns half of the ceiling, which no other expansion can make up.
-            let term = scorer.term(
-                idfs[at],
-                if scored.exact.is_some() { 0.5 } else { 1.0 },
-                scored.fields,
-            );
-            let (df, local_df) = (dfs[at], local_dfs[at]);
-            let clause =
-                |pattern, scorer| ScoringClause { pattern, scored: at, df, local_df, scorer };
-            if let Some(exact) = scored.exact {
-                exact_words.push(clause(exact, term.clone().constant()));
-            }
-            clauses.push(clause(scored.pattern, term));
-        }
-        clauses.append(&mut exact_words);
-        let (definition, sort) = (schema.definition.clone(), options.sort);
-        let plan = Plan::new(&query);
-        Ok(Self {
-            definition,
-            sort,
-            plan,
+        let mut search = Self {
+            definition: schema.definition.clone(),
+            scorer: Scorer::new(schema, &searcher, options),
+            clauses: Vec::new(),
+            pairs: Vec::new(),
+            whole_field: None,
+            boosts: options.boosts.clone(),
+            origins: Vec::new(),
+            sort: options.sort,
+            plan: Plan::new(&query),
+            resolved: Resolved::new(&searcher, &query),
+            ranking: None,
             searcher,
             query,
-            scorer,
-            clauses,
-            resolved,
-            ranking: None,
-        })
+        };
+        let effort = Effort::new(host);
+        search.weigh((host, &effort), options)?;
+        search.find_origins((host, &effort), options)?;
+        Ok(search)
     }
 
-    /// The exact number of live matches. For a single scored pattern this reads nothing.
-    pub fn count(&self, host: &dyn ReadHost) -> Result<u64> {
-        if let (Node::Holds(pattern, Fields::ALL), [only, ..]) =
-            (&self.query.root, &self.clauses[..])
-            && only.pattern == *pattern
-        {
-            return Ok(only.local_df);
+    fn weigh(
+        &mut self,
+        reading: (&dyn ReadHost, &Effort<'_>),
+        options: &SearchOptions,
+    ) -> Result<()> {
+        let df = |scored| Ok(self.frequencies(reading, scored, Listed::Highest)?.commonest());
+        let dfs = match &options.statistics {
+            Some(shards) => shards.dfs(&self.query)?,
+            None => self.query.scored.iter().map(df).collect::<Result<_>>()?,
+        };
+        (self.clauses, self.pairs) = clauses::weigh(&self.query, &dfs, options, &mut self.scorer);
+        if !self.query.whole_field.is_empty() {
+            let weight: f64 = self.clauses.iter().map(|clause| clause.weight).sum();
+            let fields = self.query.scored.iter().map(|scored| scored.fields);
+            let fields = fields.fold(Fields::ALL, Fields::intersection);
+            self.whole_field = Some(self.scorer.term(whole_field::SHARE * weight, fields));
         }
+        Ok(())
+    }
+
+    /// Gives each boost that decays from no stated origin the greatest value as that.
+    fn find_origins(
+        &mut self,
+        (host, effort): (&dyn ReadHost, &Effort<'_>),
+        options: &SearchOptions,
+    ) -> Result<()> {
+        for boost in &options.boosts {
+            if let &Boost::Value { field, curve: curve @ Curve::Decay { origin: None, .. } } = boost
+            {
+                let greatest =
+                    (0..self.searcher.segments.len()).try_fold(None, |known, segment| {
+                        boost::greatest_position(
+                            self.context(host, effort, segment),
+                            (field, curve),
+                            known,
+                        )
+                    })?;
+                self.origins.push(greatest);
+            }
+        }
+        let shared = options.statistics.as_ref().map(|all| all.origins(self.origins.len()));
+        let mut origins = shared.transpose()?.unwrap_or(&self.origins).iter();
+        for boost in &mut self.boosts {
+            if let Boost::Value { curve: Curve::Decay { origin: origin @ None, .. }, .. } = boost {
+                *origin = origins.next().copied().flatten();
+            }
+        }
+        Ok(())
+    }
+
+    /// The exact number of live matches. For a single word this seldom reads any postings.
+    pub fn count(&self, host: &dyn ReadHost) -> Result<u64> {
         let effort = Effort::new(host);
-        let count =
-            |segment| Matcher::new(self.context(host, &effort, segment), &self.query.root)?.count();
+        let count = |segment| match (&self.query.root, self.context(host, &effort, segment)) {
+            (&Node::Holds(pattern, Fields::ALL), context) => {
+                Matcher::count_pattern(context, pattern)
+            }
+            (root, context) => Matcher::new(context, root)?.count(),
+        };
         (0..self.searcher.segments.len()).map(count).sum()
     }
 
     /// What these rows add to the statistics of a search over several shards.
-    pub fn statistics(&self) -> Statistics {
-        let (totals, dfs) = ((self.searcher.rows, &self.searcher.lengths[..]), self.clauses.iter());
-        Statistics::new(&self.definition, totals, &self.query, dfs.map(|clause| clause.local_df))
+    pub fn statistics(&self, host: &dyn ReadHost) -> Result<Statistics> {
+        let (effort, totals) =
+            (Effort::new(host), (self.searcher.rows, &self.searcher.lengths[..]));
+        let list = |scored| self.frequencies((host, &effort), scored, Listed::All);
+        let frequencies = self.query.scored.iter().map(list).collect::<Result<_>>()?;
+        Ok(Statistics::new(
+            &self.definition,
+            totals,
+            &self.query,
+            frequencies,
+            self.origins.clone(),
+        ))
     }
 
     /// A live row's score, if it matches.
@@ -208,29 +213,15 @@ impl Search {
         Ok(if rows.is_empty() { None } else { self.scores(host, &[id])?.pop() })
     }
 
-    /// A row's `tf` and score for each scoring clause, or zeros for one that it lacks.
-    fn shares(&self, host: &dyn ReadHost, id: RowId) -> Result<Vec<(f32, f64)>> {
-        let (effort, mut shares) = (Effort::new(host), vec![(0.0, 0.0); self.clauses.len()]);
-        let context = self.context(host, &effort, id.segment);
-        self.for_each_share(context, &[id.row], |_, clause, share| shares[clause] = share)?;
-        Ok(shares)
-    }
-
     /// Roughly what ranking every match costs, in calls of [`Search::score`].
     pub fn cost_of_all(&self) -> u64 {
         if let Some(cost) = self.ranking.as_ref().and_then(|ranking| ranking.cost_of_all()) {
             return cost;
         }
-        let is_summed = self
-            .resolved
-            .iter()
-            .flatten()
-            .any(|resolved| matches!(resolved, Resolved::Expansion(_)));
-        if is_summed {
-            2
-        } else {
-            16 + self.clauses.iter().map(|clause| clause.local_df).sum::<u64>() / 100
+        if self.query.expansions.iter().any(|expansion| expansion.is_wide()) {
+            return 2;
         }
+        16 + self.clauses.iter().map(|clause| clause.df.min(self.searcher.rows)).sum::<u64>() / 100
     }
 
     /// A segment's live matches.
@@ -258,39 +249,34 @@ impl Search {
         if let Some(ranking) = &self.ranking {
             return ranking.scores(host, ids);
         }
+        self.itemised_scores(host, ids, |_, _| {})
+    }
+
+    /// The scores of rows by their words and boosts. `visit` is shown each part of a score, with the
+    /// index of its row in `ids`.
+    fn itemised_scores(
+        &self,
+        host: &dyn ReadHost,
+        ids: &[RowId],
+        mut visit: impl FnMut(usize, Share),
+    ) -> Result<Vec<f64>> {
         let (effort, mut scores) = (Effort::new(host), vec![0.0; ids.len()]);
+        let (mut norms, mut probed) = (Buffer::default(), ProbeHits::default());
         let mut order: Vec<usize> = (0..ids.len()).collect();
         order.sort_by_key(|&at| ids[at]);
         for together in order.chunk_by(|&a, &b| ids[a].segment == ids[b].segment) {
-            let rows: Vec<u32> = together.iter().map(|&at| ids[at].row).collect();
-            debug_assert!(rows.is_sorted());
-            self.for_each_share(
-                self.context(host, &effort, ids[together[0]].segment),
-                &rows,
-                |at, _, (_, share)| scores[together[at]] += share,
-            )?;
+            let context = self.context(host, &effort, ids[together[0]].segment);
+            let mut scorer = SegmentScorer::new(self, context)?;
+            scorer.open_down_to(0.0)?;
+            for batch in together.chunks(SCORED_AT_ONCE) {
+                let rows: Vec<u32> = batch.iter().map(|&at| ids[at].row).collect();
+                NormReader::new(&self.scorer, &context.segment).read(&rows, &mut norms)?;
+                let own = scorer
+                    .score((&rows, &norms), &mut probed, |at, share| visit(batch[at], share))?;
+                batch.iter().zip(own).for_each(|(&at, score)| scores[at] = score.unwrap_or(0.0));
+            }
         }
         Ok(scores)
-    }
-
-    /// Calls `visit` for each row and each scoring clause that it holds, with the row's index in
-    /// `ascending`, the clause's index, and the `tf` and score.
-    fn for_each_share(
-        &self,
-        context: SegmentContext<'_>,
-        ascending: &[u32],
-        mut visit: impl FnMut(usize, usize, (f32, f64)),
-    ) -> Result<()> {
-        let (mut norms, mut hits) = (Buffer::default(), ProbeHits::default());
-        NormReader::new(&self.scorer, &context.segment).read(ascending, &mut norms)?;
-        for mut list in self.lists(context)? {
-            list.probe(ascending, &mut hits)?;
-            for (at, tf) in hits.iter() {
-                visit(at, list.clause, (tf, list.term.at_ratio(norms[at] / tf)));
-            }
-            context.effort.spend(ascending.len())?;
-        }
-        Ok(())
     }
 
     fn context<'a>(
@@ -306,38 +292,10 @@ impl Search {
             live,
             number: segment,
             segment: live.reader(host),
-            resolved: &self.resolved[segment],
+            searcher: &self.searcher,
+            query: &self.query,
+            resolved: &self.resolved,
             effort,
         }
     }
-
-    /// Opens a posting list for each scoring clause that occurs in the segment.
-    fn lists<'a>(&'a self, context: SegmentContext<'a>) -> Result<Vec<PostingList<'a>>> {
-        let mut lists = Vec::with_capacity(self.clauses.len());
-        for (at, clause) in self.clauses.iter().enumerate() {
-            context.effort.spend(20)?;
-            if let Some(list) =
-                PostingList::open(context, &context.resolved[clause.pattern], &clause.scorer, at)?
-            {
-                lists.push_mut(list).is_required = self.plan.required.get(at) == Some(&true);
-            }
-        }
-        Ok(lists)
-    }
-}
-
-/// How many rows the expansions of one query may match in all. Each takes memory until the search
-/// ends.
-fn expansion_allowance(searcher: &Searcher) -> u64 {
-    let rows: u64 =
-        searcher.segments.iter().map(|live| u64::from(live.segment.meta.parts.rows)).sum();
-    rows.max(100_000) * limits::EXPANSIONS_PER_ROW
-}
-
-fn too_wide() -> Error {
-    Error::Limit(format!(
-        "the query's prefixes, typing errors and synonyms match each row more than the limit of \
-         {} times over; use fewer, or longer ones",
-        limits::EXPANSIONS_PER_ROW
-    ))
 }

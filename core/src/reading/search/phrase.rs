@@ -7,6 +7,7 @@
 
 use multiversion::multiversion;
 
+use super::members::{Member, MemberReader};
 use crate::Result;
 use crate::common::effort::Effort;
 use crate::common::simd::{self, Buffer};
@@ -24,6 +25,8 @@ pub(super) enum Positions<'a> {
     Stored(Box<Postings<'a>>),
     /// Several terms, of which only one stands at any position.
     AnyOf(Vec<Postings<'a>>),
+    /// A few members, of which only some places may count.
+    Members(Vec<(&'a Member, MemberReader<'a>)>),
     Listed(ListedPositions),
 }
 
@@ -104,6 +107,7 @@ impl Positions<'_> {
         match self {
             Self::Stored(postings) => postings.rows as usize,
             Self::AnyOf(all) => all.iter().map(|postings| postings.rows as usize).sum(),
+            Self::Members(members) => members.iter().map(|own| own.0.term.rows as usize).sum(),
             Self::Listed(listed) => listed.places.len(),
         }
     }
@@ -118,7 +122,12 @@ impl Positions<'_> {
         keys: &mut PositionKeys,
     ) -> Result<u8> {
         keys.clear();
-        let places = match self {
+        let mut all = 0u32;
+        let mut push = |at: usize, field: u8, position: u32| {
+            keys.of(field).push(position.wrapping_add(tags[at]));
+            all |= position;
+        };
+        match self {
             Self::Stored(postings) => return list_stored(postings, rows, tags, fields, keys),
             Self::AnyOf(all) => {
                 let mut bits = 0;
@@ -129,14 +138,21 @@ impl Positions<'_> {
                 keys.0.iter_mut().for_each(|keys| keys.sort());
                 return Ok(bits);
             }
-            Self::Listed(places) => places,
-        };
-        let mut all = 0u32;
-        for (&row, &tag) in rows.iter().zip(tags) {
-            for &(_, field, position) in places.of_row(row).filter(|place| fields.contains(place.1))
-            {
-                keys.of(field).push(position.wrapping_add(tag));
-                all |= position;
+            Self::Members(members) => {
+                for (member, reader) in &mut *members {
+                    reader.places(member, rows, fields, |(at, field, position), _| {
+                        push(at, field, position)
+                    })?;
+                }
+                if members.len() > 1 {
+                    keys.0.iter_mut().for_each(|keys| keys.sort_unstable());
+                }
+            }
+            Self::Listed(listed) => {
+                for (at, &row) in rows.iter().enumerate() {
+                    let places = listed.of_row(row).filter(|place| fields.contains(place.1));
+                    places.for_each(|&(_, field, position)| push(at, field, position));
+                }
             }
         }
         Ok((u32::BITS - all.leading_zeros()) as u8)
@@ -246,7 +262,8 @@ impl<'a> PhraseMatcher<'a> {
     ) -> Result<()> {
         self.for_each_batch(ascending, &mut |own, batch, bits| {
             for (field, ends) in own.ends.fields() {
-                let rows = ends.iter().filter_map(|&end| batch.get(index_of(end, bits)));
+                let ends = ends.chunk_by(|a, b| a == b);
+                let rows = ends.filter_map(|same| batch.get(index_of(same[0], bits)));
                 rows.for_each(|&row| visit(row, field));
             }
         })

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::matcher::{Matcher, SegmentContext};
 use crate::Result;
-use crate::reading::query::{Fields, Node, PatternId, Phrase, Query};
+use crate::reading::query::{Node, Phrase, Query};
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -21,58 +21,30 @@ pub(super) struct Plan {
     others: Vec<Node>,
 }
 
+/// What every match of a node holds.
+#[derive(Default)]
+struct Held {
+    /// Scoring clauses, ascending.
+    clauses: SmallVec<[usize; 4]>,
+    /// Whether it holds at least one, though perhaps not always the same.
+    is_any: bool,
+}
+
 impl Plan {
     pub fn new(query: &Query) -> Self {
-        let mut clause_of: SmallVec<[_; 4]> = smallvec![None; query.patterns.len()];
-        for (at, scored) in query.scored.iter().enumerate() {
-            clause_of[scored.pattern] = Some(at);
-        }
-        // Gives a pattern's scoring clause, if it has one, and whether that has just these fields.
-        let clause = |pattern: PatternId, fields: Fields| {
-            let at: usize = clause_of[pattern]?;
-            let scored = query.scored[at].fields;
-            scored.covers(fields).then_some((at, scored == fields))
-        };
-        let is_scored =
-            holds_clause(&query.root, &|pattern, fields| clause(pattern, fields).is_some());
+        let held = held_by(query, &query.root);
         let mut plan = Self {
             required: smallvec![false; query.scored.len()],
-            is_scored,
+            is_scored: held.is_any,
             phrases: Vec::new(),
             others: Vec::new(),
         };
+        held.clauses.into_iter().for_each(|clause| plan.required[clause] = true);
         for node in query.root.conjuncts() {
             match node {
-                Node::Holds(pattern, fields) => {
-                    let scoring = clause(*pattern, *fields);
-                    if let Some((at, _)) = scoring {
-                        plan.required[at] = true;
-                    }
-                    if !scoring.is_some_and(|(_, is_same)| is_same) {
-                        plan.others.push(node.clone());
-                    }
-                }
-                Node::Phrase(phrase) => {
-                    let scoring =
-                        phrase.parts.iter().filter_map(|part| clause(part.1, phrase.fields));
-                    scoring.for_each(|(at, _)| plan.required[at] = true);
-                    plan.phrases.push(phrase.clone());
-                }
-                Node::Any(children) => {
-                    let whole = |child: &Node| match child {
-                        Node::Holds(pattern, fields) => {
-                            clause(*pattern, *fields).filter(|scoring| scoring.1)
-                        }
-                        _ => None,
-                    };
-                    let mut named: Vec<_> = children.iter().filter_map(whole).collect();
-                    named.sort_by_key(|&(clause, _)| clause);
-                    named.dedup();
-                    let names_all = !named.is_empty() && named.len() == query.scored.len();
-                    if !(names_all && is_scored) {
-                        plan.others.push(node.clone());
-                    }
-                }
+                Node::Holds(..) if clause_of(query, node).is_some() => {}
+                Node::Phrase(phrase) => plan.phrases.push(phrase.clone()),
+                Node::Any(children) if plan.is_scored && names_every_clause(query, children) => {}
                 _ => plan.others.push(node.clone()),
             }
         }
@@ -91,18 +63,44 @@ impl Plan {
     }
 }
 
-/// Whether every match of `node` holds a scoring clause.
-fn holds_clause(node: &Node, is_clause: &dyn Fn(PatternId, Fields) -> bool) -> bool {
-    let Ok(holds) = node.fold(|node, children: Vec<bool>| {
-        Ok::<_, Infallible>(match node {
-            Node::Holds(pattern, fields) => is_clause(*pattern, *fields),
-            Node::Phrase(phrase) => {
-                phrase.parts.iter().any(|part| is_clause(part.1, phrase.fields))
+/// The scoring clause that just the matches of `node` hold.
+fn clause_of(query: &Query, node: &Node) -> Option<usize> {
+    let &Node::Holds(pattern, fields) = node else { return None };
+    query.implied_by(pattern, fields).find(|&clause| {
+        let scored = &query.scored[clause];
+        scored.fields == fields && scored.pattern == query.patterns[pattern]
+    })
+}
+
+fn names_every_clause(query: &Query, nodes: &[Node]) -> bool {
+    let mut is_named: SmallVec<[bool; 16]> = smallvec![false; query.scored.len()];
+    nodes.iter().filter_map(|node| clause_of(query, node)).for_each(|at| is_named[at] = true);
+    !is_named.is_empty() && !is_named.contains(&false)
+}
+
+fn held_by(query: &Query, node: &Node) -> Held {
+    let Ok(held) = node.fold(|node, children: Vec<Held>| {
+        let (mut clauses, mut is_any) = (SmallVec::<[usize; 4]>::new(), false);
+        match node {
+            Node::Holds(pattern, fields) => clauses.extend(query.implied_by(*pattern, *fields)),
+            Node::Phrase(Phrase { parts, fields, .. }) => {
+                clauses.extend(parts.iter().flat_map(|part| query.implied_by(part.1, *fields)));
             }
-            Node::All(_) => children.contains(&true),
-            Node::Any(_) => !children.contains(&false),
-            _ => false,
-        })
+            Node::All(_) => {
+                is_any = children.iter().any(|child| child.is_any);
+                clauses.extend(children.into_iter().flat_map(|child| child.clauses));
+            }
+            Node::Any(_) | Node::AtLeast(..) => {
+                is_any = children.iter().all(|child| child.is_any);
+                clauses.extend(children.iter().take(1).flat_map(|first| first.clauses.clone()));
+                clauses
+                    .retain(|at| children.iter().all(|own| own.clauses.binary_search(at).is_ok()));
+            }
+            _ => {}
+        }
+        clauses.sort_unstable();
+        clauses.dedup();
+        Ok::<_, Infallible>(Held { is_any: is_any || !clauses.is_empty(), clauses })
     });
-    holds
+    held
 }

@@ -1,136 +1,132 @@
-//! The rows that hold one scoring clause in a segment, in blocks with a bound on their scores.
-//!
-//! Stored postings and the sums of an expansion look alike here, so ranking need not tell them
-//! apart.
+//! The rows that hold one member of a scoring clause in a segment, in blocks with a bound on their
+//! scores. Stored postings and those merged for this query look alike here.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use multiversion::multiversion;
 
 use super::candidates::{Candidates, NormReader, ProbeHits};
 use super::matcher::SegmentContext;
-use super::resolved::Resolved;
+use super::members::{Member, MemberReader};
+use super::merged::{Merged, gallop};
 use super::scorer::{Scorer, TermScorer};
-use super::sums::{DENSE_BLOCK, Dense, Sums, Tfs, gallop, highest};
 use crate::Result;
-use crate::common::simd::{BLOCK, Buffer, SLACK};
+use crate::common::simd::{BLOCK, SLACK};
+use crate::reading::query::Fields;
 use crate::storage::segment::{LastRows, Postings};
 
 pub(super) struct PostingList<'a> {
     source: Source<'a>,
-    pub term: &'a TermScorer,
-    /// Its index among the search's scoring clauses.
-    pub clause: usize,
-    pub is_required: bool,
-    /// Whether it is so common, and adds so little, that its bounds are not worth reading.
-    pub is_low_impact: bool,
+    /// The factor of its [relation](super::closeness), or for merged postings their whole closeness.
+    factor: f32,
+    /// Gives each row its *estimate*: at least what it adds to the row's score.
+    pub term: TermScorer,
     pub rows: u32,
-    /// An upper bound on each block's scores, before rounding. It is empty until
+    /// An upper bound on each block's estimates, before rounding. It is empty until
     /// [`PostingList::find_bounds`].
     pub bounds: Vec<f32>,
-    /// An upper bound on all its scores, which [`PostingList::find_bounds`] tightens.
+    /// An upper bound on all its estimates, which [`PostingList::find_bounds`] tightens.
     pub highest: f64,
     /// The block last asked about in [`PostingList::blocks_within`].
     hint: usize,
 }
 
 enum Source<'a> {
-    Stored(Box<Postings<'a>>),
-    /// The sums over several terms, worked out for this query.
-    Summed {
-        sums: Rc<Tfs>,
+    /// Its postings are opened when they are first needed.
+    Stored(&'a Member, MemberReader<'a>),
+    Merged {
+        merged: Merged,
         last_rows: Vec<[u8; 4]>,
-    },
-    /// The same with a cell for every row. `taken` is scratch space for the rows of one block.
-    Dense {
-        sums: Rc<Dense>,
-        last_rows: Vec<[u8; 4]>,
-        taken: Buffer<u32>,
     },
 }
 
 impl<'a> PostingList<'a> {
-    /// Returns `None` if the list would be empty.
-    pub fn open(
+    pub fn of_member(
         context: SegmentContext<'a>,
-        resolved: &Resolved,
-        term: &'a TermScorer,
-        clause: usize,
-    ) -> Result<Option<Self>> {
-        let (source, rows) = match resolved {
-            Resolved::Nowhere => return Ok(None),
-            Resolved::Term(_, stored) => {
-                (Source::Stored(Postings::open(&context.segment, stored)?), stored.rows)
-            }
-            Resolved::Expansion(expansion) => match expansion.sums() {
-                None => return Ok(None),
-                Some(Sums::Listed(sums)) => {
-                    let last_row = |block: &[u32]| block[block.len() - 1].to_le_bytes();
-                    let last_rows = sums.rows.chunks(BLOCK).map(last_row).collect();
-                    (Source::Summed { sums: sums.clone(), last_rows }, sums.rows.len() as u32)
-                }
-                Some(Sums::Dense(sums)) => {
-                    let firsts = (0..context.segment.rows()).step_by(DENSE_BLOCK);
-                    let last_rows = firsts
-                        .map(|first| (first | (DENSE_BLOCK as u32 - 1)).to_le_bytes())
-                        .collect();
-                    (
-                        Source::Dense { sums: sums.clone(), last_rows, taken: Buffer::default() },
-                        expansion.rows,
-                    )
-                }
-            },
-        };
-        let highest = term.at_ratio(0.0);
-        Ok((rows > 0).then_some(Self {
-            source,
+        member: &'a Member,
+        factor: f32,
+        term: TermScorer,
+    ) -> Self {
+        Self::new(
+            Source::Stored(member, MemberReader::new(context)),
+            member.term.rows,
+            factor,
             term,
-            clause,
-            is_required: false,
-            is_low_impact: false,
-            rows,
-            bounds: Vec::new(),
-            highest,
-            hint: 0,
-        }))
+        )
     }
 
-    /// Computes each block's bound from its impacts or its sums. Later calls do nothing.
-    pub fn find_bounds(&mut self, scorer: &Scorer) {
-        if !self.bounds.is_empty() {
-            return;
+    pub fn of_merged(merged: Merged, closeness: f32, term: TermScorer) -> Self {
+        let last_row = |block: &[u32]| block[block.len() - 1].to_le_bytes();
+        let (last_rows, rows) =
+            (merged.rows.chunks(BLOCK).map(last_row).collect(), merged.rows.len());
+        Self::new(Source::Merged { merged, last_rows }, rows as u32, closeness, term)
+    }
+
+    fn new(source: Source<'a>, rows: u32, factor: f32, term: TermScorer) -> Self {
+        let highest = term.at_ratio(0.0);
+        Self { source, factor, term, rows, bounds: Vec::new(), highest, hint: 0 }
+    }
+
+    pub fn member(&self) -> Option<&'a Member> {
+        if let Source::Stored(member, _) = self.source { Some(member) } else { None }
+    }
+
+    /// No row of it has a higher closeness.
+    pub fn closeness(&self) -> f32 {
+        self.member().map_or(self.factor, |member| self.factor * member.grade)
+    }
+
+    /// Overwrites `closeness` with that of each row, if its rows differ in that. Returns whether they
+    /// do.
+    pub fn read_closeness(
+        &mut self,
+        ascending: &[u32],
+        fields: Fields,
+        closeness: &mut Vec<f32>,
+    ) -> Result<bool> {
+        match &mut self.source {
+            Source::Stored(member, reader) if member.grades.is_some() => {
+                reader.best_grades(member, ascending, fields, closeness)?;
+                closeness.iter_mut().for_each(|grade| *grade *= self.factor);
+                Ok(true)
+            }
+            _ => Ok(false),
         }
-        let mut ratios = vec![0.0; self.last_rows().len()];
-        match &self.source {
-            _ if self.term.is_constant() => {}
-            Source::Stored(postings) => {
+    }
+
+    /// Computes each block's bound from its impacts or its counts. Later calls do nothing. Call it
+    /// before asking about blocks.
+    pub fn find_bounds(&mut self, scorer: &Scorer) -> Result<()> {
+        if !self.bounds.is_empty() {
+            return Ok(());
+        }
+        let mut ratios;
+        match &mut self.source {
+            Source::Stored(member, reader) => {
+                let postings = reader.turn_to(member)?;
+                ratios = vec![0.0; postings.blocks()];
                 if let Some(impacts) = postings.impacts() {
                     scorer.least_ratios(impacts, &mut ratios);
                 }
             }
-            Source::Summed { sums, .. } => {
-                for (ratio, tfs) in ratios.iter_mut().zip(sums.tfs.chunks(BLOCK)) {
-                    *ratio = scorer.least_ratio(highest(tfs), 0);
-                }
-            }
-            Source::Dense { sums, .. } => {
-                for (block, ratio) in ratios.iter_mut().enumerate() {
-                    *ratio = scorer.least_ratio(sums.highest(block), 0);
-                }
+            Source::Merged { merged, .. } => {
+                let ratio = |tfs| scorer.least_ratio(highest(tfs), 0);
+                ratios = merged.tfs.chunks(BLOCK).map(ratio).collect();
             }
         }
         self.term.to_bounds(&mut ratios);
         (self.highest, self.bounds) = (self.term.round(highest(&ratios)), ratios);
+        Ok(())
     }
 
     #[inline]
     pub fn last_rows(&self) -> LastRows<'_> {
+        debug_assert!(!self.bounds.is_empty(), "finding the bounds opens the postings");
         match &self.source {
-            Source::Stored(postings) => postings.last_rows(),
-            Source::Summed { last_rows, .. } | Source::Dense { last_rows, .. } => {
-                LastRows(last_rows)
+            Source::Stored(_, reader) => {
+                reader.postings().map_or(LastRows(&[]), Postings::last_rows)
             }
+            Source::Merged { last_rows, .. } => LastRows(last_rows),
         }
     }
 
@@ -142,7 +138,7 @@ impl<'a> PostingList<'a> {
         blocks
     }
 
-    /// The most that a row from `first` to `last` can score; `None` if none holds the pattern.
+    /// The highest estimate of a row from `first` to `last`; `None` if it has none of them.
     #[inline]
     pub fn bound_within(&mut self, first: u32, last: u32) -> Option<f64> {
         if self.bounds.is_empty() {
@@ -152,8 +148,8 @@ impl<'a> PostingList<'a> {
         (!blocks.is_empty()).then(|| self.term.round(highest(&self.bounds[blocks])))
     }
 
-    /// Appends a block's rows to `out`, with their scores for this pattern. It may leave out those
-    /// below `threshold`.
+    /// Appends a block's rows to `out`, with their estimates. It may leave out those below
+    /// `threshold`.
     #[inline]
     pub fn score_block(
         &mut self,
@@ -163,33 +159,15 @@ impl<'a> PostingList<'a> {
         out: &mut Candidates,
     ) -> Result<()> {
         match &mut self.source {
-            Source::Stored(postings) => {
-                out.score_block(postings.block(index)?, self.term, threshold, norms)
+            Source::Stored(member, reader) => {
+                out.score_block(reader.turn_to(member)?.block(index)?, &self.term, threshold, norms)
             }
-            Source::Summed { sums, .. } => {
+            Source::Merged { merged, .. } => {
                 let (range, start) =
-                    (index * BLOCK..sums.rows.len().min((index + 1) * BLOCK), out.len());
-                out.tfs.block_room()[..range.len()].copy_from_slice(&sums.tfs[range.clone()]);
-                out.rows.append(&sums.rows[range]);
-                out.score_from(start, None, self.term, threshold, norms)
-            }
-            Source::Dense { sums, taken, .. } => {
-                taken.set_len(0);
-                sums.append_rows(
-                    index,
-                    norms.scorer.norm(0.0) / self.term.most_ratio(threshold),
-                    taken,
-                );
-                taken.chunks(BLOCK).try_for_each(|rows| {
-                    let start = out.len();
-                    out.tfs
-                        .block_room()
-                        .iter_mut()
-                        .zip(rows)
-                        .for_each(|(tf, &row)| *tf = sums.tf(row));
-                    out.rows.append(rows);
-                    out.score_from(start, None, self.term, threshold, norms)
-                })
+                    (index * BLOCK..merged.rows.len().min((index + 1) * BLOCK), out.len());
+                out.tfs.block_room()[..range.len()].copy_from_slice(&merged.tfs[range.clone()]);
+                out.rows.append(&merged.rows[range]);
+                out.score_from(start, None, &self.term, threshold, norms)
             }
         }
     }
@@ -197,20 +175,26 @@ impl<'a> PostingList<'a> {
     /// Starts to load a block that will be scored soon.
     #[inline]
     pub fn prefetch(&self, block: usize) {
-        if let Source::Stored(postings) = &self.source {
+        if let Source::Stored(_, reader) = &self.source
+            && let Some(postings) = reader.postings()
+        {
             postings.prefetch(block);
         }
     }
 
-    /// Overwrites `probed` with those of `ascending` that hold the pattern in a scored field.
+    /// Overwrites `probed` with those of `ascending` that have the term in a scored field, in
+    /// whatever form.
     pub fn probe(&mut self, ascending: &[u32], probed: &mut ProbeHits) -> Result<()> {
         probed.set_len(0);
         match &mut self.source {
-            Source::Stored(postings) => probe_stored(postings, self.term, ascending, probed)?,
-            Source::Summed { sums, last_rows } => {
-                let Tfs { rows, tfs } = &**sums;
-                let Some(&first) = ascending.first() else { return Ok(()) };
-                let mut slot = rows.len().min(BLOCK * LastRows(last_rows).seek(self.hint, first));
+            Source::Stored(member, reader) => {
+                probe_stored(reader.turn_to(member)?, &self.term, ascending, probed)?;
+                if self.term.leaves_fields_out() {
+                    probed.keep_counted();
+                }
+            }
+            Source::Merged { merged: Merged { rows, tfs }, .. } => {
+                let mut slot = 0;
                 for (at, &row) in (0..).zip(ascending) {
                     slot = gallop(rows, slot, row);
                     if rows.get(slot) == Some(&row) {
@@ -219,26 +203,16 @@ impl<'a> PostingList<'a> {
                     }
                 }
             }
-            Source::Dense { sums, .. } => {
-                let count = ascending.len();
-                for (at, (tf, index)) in probed
-                    .tfs
-                    .room(count)
-                    .iter_mut()
-                    .zip(probed.indexes.room(count))
-                    .enumerate()
-                    .take(count)
-                {
-                    (*tf, *index) = (sums.tf(ascending[at]), at as u32);
-                }
-                probed.set_len(count);
-            }
-        }
-        if self.term.leaves_fields_out() || matches!(self.source, Source::Dense { .. }) {
-            probed.keep_counted();
         }
         Ok(())
     }
+}
+
+/// The highest of `values`, which must not be negative. Their bits then order as they do, and
+/// comparing those vectorises.
+#[multiversion(targets("x86_64+avx2"))]
+fn highest(values: &[f32]) -> f32 {
+    f32::from_bits(values.iter().map(|value| value.to_bits()).max().unwrap_or(0))
 }
 
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]

@@ -1,192 +1,157 @@
-//! Looks a query's patterns up in a segment's dictionaries. Lucene calls this rewriting the query.
+//! Looks a query's expansions up in a segment's dictionaries. Lucene calls this rewriting the query.
+//!
+//! Each is looked up when it is first needed, since ranking can often do without the costly ones.
 
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell};
 
-use super::expansion::{Expansion, Member, Scoring};
+use smallvec::SmallVec;
+
+use super::closeness::{self, Distance};
+use super::matcher::SegmentContext;
+use super::members::{Grades, Member, Members, Run};
+use super::phrase::{PhraseMatcher, Positions};
 use super::typos::FuzzyMatcher;
-use crate::Result;
 use crate::common::effort::Effort;
-use crate::host::ReadHost;
-use crate::reading::query::{Pattern, Sequence};
+use crate::common::limits;
+use crate::reading::query::{Expansion, ExpansionId, Fields, Query, Reach, Words};
 use crate::storage::file::forward_cursor::ForwardCursor;
-use crate::storage::searcher::LiveSegment;
+use crate::storage::searcher::Searcher;
 use crate::storage::segment::terms::{FIRST_WORD, Term};
-use crate::storage::segment::{SegmentReader, minimal, words};
+use crate::storage::segment::{Postings, SegmentReader, hidden, minimal, words};
+use crate::{Error, Result};
 
-/// What a pattern stands for in one segment.
-#[derive(Clone)]
-pub(crate) enum Resolved {
-    Nowhere,
-    /// All forms of one term, so that its stored postings and impacts serve as they are.
-    Term(Rc<[u8]>, Term),
-    /// Several terms or phrases, or only some forms of a term.
-    Expansion(Rc<Expansion>),
-}
-
-/// The terms that a pattern stands for, in an order that is the same in every segment.
-#[derive(Default)]
-struct ExpandedTerms {
-    members: Vec<Member>,
-    /// The text of the first member, which is needed if that is the only one.
-    first_text: Vec<u8>,
-    /// The synonyms of several words: each term with its distance from the first.
-    phrases: Vec<Vec<(u32, Term)>>,
+/// The expansions of one search that have been looked up so far.
+pub(crate) struct Resolved {
+    /// Indexed by segment and then by expansion.
+    members: Vec<OnceCell<Members>>,
+    /// By expansion, the pairs of terms that it splits into.
+    splits: Vec<OnceCell<Vec<[String; 2]>>>,
+    /// How many more rows the costly expansions may match. Each takes time and memory.
+    allowance: Cell<u64>,
 }
 
 impl Resolved {
-    /// `scoring` is called only for an expansion, and gives `None` if the pattern does not score.
-    pub fn new(
-        pattern: &Pattern,
-        segment: &SegmentReader<'_>,
-        scoring: impl FnOnce() -> Option<Scoring>,
-        effort: &Effort<'_>,
-    ) -> Result<Self> {
-        let ExpandedTerms { members, first_text, phrases } = match pattern {
-            _ if segment.meta.parts.is_minimal => {
-                ExpandedTerms::of_minimal(segment, pattern, effort)?
-            }
-            Pattern::Term(text) => {
-                let term = segment.term(text.as_bytes())?;
-                return Ok(
-                    term.map_or(Self::Nowhere, |term| Self::Term(text.as_bytes().into(), term))
-                );
-            }
-            Pattern::Words { folded, is_prefix, typos, term } => {
-                let target = FuzzyMatcher::new(folded, *is_prefix, *typos);
-                ExpandedTerms::of_words(
-                    segment,
-                    &target,
-                    term.as_deref().map(str::as_bytes),
-                    effort,
-                )?
-            }
-            Pattern::OneOf(sequences) => ExpandedTerms::of_synonyms(segment, sequences, effort)?,
-        };
-        Ok(match (&members[..], &phrases[..]) {
-            ([], []) => Self::Nowhere,
-            ([Member { term, forms: None }], []) => Self::Term(first_text.into(), term.clone()),
-            _ => Self::Expansion(Rc::new(Expansion::new(
-                segment,
-                members,
-                phrases,
-                scoring(),
-                effort,
-            )?)),
-        })
-    }
-
-    /// How many live rows hold the pattern.
-    pub fn live_rows(&self, segment: &LiveSegment, host: &dyn ReadHost) -> Result<u64> {
-        Ok(match self {
-            Self::Nowhere => 0,
-            Self::Term(text, term) => segment.holding(host, text, term)?.into(),
-            Self::Expansion(expansion) => expansion.live_rows(segment),
-        })
+    pub fn new(searcher: &Searcher, query: &Query) -> Self {
+        let rows = searcher.segments.iter().map(|live| u64::from(live.segment.meta.parts.rows));
+        let cells = searcher.segments.len() * query.expansions.len();
+        Self {
+            members: std::iter::repeat_with(OnceCell::new).take(cells).collect(),
+            splits: vec![OnceCell::new(); query.expansions.len()],
+            allowance: (rows.sum::<u64>().max(100_000) * limits::EXPANSIONS_PER_ROW).into(),
+        }
     }
 }
 
-impl ExpandedTerms {
-    fn push(&mut self, text: &[u8], member: Member) {
-        if self.members.is_empty() {
-            text.clone_into(&mut self.first_text);
+impl<'a> SegmentContext<'a> {
+    /// Fails if the query's expansions match too many rows in all.
+    pub fn members(self, id: ExpansionId) -> Result<&'a Members> {
+        let cell = &self.resolved.members[self.number * self.query.expansions.len() + id];
+        if let Some(members) = cell.get() {
+            return Ok(members);
         }
-        self.members.push(member);
+        self.effort.spend(100)?;
+        let members = self.resolve(id)?;
+        if self.query.expansions[id].is_costly() {
+            let rows = members.postings().min(self.segment.rows().into());
+            let left = self.resolved.allowance.get().checked_sub(rows);
+            self.resolved.allowance.set(left.ok_or_else(too_wide)?);
+        }
+        Ok(cell.get_or_init(|| members))
     }
 
-    /// A minimal index keeps postings for each word and not for each stem, so even a term expands.
-    fn of_minimal(
-        segment: &SegmentReader<'_>,
-        pattern: &Pattern,
-        effort: &Effort<'_>,
-    ) -> Result<Self> {
-        let (mut words, mut expansion) = (minimal::Words::new(), Self::default());
-        let stems: Vec<&String> = match pattern {
-            Pattern::Term(stem) => vec![stem],
-            Pattern::OneOf(sequences) => sequences.iter().flatten().map(|part| &part.1).collect(),
-            Pattern::Words { folded, is_prefix, typos, term } => {
-                let (target, mut cursor) =
-                    (FuzzyMatcher::new(folded, *is_prefix, *typos), segment.terms().cursor(0));
-                for ordinal in target.ranges(&segment.terms(), effort)?.into_iter().flatten() {
-                    let word = cursor.move_to(ordinal)?;
-                    if word.key() >= FIRST_WORD {
-                        words.insert(word.key().to_vec(), Term::parse(word.shared_payload())?);
-                    }
-                    effort.spend(20)?;
+    fn resolve(self, id: ExpansionId) -> Result<Members> {
+        let (expansion, mut members) = (&self.query.expansions[id], Members::default());
+        match expansion {
+            _ if self.segment.meta.parts.is_minimal => {
+                members.terms = self.of_minimal(expansion)?
+            }
+            Expansion::Term(text) | Expansion::Hidden(text, Reach::Same) => {
+                let term = self.segment.term(text.as_bytes())?;
+                members.terms.extend(term.map(|term| Member::whole(text.as_bytes(), term)));
+            }
+            Expansion::Forms(word) => {
+                let grade = |form: &[u8]| {
+                    let form = (words::folded(form), words::spelling(form));
+                    closeness::of_form(word, form, self.query.scored.len())
+                };
+                if let Some(term) = self.segment.term(word.term.as_bytes())? {
+                    members.terms.extend(self.graded(
+                        expansion,
+                        word.term.as_bytes(),
+                        term,
+                        grade,
+                    )?);
                 }
-                term.iter().collect()
             }
-        };
-        for stem in stems {
-            segment.words_of_stem(stem.as_bytes(), &mut words)?;
-            effort.spend(200)?;
-        }
-        for (word, term) in words {
-            expansion.push(&word, Member { term, forms: None });
-        }
-        Ok(expansion)
-    }
-
-    /// The synonyms whose terms all occur in the segment.
-    fn of_synonyms(
-        segment: &SegmentReader<'_>,
-        sequences: &[Sequence],
-        effort: &Effort<'_>,
-    ) -> Result<Self> {
-        let mut expansion = Self::default();
-        for sequence in sequences {
-            let find = |(ordinal, text): &(u32, String)| {
-                effort.spend(100)?;
-                Ok(segment.term(text.as_bytes())?.map(|term| (*ordinal, term)))
-            };
-            match sequence.iter().map(find).collect::<Result<Option<Vec<_>>>>()? {
-                Some(mut terms) if terms.len() == 1 => {
-                    let member = Member { term: terms.remove(0).1, forms: None };
-                    expansion.push(sequence[0].1.as_bytes(), member);
+            Expansion::Words(words) => members.terms = self.of_words(expansion, words)?,
+            Expansion::Hidden(text, reach) => {
+                let distance = Distance::new(text, *reach);
+                self.for_each_term(&distance.matcher, |text, term| {
+                    let grade = distance.grade(text);
+                    members.terms.extend(
+                        (grade > 0.0).then(|| Member { grade, ..Member::whole(text, term) }),
+                    );
+                })?;
+            }
+            Expansion::Run(terms) => {
+                members.runs.extend(self.run(terms.iter().map(|(at, term)| (*at, &term[..])))?);
+            }
+            Expansion::Split(folded) => {
+                let splits = || self.searcher.schema.analyzer.splits(folded);
+                for [left, right] in self.resolved.splits[id].get_or_init(splits) {
+                    members.runs.extend(self.run([(0, &left[..]), (1, right)].into_iter())?);
                 }
-                terms => expansion.phrases.extend(terms),
             }
         }
-        Ok(expansion)
+        Ok(members)
     }
 
-    /// The words that `target` matches, and all forms of `whole_term`.
-    fn of_words(
-        segment: &SegmentReader<'_>,
-        target: &FuzzyMatcher,
-        whole_term: Option<&[u8]>,
-        effort: &Effort<'_>,
-    ) -> Result<Self> {
-        let (mut expansion, mut form) = (Self::default(), Vec::new());
-        let prefix = target.plain_prefix();
-        let mut is_near = |[shared, own]: [&[u8]; 2]| {
-            prefix.is_some_and(|prefix| shared.starts_with(prefix)) || {
-                shared.clone_into(&mut form);
-                form.extend_from_slice(own);
-                target.matches(words::folded(&form))
-            }
+    /// The member for a term, given the grade of each form. `None` if all are 0.
+    fn graded(
+        self,
+        expansion: &Expansion,
+        text: &[u8],
+        term: Term,
+        grade_of: impl Fn(&[u8]) -> f32,
+    ) -> Result<Option<Member>> {
+        let grade_of = |[shared, own]: [&[u8]; 2]| {
+            let mut form = SmallVec::<[u8; 32]>::from_slice(shared);
+            form.extend_from_slice(own);
+            grade_of(&form)
         };
+        let of_forms: SmallVec<[f32; 16]> = term.forms(text).map(grade_of).collect();
+        let grade = of_forms.iter().copied().fold(0.0, f32::max);
+        let (most_of_part, mut parts) = (closeness::most_of_part(expansion), None);
+        if grade > most_of_part && hidden::are_kept(&self.searcher.schema) {
+            let term = self.segment.term(&[&[hidden::PART as u8], text].concat())?;
+            parts = term.map(|term| (term, most_of_part));
+        }
+        let is_even = parts.is_none() && of_forms.iter().all(|&other| other == grade);
+        let grades = (grade > 0.0 && !is_even)
+            .then(|| Box::new(Grades { of_forms: of_forms.into_vec(), parts }));
+        Ok((grade > 0.0).then(|| Member { text: text.into(), term, grade, grades }))
+    }
+
+    /// The terms of the words that are near a folded one.
+    fn of_words(self, expansion: &Expansion, wanted: &Words) -> Result<Vec<Member>> {
+        let (distance, mut members) = (Distance::new(&wanted.folded, wanted.reach), Vec::new());
         let mut consider = |entry: &ForwardCursor<'_>| {
-            let (text, term) = (entry.key(), Term::parse(entry.shared_payload())?);
-            let is_whole = whole_term == Some(text) || term.forms(text).all(&mut is_near);
-            let forms = if is_whole {
-                None
-            } else {
-                Some(term.forms(text).map(&mut is_near).collect::<Vec<_>>())
-            };
-            if forms.as_ref().is_none_or(|forms| forms.contains(&true)) {
-                expansion.push(text, Member { term, forms });
+            if wanted.except.as_ref().is_none_or(|except| except.as_bytes() != entry.key()) {
+                let term = Term::parse(entry.shared_payload())?;
+                let grade = |form: &[u8]| distance.grade(words::folded(form));
+                members.extend(self.graded(expansion, entry.key(), term, grade)?);
             }
-            effort.spend(10)
+            self.effort.spend(10)
         };
         // Most words with a prefix have terms with that prefix, and those lie together.
-        let mut others = terms_of_words(segment, target, effort)?;
-        others.extend(whole_term.map(<[u8]>::to_vec));
+        let prefix = distance.matcher.plain_prefix();
+        let mut others = terms_of_words(&self.segment, &distance.matcher, self.effort)?;
         others.extend(prefix.map(<[u8]>::to_vec));
         others
             .retain(|text| prefix.is_none_or(|prefix| text == prefix || !text.starts_with(prefix)));
         others.sort();
         others.dedup();
-        let mut terms = ForwardCursor::new(segment.terms())?;
+        let mut terms = ForwardCursor::new(self.segment.terms())?;
         for text in others {
             let mut has_entry = terms.seek(&text)?;
             if prefix == Some(&text) {
@@ -197,10 +162,81 @@ impl ExpandedTerms {
             } else if has_entry && terms.key() == text {
                 consider(&terms)?;
             }
-            effort.spend(50)?;
+            self.effort.spend(50)?;
         }
-        Ok(expansion)
+        Ok(members)
     }
+
+    /// A minimal index keeps postings for each word and not for each stem, so even a term expands.
+    /// It ranks nothing, and does not know which words are parts.
+    fn of_minimal(self, expansion: &Expansion) -> Result<Vec<Member>> {
+        let mut found = minimal::Words::new();
+        if let Some(stem) = expansion.term() {
+            self.segment.words_of_stem(stem.as_bytes(), &mut found)?;
+        } else if let Expansion::Words(wanted) = expansion {
+            let distance = Distance::new(&wanted.folded, wanted.reach);
+            self.for_each_term(&distance.matcher, |word, term| {
+                if word >= FIRST_WORD && distance.grade(words::folded(word)) > 0.0 {
+                    found.insert(word.to_vec(), term);
+                }
+            })?;
+        }
+        Ok(found.into_iter().map(|(word, term)| Member::whole(&word, term)).collect())
+    }
+
+    /// Visits the entries of the term dictionary that `target` matches.
+    fn for_each_term(
+        self,
+        target: &FuzzyMatcher,
+        mut visit: impl FnMut(&[u8], Term),
+    ) -> Result<()> {
+        let mut cursor = self.segment.terms().cursor(0);
+        for ordinal in target.ranges(&self.segment.terms(), self.effort)?.into_iter().flatten() {
+            let entry = cursor.move_to(ordinal)?;
+            visit(entry.key(), Term::parse(entry.shared_payload())?);
+            self.effort.spend(20)?;
+        }
+        Ok(())
+    }
+
+    /// Where some terms stand in a row, each at its distance from the first. `None` if nowhere.
+    fn run<'t>(self, texts: impl Iterator<Item = (u32, &'t str)> + Clone) -> Result<Option<Run>> {
+        let mut terms = SmallVec::<[Term; 2]>::new();
+        for (_, text) in texts.clone() {
+            self.effort.spend(100)?;
+            let Some(term) = self.segment.term(text.as_bytes())? else { return Ok(None) };
+            terms.push(term);
+        }
+        let open = |term: &Term| Postings::open(&self.segment, term);
+        let positions = terms.iter().map(|term| open(term).map(Positions::Stored));
+        let (positions, parts) = (positions.collect::<Result<_>>()?, texts.clone());
+        let parts = parts.map(|(distance, _)| distance).zip(0..).collect();
+        let mut phrase = PhraseMatcher::in_order(positions, parts, 0, Fields::ALL, self.effort);
+        terms.sort_by_key(|term| term.rows);
+        let (mut rarest, mut second) = (open(&terms[0])?, open(&terms[1])?);
+        let (mut rows, mut places) = (Vec::new(), Vec::new());
+        for index in 0..rarest.blocks() {
+            rarest.prefetch(index + 2);
+            rows.extend_from_slice(rarest.block(index)?.rows()?);
+            if rows.len() >= 512 || index + 1 == rarest.blocks() {
+                self.effort.spend(rows.len())?;
+                second.retain(&mut rows)?;
+                phrase.for_each_end(&rows, |row, field| places.push((row, field)))?;
+                rows.clear();
+            }
+        }
+        places.sort_unstable();
+        let name = || texts.map(|(_, text)| text).collect::<Vec<_>>().join(" ");
+        Ok((!places.is_empty()).then(|| Run { name: name(), places }))
+    }
+}
+
+fn too_wide() -> Error {
+    Error::Limit(format!(
+        "the query's prefixes, typing errors and synonyms match each row more than the limit of \
+         {} times over; use fewer, or longer ones",
+        limits::EXPANSIONS_PER_ROW
+    ))
 }
 
 /// The terms of the words that `target` matches. Most terms that start with its plain prefix are

@@ -25,8 +25,8 @@ use crate::storage::segment::{IMPACTS_PER_BLOCK, Impacts};
 
 /// Stands for a weight of zero, so that a row still shows that it holds the term.
 const TINY_WEIGHT: f32 = 1e-35;
-/// A weight that takes a term straight to its ceiling.
-const HUGE_WEIGHT: f32 = 1e30;
+/// Below any weight that a query can give, other than zero.
+const LEAST_WEIGHT: f32 = 1e-6;
 /// Keeps `0 / 0` away when `k1` or the length is zero.
 const TINY_NORM: f64 = 1e-12;
 /// Covers rounding when bounds in units are converted to other weights.
@@ -81,7 +81,6 @@ pub(crate) struct TermScorer {
     /// By text field; 0 for one that the query leaves out.
     weights: SmallVec<[f32; 4]>,
     leaves_fields_out: bool,
-    is_constant: bool,
 }
 
 impl Scorer {
@@ -127,26 +126,31 @@ impl Scorer {
         libm::log1p((self.rows.saturating_sub(df) as f64 + 0.5) / (df as f64 + 0.5))
     }
 
-    /// Chooses the finest grid on which scores with these idfs sum exactly. Call it before
-    /// [`Scorer::term`].
-    pub fn set_grid(&mut self, idfs: impl Iterator<Item = f64>) {
+    /// Chooses the finest grid on which scores with these weights sum exactly, together with what
+    /// neighbours and the whole field add. Call it before [`Scorer::term`].
+    pub fn set_grid(&mut self, weights: impl Iterator<Item = f64>) {
         let (count, highest) =
-            idfs.fold((1.0, 0.0), |(count, highest), idf| (count + 1.0, f64::max(highest, idf)));
+            weights.fold((1.0, 0.0), |(count, highest), own| (count + 1.0, f64::max(highest, own)));
         self.rounder = libm::ldexp(3.0, libm::frexp(count * highest * (self.k1 + 1.0)).1 + 1);
     }
 
-    /// A scorer that gives `share` of the BM25 score of a pattern in `fields`.
-    pub fn term(&self, idf: f64, share: f64, fields: Fields) -> TermScorer {
+    /// The distance between two scores on the grid.
+    pub fn grid_step(&self) -> f64 {
+        self.rounder * f64::EPSILON
+    }
+
+    /// A scorer for a pattern in `fields`. In the textbook's formula, `weight` is the idf.
+    pub fn term(&self, weight: f64, fields: Fields) -> TermScorer {
+        let ceiling = (weight * (self.k1 + 1.0)) as f32;
         let weight = |(field, &weight): (u8, &f64)| {
             if fields.contains(field) { (weight as f32).max(TINY_WEIGHT) } else { 0.0 }
         };
         let weights: SmallVec<_> = (0..=u8::MAX).zip(&self.weights).map(weight).collect();
         TermScorer {
-            ceiling: (share * idf * (self.k1 + 1.0)) as f32,
+            ceiling,
             rounder: self.rounder,
             leaves_fields_out: weights.contains(&0.0),
             weights,
-            is_constant: false,
         }
     }
 
@@ -186,27 +190,25 @@ impl Scorer {
 }
 
 impl TermScorer {
-    /// Makes every row that holds the pattern score the ceiling, whatever its `tf` and length.
-    pub fn constant(mut self) -> Self {
-        self.weights
-            .iter_mut()
-            .filter(|weight| **weight > TINY_WEIGHT)
-            .for_each(|weight| *weight = HUGE_WEIGHT);
-        Self { is_constant: true, ..self }
+    /// The same with its ceiling multiplied.
+    pub fn scaled(&self, factor: f32) -> Self {
+        Self { ceiling: self.ceiling * factor, ..self.clone() }
     }
 
-    /// Whether every field's weight is a whole number that fits a byte.
-    pub fn are_small_and_whole(&self) -> bool {
-        self.weights.iter().all(|&weight| f32::from(weight as u8) == weight)
-    }
-
-    pub fn is_constant(&self) -> bool {
-        self.is_constant
+    /// The score of a word with some closeness, at a ratio of `norm / tf`.
+    #[inline]
+    pub fn close_at_ratio(&self, closeness: f32, ratio: f32) -> f64 {
+        self.round(self.ceiling * closeness / (1.0 + ratio))
     }
 
     #[inline]
     pub fn weight(&self, field: u8) -> f32 {
         self.weights.get(usize::from(field)).copied().unwrap_or(0.0)
+    }
+
+    /// Above zero, even if every field weighs nothing.
+    pub fn heaviest_weight(&self) -> f32 {
+        self.weights.iter().copied().fold(LEAST_WEIGHT, f32::max)
     }
 
     pub fn leaves_fields_out(&self) -> bool {

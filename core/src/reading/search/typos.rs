@@ -78,6 +78,10 @@ impl FuzzyMatcher {
         self.typos
     }
 
+    pub fn text(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+
     /// The target's bytes, if it is a prefix that allows no errors.
     pub fn plain_prefix(&self) -> Option<&[u8]> {
         (self.is_prefix && self.typos == 0).then_some(self.text.as_bytes())
@@ -98,7 +102,6 @@ impl FuzzyMatcher {
 
     /// The fewest errors with which a word matches or, if the target is a prefix, some start of it
     /// does. Returns `None` if that takes more than are allowed.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn errors(&self, folded: &[u8]) -> Option<u8> {
         let (mut state, mut fewest) = (self.start(), u8::MAX);
         while self.reached(&state) != 0 {
@@ -115,7 +118,8 @@ impl FuzzyMatcher {
         (fewest <= self.typos).then_some(fewest)
     }
 
-    /// The ordinals of the keys that match, where a key's text ends at its first zero byte.
+    /// The ordinals of the keys that match, where a key's text ends at its first zero byte. A
+    /// control character at the start of the target marks a kind of hidden term, and must match.
     pub fn ranges(&self, tree: &TreeReader<'_>, effort: &Effort<'_>) -> Result<Vec<Range<u32>>> {
         let text = self.text.as_bytes();
         match (self.typos, self.is_prefix) {
@@ -129,8 +133,9 @@ impl FuzzyMatcher {
         }
         let (mut ranges, mut states) = (Vec::new(), vec![self.start()]);
         let (mut forward, mut path) = (ForwardCursor::new(*tree)?, Vec::new());
-        let mut has_key = forward.seek(&[])?;
-        while has_key {
+        let kind = &text[..usize::from(text.first().is_some_and(u8::is_ascii_control))];
+        let mut has_key = forward.seek(kind)?;
+        while has_key && forward.key().starts_with(kind) {
             let (key, first) = (forward.key(), forward.ordinal());
             let shared = shared_prefix(&path, key);
             while states.pop_if(|state| state.end > shared).is_some() {}

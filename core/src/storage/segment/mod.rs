@@ -9,6 +9,7 @@ mod block;
 pub(crate) mod champions;
 mod deletions;
 mod directory;
+pub(crate) mod hidden;
 pub(crate) mod interpolative;
 pub(crate) mod keys;
 pub(crate) mod minimal;
@@ -18,19 +19,24 @@ mod probe;
 pub(crate) mod terms;
 pub(crate) mod trigrams;
 pub(crate) mod value_dictionary;
+pub(crate) mod value_ranges;
 pub(crate) mod values;
 pub(crate) mod vectors;
 pub(crate) mod words;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 pub(crate) use block::Block;
 pub(crate) use deletions::{Deletions, Removed};
 pub(crate) use directory::{BlockSummary, IMPACTS_PER_BLOCK, Impacts, LastRows};
+use hashbrown::HashMap;
 pub(crate) use places::Place;
 pub(crate) use postings::Postings;
+use value_ranges::ValueRange;
 
 use crate::host::{ChunkReader, ChunkWriter};
+use crate::schema::definition::ValueField;
 use crate::storage::file::column::{Column, ColumnReader};
 use crate::storage::file::tree::{Tree, TreeReader};
 use crate::storage::file::{Cache, File, FileReader, FileWriter, MemoryChunks};
@@ -114,11 +120,13 @@ pub(crate) struct Segment {
     /// Its chunks, if it belongs to the overlay and so is not stored in the database.
     pub memory: Option<MemoryChunks>,
     cache: Rc<Cache>,
+    /// By value field, for those that have been asked for.
+    value_ranges: RefCell<HashMap<ValueField, Rc<[ValueRange]>>>,
 }
 
 impl Segment {
     pub fn new(meta: SegmentMeta, memory: Option<MemoryChunks>, cache: &Rc<Cache>) -> Rc<Self> {
-        Rc::new(Self { meta, memory, cache: cache.clone() })
+        Rc::new(Self { meta, memory, cache: cache.clone(), value_ranges: RefCell::default() })
     }
 
     pub fn reader<'a>(&'a self, host: &'a dyn ChunkReader) -> SegmentReader<'a> {

@@ -5,11 +5,9 @@
 //! position. Each is a position, and below it the form: which of the term's words stood there.
 //! Its width is 0 only if no row has two places in one field.
 
-use multiversion::multiversion;
-
 use super::SegmentReader;
 use crate::common::budget;
-use crate::common::simd::{self, BLOCK, BlockArray, Buffer, Hits, Packed, PlaceRuns};
+use crate::common::simd::{self, BlockArray, Buffer, Hits, Packed, PlaceRuns};
 use crate::storage::file::column::{Column, ColumnReader};
 use crate::storage::file::varint;
 use crate::{Error, Result};
@@ -172,71 +170,6 @@ impl<'a> Places<'a> {
             self.for_each(column, slot, |place| out.push(place.position.wrapping_add(tags[wanted])))
         })
     }
-
-    /// Sets `out[slot]` to the row's number of places in one field whose form is true in `forms`.
-    pub fn count_forms(&mut self, column: usize, forms: &[bool], out: &mut [u32]) -> Result<()> {
-        let (runs, form_bits) = (&self.fields[column], self.form_bits);
-        if form_bits <= 5
-            && let Some((places, origin)) = self.column.packed(runs.start..runs.end)?
-            && count_in_one_chunk(&places, origin, runs, (forms, form_bits), out).is_some()
-        {
-            return Ok(());
-        }
-        for (slot, count) in out.iter_mut().enumerate() {
-            *count = 0;
-            self.for_each(column, slot, |place| {
-                *count += u32::from(forms.get(place.form as usize) == Some(&true))
-            })?;
-        }
-        Ok(())
-    }
-}
-
-/// The fast path of [`Places::count_forms`]. It builds a bitmap of the places that count, and then
-/// counts the bits of each row, so that no branch depends on a row. `None` if there are too many
-/// places for the bitmap.
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
-fn count_in_one_chunk(
-    places: &Packed<'_>,
-    origin: u32,
-    runs: &FieldRuns,
-    (forms, form_bits): (&[bool], u8),
-    out: &mut [u32],
-) -> Option<()> {
-    const MOST: usize = 1024;
-    let wanted = forms.iter().take(32).rev().fold(0u32, |all, &form| all << 1 | u32::from(form));
-    // Every eighth place starts a byte.
-    let first = runs.start - (runs.start - origin) % 8;
-    let (count, mut marks) = ((runs.end - first) as usize, [0u64; MOST / 64 + 1]);
-    let (mut unpacked, mut flags) = ([0; _], [0; BLOCK]);
-    for (done, marks) in
-        (0..count).step_by(BLOCK).zip(marks.get_mut(..count.div_ceil(BLOCK) * 2)?.chunks_mut(2))
-    {
-        let padded =
-            &places.padded[((first - origin) as usize + done) / 8 * usize::from(places.width)..];
-        simd::unpack(&Packed { padded, ..*places }, BLOCK.min(count - done), &mut unpacked);
-        let flag = |place: u32| (wanted >> (place & !(u32::MAX << form_bits)) & 1) as u8;
-        flags.iter_mut().zip(&unpacked).for_each(|(own, &place)| *own = flag(place));
-        simd::mark_at_least(1, &flags, marks);
-    }
-    let (mut before_word, mut total) = ([0; MOST / 64 + 1], 0);
-    for (before, marks) in before_word.iter_mut().zip(&marks).take(count / 64 + 1) {
-        (*before, total) = (total, total + marks.count_ones());
-    }
-    let rank = |place: u32| {
-        let at = (place.wrapping_sub(first) as usize).min(MOST);
-        before_word[at / 64] + (marks[at / 64] & !(u64::MAX << (at % 64))).count_ones()
-    };
-    let mut before = rank(runs.start);
-    if before == rank(runs.end) {
-        out.fill(0);
-        return Some(());
-    }
-    for (count, &end) in out.iter_mut().zip(&runs.ends) {
-        let reached = rank(end);
-        *count = reached.wrapping_sub(std::mem::replace(&mut before, reached));
-    }
-    Some(())
 }
 
 #[cfg(test)]

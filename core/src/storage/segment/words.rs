@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::common::interner::leading_bytes;
 use crate::storage::file::FileWriter;
-use crate::storage::file::tree::{Rank, Tree, TreeWriter};
+use crate::storage::file::tree::{Rank, Ranking, Tree, TreeWriter};
 use crate::storage::file::varint;
 use crate::text::analysis::Word;
 use crate::{Error, Result};
@@ -41,6 +41,19 @@ pub(crate) fn from_leading_bytes(number: u64) -> Vec<u8> {
 /// A word's rank in one field: more rows are better, and ties go by the start of its spelling.
 pub(crate) fn rank(key: &[u8], (field, rows): (u8, u32)) -> Rank {
     Rank { category: field, count: rows.into(), tie: leading_bytes(spelling(key)) }
+}
+
+/// Ranks the words of one field by their counts, and gives their ordinals.
+pub(crate) struct ByCount;
+
+impl Ranking for ByCount {
+    const READS_KEYS: bool = true;
+
+    #[inline]
+    fn rank(ordinal: u32, key: &[u8], payload: &[u8], field: u8) -> Option<(Rank, u32)> {
+        let count = counts(payload)?.iter().copied().find(|count| count.0 == field)?;
+        Some((rank(key, count), ordinal))
+    }
 }
 
 /// The word's term: the part that it shares with the key, and the rest.

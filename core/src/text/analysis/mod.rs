@@ -7,6 +7,7 @@ mod alphabets;
 mod ascii;
 mod chars;
 mod fold;
+mod joined;
 mod language;
 mod parts;
 mod proclitics;
@@ -26,6 +27,7 @@ use std::fmt::Write;
 
 pub use fold::fold;
 pub(crate) use fold::fold_in_pieces;
+pub(crate) use joined::Joiner;
 pub use language::Language;
 pub use rules::Rules;
 use scan::{Role, Scanner};
@@ -53,7 +55,7 @@ pub struct Token {
 
 /// A token in the three forms that an index keeps. None is empty, longer than
 /// [`limits::WORD_BYTES`], or holds a control character.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Word {
     /// As written, in lower case and with any `#` or `@`: what completion shows.
     pub spelling: String,

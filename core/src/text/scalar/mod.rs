@@ -10,6 +10,7 @@
 pub(crate) mod hangul;
 mod number;
 pub(crate) mod paths;
+mod quantity;
 pub(crate) mod search_text;
 
 use std::borrow::Cow;
@@ -19,6 +20,7 @@ use jiff::tz::Offset;
 use serde_json::Value as Json;
 use xxhash_rust::xxh3::xxh3_128;
 
+pub(crate) use self::quantity::Quantity;
 use crate::Value;
 
 pub(crate) const NULL: &[u8] = &[0x00];

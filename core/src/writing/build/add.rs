@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::hidden::HiddenTerms;
 use super::memory::RUN_BYTES;
 use super::occurrences::Occurrences;
 use super::vocabulary::{TermForm, Vocabulary};
@@ -14,8 +15,10 @@ use crate::host::Row;
 use crate::schema::definition::{Field, FieldKind};
 use crate::schema::layout::Layout;
 use crate::storage::segment::terms::failure;
-use crate::storage::segment::{FIRST_FIELD_COLUMN, HASH_COLUMN, LENGTH_COLUMN, MAX_STORED_LENGTH};
-use crate::text::analysis::Token;
+use crate::storage::segment::{
+    FIRST_FIELD_COLUMN, HASH_COLUMN, LENGTH_COLUMN, MAX_STORED_LENGTH, hidden,
+};
+use crate::text::analysis::{Joiner, Token};
 use crate::text::visible::VisibleText;
 use crate::{Result, Value};
 
@@ -111,10 +114,14 @@ impl Builder<'_> {
     ) -> Result<u32> {
         let (analyzer, mut tokens) = (self.schema.analyzer, std::mem::take(&mut self.tokens));
         let (text, mut length) = (&*visible.text, 0);
+        let mut joiner = hidden::are_kept(self.schema).then(Joiner::default);
         analyzer.try_tokenize(text, |mut token| {
             length = token.ordinal + 1;
             token.ordinal += visible.gaps_before(token.start);
             tokens.push(token);
+            if let Some(run) = joiner.as_mut().and_then(|joiner| joiner.push(text, token)) {
+                self.add_joined(row, field, text, run);
+            }
             if tokens.len() == TOKENS_AT_ONCE {
                 self.add_tokens(row, field, text, &tokens, effort)?;
                 tokens.clear();
@@ -123,6 +130,12 @@ impl Builder<'_> {
             Ok(())
         })?;
         self.add_tokens(row, field, text, &tokens, effort)?;
+        if let Some(mut joiner) = joiner {
+            if let Some(run) = joiner.finish() {
+                self.add_joined(row, field, text, run);
+            }
+            self.add_whole_field(row, field, text, length);
+        }
         tokens.clear();
         self.tokens = tokens;
         Ok(if self.schema.layout.is_minimal { 0 } else { length })
@@ -159,6 +172,9 @@ impl Builder<'_> {
             &self.term_forms,
             positions,
         );
+        if hidden::are_kept(self.schema) {
+            self.add_parts(row, field, tokens);
+        }
         effort.spend(6 * tokens.len())
     }
 
@@ -176,6 +192,7 @@ impl Builder<'_> {
         self.occurrences.drain_pending();
         self.runs.add(layout, &self.vocabulary, &self.occurrences, effort)?;
         self.vocabulary = Vocabulary::new(layout.is_minimal);
+        self.hidden = HiddenTerms::default();
         self.occurrences = Occurrences::new(layout.units.len());
         Ok(())
     }

@@ -9,6 +9,7 @@
 
 mod add;
 mod champions;
+mod hidden;
 mod memory;
 mod minimal;
 mod occurrences;
@@ -25,6 +26,7 @@ mod write;
 use std::cell::RefCell;
 
 pub(crate) use self::add::content_hash;
+use self::hidden::HiddenTerms;
 use self::memory::LEAST_BYTES;
 use self::occurrences::Occurrences;
 use self::runs::Runs;
@@ -76,6 +78,7 @@ pub(crate) struct Builder<'a> {
     /// Buffers for the current batch of tokens, and for what they resolve to.
     tokens: Vec<Token>,
     term_forms: Vec<TermForm>,
+    hidden: HiddenTerms,
 }
 
 impl<'a> Builder<'a> {
@@ -102,6 +105,7 @@ impl<'a> Builder<'a> {
             attempt: 1,
             tokens: Vec::with_capacity(TOKENS_AT_ONCE),
             term_forms: Vec::with_capacity(TOKENS_AT_ONCE),
+            hidden: HiddenTerms::default(),
         }
     }
 

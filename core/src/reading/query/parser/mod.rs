@@ -9,14 +9,18 @@
 //!
 //! `NOT` excludes from its list, and `-` from its whole group.
 
+mod alternatives;
+mod signals;
 mod words;
 
 use std::iter::Peekable;
 
 use hashbrown::HashSet;
 
+use self::signals::Signals;
 use super::lexer::{self, Item, Lexeme, Modifiers, Sign, Suffix};
-use super::{Fields, Node, Phrase, Query, SearchOptions};
+use super::matching::Matching;
+use super::{Distinct, Fields, Node, Phrase, Query, SearchOptions};
 use crate::common::effort::Effort;
 use crate::common::{budget, limits};
 use crate::schema::Schema;
@@ -63,8 +67,15 @@ pub(super) fn parse(
         used,
         effort,
         has_every: false,
+        scored_keys: Distinct::default(),
+        signals: Signals::default(),
+        stop_words: Vec::new(),
     };
     let whole = parser.run()?;
+    parser.add_whole_field();
+    if parser.query.sought.is_empty() {
+        parser.query.sought = parser.stop_words;
+    }
     let mut query = parser.query;
     let is_exclusion = |node: &&Node| matches!(node, Node::Not(_));
     let exclusions = whole.node.iter().flat_map(Node::conjuncts).filter(is_exclusion);
@@ -94,6 +105,11 @@ struct Parser<'a> {
     effort: &'a Effort<'a>,
     /// Whether the query has a `*` that is not negated.
     has_every: bool,
+    /// What tells the entries of [`Query::scored`] apart: the name, and whether it takes all forms.
+    scored_keys: Distinct<(String, bool)>,
+    signals: Signals,
+    /// The plain stop words, which a highlight marks only if the query has no other word.
+    stop_words: Vec<Phrase>,
 }
 
 /// What the enclosing groups and modifiers mean for an item.
@@ -101,8 +117,8 @@ struct Parser<'a> {
 struct Context {
     fields: Fields,
     is_negated: bool,
-    /// Whether a sign or `NOT` makes the words of one item count only together.
-    needs_all: bool,
+    /// Whether the item has a sign or `NOT`.
+    is_signed: bool,
     depth: usize,
 }
 
@@ -126,7 +142,7 @@ struct Group {
 #[derive(Default)]
 struct List {
     required: Vec<Node>,
-    optional: Vec<Node>,
+    optional: Vec<Operand>,
     negated: Vec<Node>,
     stars: Vec<Node>,
 }
@@ -136,6 +152,20 @@ struct List {
 struct Marks {
     modifiers: Modifiers,
     has_not: bool,
+}
+
+/// The node of a word, a phrase or parentheses.
+struct Operand {
+    node: Node,
+    is_stop_word: bool,
+    /// If it is one word without quotes, its term and fields.
+    word: Option<(String, Fields)>,
+}
+
+impl From<Node> for Operand {
+    fn from(node: Node) -> Self {
+        Self { node, is_stop_word: false, word: None }
+    }
 }
 
 /// A group that has been read.
@@ -154,37 +184,48 @@ impl Group {
     }
 
     /// Adds the nodes of one item, or of parentheses, to the list being read.
-    fn add(&mut self, nodes: Vec<Node>, marks: Marks, item: Option<Item<'_>>, asks: bool) {
+    fn add(&mut self, operands: Vec<Operand>, marks: Marks, item: Option<Item<'_>>, asks: bool) {
         let (list, sign) = (&mut self.list, marks.modifiers.sign);
+        let nodes = |operands: Vec<Operand>| operands.into_iter().map(|own| own.node).collect();
         match (marks.has_not, sign == Some(Sign::Excluded), item) {
-            _ if nodes.is_empty() => {}
-            (true, false, _) => list.negated.push(Node::all(nodes).not()),
-            (false, true, _) => self.excluded.push(Node::all(nodes).not()),
+            _ if operands.is_empty() => {}
+            (true, false, _) => list.negated.push(Node::all(nodes(operands)).not()),
+            (false, true, _) => self.excluded.push(Node::all(nodes(operands)).not()),
             // `fox (-hen)` narrows the list, though nothing marks the parentheses.
-            _ if !asks => list.negated.extend(nodes),
-            _ if sign.is_some() => list.required.extend(nodes),
-            (.., Some(Item::Phrase(..))) => list.required.extend(nodes),
-            (.., Some(Item::Every)) => list.stars = nodes,
-            _ => list.optional.extend(nodes),
+            _ if !asks => list.negated.extend(nodes(operands)),
+            _ if sign.is_some() => list.required.extend(nodes(operands)),
+            (.., Some(Item::Phrase(..))) => list.required.extend(nodes(operands)),
+            (.., Some(Item::Every)) => list.stars = nodes(operands),
+            _ => list.optional.extend(operands),
         }
     }
 
     /// Ends the list being read. `is_conjunct` says that an `AND` stands before or after it.
-    fn end_list(&mut self, match_all: bool, is_conjunct: bool) {
+    fn end_list(&mut self, matching: Matching, is_conjunct: bool) {
         let List { mut required, mut optional, mut negated, stars } =
             std::mem::take(&mut self.list);
         let is_outermost = self.context.depth == 0;
         if is_outermost && !is_conjunct {
             self.demanded.extend_from_slice(&required);
         }
+        let has_keyword = !required.is_empty() || optional.iter().any(|own| !own.is_stop_word);
+        if matching == Matching::Keywords && has_keyword {
+            optional.retain(|operand| !operand.is_stop_word);
+        }
+        let mut optional = match matching {
+            Matching::Count(_) | Matching::Percent(_) => once_for_each_term(optional),
+            _ => optional.into_iter().map(|operand| operand.node).collect(),
+        };
         // Beside words a `*` is punctuation, as in `2 * 4`.
         if optional.is_empty() {
             optional = stars;
         }
-        if match_all {
-            required.append(&mut optional);
-        } else if required.is_empty() && !optional.is_empty() {
-            required.push(Node::any(distinct(optional)));
+        if !optional.is_empty() && (matching != Matching::Any || required.is_empty()) {
+            let optional = distinct(optional);
+            match Node::at_least(matching.needed_of(optional.len()), optional) {
+                Node::All(all) if !all.is_empty() => required.extend(all),
+                node => required.push(node),
+            }
         }
         if is_outermost && is_conjunct {
             self.demanded.extend_from_slice(&required);
@@ -222,27 +263,30 @@ impl Parser<'_> {
     /// Reads the whole query. Open groups wait in a list, since recursion would need more stack
     /// than some hosts' threads have.
     fn run(&mut self) -> Result<Parsed> {
-        let whole = Context { fields: Fields::ALL, is_negated: false, needs_all: false, depth: 0 };
+        let whole = Context { fields: Fields::ALL, is_negated: false, is_signed: false, depth: 0 };
         let (mut group, mut outer) = (Group::new(whole, Marks::default()), Vec::new());
         loop {
             if let Some(inner) = self.read_items(&mut group)? {
+                self.signals.interrupt();
                 outer.push(std::mem::replace(&mut group, inner));
                 continue;
             }
+            self.signals.interrupt();
             let has_and = self.take(Lexeme::And);
-            group.end_list(self.options.match_all, has_and || !group.conjuncts.is_empty());
+            group.end_list(self.options.matching, has_and || !group.conjuncts.is_empty());
             if has_and {
                 continue;
             }
             group.end_branch();
             if self.take(Lexeme::Or) {
+                self.signals.has_or |= !group.context.is_negated;
                 continue;
             }
             let (marks, parsed) = (group.marks, group.finish());
             let Some(parent) = outer.pop() else { return Ok(parsed) };
             group = parent;
             self.take(Lexeme::Close);
-            group.add(Vec::from_iter(parsed.node), marks, None, parsed.asks);
+            group.add(Vec::from_iter(parsed.node.map(Operand::from)), marks, None, parsed.asks);
         }
     }
 
@@ -279,19 +323,32 @@ impl Parser<'_> {
             let inner = Context {
                 fields: modifiers.field.map_or(context.fields, Fields::only),
                 is_negated: context.is_negated ^ has_not ^ (modifiers.sign == Some(Sign::Excluded)),
-                needs_all: has_not || modifiers.sign.is_some(),
+                is_signed: has_not || modifiers.sign.is_some(),
                 ..context
             };
             let Lexeme::Item(_, item) = lexeme else {
                 if context.depth == limits::QUERY_DEPTH {
                     return Err(too_long(limits::QUERY_DEPTH, "nested parentheses"));
                 }
-                let inner = Context { needs_all: false, depth: context.depth + 1, ..inner };
+                let inner = Context { is_signed: false, depth: context.depth + 1, ..inner };
                 return Ok(Some(Group::new(inner, marks)));
             };
             group.add(self.item(at, item, inner)?, marks, Some(item), true);
         }
     }
+}
+
+/// Joins the mentions of a word, in whatever form, so that it counts as one word of the query.
+fn once_for_each_term(operands: Vec<Operand>) -> Vec<Node> {
+    let (mut words, mut mentions, mut others) = (Distinct::default(), Vec::new(), Vec::new());
+    for Operand { node, word, .. } in operands {
+        match word.map(|word| words.intern(word)) {
+            Some(at) if at == mentions.len() => mentions.push(vec![node]),
+            Some(at) => mentions[at].push(node),
+            None => others.push(node),
+        }
+    }
+    mentions.into_iter().map(|nodes| Node::any(distinct(nodes))).chain(others).collect()
 }
 
 /// Leaves out repeated words and phrases, each of which would be read again.

@@ -1,64 +1,85 @@
-//! Turns the words and phrases of a query into patterns, with their prefixes, typing errors and
-//! synonyms, and records which of them score and which are highlighted.
+//! Turns the words and phrases of a query into patterns, with their prefixes and typing errors, and
+//! records which of them score and which are highlighted.
 
-use super::{Context, Parser, too_long};
+use hashbrown::HashSet;
+
+use super::{Context, Operand, Parser, too_long};
 use crate::Result;
 use crate::common::limits;
 use crate::reading::query::lexer::{Item, Suffix};
-use crate::reading::query::synonyms::{self, Start};
-use crate::reading::query::{Fuzzy, Node, Pattern, PatternId, Phrase, Sequence};
+use crate::reading::query::{
+    Expansion, FEW, Fuzzy, Node, Pattern, PatternId, Phrase, Reach, Relation, Scored, Words,
+};
 use crate::text::analysis::{Token, Word};
+
+/// A longer query is a pasted text, whose later words cost more to try joined and split than they
+/// could find.
+const WORDS_WITH_VARIANTS: usize = 100;
 
 /// What the user would call one word: tokens that must be found together.
 pub(super) struct Unit {
     /// Each with its ordinal.
-    words: Vec<(u32, Word)>,
-    /// `Some` if the last word is a prefix, and `Some(true)` if its stem matches too.
-    prefix: Option<bool>,
+    pub words: Vec<(u32, Word)>,
+    /// Its text without punctuation, if it may have variants.
+    pub squashed: Option<String>,
+    pub ending: Ending,
     /// The typing errors allowed in each word. `None` leaves that to the word's length.
     typos: Option<u32>,
+    quoting: Quoting,
+}
+
+/// Whether a unit's last word is a prefix.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    Finished,
+    /// It has a `*`.
+    Prefix,
+    /// It may be complete, so its other forms match too.
+    BeingTyped,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    Unquoted,
+    AsWritten,
+    /// In any of its forms, with up to so many other words between.
+    Near(u32),
 }
 
 impl Parser<'_> {
-    /// The nodes of one item. `at` is the index of its lexeme.
+    /// The operands of one item. `at` is the index of its lexeme.
     pub(super) fn item(
         &mut self,
         at: usize,
         item: Item<'_>,
         context: Context,
-    ) -> Result<Vec<Node>> {
-        Ok(match item {
+    ) -> Result<Vec<Operand>> {
+        match item {
             Item::Every => {
                 self.count_words(1)?;
                 self.has_every |= !context.is_negated;
-                vec![Node::EVERY]
+                Ok(vec![Node::EVERY.into()])
             }
             Item::Words(text, suffix) => {
                 let units = self.units(at, text, suffix, context)?;
-                self.words(&units, context)?
+                self.words(&units, context)
             }
             Item::Phrase(text, suffix) => {
-                let words: Vec<_> = self
-                    .units(usize::MAX, text, Suffix::None, context)?
-                    .into_iter()
-                    .flat_map(|unit| unit.words)
-                    .collect();
+                let units = self.units(usize::MAX, text, Suffix::None, context)?;
+                let words: Vec<_> = units.into_iter().flat_map(|unit| unit.words).collect();
                 if words.len() > 1 {
                     self.schema.definition().require_full("a phrase", "the places of words")?;
                 }
-                let slop = if let Suffix::Tilde(slop) = suffix { slop.unwrap_or(0) } else { 0 };
-                let unit = Unit {
-                    words,
-                    prefix: (suffix == Suffix::Prefix).then_some(false),
-                    typos: Some(0),
+                let (ending, quoting) = match suffix {
+                    Suffix::None => (Ending::Finished, Quoting::AsWritten),
+                    Suffix::Prefix => (Ending::Prefix, Quoting::AsWritten),
+                    Suffix::Tilde(slop) => (Ending::Finished, Quoting::Near(slop.unwrap_or(0))),
                 };
-                if unit.words.is_empty() {
-                    Vec::new()
-                } else {
-                    vec![self.unit(&unit, slop, context)]
-                }
+                let unit = Unit { words, squashed: None, ending, typos: Some(0), quoting };
+                let operand = || self.unit(&unit, Pattern::new(), context);
+                Ok(Vec::from_iter((!unit.words.is_empty()).then(operand)))
             }
-        })
+        }
     }
 
     fn count_words(&mut self, words: usize) -> Result<()> {
@@ -78,163 +99,198 @@ impl Parser<'_> {
         context: Context,
     ) -> Result<Vec<Unit>> {
         let analyzer = &self.schema.analyzer;
-        let groups = analyzer.query_groups(text);
-        self.count_words(groups.iter().map(Vec::len).sum())?;
-        let analyze = |token: &Token| {
-            let mut word = Word::default();
-            analyzer.try_analyze(&text[token.start..token.end], &mut word, self.effort)?;
-            self.effort.spend(50).map(|()| (token.ordinal, word))
-        };
-        // An error in what is excluded would hide rows that the user did not name.
-        let typos = (self.options.fuzzy.is_none() || context.is_negated).then_some(0);
-        let unit = |group: &Vec<_>| {
-            Ok(Unit {
+        let mut units = Vec::new();
+        for group in analyzer.query_groups(text) {
+            self.count_words(group.len())?;
+            self.signals.words += group.len();
+            let analyze = |token: &Token| {
+                let mut word = Word::default();
+                analyzer.try_analyze(&text[token.start..token.end], &mut word, self.effort)?;
+                self.effort.spend(50).map(|()| (token.ordinal, word))
+            };
+            let written = &text[group[0].start..group[group.len() - 1].end];
+            let has_variants = self.options.variants
+                && self.signals.words <= WORDS_WITH_VARIANTS
+                && written.len() <= limits::WORD_BYTES;
+            let mut squashed = has_variants.then(String::new);
+            if let Some(squashed) = &mut squashed {
+                analyzer.squash(written, squashed);
+            }
+            units.push(Unit {
                 words: group.iter().map(analyze).collect::<Result<_>>()?,
-                prefix: None,
-                typos,
-            })
-        };
-        let mut units = groups.iter().map(unit).collect::<Result<Vec<_>>>()?;
+                squashed,
+                ending: Ending::Finished,
+                // An error in what is excluded would hide rows that the user did not name.
+                typos: (self.options.fuzzy.is_none() || context.is_negated).then_some(0),
+                quoting: Quoting::Unquoted,
+            });
+        }
         if let Some(last) = units.last_mut() {
-            // A word that is still being typed may be complete, so its other forms match too.
-            last.prefix = (self.prefix_at == Some(at)).then_some(true);
-            match suffix {
-                Suffix::None => {}
-                Suffix::Prefix => last.prefix = last.prefix.or(Some(false)),
-                Suffix::Tilde(typos) => last.typos = typos,
+            if self.prefix_at == Some(at) {
+                last.ending = Ending::BeingTyped;
+            } else if suffix == Suffix::Prefix {
+                (last.ending, last.squashed) = (Ending::Prefix, None);
+            }
+            if let Suffix::Tilde(typos) = suffix {
+                last.typos = typos;
+            }
+            if !context.is_negated {
+                self.add_text(text);
             }
         }
         Ok(units)
     }
 
-    /// A node for each unit, or for each run of them that has synonyms.
-    pub(super) fn words(&mut self, mut units: &[Unit], context: Context) -> Result<Vec<Node>> {
-        let mut nodes = Vec::new();
-        while let Some(first) = units.first() {
-            self.effort.spend(50)?;
-            let Some((count, members)) = self.synonyms(units)? else {
-                nodes.push(self.unit(first, 0, context));
-                units = &units[1..];
-                continue;
-            };
-            if members.iter().any(|member| member.len() > 1) {
-                let purpose = "a synonym of several words is a phrase, which";
-                self.schema.definition().require_full(purpose, "the places of words")?;
-            }
-            let exact = match &members[0][..] {
-                [(_, term)] => Pattern::Term(term.clone()),
-                _ => Pattern::OneOf(members[..1].to_vec()),
-            };
-            let has_typos = self.typos(first, &first.words[0].1) > 0;
-            let is_plain_word =
-                matches!(exact, Pattern::Term(_)) && first.prefix.is_none() && !has_typos;
-            let group = self.pattern(Pattern::OneOf(members), Some(exact), context);
-            let mut choices = vec![self.phrase_node(Phrase::word(group, context.fields), context)];
-            // Synonyms only ever add rows to those that the words find without them.
-            if !is_plain_word {
-                let own = units[..count].iter().map(|unit| self.unit(unit, 0, context)).collect();
-                let needs_all = self.options.match_all || context.needs_all;
-                choices.push(if needs_all { Node::all(own) } else { Node::any(own) });
-            }
-            nodes.push(Node::any(choices));
-            units = &units[count..];
-        }
-        Ok(nodes)
+    /// An operand for each of some units that stand side by side.
+    pub(super) fn words(&mut self, units: &[Unit], context: Context) -> Result<Vec<Operand>> {
+        let others = self.alternatives(units)?;
+        let operand = |(unit, others): (&Unit, Pattern)| {
+            self.effort.spend(100 * unit.words.len() + 10 * others.len())?;
+            Ok(self.unit(unit, others, context))
+        };
+        units.iter().zip(others).map(operand).collect()
     }
 
-    /// Finds the longest run at the start of `units` that has synonyms. Returns its number of units
-    /// and its group's members, with the run itself first.
-    fn synonyms(&mut self, units: &[Unit]) -> Result<Option<(usize, Vec<Sequence>)>> {
-        let synonyms = &self.options.synonyms;
-        if synonyms.is_empty() {
-            return Ok(None);
-        }
-        let (mut typed, mut start, mut longest) = (Sequence::new(), Start::default(), None);
-        'units: for (count, unit) in (1..).zip(units) {
-            let first = typed.last().map_or(0, |(ordinal, _)| ordinal + 1);
-            for (ordinal, word) in &unit.words {
-                let term = (first + ordinal - unit.words[0].0, word.term.clone());
-                let Some(next) = synonyms.step(start, typed.push_mut(term)) else { break 'units };
-                start = next;
+    /// The operand for one unit: a word, or a phrase if it has several tokens, or else any of
+    /// `others`.
+    fn unit(&mut self, unit: &Unit, others: Pattern, context: Context) -> Operand {
+        let lone = match &unit.words[..] {
+            [(_, word)] if unit.quoting == Quoting::Unquoted => Some(word),
+            _ => None,
+        };
+        let is_stop_word = lone.is_some_and(|word| self.schema.analyzer.is_stop_word(word));
+        let (mut parts, mut clauses) = (Vec::<(u32, PatternId)>::new(), Vec::new());
+        for (number, (ordinal, word)) in (1..).zip(&unit.words) {
+            let ending = if number == unit.words.len() { unit.ending } else { Ending::Finished };
+            let typos = match unit.typos {
+                Some(typos) => typos.min(2) as u8,
+                None => self.options.fuzzy.unwrap_or(Fuzzy::DEFAULT).typos(&word.folded),
+            };
+            let is_whole = unit.quoting == Quoting::AsWritten;
+            let own = self.pattern(word, ending, typos, is_whole);
+            let mut scored = match ending {
+                Ending::Finished if is_whole => self.pattern(word, ending, 0, false),
+                _ => own.clone(),
+            };
+            extend(&mut scored, &others);
+            let matched = if unit.words.len() == 1 && !is_whole { scored.clone() } else { own };
+            let (distance, pattern) =
+                (ordinal - unit.words[0].0, self.query.patterns.intern(matched));
+            let mut neighbour = None;
+            if !context.is_negated {
+                let term = scored[0].expansion;
+                let clause = self.score(word, (ending, typos), scored, context);
+                self.query.imply(pattern, clause);
+                clauses.push(clause);
+                // Every match of a quoted phrase has its words side by side.
+                let may_neighbour = unit.quoting == Quoting::Unquoted && ending != Ending::Prefix;
+                neighbour = may_neighbour.then_some((clause, term));
             }
-            if synonyms.members(start).any(|member| *member != typed) {
-                longest = Some((count, typed.len(), start));
-            }
+            self.follow_with(neighbour, parts.last().map_or(1, |before| distance - before.0));
+            parts.push((distance, pattern));
         }
-        let members = longest.into_iter().flat_map(|(.., start)| synonyms.members(start));
-        let mut others: Vec<&Sequence> = members.collect();
-        self.used.synonym_words += typed.len() + others.iter().map(|m| m.len()).sum::<usize>();
-        synonyms::check_words(self.used.synonym_words)?;
-        let Some((count, terms, _)) = longest else { return Ok(None) };
-        typed.truncate(terms);
-        others.retain(|member| **member != typed);
-        others.sort();
-        others.dedup();
-        Ok(Some((count, std::iter::once(typed).chain(others.into_iter().cloned()).collect())))
+
+        let slop = if let Quoting::Near(slop) = unit.quoting { slop } else { 0 };
+        let is_lone = is_stop_word && unit.ending == Ending::Finished && !context.is_signed;
+        let phrase = Phrase { parts, slop, fields: context.fields };
+        let mut node = self.phrase_node(phrase, is_lone, context);
+        if unit.words.len() > 1 && !others.is_empty() {
+            let others = self.query.patterns.intern(others);
+            clauses.into_iter().for_each(|clause| self.query.imply(others, clause));
+            let others = self.phrase_node(Phrase::word(others, context.fields), false, context);
+            node = Node::any(vec![node, others]);
+        }
+        Operand { node, is_stop_word, word: lone.map(|word| (word.term.clone(), context.fields)) }
     }
 
-    /// How many typing errors one word of `unit` may have.
-    fn typos(&self, unit: &Unit, word: &Word) -> u8 {
-        match unit.typos {
-            Some(typos) => typos.min(2) as u8,
-            None => self.options.fuzzy.unwrap_or(Fuzzy::DEFAULT).typos(&word.folded),
+    /// The pattern for a word without its synonyms and variants. The word itself comes first.
+    /// `is_whole` takes only whole words as written.
+    fn pattern(&mut self, word: &Word, ending: Ending, typos: u8, is_whole: bool) -> Pattern {
+        let takes_forms = ending != Ending::Prefix && !is_whole;
+        let words = |reach| {
+            let except = takes_forms.then(|| word.term.clone());
+            Expansion::Words(Words { folded: word.folded.clone(), reach, is_whole, except })
+        };
+        let itself = match (takes_forms, self.options.is_natural) {
+            (true, true) => Expansion::Forms(word.clone()),
+            (true, false) => Expansion::Term(word.term.clone()),
+            (false, _) => words(Reach::Same),
+        };
+        let (mut pattern, is_prefix) = (Pattern::new(), ending != Ending::Finished);
+        pattern.push(self.query.alternative(itself, Relation::Typed));
+        if is_prefix {
+            pattern.push(self.query.alternative(words(Reach::Longer), Relation::Typed));
         }
+        if typos > 0 {
+            let mistyped = words(Reach::Mistyped { typos, is_prefix });
+            pattern.push(self.query.alternative(mistyped, Relation::Mistyped));
+        }
+        pattern
     }
 
-    /// The node for one unit without its synonyms: a word, or a phrase if it has several tokens.
-    fn unit(&mut self, unit: &Unit, slop: u32, context: Context) -> Node {
-        let mut parts = Vec::new();
-        for (at, (ordinal, word)) in unit.words.iter().enumerate() {
-            let prefix = if at + 1 == unit.words.len() { unit.prefix } else { None };
-            let typos = self.typos(unit, word);
-            let term = Pattern::Term(word.term.clone());
-            let words = |is_prefix, typos, term| Pattern::Words {
-                folded: word.folded.clone(),
-                is_prefix,
-                typos,
-                term,
-            };
-            let pattern = match (prefix, typos) {
-                (None, 0) => self.pattern(term, None, context),
-                (Some(false), typos) => {
-                    self.pattern(words(true, typos, None), Some(words(false, 0, None)), context)
-                }
-                (prefix, typos) => self.pattern(
-                    words(prefix.is_some(), typos, Some(word.term.clone())),
-                    Some(term),
-                    context,
-                ),
-            };
-            parts.push((ordinal - unit.words[0].0, pattern));
+    /// Makes a word score, or widens its scoring clause if it has one. Returns the clause's index.
+    fn score(
+        &mut self,
+        word: &Word,
+        (ending, typos): (Ending, u8),
+        pattern: Pattern,
+        context: Context,
+    ) -> usize {
+        let is_prefix = ending != Ending::Finished;
+        let name = match (is_prefix, typos) {
+            (false, 0) => word.term.clone(),
+            _ => {
+                let star = if is_prefix { "*" } else { "" };
+                [&word.folded, star, ["", "~1", "~2"][usize::from(typos)]].concat()
+            }
+        };
+        self.signals.ends_in_prefix = is_prefix;
+        self.signals.has_typos |= typos > 0;
+        let is_stop_word = !is_prefix && self.schema.analyzer.is_stop_word(word);
+        let (at, fields) =
+            (self.scored_keys.intern((name.clone(), ending != Ending::Prefix)), context.fields);
+        if let Some(earlier) = self.query.scored.get_mut(at) {
+            extend(&mut earlier.pattern, &pattern);
+            earlier.fields = earlier.fields.union(fields);
+            earlier.mentions += 1;
+            earlier.is_stop_word &= is_stop_word;
+        } else {
+            self.query.scored.push(Scored { name, pattern, fields, mentions: 1, is_stop_word });
         }
-        self.phrase_node(Phrase { parts, slop, fields: context.fields }, context)
+        at
     }
 
     /// The node for a word or phrase, which is also recorded for highlighting unless it is negated.
-    fn phrase_node(&mut self, phrase: Phrase, context: Context) -> Node {
+    fn phrase_node(&mut self, phrase: Phrase, is_lone_stop_word: bool, context: Context) -> Node {
         let node = match phrase.parts[..] {
             [(_, only)] => Node::Holds(only, phrase.fields),
             // `built-in` and `北京大学` are one word to the user, who asked for no phrase.
             _ if self.schema.layout.is_minimal => {
                 let part = |part: &(u32, PatternId)| {
-                    self.phrase_node(Phrase::word(part.1, phrase.fields), context)
+                    self.phrase_node(Phrase::word(part.1, phrase.fields), false, context)
                 };
                 return Node::all(phrase.parts.iter().map(part).collect());
             }
             _ => Node::Phrase(phrase.clone()),
         };
-        if !context.is_negated {
-            self.query.sought.push(phrase);
+        match (context.is_negated, is_lone_stop_word) {
+            (true, _) => {}
+            (false, true) => self.stop_words.push(phrase),
+            (false, false) => self.query.sought.push(phrase),
         }
         node
     }
+}
 
-    /// Interns a pattern, and makes it score unless it is negated.
-    fn pattern(&mut self, pattern: Pattern, exact: Option<Pattern>, context: Context) -> PatternId {
-        let pattern = self.query.intern(pattern);
-        if !context.is_negated {
-            self.query.score(pattern, context.fields, exact);
+/// Adds the alternatives that `pattern` lacks.
+fn extend(pattern: &mut Pattern, more: &Pattern) {
+    if pattern.len() + more.len() > FEW {
+        let mut known: HashSet<_> = pattern.iter().copied().collect();
+        return pattern.extend(more.iter().copied().filter(|&other| known.insert(other)));
+    }
+    for other in more {
+        if !pattern.contains(other) {
+            pattern.push(*other);
         }
-        pattern
     }
 }

@@ -4,6 +4,7 @@
 //! matches, or keep those among given rows; a conjunction lists its most selective child and lets
 //! the others filter. Deleted and hidden rows match too, unless a method speaks of live rows.
 
+mod patterns;
 mod phrases;
 mod substrings;
 
@@ -11,7 +12,6 @@ use std::cmp::Reverse;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
-use super::expansion::Expansion;
 use super::phrase::PhraseMatcher;
 use super::resolved::Resolved;
 use super::values::ValueMatcher;
@@ -20,9 +20,9 @@ use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
 use crate::common::simd::BLOCK;
 use crate::host::ReadHost;
-use crate::reading::query::{Fields, Node, SubstringFilter};
+use crate::reading::query::{Fields, Node, Query, SubstringFilter};
 use crate::schema::definition::Definition;
-use crate::storage::searcher::LiveSegment;
+use crate::storage::searcher::{LiveSegment, Searcher};
 use crate::storage::segment::{Block, Postings, SegmentReader};
 
 /// Rows are handed on about this many at a time.
@@ -30,6 +30,8 @@ const BATCH: usize = 512;
 /// Matching recurses, and a host's thread may have 128 kB of stack. So the matches of a subtree of
 /// this height are collected at once, and it becomes a leaf.
 const MAX_HEIGHT: u8 = 12;
+/// Up to this many members of a pattern are probed one by one. More are read in full, once.
+const FEW_MEMBERS: usize = 8;
 
 /// One segment as a search sees it, with all that is needed to read it.
 #[derive(Clone, Copy)]
@@ -40,8 +42,9 @@ pub(crate) struct SegmentContext<'a> {
     /// The segment's index among the searcher's.
     pub number: usize,
     pub segment: SegmentReader<'a>,
-    /// Indexed by pattern.
-    pub resolved: &'a [Resolved],
+    pub searcher: &'a Searcher,
+    pub query: &'a Query,
+    pub resolved: &'a Resolved,
     pub effort: &'a Effort<'a>,
 }
 
@@ -60,7 +63,6 @@ pub(crate) struct Matcher<'a> {
 
 enum Kind<'a> {
     Term(Box<Postings<'a>>, Fields),
-    Expansion(Rc<Expansion>),
     Set(RowSet),
     Values(Box<ValueMatcher<'a>>),
     /// Lists rows only by trying each, so it is paired with a matcher for one of its words.
@@ -70,6 +72,7 @@ enum Kind<'a> {
     /// Most selective first.
     All(Vec<Matcher<'a>>),
     Any(Vec<Matcher<'a>>),
+    AtLeast(usize, Vec<Matcher<'a>>),
     Not(Box<Matcher<'a>>),
 }
 
@@ -95,22 +98,7 @@ impl<'a> Matcher<'a> {
         context.effort.spend(10)?;
         let height = Self::height_above(&children);
         let (kind, max_matches) = match node {
-            Node::Holds(pattern, fields) => match &context.resolved[*pattern] {
-                Resolved::Nowhere => (Kind::Any(Vec::new()), 0),
-                Resolved::Term(_, term) => {
-                    context.effort.spend(10 + term.rows as usize / BLOCK)?;
-                    (Kind::Term(Postings::open(&context.segment, term)?, *fields), term.rows)
-                }
-                Resolved::Expansion(expansion) if *fields == Fields::ALL => {
-                    (Kind::Expansion(expansion.clone()), expansion.rows)
-                }
-                Resolved::Expansion(expansion) => {
-                    return Ok(Self::of_set(
-                        context,
-                        expansion.rows_in(&context.segment, *fields, context.effort)?,
-                    ));
-                }
-            },
+            Node::Holds(pattern, fields) => return Self::of_pattern(context, *pattern, *fields),
             Node::Phrase(phrase) => return Self::of_phrase(context, phrase),
             Node::Values(filter) => match ValueMatcher::new(context, filter)? {
                 None => return Ok(Self::every(context)),
@@ -130,9 +118,41 @@ impl<'a> Matcher<'a> {
             }
             Node::All(_) => return Ok(Self::all(context, children)),
             Node::Any(_) => return Ok(Self::any(context, children)),
-            Node::Not(_) => (Kind::Not(Box::new(children.remove(0))), context.segment.rows()),
+            Node::AtLeast(count, _) => {
+                // A match is missed by fewer than `count` children, so it is in one of the rest.
+                children.sort_by_key(|child| child.max_matches);
+                let max_matches = Self::most_of_any(context, &children[..=children.len() - count]);
+                (Kind::AtLeast(*count, children), max_matches)
+            }
+            Node::Not(_) => return Ok(children.remove(0).not()),
         };
         Ok(Self { context, kind, max_matches, height })
+    }
+
+    fn any(context: SegmentContext<'a>, mut children: Vec<Self>) -> Self {
+        children.retain(|child| child.max_matches > 0);
+        if children.len() == 1 {
+            return children.remove(0);
+        }
+        children.sort_by_key(|child| Reverse(child.max_matches));
+        let (max_matches, height) =
+            (Self::most_of_any(context, &children), Self::height_above(&children));
+        Self { context, kind: Kind::Any(children), max_matches, height }
+    }
+
+    fn not(self) -> Self {
+        let (context, height) = (self.context, self.height + 1);
+        Self {
+            context,
+            kind: Kind::Not(Box::new(self)),
+            max_matches: context.segment.rows(),
+            height,
+        }
+    }
+
+    fn most_of_any(context: SegmentContext<'_>, children: &[Self]) -> u32 {
+        let sum = children.iter().fold(0u32, |sum, child| sum.saturating_add(child.max_matches));
+        sum.min(context.segment.rows())
     }
 
     fn height_above(children: &[Self]) -> u8 {
@@ -150,15 +170,6 @@ impl<'a> Matcher<'a> {
             max_matches: context.segment.rows(),
             height: 0,
         }
-    }
-
-    fn any(context: SegmentContext<'a>, mut children: Vec<Self>) -> Self {
-        children.retain(|child| child.max_matches > 0);
-        children.sort_by_key(|child| Reverse(child.max_matches));
-        let sum = children.iter().fold(0u32, |sum, child| sum.saturating_add(child.max_matches));
-        let (height, max_matches) =
-            (Self::height_above(&children), sum.min(context.segment.rows()));
-        Self { context, kind: Kind::Any(children), max_matches, height }
     }
 
     /// The conjunction of `children`, which are checked most selective first, and phrases last.
@@ -198,7 +209,6 @@ impl<'a> Matcher<'a> {
         self.context.effort.spend(10 + 2 * rows.len())?;
         match &mut self.kind {
             Kind::Term(postings, fields) => retain_in_postings(postings, *fields, rows)?,
-            Kind::Expansion(expansion) => expansion.retain(rows),
             Kind::Set(set) => rows.retain(|&row| set.contains(row)),
             Kind::Values(values) => values.retain(rows)?,
             Kind::Phrase(phrase) => phrase.retain(rows)?,
@@ -209,6 +219,7 @@ impl<'a> Matcher<'a> {
                 children.iter_mut().try_for_each(|child| child.remove(&mut unmatched))?;
                 subtract(rows, &unmatched);
             }
+            Kind::AtLeast(count, children) => retain_in_enough(*count, children, rows)?,
             Kind::Not(child) => child.remove(rows)?,
         }
         Ok(())
@@ -246,11 +257,10 @@ impl<'a> Matcher<'a> {
                 self.context.effort.spend(postings.rows as usize / 4)?;
                 postings.insert_into(set)
             }
-            Kind::Expansion(expansion) => self
-                .context
-                .effort
-                .spend(expansion.rows as usize / 8)
-                .map(|()| expansion.insert_into(set)),
+            Kind::Set(own) => {
+                set.insert_set(own);
+                Ok(())
+            }
             Kind::Values(values) => values.insert_into(set),
             Kind::Any(children) => children.iter_mut().try_for_each(|child| child.insert_into(set)),
             _ => self.for_each_batch(&mut |rows| {
@@ -287,10 +297,7 @@ impl<'a> Matcher<'a> {
 
     /// Whether [`Matcher::for_each_batch`] starts by collecting every match.
     pub fn collects(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::Any(_) | Kind::Not(_) | Kind::Expansion(_) | Kind::Set(_) | Kind::Values(_)
-        )
+        matches!(self.kind, Kind::Any(_) | Kind::Not(_) | Kind::Set(_) | Kind::Values(_))
     }
 
     /// Visits the matching rows in ascending order, until `visit` breaks.
@@ -327,6 +334,15 @@ impl<'a> Matcher<'a> {
             Kind::Phrase(_) | Kind::Source(_) => in_batches(0..rows, effort, &mut |rows| {
                 self.retain(rows).and_then(|()| visit(rows))
             }),
+            Kind::AtLeast(count, children) => {
+                let (mut possible, rarest) = (RowSet::new(rows), children.len() - *count);
+                children[..=rarest]
+                    .iter_mut()
+                    .try_for_each(|own| own.insert_into(&mut possible))?;
+                in_batches_of_set(&possible, effort, &mut |rows| {
+                    retain_in_enough(*count, children, rows).and_then(|()| visit(rows))
+                })
+            }
             Kind::Values(values) => values.for_each_batch(visit),
             _ => in_batches_of_set(&self.collect()?, effort, visit),
         }
@@ -363,6 +379,23 @@ pub(super) fn in_batches_of_set(
             return Ok(());
         }
     }
+}
+
+/// Keeps the rows that at least `count` of `children` match.
+fn retain_in_enough(count: usize, children: &mut [Matcher<'_>], rows: &mut Vec<u32>) -> Result<()> {
+    let (mut counts, mut matched) = (vec![0; rows.len()], Vec::new());
+    for child in children {
+        matched.clone_from(rows);
+        child.retain(&mut matched)?;
+        let mut next = 0;
+        for (row, count) in rows.iter().zip(&mut counts) {
+            let is_match = usize::from(matched.get(next) == Some(row));
+            (next, *count) = (next + is_match, *count + is_match);
+        }
+    }
+    let mut counts = counts.into_iter();
+    rows.retain(|_| counts.next() >= Some(count));
+    Ok(())
 }
 
 /// Removes `part`, which must be a subsequence of `rows`, in one pass without branches.

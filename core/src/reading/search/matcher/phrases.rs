@@ -1,28 +1,27 @@
 //! Builds the matcher for a phrase. [`PhraseMatcher`] compares the positions.
 
-use super::{Kind, Matcher, SegmentContext};
+use super::{FEW_MEMBERS, Kind, Matcher, SegmentContext};
 use crate::Result;
 use crate::common::rows::RowSet;
-use crate::reading::query::{Fields, Node, PatternId, Phrase};
-use crate::reading::search::expansion::Expansion;
+use crate::reading::query::{Fields, PatternId, Phrase};
+use crate::reading::search::members::{Member, MemberReader};
 use crate::reading::search::phrase::{ListedPositions, PhraseMatcher, Positions};
-use crate::reading::search::resolved::Resolved;
-use crate::storage::segment::Postings;
+use crate::storage::segment::{Block, Postings};
 
 /// A word is common if one row in this many holds it.
 const COMMON: u32 = 4;
 
+/// A phrase's distinct patterns, ascending, each with its members.
+type Words<'a> = Vec<(PatternId, Vec<&'a Member>)>;
+
 impl<'a> Matcher<'a> {
     /// Intersects the phrase's rarer words, and checks positions only in the rows that remain.
     pub(super) fn of_phrase(context: SegmentContext<'a>, phrase: &Phrase) -> Result<Self> {
-        let patterns = distinct_patterns(phrase);
-        if has_expansion(context, &patterns) {
+        let words = words_of(context, phrase)?;
+        if words.iter().any(|word| word.1.len() > FEW_MEMBERS) {
             return Self::order_of(context, phrase);
         }
-        let mut children = Vec::new();
-        for node in holding_each(&patterns) {
-            children.push(Self::new(context, &node)?);
-        }
+        let mut children = Self::holding_each(context, &words)?;
         if children.iter().all(|child| child.max_matches > 0) {
             // Checking the order finds the rows that lack a word too, and few lack a common one.
             children.sort_by_key(|child| child.max_matches);
@@ -37,99 +36,145 @@ impl<'a> Matcher<'a> {
     /// Checks a phrase by the positions of its words, which suits rows that are likely to hold them
     /// all.
     pub fn order_of(context: SegmentContext<'a>, phrase: &Phrase) -> Result<Self> {
-        let patterns = distinct_patterns(phrase);
-        if has_expansion(context, &patterns) {
-            let candidates = Self::new(context, &Node::All(holding_each(&patterns)))?.collect()?;
-            return Ok(Self::of_set(
-                context,
-                expanded_phrase(context, phrase, &patterns, &candidates)?,
-            ));
+        let words = words_of(context, phrase)?;
+        if words.iter().any(|word| word.1.len() > FEW_MEMBERS) {
+            let candidates = Self::all(context, Self::holding_each(context, &words)?).collect()?;
+            return Ok(Self::of_set(context, wide_phrase(context, phrase, &words, &candidates)?));
         }
-        let matcher =
-            phrase_matcher(context, phrase, &patterns, &mut |_| Ok(ListedPositions::default()))?;
-        Ok(Self {
-            context,
-            kind: Kind::Phrase(Box::new(matcher)),
-            max_matches: context.segment.rows(),
-            height: 0,
-        })
+        let check = |positions: Result<_>| {
+            positions.map(|all| Self::of_positions(context, matcher(context, phrase, &words, all)))
+        };
+        let mut checks = Vec::new();
+        // Telling forms apart is slow, so it waits for the rows that have the terms in order.
+        if words.iter().any(|word| matches!(word.1[..], [only] if !only.takes_all())) {
+            checks.push(check(words.iter().map(|word| of_terms(context, &word.1)).collect())?);
+        }
+        checks.push(check(words.iter().map(|word| of_members(context, &word.1)).collect())?);
+        Ok(Self::all(context, checks))
+    }
+
+    /// Keeps the rows in which a place of the member counts.
+    pub(super) fn of_places(
+        context: SegmentContext<'a>,
+        member: &'a Member,
+        fields: Fields,
+    ) -> Self {
+        let positions = vec![Positions::Members(vec![(member, MemberReader::new(context))])];
+        let phrase = PhraseMatcher::in_order(positions, vec![(0, 0)], 0, fields, context.effort);
+        Self::of_positions(context, phrase)
+    }
+
+    fn of_positions(context: SegmentContext<'a>, phrase: PhraseMatcher<'a>) -> Self {
+        let kind = Kind::Phrase(Box::new(phrase));
+        Self { context, kind, max_matches: context.segment.rows(), height: 0 }
+    }
+
+    /// For each word, a matcher of the rows that hold any of its terms, in whatever form.
+    fn holding_each(context: SegmentContext<'a>, words: &Words<'a>) -> Result<Vec<Self>> {
+        let holding = |(_, members): &(_, Vec<&'a Member>)| {
+            if let [only] = members[..] {
+                return Self::of_term(context, &only.term, Fields::ALL);
+            }
+            let (mut reader, mut set) =
+                (MemberReader::new(context), RowSet::new(context.segment.rows()));
+            members.iter().try_for_each(|member| reader.turn_to(member)?.insert_into(&mut set))?;
+            Ok(Self::of_set(context, set))
+        };
+        words.iter().map(holding).collect()
     }
 }
 
-fn has_expansion(context: SegmentContext<'_>, patterns: &[PatternId]) -> bool {
-    patterns.iter().any(|&pattern| matches!(context.resolved[pattern], Resolved::Expansion(_)))
+/// The patterns of a phrase have no synonyms or variants, and so no runs.
+fn words_of<'a>(context: SegmentContext<'a>, phrase: &Phrase) -> Result<Words<'a>> {
+    let mut words: Words<'a> = phrase.parts.iter().map(|part| (part.1, Vec::new())).collect();
+    words.sort_unstable_by_key(|word| word.0);
+    words.dedup_by_key(|word| word.0);
+    for (pattern, members) in &mut words {
+        for alternative in &context.query.patterns[*pattern] {
+            members.extend(&context.members(alternative.expansion)?.terms);
+        }
+    }
+    Ok(words)
 }
 
-/// `patterns` are the phrase's distinct ones, ascending. `list` gives the positions of an
-/// expansion.
-fn phrase_matcher<'a>(
+/// The positions of some members, and perhaps of other forms of their terms.
+fn of_terms<'a>(context: SegmentContext<'a>, members: &[&'a Member]) -> Result<Positions<'a>> {
+    match members {
+        [only] => Postings::open(&context.segment, &only.term).map(Positions::Stored),
+        _ => of_members(context, members),
+    }
+}
+
+fn of_members<'a>(context: SegmentContext<'a>, members: &[&'a Member]) -> Result<Positions<'a>> {
+    context.effort.spend(20)?;
+    let with_reader = |&member: &&'a Member| (member, MemberReader::new(context));
+    match members {
+        [only] if only.takes_all() => of_terms(context, members),
+        _ => Ok(Positions::Members(members.iter().map(with_reader).collect())),
+    }
+}
+
+/// `positions` are those of `words`.
+fn matcher<'a>(
     context: SegmentContext<'a>,
     phrase: &Phrase,
-    patterns: &[PatternId],
-    list: &mut dyn FnMut(&Expansion) -> Result<ListedPositions>,
-) -> Result<PhraseMatcher<'a>> {
-    debug_assert!(patterns.is_sorted());
-    let places = |pattern: &PatternId| {
-        context.effort.spend(20)?;
-        Ok(match &context.resolved[*pattern] {
-            Resolved::Nowhere => Positions::Listed(ListedPositions::default()),
-            Resolved::Term(_, term) => Positions::Stored(Postings::open(&context.segment, term)?),
-            Resolved::Expansion(expansion) => Positions::Listed(list(expansion)?),
-        })
-    };
-    let places = patterns.iter().map(places).collect::<Result<_>>()?;
+    words: &Words<'a>,
+    positions: Vec<Positions<'a>>,
+) -> PhraseMatcher<'a> {
     let part =
-        |&(ordinal, own): &(u32, PatternId)| (ordinal, patterns.partition_point(|&id| id < own));
+        |&(ordinal, own): &(u32, PatternId)| (ordinal, words.partition_point(|word| word.0 < own));
     let parts = phrase.parts.iter().map(part).collect();
-    Ok(PhraseMatcher::in_order(places, parts, phrase.slop, phrase.fields, context.effort)
-        .for_rows())
+    PhraseMatcher::in_order(positions, parts, phrase.slop, phrase.fields, context.effort).for_rows()
 }
 
-/// Those of `candidates` that hold a phrase with a prefix or another expansion in it.
+/// Those of `candidates` that hold a phrase with a prefix or another wide expansion in it.
 ///
-/// An expansion may have thousands of terms, too many to probe for each batch of rows. So its
-/// positions are listed, for one window of rows after another, and only the answer is kept: a bit
-/// for each row.
-fn expanded_phrase(
-    context: SegmentContext<'_>,
+/// That may have thousands of terms, too many to probe for each batch of rows. So its positions are
+/// listed, for one window of rows after another, and only the answer is kept: a bit for each row.
+fn wide_phrase<'a>(
+    context: SegmentContext<'a>,
     phrase: &Phrase,
-    patterns: &[PatternId],
+    words: &Words<'a>,
     candidates: &RowSet,
 ) -> Result<RowSet> {
     /// About this many postings are listed at a time.
     const WINDOW_POSTINGS: u64 = 1 << 19;
     let (rows, mut matches) = (context.segment.rows(), RowSet::new(context.segment.rows()));
-    let postings = |&pattern: &PatternId| match &context.resolved[pattern] {
-        // Only the positions in rows that hold the other parts are listed.
-        Resolved::Expansion(expansion) => {
-            expansion.postings() * candidates.len() / u64::from(expansion.rows.max(1))
-        }
-        _ => 0,
+    // Only the positions in rows that hold the other parts are listed.
+    let listed = |(_, members): &(_, Vec<&Member>)| {
+        let postings: u64 = members.iter().map(|member| u64::from(member.term.rows)).sum();
+        postings * candidates.len() / postings.min(rows.into()).max(1)
     };
-    let windows = patterns.iter().map(postings).sum::<u64>().div_ceil(WINDOW_POSTINGS).max(1);
+    let wide = words.iter().filter(|word| word.1.len() > FEW_MEMBERS);
+    let windows = wide.map(listed).sum::<u64>().div_ceil(WINDOW_POSTINGS).max(1);
     let (mut left, window_rows) = (candidates.iter(), candidates.len().div_ceil(windows) as usize);
     loop {
         let mut window: Vec<u32> = left.by_ref().take(window_rows).collect();
         let (Some(&first), Some(&last)) = (window.first(), window.last()) else {
             return Ok(matches);
         };
-        debug_assert!(last < rows);
-        let list = &mut |expansion: &Expansion| {
-            expansion.places(&context.segment, (candidates, first..=last), context.effort)
+        let positions = |(_, members): &(_, Vec<&'a Member>)| {
+            if members.len() <= FEW_MEMBERS {
+                return of_members(context, members);
+            }
+            let (mut reader, mut held, mut places) =
+                (MemberReader::new(context), Vec::new(), Vec::new());
+            for member in members {
+                held.clear();
+                let hold = |block: &mut Block<'_>, slot: usize| {
+                    block.rows().map(|rows| held.push(rows[slot]))
+                };
+                context.effort.spend(member.term.rows as usize / 4)?;
+                reader.turn_to(member)?.for_each_within(candidates, first..=last, hold)?;
+                reader.places(member, &held, phrase.fields, |(at, field, position), _| {
+                    places.push((held[at], field, position))
+                })?;
+            }
+            context.effort.spend(4 * places.len())?;
+            Ok(Positions::Listed(ListedPositions::new(places)))
         };
-        phrase_matcher(context, phrase, patterns, list)?.retain(&mut window)?;
+        let positions = words.iter().map(positions).collect::<Result<_>>()?;
+        matcher(context, phrase, words, positions).retain(&mut window)?;
         matches.insert_all(&window);
     }
-}
-
-/// The phrase's patterns, ascending and without repeats.
-fn distinct_patterns(phrase: &Phrase) -> Vec<PatternId> {
-    let mut patterns: Vec<PatternId> = phrase.parts.iter().map(|part| part.1).collect();
-    patterns.sort_unstable();
-    patterns.dedup();
-    patterns
-}
-
-fn holding_each(patterns: &[PatternId]) -> Vec<Node> {
-    patterns.iter().map(|&pattern| Node::Holds(pattern, Fields::ALL)).collect()
 }

@@ -4,6 +4,12 @@
 //! amortised constant time for each hit. A segment's rows are in order of key, so a tie goes to the
 //! lower row.
 
+use hashbrown::HashSet;
+
+use crate::common::rows::RowSet;
+
+/// Hashing the offered rows beats clearing a bit for each of a segment's, if it has so many more.
+const ROWS_FOR_EACH_WANTED: usize = 4096;
 /// A collector of up to this many rows is cut after every offer, which keeps its threshold tight.
 const SHORT: usize = 16;
 
@@ -12,27 +18,37 @@ pub(super) struct TopKCollector {
     entries: Vec<PackedHit>,
     /// The score's bits and the row of the worst entry at the last cut, or `None` before the first.
     last: Option<(u64, u32)>,
-    /// The threshold until the collector is full, from earlier segments or from a guess.
+    /// The threshold until the collector is full, from earlier segments.
     initial_threshold: f64,
+    /// The rows that have been offered. Several lists may lead to the same row.
+    offered: Offered,
+}
+
+enum Offered {
+    Few(HashSet<u32>),
+    Many(RowSet),
 }
 
 impl TopKCollector {
-    pub fn new(wanted: usize, initial_threshold: f64) -> Self {
-        Self { wanted, entries: Vec::new(), last: None, initial_threshold }
+    pub fn new(wanted: usize, initial_threshold: f64, segment_rows: u32) -> Self {
+        let offered = if wanted < segment_rows as usize / ROWS_FOR_EACH_WANTED {
+            Offered::Few(HashSet::with_capacity(4 * wanted))
+        } else {
+            Offered::Many(RowSet::new(segment_rows))
+        };
+        Self { wanted, entries: Vec::new(), last: None, initial_threshold, offered }
     }
 
     pub fn wanted(&self) -> usize {
         self.wanted
     }
 
-    /// Starts over, to take only rows that reach `threshold`.
-    pub fn restart(&mut self, threshold: f64) {
-        self.entries.clear();
-        (self.last, self.initial_threshold) = (None, threshold);
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.last.is_some()
+    #[inline]
+    pub fn has_seen(&self, row: u32) -> bool {
+        match &self.offered {
+            Offered::Few(rows) => rows.contains(&row),
+            Offered::Many(rows) => rows.contains(row),
+        }
     }
 
     /// The least score with which a row numbered `first` or higher can still enter.
@@ -43,14 +59,18 @@ impl TopKCollector {
         })
     }
 
-    /// Takes the rows that reach the threshold. They must ascend, and none may be offered twice.
+    /// Takes the rows that reach the threshold, unless they have been offered before.
     #[inline]
-    pub fn offer(&mut self, rows: &[u32], scores: &[f64]) {
-        debug_assert_eq!(rows.len(), scores.len());
-        let Some(threshold) = rows.first().map(|&first| self.threshold(first)) else { return };
-        let passing = rows.iter().zip(scores).filter(|(_, score)| **score >= threshold);
-        self.entries.reserve(rows.len());
-        self.entries.extend(passing.map(|(&row, score)| PackedHit::new(row, *score)));
+    pub fn offer(&mut self, hits: impl Iterator<Item = (u32, f64)>) {
+        for (row, score) in hits {
+            if score >= self.threshold(row) && !self.has_seen(row) {
+                self.entries.push(PackedHit::new(row, score));
+            }
+            match &mut self.offered {
+                Offered::Few(rows) => drop(rows.insert(row)),
+                Offered::Many(rows) => rows.insert(row),
+            }
+        }
         let surplus = if self.wanted <= SHORT { 0 } else { self.wanted / 4 };
         let is_due = self.last.is_none() || self.entries.len() - self.wanted > surplus;
         if is_due && self.entries.len() >= self.wanted {

@@ -1,18 +1,24 @@
-//! Finds the best rows by BM25, scoring as few as it can.
+//! Finds the best rows by their words, scoring as few as it can.
 //!
 //! The pruning is MaxScore (Turtle and Flood, "Query Evaluation: Strategies and Optimizations",
 //! 1995), with a bound for each block of postings (Ding and Suel, "Faster Top-k Document Retrieval
 //! Using Block-Max Indexes", SIGIR 2011). The *threshold* is the score that a row needs to enter
 //! the collector. Pruning never changes the answer.
 //!
-//! Candidates come from one of four sources: a single term's champions or best blocks
-//! (`single_term`); each list in turn as the *driver*, rarest first; `windows` of rows, for very
-//! many optional terms; or a matcher, when that is the most selective. `strategy` chooses among
-//! postings and matchers. Candidates then probe the other lists, and are dropped as soon as bounds
-//! show that they cannot reach the threshold. Deletions, phrases and filters are checked last, on
-//! the few that are left.
+//! Postings give a row an *estimate*, which is never below its score and needs no positions. For
+//! plain words under the textbook's formula it is the score. Otherwise the few rows whose estimates
+//! reach the threshold are scored exactly (`finish`).
+//!
+//! Candidates come from one of five sources: the rows that a whole field or a boost has `favoured`; a
+//! single word's champions or best blocks (`single_term`); each list in turn as the *driver*, those
+//! of the rarest clause first; `windows` of rows, for very many optional words; or a matcher, when
+//! that is the most selective. `strategy` chooses among postings and matchers. Candidates then probe
+//! the other clauses, and are dropped as soon as bounds show that they cannot reach the threshold.
+//! Deletions, phrases and filters are checked last, on the few that are left.
 
 mod collector;
+mod favoured;
+mod finish;
 mod segments;
 mod single_term;
 mod strategy;
@@ -20,7 +26,6 @@ mod windows;
 
 use std::ops::ControlFlow;
 
-use bytemuck::cast_slice;
 use multiversion::multiversion;
 
 use self::collector::TopKCollector;
@@ -28,10 +33,9 @@ use super::candidates::{Candidates, NormReader, ProbeHits};
 use super::matcher::{Matcher, SegmentContext};
 use super::posting_list::PostingList;
 use super::scorer::Scorer;
+use super::segment_scorer::SegmentScorer;
 use crate::Result;
-use crate::common::effort::Effort;
 use crate::common::simd::BLOCK;
-use crate::storage::searcher::LiveSegment;
 
 /// With more optional terms than this, windows are faster than letting each drive in turn.
 const MAX_DRIVERS: usize = 12;
@@ -44,18 +48,28 @@ const LARGEST_BATCH: usize = 512;
 const LOW_IMPACT_ONE_IN: u32 = 16;
 const LOW_IMPACT_SHARE: f64 = 0.22;
 
+/// Covers the rounding of a product of a score and a factor.
+const SLACK: f64 = 1e-12;
+
 /// The state of ranking one segment.
-struct Ranker<'a> {
-    segment: &'a LiveSegment,
-    effort: &'a Effort<'a>,
+struct Ranker<'a, 'r> {
+    context: SegmentContext<'a>,
+    /// Its clauses are in the order in which they drive.
+    scorer: &'r mut SegmentScorer<'a>,
     norms: NormReader<'a>,
-    /// What a row must still meet once it holds every required list, or at least one if none is
+    /// What a row must still meet once it holds every required clause, or at least one if none is
     /// required.
     residual: Matcher<'a>,
     collector: TopKCollector,
-    candidates: &'a mut Candidates,
-    probed: &'a mut ProbeHits,
-    survivors: &'a mut Vec<u32>,
+    /// Whether estimates are scores.
+    is_exact: bool,
+    /// How far rounding to the grid can take a score above its estimate.
+    rounding: f64,
+    /// The highest boost of a row that is still to be ranked, which is 1 if there is no boost.
+    highest_factor: f64,
+    /// For now, rows with a lower estimate than this are passed over.
+    guess: f64,
+    scratch: &'r mut Scratch,
 }
 
 /// Buffers that are reused from one segment to the next.
@@ -64,133 +78,177 @@ struct Scratch {
     candidates: Candidates,
     probed: ProbeHits,
     survivors: Vec<u32>,
+    factors: Vec<f64>,
 }
 
-/// The index of a list to probe, and the most that it and the later probes can add to a score.
+/// The index of a clause to probe, and the most that it and the later probes can add to an estimate.
 #[derive(Clone, Copy)]
 struct Probe {
-    list: usize,
+    clause: usize,
     remaining: f64,
 }
 
-impl<'a> Ranker<'a> {
+/// The indexes of a clause and of one of its lists.
+#[derive(Clone, Copy)]
+struct Driver {
+    clause: usize,
+    list: usize,
+}
+
+impl Driver {
+    #[inline]
+    fn list<'a, 's>(self, scorer: &'s mut SegmentScorer<'a>) -> &'s mut PostingList<'a> {
+        &mut scorer.clauses[self.clause].lists[self.list]
+    }
+}
+
+impl<'a, 'r> Ranker<'a, 'r> {
     fn new(
         context: SegmentContext<'a>,
-        scorer: &'a Scorer,
+        formula: &'a Scorer,
+        (scorer, residual): (&'r mut SegmentScorer<'a>, Matcher<'a>),
         collector: TopKCollector,
-        scratch: &'a mut Scratch,
+        scratch: &'r mut Scratch,
     ) -> Self {
-        let Scratch { candidates, probed, survivors } = scratch;
         Self {
-            segment: context.live,
-            effort: context.effort,
-            norms: NormReader::new(scorer, &context.segment),
-            residual: Matcher::every(context),
+            context,
+            norms: NormReader::new(formula, &context.segment),
+            residual,
             collector,
-            candidates,
-            probed,
-            survivors,
+            is_exact: scorer.estimates_are_exact(),
+            rounding: 2.0 * formula.grid_step() * context.query.neighbours.len() as f64,
+            highest_factor: scorer.factors.highest(),
+            guess: 0.0,
+            scorer,
+            scratch,
         }
     }
 
-    fn into_collector(self) -> TopKCollector {
-        self.collector
+    /// The least estimate with which a row numbered `first` or higher can still enter the collector.
+    #[inline]
+    fn needed(&self, first: u32) -> f64 {
+        let mut threshold = self.collector.threshold(first);
+        if self.highest_factor != 1.0 && threshold > 0.0 {
+            threshold = threshold / self.highest_factor * (1.0 - SLACK);
+        }
+        self.guess.max(threshold - self.rounding)
     }
 
-    /// Ranks the rows that hold any of `lists`, which must be in the order in which they are to
-    /// drive.
-    fn rank_postings(&mut self, lists: &mut [PostingList<'_>]) -> Result<()> {
-        if lists.len() == 1 {
-            return self.rank_single_term(lists);
+    /// Ranks the rows that hold any clause.
+    fn rank_postings(&mut self) -> Result<()> {
+        let clauses = &mut self.scorer.clauses;
+        let absent = clauses.partition_point(|clause| clause.rows == 0);
+        if absent + 1 == clauses.len() {
+            let mut lists = 0..clauses[absent].lists.len();
+            return lists
+                .try_for_each(|list| self.rank_single_term(Driver { clause: absent, list }));
         }
-        let highest = lists.iter().map(|list| list.highest).fold(0.0, f64::max);
-        let common = self.segment.segment.meta.parts.rows / LOW_IMPACT_ONE_IN;
-        for list in &mut *lists {
-            list.is_low_impact = list.rows > common && list.highest < LOW_IMPACT_SHARE * highest;
-            if !list.is_low_impact {
-                list.find_bounds(self.norms.scorer);
+        let highest = clauses.iter().map(|clause| clause.highest).fold(0.0, f64::max);
+        let common = self.context.segment.rows() / LOW_IMPACT_ONE_IN;
+        for clause in &mut *clauses {
+            clause.is_low_impact =
+                clause.rows > common && clause.highest < LOW_IMPACT_SHARE * highest;
+            if !clause.is_low_impact {
+                clause.find_bounds(self.norms.scorer)?;
             }
         }
-        // A row that lacks the rarest required list is no match, so no commoner one need drive.
-        let drivers =
-            lists.iter().position(|list| list.is_required).map_or(lists.len(), |rarest| rarest + 1);
-        if drivers > MAX_DRIVERS {
-            return self.rank_in_windows(lists);
+        // A row that lacks the rarest required clause is no match, so no commoner one need drive.
+        let required = clauses.iter().position(|clause| clause.is_required);
+        let drivers = absent..required.map_or(clauses.len(), |rarest| rarest + 1);
+        if drivers.len() > MAX_DRIVERS {
+            return self.rank_in_windows();
         }
-        (0..drivers).try_for_each(|driver| self.rank_driven_by(lists, driver))
+        for clause in drivers {
+            for list in 0..self.scorer.clauses[clause].lists.len() {
+                self.rank_driven_by(Driver { clause, list })?;
+            }
+        }
+        Ok(())
     }
 
-    /// Ranks the rows that `matcher` gives, and that hold every required list.
-    fn rank_matches(
-        &mut self,
-        lists: &mut [PostingList<'_>],
-        matcher: &mut Matcher<'_>,
-    ) -> Result<()> {
-        let probes = plan_probes(lists.iter().map(|list| list.highest).enumerate());
-        let most = probes.first().map_or(0.0, |probe| probe.remaining);
+    /// Ranks the rows that `matcher` gives, and that hold every required clause.
+    fn rank_matches(&mut self, matcher: &mut Matcher<'_>) -> Result<()> {
+        let probes = self.probes_of_all();
+        let most = self.scorer.base() + probes.first().map_or(0.0, |probe| probe.remaining);
         matcher.for_each_batch(&mut |rows| {
             let Some(&first) = rows.first() else { return Ok(ControlFlow::Continue(())) };
-            if most < self.collector.threshold(first) {
+            // Unlike `needed`, this is exact for rows that tie, as all do when there are no words.
+            if (most + self.rounding) * self.highest_factor < self.collector.threshold(first) {
                 return Ok(ControlFlow::Break(()));
             }
-            // Reading a length costs more than finding that a row lacks a term.
-            if let Some(list) =
-                lists.iter_mut().find(|list| list.is_required && rows.len() > FIRST_BATCH)
-            {
-                list.probe(rows, self.probed)?;
-                *rows = self.probed.iter().map(|(at, _)| rows[at]).collect();
-            }
-            self.start_from(rows)?;
-            self.collect_candidates(lists, (&probes, &[]), 0)?;
-            Ok(ControlFlow::Continue(()))
+            self.rank_rows(rows, &probes).map(ControlFlow::Continue)
         })
     }
 
-    /// Makes `rows` the candidates, with no score yet.
-    fn start_from(&mut self, rows: &[u32]) -> Result<()> {
-        self.candidates.set_len(0);
-        self.candidates.rows.append(rows);
-        self.candidates.scores.room(rows.len())[..rows.len()].fill(0.0);
-        self.candidates.scores.set_len(rows.len());
-        self.norms.read(rows, &mut self.candidates.norms)
+    /// A probe for each clause that the segment has.
+    fn probes_of_all(&self) -> Vec<Probe> {
+        let present = self.scorer.clauses.iter().enumerate().filter(|(_, clause)| clause.rows > 0);
+        let (mut probes, mut remaining) = (Vec::new(), 0.0);
+        for (at, clause) in present.rev() {
+            remaining += clause.highest;
+            probes.push(Probe { clause: at, remaining });
+        }
+        probes.reverse();
+        probes
     }
 
-    /// Ranks the rows that hold `lists[driver]` and no earlier list. Blocks whose bound cannot
-    /// reach the threshold are not read.
-    fn rank_driven_by(&mut self, lists: &mut [PostingList<'_>], driver: usize) -> Result<()> {
-        let most_added: f64 = lists[driver + 1..].iter().map(|list| list.highest).sum();
-        if lists[driver].highest + most_added < self.collector.threshold(0) {
+    /// Ranks ascending rows, which it may change, given the probes of all clauses.
+    fn rank_rows(&mut self, rows: &mut Vec<u32>, probes: &[Probe]) -> Result<()> {
+        // Reading a length costs more than finding that a row lacks a term.
+        if let Some(clause) = self.scorer.clauses.iter_mut().find(|clause| clause.is_required)
+            && let [only] = &mut clause.lists[..]
+            && rows.len() > FIRST_BATCH
+        {
+            only.probe(rows, &mut self.scratch.probed)?;
+            *rows = self.scratch.probed.iter().map(|(at, _)| rows[at]).collect();
+        }
+        let base = self.scorer.base();
+        self.start_from(rows.iter().map(|&row| (row, base)))?;
+        self.collect_candidates((probes, &[]))
+    }
+
+    /// Makes ascending rows the candidates, each with its estimate so far.
+    fn start_from(&mut self, rows: impl Iterator<Item = (u32, f64)>) -> Result<()> {
+        let candidates = &mut self.scratch.candidates;
+        candidates.set_len(0);
+        for (row, estimate) in rows {
+            candidates.rows.push(row);
+            candidates.scores.push(estimate);
+        }
+        self.norms.read(&candidates.rows, &mut candidates.norms)
+    }
+
+    /// Ranks the rows of one list that hold no earlier clause. Blocks whose bound cannot reach the
+    /// threshold are not read.
+    fn rank_driven_by(&mut self, driver: Driver) -> Result<()> {
+        let later = driver.clause + 1..self.scorer.clauses.len();
+        let most_added: f64 =
+            self.scorer.clauses[later.clone()].iter().map(|own| own.highest).sum();
+        if driver.list(self.scorer).highest + most_added < self.needed(0) {
             return Ok(());
         }
-        lists[driver].find_bounds(self.norms.scorer);
+        driver.list(self.scorer).find_bounds(self.norms.scorer)?;
         // A phrase drops far more rows than the score of one of its low-impact words does.
-        let is_late = |list: &PostingList<'_>| list.is_low_impact && self.residual.has_phrase();
-        let mut probes: Vec<Probe> =
-            (driver + 1..lists.len()).map(|list| Probe { list, remaining: 0.0 }).collect();
-        probes.sort_by_key(|probe| {
-            let list = &lists[probe.list];
-            let is_optional = !list.is_required;
-            (is_late(list), is_optional)
-        });
-        let early = probes.partition_point(|probe| !is_late(&lists[probe.list]));
-        let promising = |list: &PostingList<'_>, threshold: f64, from: usize| {
-            let least = list.term.least_unrounded(threshold - most_added);
-            list.bounds[from..]
-                .iter()
-                .position(|&bound| bound >= least)
-                .map(|skipped| from + skipped)
+        let clauses = &self.scorer.clauses;
+        let is_late =
+            |probe: &Probe| clauses[probe.clause].is_low_impact && self.residual.has_phrase();
+        let mut probes: Vec<Probe> = later.map(|clause| Probe { clause, remaining: 0.0 }).collect();
+        probes.sort_by_key(|probe| (is_late(probe), !clauses[probe.clause].is_required));
+        let early = probes.partition_point(|probe| !is_late(probe));
+        let promising = |ranker: &mut Self, first: u32, from: usize| {
+            let (needed, list) = (ranker.needed(first), driver.list(ranker.scorer));
+            let least = list.term.least_unrounded(needed - most_added);
+            let skipped = list.bounds[from..].iter().position(|&bound| bound >= least)?;
+            list.prefetch(from + skipped);
+            Some(from + skipped)
         };
-        let (mut next, mut batch) =
-            (promising(&lists[driver], self.collector.threshold(0), 0), FIRST_BATCH);
+        let (mut next, mut batch) = (promising(self, 0, 0), FIRST_BATCH);
         while let Some(block) = next {
-            let first = lists[driver].last_rows().start(block);
-            next = promising(&lists[driver], self.collector.threshold(first), block + 1);
-            if let Some(next) = next {
-                lists[driver].prefetch(next);
-            }
-            self.score_driver_block(lists, driver, block, &mut probes)?;
-            if self.candidates.len() >= batch || next.is_none() {
-                self.collect_candidates(lists, probes.split_at(early), driver)?;
+            let first = driver.list(self.scorer).last_rows().start(block);
+            next = promising(self, first, block + 1);
+            self.score_driver_block(driver, block, &mut probes)?;
+            if self.scratch.candidates.len() >= batch || next.is_none() {
+                self.collect_candidates(probes.split_at(early))?;
                 probes.iter_mut().for_each(|probe| probe.remaining = 0.0);
                 batch = (2 * batch).min(LARGEST_BATCH);
             }
@@ -203,116 +261,27 @@ impl<'a> Ranker<'a> {
     #[inline]
     fn score_driver_block(
         &mut self,
-        lists: &mut [PostingList<'_>],
-        driver: usize,
+        driver: Driver,
         block: usize,
         probes: &mut [Probe],
     ) -> Result<()> {
-        let last_rows = lists[driver].last_rows();
+        let last_rows = driver.list(self.scorer).last_rows();
         let (first, last) = (last_rows.start(block), last_rows.get(block).unwrap_or(u32::MAX));
         let mut remaining = 0.0f64;
         for probe in probes.iter_mut().rev() {
-            match lists[probe.list].bound_within(first, last) {
-                None if lists[probe.list].is_required => return Ok(()),
+            let clause = &mut self.scorer.clauses[probe.clause];
+            match clause.bound_within(first, last) {
+                None if clause.is_required => return Ok(()),
                 bound => remaining += bound.unwrap_or(0.0),
             }
             probe.remaining = remaining.max(probe.remaining);
         }
-        let (threshold, list) = (self.collector.threshold(first), &mut lists[driver]);
-        if list.term.round(list.bounds[block]) + remaining < threshold {
+        let (needed, list) = (self.needed(first), driver.list(self.scorer));
+        if list.term.round(list.bounds[block]) + remaining < needed {
             return Ok(());
         }
-        self.effort.spend(BLOCK / 4)?;
-        list.score_block(block, threshold - remaining, &mut self.norms, self.candidates)
-    }
-
-    /// Finishes the candidates' scores, offers the matching ones to the collector, and clears them.
-    /// Rows in the first `earlier_drivers` lists are dropped, since they have been ranked already.
-    /// Matching is checked between the `early` and the `late` probes.
-    #[inline]
-    fn collect_candidates(
-        &mut self,
-        lists: &mut [PostingList<'_>],
-        (early, late): (&[Probe], &[Probe]),
-        earlier_drivers: usize,
-    ) -> Result<()> {
-        let Some(&first) = self.candidates.rows.first() else { return Ok(()) };
-        let threshold = self.collector.threshold(first);
-        self.effort.spend(self.candidates.len() / 2)?;
-        self.add_scores(
-            lists,
-            early,
-            threshold,
-            late.first().map_or(0.0, |probe| probe.remaining),
-        )?;
-        self.keep_matches(&mut lists[..earlier_drivers])?;
-        self.add_scores(lists, late, threshold, 0.0)?;
-        // Most rows that enter a small collector would soon leave it, so only the best are offered.
-        if self.candidates.len() / 3 > self.collector.wanted()
-            && let Some(bits) =
-                lower_bound_of_best(cast_slice(&self.candidates.scores), self.collector.wanted())
-        {
-            self.candidates.keep_at_least(f64::from_bits(bits));
-        }
-        self.collector.offer(&self.candidates.rows, &self.candidates.scores);
-        self.candidates.set_len(0);
-        Ok(())
-    }
-
-    /// Adds each probe's score, and drops the candidates that can no longer reach `threshold` even
-    /// if `later` is added afterwards.
-    #[inline]
-    fn add_scores(
-        &mut self,
-        lists: &mut [PostingList<'_>],
-        probes: &[Probe],
-        threshold: f64,
-        later: f64,
-    ) -> Result<()> {
-        let Self { candidates, probed, .. } = self;
-        for (at, probe) in probes.iter().enumerate() {
-            if candidates.len() == 0 {
-                break;
-            }
-            let list = &mut lists[probe.list];
-            let needed = threshold - probes.get(at + 1).map_or(later, |next| next.remaining);
-            self.effort.spend(candidates.len())?;
-            list.probe(&candidates.rows, probed)?;
-            if list.is_required {
-                candidates.keep(&probed.indexes);
-                list.term.add_scores(probed.tfs.padded(0, 0), candidates);
-            } else {
-                let (norms, scores) = (&*candidates.norms, &mut *candidates.scores);
-                probed.iter().for_each(|(at, tf)| scores[at] += list.term.at_ratio(norms[at] / tf));
-            }
-            if needed > 0.0 {
-                candidates.keep_at_least(needed);
-            }
-        }
-        Ok(())
-    }
-
-    /// Keeps the candidates that are live, are in none of `earlier_drivers`, and meet the residual.
-    #[inline]
-    fn keep_matches(&mut self, earlier_drivers: &mut [PostingList<'_>]) -> Result<()> {
-        let is_sure =
-            self.segment.is_whole() && earlier_drivers.is_empty() && self.residual.matches_all();
-        if is_sure || self.candidates.len() == 0 {
-            return Ok(());
-        }
-        let survivors = &mut *self.survivors;
-        self.candidates.rows[..].clone_into(survivors);
-        self.segment.retain_live(survivors);
-        for list in earlier_drivers {
-            list.probe(survivors, self.probed)?;
-            self.probed.iter().for_each(|(at, _)| survivors[at] = u32::MAX);
-            survivors.retain(|&row| row != u32::MAX);
-        }
-        self.residual.retain(survivors)?;
-        if survivors.len() < self.candidates.len() {
-            self.candidates.keep_rows(survivors);
-        }
-        Ok(())
+        self.context.effort.spend(BLOCK / 4)?;
+        list.score_block(block, needed - remaining, &mut self.norms, &mut self.scratch.candidates)
     }
 }
 
@@ -329,16 +298,4 @@ fn lower_bound_of_best<T: Copy + Ord>(values: &[T], count: usize) -> Option<T> {
         highest.iter_mut().zip(values).for_each(|(most, value)| *most = *value.max(most));
     }
     Some(*highest.select_nth_unstable(first.len() - count).1)
-}
-
-/// Makes probes, in the order given, of each list's index and highest score.
-fn plan_probes(bounds: impl DoubleEndedIterator<Item = (usize, f64)>) -> Vec<Probe> {
-    let mut remaining = 0.0;
-    let probe = |(list, bound)| {
-        remaining += bound;
-        Probe { list, remaining }
-    };
-    let mut probes: Vec<Probe> = bounds.rev().map(probe).collect();
-    probes.reverse();
-    probes
 }

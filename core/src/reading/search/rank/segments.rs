@@ -1,22 +1,24 @@
 //! Ranks one segment after another, and merges their best rows.
 //!
-//! For each segment this observes some facts, lets `strategy` decide, and acts on the decision. The
-//! rows of earlier segments set the threshold with which the next one starts.
+//! The rows of earlier segments set the threshold with which the next one starts. A segment is first
+//! ranked without its costly expansions, if that has a chance: when the threshold ends up above all
+//! that they could give a row, they are never looked up.
 
 use super::collector::TopKCollector;
-use super::strategy::{self, Bounds, FirstStep, ListFacts, SegmentFacts, Strategy};
+use super::strategy::{self, ListFacts, SegmentFacts, Strategy};
 use super::{Ranker, Scratch};
 use crate::Result;
 use crate::common::effort::Effort;
 use crate::host::ReadHost;
+use crate::reading::search::Search;
+use crate::reading::search::boost::Factors;
+use crate::reading::search::clause_lists::ClauseLists;
 use crate::reading::search::matcher::{Matcher, SegmentContext};
-use crate::reading::search::posting_list::PostingList;
-use crate::reading::search::resolved::Resolved;
-use crate::reading::search::{ScoringClause, Search};
+use crate::reading::search::segment_scorer::SegmentScorer;
 use crate::storage::searcher::RowId;
 
-/// An exact word with more rows than this is ranked after the expansion that holds it.
-const COMMON_EXACT_WORD: u32 = 1000;
+/// Few rows score above this share of what their words could give at most.
+const LIKELY_SHARE: f64 = 0.93;
 
 impl Search {
     /// The best `wanted` live matches, by descending score and then by ascending key. `wanted` must
@@ -29,14 +31,8 @@ impl Search {
         let mut best: Vec<(RowId, f64)> = Vec::new();
         for segment in 0..self.searcher.segments.len() {
             let threshold = best.get(wanted - 1).map_or(0.0, |last| last.1);
-            let Some(collector) = self.rank_segment(
-                self.context(host, &effort, segment),
-                TopKCollector::new(wanted, threshold),
-                &mut scratch,
-            )?
-            else {
-                continue;
-            };
+            let context = self.context(host, &effort, segment);
+            let collector = self.rank_segment(context, (wanted, threshold), &mut scratch)?;
             let more = collector.into_sorted().map(|(row, score)| (RowId { segment, row }, score));
             best = self.interleave(host, best, more, wanted)?;
         }
@@ -44,92 +40,89 @@ impl Search {
         Ok(best)
     }
 
-    /// Collects one segment's best rows. Returns `None` if it is known to have none.
+    /// Collects those of a segment's best rows that reach `threshold`.
     fn rank_segment(
         &self,
         context: SegmentContext<'_>,
+        (wanted, mut threshold): (usize, f64),
+        scratch: &mut Scratch,
+    ) -> Result<TopKCollector> {
+        let (mut scorer, mut ranked) = (SegmentScorer::new(self, context)?, None);
+        let highest_factor = scorer.factors.highest();
+        loop {
+            let deferred = Self::highest_deferred(&scorer).map(|score| score * highest_factor);
+            let opened = || scorer.clauses.iter().map(|clause| clause.highest).sum::<f64>();
+            let has_chance = |deferred: f64| {
+                let is_few = wanted < context.segment.rows() as usize;
+                deferred < threshold || (is_few && deferred < LIKELY_SHARE * opened())
+            };
+            if ranked.is_none() && deferred.is_none_or(has_chance) {
+                let collector = TopKCollector::new(wanted, threshold, context.segment.rows());
+                let collector = self.rank_opened(context, &mut scorer, collector, scratch)?;
+                threshold = ranked.insert(collector).threshold(0);
+            }
+            if let Some(done) = ranked.take_if(|_| deferred.is_none_or(|score| score < threshold)) {
+                return Ok(done);
+            }
+            let next = scorer.clauses.iter().map(|clause| clause.deferred).fold(0.0, f32::max);
+            if scorer.open_down_to(next)? && ranked.take().is_some() {
+                scorer.factors = Factors::new(context, &self.boosts)?;
+            }
+        }
+    }
+
+    /// An upper bound, before any boost, on the score of a row that has some word by an expansion
+    /// that has not been opened. `None` if all have been.
+    fn highest_deferred(scorer: &SegmentScorer<'_>) -> Option<f64> {
+        let highest =
+            |clause: &ClauseLists<'_>| clause.highest.max(clause.highest_deferred().unwrap_or(0.0));
+        let all: f64 = scorer.clauses.iter().map(highest).sum();
+        let with =
+            |clause: &ClauseLists<'_>| Some(all - highest(clause) + clause.highest_deferred()?);
+        let words = scorer.clauses.iter().filter_map(with).reduce(f64::max)?;
+        let bonus = scorer.bonuses.iter().map(|bonus| bonus.1).fold(0.0, f64::max);
+        Some((words + bonus) * (1.0 + super::SLACK))
+    }
+
+    /// Ranks a segment by the expansions that have been opened.
+    fn rank_opened<'a>(
+        &'a self,
+        context: SegmentContext<'a>,
+        scorer: &mut SegmentScorer<'a>,
         collector: TopKCollector,
         scratch: &mut Scratch,
-    ) -> Result<Option<TopKCollector>> {
-        if !strategy::is_competitive(self.observe_bounds(context, collector.threshold(0))) {
-            return Ok(None);
+    ) -> Result<TopKCollector> {
+        scorer.clauses.sort_by_key(|clause| clause.rows);
+        let lists = observe(&scorer.clauses);
+        if lists.lacks_required || (lists.is_empty && self.plan.is_scored) {
+            return Ok(collector);
         }
-
-        let mut ranker = Ranker::new(context, &self.scorer, collector, scratch);
-        if self.plan.is_scored {
-            ranker.residual = self.plan.residual(context)?;
-        }
-        let single_term = if let [only] = &self.clauses[..]
-            && let Resolved::Term(_, term) = &context.resolved[only.pattern]
-        {
-            Some((term, &only.scorer))
-        } else {
-            None
-        };
+        let whole_query = || Matcher::new(context, &self.query.root);
+        let residual =
+            if self.plan.is_scored { self.plan.residual(context) } else { whole_query() }?;
         let facts = SegmentFacts {
             rows: context.segment.rows(),
             is_scored: self.plan.is_scored,
-            residual_matches: ranker.residual.max_matches,
-            single_term_rows: single_term.map(|(term, _)| term.rows),
+            residual_matches: residual.max_matches,
         };
-        match strategy::first_step(facts) {
-            FirstStep::Skip => return Ok(None),
-            FirstStep::TryChampions => {
-                if let Some((term, scorer)) = single_term
-                    && let Some(champions) = context.segment.best_block(term)?
-                    && ranker.rank_champions(&champions, scorer)?
-                {
-                    return Ok(Some(ranker.into_collector()));
-                }
-            }
-            FirstStep::OpenLists => {}
+        let strategy = strategy::choose(facts, lists);
+        if strategy == Strategy::Skip {
+            return Ok(collector);
         }
-
-        let mut lists = self.lists(context)?;
-        // Every row of an exact word scores alike, so no bound would spare one if it came first.
-        lists.sort_by_key(|list| {
-            let is_last = list.term.is_constant() && list.rows > COMMON_EXACT_WORD;
-            (is_last, list.rows)
-        });
-        match strategy::choose(facts, self.observe_lists(&lists)) {
-            Strategy::Skip => return Ok(None),
-            Strategy::WalkPostings => ranker.rank_postings(&mut lists)?,
-            Strategy::WalkResidual => {
-                let mut matcher = std::mem::replace(&mut ranker.residual, Matcher::every(context));
-                ranker.rank_matches(&mut lists, &mut matcher)?;
-            }
-            Strategy::WalkQuery => {
-                ranker.residual = Matcher::every(context);
-                ranker.rank_matches(&mut lists, &mut Matcher::new(context, &self.query.root)?)?;
-            }
+        let mut ranker = Ranker::new(context, &self.scorer, (scorer, residual), collector, scratch);
+        let postings = lists.first_required_rows.unwrap_or(lists.total_rows);
+        let walked = if self.plan.is_scored { postings } else { u32::MAX };
+        ranker.rank_favoured(walked.min(facts.residual_matches))?;
+        if strategy == Strategy::WalkPostings {
+            ranker.rank_postings()?;
+            return Ok(ranker.collector);
         }
-        Ok(Some(ranker.into_collector()))
-    }
-
-    /// Reads nothing: the patterns were looked up when the search began.
-    fn observe_bounds(&self, context: SegmentContext<'_>, threshold: f64) -> Bounds {
-        let is_present =
-            |clause: &ScoringClause| !matches!(context.resolved[clause.pattern], Resolved::Nowhere);
-        let present = self.clauses.iter().filter(|clause| is_present(clause));
-        let mut requirements = self.clauses.iter().zip(&self.plan.required);
-        Bounds {
-            lacks_required: requirements
-                .any(|(clause, &is_required)| is_required && !is_present(clause)),
-            max_score: present.map(|clause| clause.scorer.at_ratio(0.0)).sum(),
-            threshold,
+        let mut matcher = std::mem::replace(&mut ranker.residual, Matcher::every(context));
+        if strategy == Strategy::WalkQuery && self.plan.is_scored {
+            matcher = whole_query()?;
         }
-    }
-
-    /// `lists` must be in the order in which they would drive.
-    fn observe_lists(&self, lists: &[PostingList<'_>]) -> ListFacts {
-        let required = || lists.iter().filter(|list| list.is_required);
-        let required_by_plan = self.plan.required.iter().filter(|&&is_required| is_required);
-        ListFacts {
-            is_empty: lists.is_empty(),
-            lacks_required: required().count() < required_by_plan.count(),
-            first_required_rows: required().next().map(|list| list.rows),
-            total_rows: lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum)),
-        }
+        ranker.rank_matches(&mut matcher)?;
+        Ok(ranker.collector)
     }
 
     /// Merges two ranked lists. Keys are read only to break ties between segments.
@@ -159,5 +152,16 @@ impl Search {
         merged.extend(more);
         merged.truncate(wanted);
         Ok(merged)
+    }
+}
+
+/// `clauses` must be in the order in which they would drive.
+fn observe(clauses: &[ClauseLists<'_>]) -> ListFacts {
+    let required = || clauses.iter().filter(|clause| clause.is_required);
+    ListFacts {
+        is_empty: clauses.iter().all(|clause| clause.rows == 0),
+        lacks_required: required().any(|clause| clause.rows == 0),
+        first_required_rows: required().next().map(|clause| clause.rows),
+        total_rows: clauses.iter().fold(0, |sum, clause| clause.rows.saturating_add(sum)),
     }
 }

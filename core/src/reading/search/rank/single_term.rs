@@ -1,4 +1,4 @@
-//! Ranks the rows of a query with one term.
+//! Ranks the rows of a query with one word, a posting list at a time.
 //!
 //! A common term stores a *champion list* of its best rows (Manning, Raghavan and Schütze,
 //! "Introduction to Information Retrieval", section 7.1.3), with a cutoff that bounds all its other
@@ -8,54 +8,63 @@
 use bytemuck::cast_slice;
 use multiversion::multiversion;
 
-use super::{Ranker, lower_bound_of_best};
+use super::{Driver, Ranker, lower_bound_of_best};
 use crate::Result;
-use crate::reading::search::posting_list::PostingList;
-use crate::reading::search::scorer::TermScorer;
-use crate::storage::segment::Block;
-use crate::storage::segment::champions::Cutoff;
+use crate::common::simd::BLOCK;
 
 /// How many blocks are prefetched ahead of the one being scored.
 const AHEAD: usize = 8;
 
-impl Ranker<'_> {
-    /// Ranks a term's champions, or its only block. Returns true if no other row can reach the
-    /// threshold.
-    pub fn rank_champions(
-        &mut self,
-        (block, cutoff): &(Block<'_>, Option<Cutoff>),
-        term: &TermScorer,
-    ) -> Result<bool> {
-        self.candidates.score_block(block, term, self.collector.threshold(0), &mut self.norms)?;
-        self.collect_candidates(&mut [], (&[], &[]), 0)?;
-        let beyond = |cutoff| term.at_ratio(self.norms.scorer.ratio_beyond(cutoff));
-        Ok(cutoff.is_none_or(|cutoff| beyond(cutoff) < self.collector.threshold(0)))
+impl Ranker<'_, '_> {
+    /// Ranks the rows of one list of the only clause that has any.
+    pub fn rank_single_term(&mut self, driver: Driver) -> Result<()> {
+        let is_settled = driver.list(self.scorer).highest < self.needed(0);
+        if is_settled || self.rank_champions(driver)? {
+            return Ok(());
+        }
+        self.rank_best_blocks(driver)
     }
 
-    /// Ranks the rows of the one list in `lists`. A block's bound is usually the score of one of
-    /// its rows, so this guesses the final threshold from the highest bounds, and reads only the
-    /// blocks that reach it. If the collector does not fill, the guess was too high, and it starts
-    /// over with a lower one.
-    pub fn rank_single_term(&mut self, lists: &mut [PostingList<'_>]) -> Result<()> {
-        lists[0].find_bounds(self.norms.scorer);
-        let (sure, mut wanted) =
-            (self.collector.threshold(0), self.collector.wanted().saturating_add(1));
+    /// Ranks a term's champions, or its only block. Returns true if no other row can reach the
+    /// threshold.
+    fn rank_champions(&mut self, driver: Driver) -> Result<bool> {
+        let (needed, list) = (self.needed(0), driver.list(self.scorer));
+        let Some(member) = list.member() else { return Ok(false) };
+        let Some((block, cutoff)) = self.context.segment.best_block(&member.term)? else {
+            return Ok(false);
+        };
+        self.context.effort.spend(BLOCK / 4)?;
+        self.scratch.candidates.score_block(&block, &list.term, needed, &mut self.norms)?;
+        let beyond =
+            cutoff.map(|cutoff| list.term.at_ratio(self.norms.scorer.ratio_beyond(cutoff)));
+        self.collect_candidates((&[], &[]))?;
+        Ok(beyond.is_none_or(|beyond| beyond < self.needed(0)))
+    }
+
+    /// A block's bound is usually the estimate of one of its rows, so this guesses the final threshold
+    /// from the highest bounds, and reads only the blocks that reach it. If the threshold ends up
+    /// lower, the guess was too high, and it goes on with a lower one.
+    fn rank_best_blocks(&mut self, driver: Driver) -> Result<()> {
+        driver.list(self.scorer).find_bounds(self.norms.scorer)?;
+        let mut wanted = self.collector.wanted().saturating_add(1);
         loop {
-            let list = &lists[0];
+            let (needed, list) = (self.needed(0), driver.list(self.scorer));
             let guess =
                 lower_bound_of_best(cast_slice(&list.bounds), wanted).map_or(0.0, f32::from_bits);
-            let guess = list.term.round(guess);
-            self.collector.restart(guess.max(sure));
-            let blocks = indexes_at_least(&list.bounds, list.term.least_unrounded(guess.max(sure)));
+            self.guess = list.term.round(guess).max(needed);
+            let blocks = indexes_at_least(&list.bounds, list.term.least_unrounded(self.guess));
             blocks.iter().take(AHEAD).for_each(|&block| list.prefetch(block as usize));
             for (at, &block) in blocks.iter().enumerate() {
                 if let Some(&later) = blocks.get(at + AHEAD) {
-                    lists[0].prefetch(later as usize);
+                    driver.list(self.scorer).prefetch(later as usize);
                 }
-                self.score_driver_block(lists, 0, block as usize, &mut [])?;
-                self.collect_candidates(lists, (&[], &[]), 0)?;
+                self.score_driver_block(driver, block as usize, &mut [])?;
+                if self.is_exact || self.scratch.candidates.len() >= BLOCK || at + 1 == blocks.len()
+                {
+                    self.collect_candidates((&[], &[]))?;
+                }
             }
-            if guess <= sure || self.collector.is_full() {
+            if std::mem::take(&mut self.guess) <= self.needed(0) {
                 return Ok(());
             }
             // Bounds that tie would otherwise give the same guess again.

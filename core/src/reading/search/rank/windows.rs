@@ -4,12 +4,12 @@
 //! In each window the *essential* lists are summed into an array, a term at a time. The others
 //! cannot lift a row to the threshold by themselves, so they are only probed.
 
-use super::{Probe, Ranker};
+use super::{Probe, Ranker, Scratch};
 use crate::Result;
 use crate::common::rows::RowSet;
 use crate::common::simd::{BLOCK, Buffer};
 use crate::reading::search::candidates::Candidates;
-use crate::reading::search::posting_list::PostingList;
+use crate::reading::search::clause_lists::ClauseLists;
 
 const WINDOW: usize = 4096;
 /// Terms are left out of a window's first pass while their bounds sum to under this share of the
@@ -19,61 +19,69 @@ const SKIPPED_SHARE: f64 = 0.8;
 /// window.
 const LOW_IMPACT_SHARE: f64 = 0.15;
 
-impl Ranker<'_> {
-    /// Ranks the rows that hold any of `lists`, which should be in order of rarity.
-    pub fn rank_in_windows(&mut self, lists: &mut [PostingList<'_>]) -> Result<()> {
-        let rows = self.segment.segment.meta.parts.rows;
+impl Ranker<'_, '_> {
+    /// Ranks the rows that hold any clause. The estimates of a clause's several lists are summed,
+    /// which is no less than the best of them.
+    pub fn rank_in_windows(&mut self) -> Result<()> {
+        let (rows, effort) = (self.context.segment.rows(), self.context.effort);
         let mut window = Window::new(rows);
-        let mut scored: Vec<ScoredBlock> = lists.iter().map(|_| ScoredBlock::default()).collect();
+        let blocks = |clause: &ClauseLists<'_>| clause.lists.iter().map(|_| None).collect();
+        let mut scored: Vec<Vec<Option<Box<ScoredBlock>>>> =
+            self.scorer.clauses.iter().map(blocks).collect();
         let (mut summed, mut skipped) = (Vec::new(), Vec::new());
         for first in (0..rows).step_by(WINDOW) {
-            let (last, threshold) = (first + (WINDOW as u32 - 1), self.collector.threshold(first));
-            let (mut skipped_bound, mut total) = (0.0, 0.0);
+            let (last, threshold) = (first + (WINDOW as u32 - 1), self.needed(first));
+            let (clauses, mut skipped_bound, mut total) = (&mut self.scorer.clauses, 0.0, 0.0);
             summed.clear();
             skipped.clear();
-            for (index, list) in lists.iter_mut().enumerate().rev() {
+            for (index, clause) in clauses.iter_mut().enumerate().rev() {
                 let is_low_impact =
-                    list.highest < LOW_IMPACT_SHARE * threshold && list.rows > rows / 64;
+                    clause.highest < LOW_IMPACT_SHARE * threshold && clause.rows > rows / 64;
                 let bound = if is_low_impact {
-                    list.highest
+                    clause.highest
                 } else {
-                    list.bound_within(first, last).unwrap_or(0.0)
+                    clause.bound_within(first, last).unwrap_or(0.0)
                 };
                 total += bound;
                 if skipped_bound + bound < SKIPPED_SHARE * threshold {
                     skipped_bound += bound;
-                    skipped.push(Probe { list: index, remaining: skipped_bound });
+                    skipped.push(Probe { clause: index, remaining: skipped_bound });
                 } else {
                     summed.push(index);
                 }
             }
-            self.effort.spend(4 * lists.len())?;
+            effort.spend(4 * clauses.len())?;
             if total < threshold {
                 continue;
             }
             for &index in &summed {
-                let (list, scored) = (&mut lists[index], &mut scored[index]);
-                for block in list.blocks_within(first, last) {
-                    if scored.index.replace(block) != Some(block) {
-                        scored.next = 0;
-                        scored.rows.set_len(0);
-                        list.prefetch(block + 1);
-                        list.score_block(block, 0.0, &mut self.norms, &mut scored.rows)?;
-                        self.effort.spend(BLOCK)?;
+                for (list, scored) in clauses[index].lists.iter_mut().zip(&mut scored[index]) {
+                    let scored = scored.get_or_insert_default();
+                    list.find_bounds(self.norms.scorer)?;
+                    for block in list.blocks_within(first, last) {
+                        if scored.index.replace(block) != Some(block) {
+                            scored.next = 0;
+                            scored.rows.set_len(0);
+                            list.prefetch(block + 1);
+                            list.score_block(block, 0.0, &mut self.norms, &mut scored.rows)?;
+                            effort.spend(BLOCK)?;
+                        }
+                        window.add(first, threshold - skipped_bound, scored);
                     }
-                    window.add(first, threshold - skipped_bound, scored);
                 }
             }
-            window.drain(first, self.candidates);
+            let Scratch { candidates, probed, .. } = self.scratch;
+            window.drain(first, candidates);
             skipped.reverse();
-            // A summed list may be required as well.
+            // A summed clause may be required as well. With several lists, exact scoring tells.
             for &index in &summed {
-                if lists[index].is_required {
-                    lists[index].probe(&self.candidates.rows, self.probed)?;
-                    self.candidates.keep(&self.probed.indexes);
+                if let (true, [only]) = (clauses[index].is_required, &mut clauses[index].lists[..])
+                {
+                    only.probe(&candidates.rows, probed)?;
+                    candidates.keep(&probed.indexes);
                 }
             }
-            self.collect_candidates(lists, (&skipped, &[]), 0)?;
+            self.collect_candidates((&skipped, &[]))?;
         }
         Ok(())
     }

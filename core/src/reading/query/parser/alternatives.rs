@@ -1,0 +1,133 @@
+//! Finds what else can stand for the words of a query: their synonyms and their variants.
+
+use super::Parser;
+use super::signals::LEAST_PREFIX;
+use super::words::{Ending, Unit};
+use crate::Result;
+use crate::reading::query::synonyms::{self, Start};
+use crate::reading::query::{Expansion, Pattern, Reach, Relation, Sequence, Words};
+use crate::storage::segment::hidden;
+use crate::text::analysis::Word;
+
+/// Up to this many units in a row are tried as one word, or more if they are all digits.
+const MOST_JOINED: usize = 3;
+const MOST_DIGIT_GROUPS: usize = 6;
+/// One letter starts too many words for their synonyms to be meant.
+const LEAST_SYNONYM_PREFIX: usize = 2;
+
+impl Parser<'_> {
+    /// For each of some units that stand side by side, what can stand for it, alone or together with
+    /// its neighbours.
+    pub(super) fn alternatives(&mut self, units: &[Unit]) -> Result<Vec<Pattern>> {
+        let (mut others, mut covered) = (vec![Pattern::new(); units.len()], 0);
+        for start in 0..units.len() {
+            let (units, others) = (&units[start..], &mut others[start..]);
+            if start >= covered && !self.options.synonyms.is_empty() {
+                covered = start + self.add_synonyms(units, others)?;
+            }
+            self.add_variants(units, others);
+            self.effort.spend(200)?;
+        }
+        Ok(others)
+    }
+
+    fn add(&mut self, expansion: Expansion, relation: Relation, to: &mut [Pattern]) {
+        let alternative = self.query.alternative(expansion, relation);
+        to.iter_mut().for_each(|pattern| pattern.push(alternative));
+    }
+
+    /// Adds the synonyms of the longest run at the start of `units` that has any, and returns its
+    /// number of units.
+    fn add_synonyms(&mut self, units: &[Unit], others: &mut [Pattern]) -> Result<usize> {
+        let (trie, mut node, mut next) = (&self.options.synonyms, Start::default(), 0);
+        let (mut longest, mut longer) = (None, Vec::new());
+        'units: for (count, unit) in (1..).zip(units) {
+            let first = next;
+            for (number, (ordinal, word)) in (1..).zip(&unit.words) {
+                let distance = first + ordinal - unit.words[0].0;
+                if unit.ending == Ending::BeingTyped
+                    && number == unit.words.len()
+                    && (distance > 0 || word.folded.chars().count() >= LEAST_SYNONYM_PREFIX)
+                {
+                    let ends = trie.steps_to_longer(node, distance, &word.folded);
+                    longer.extend(ends.map(|end| (count, end, Relation::SynonymOfLonger)));
+                }
+                self.used.synonym_words += 1;
+                let Some(step) = trie.step(node, &(distance, word.term.clone())) else {
+                    break 'units;
+                };
+                (node, next) = (step, distance + 1);
+            }
+            if trie.others(node).next().is_some() {
+                longest = Some((count, node, Relation::Synonym));
+            }
+        }
+        synonyms::check_words(self.used.synonym_words)?;
+        for (count, end, relation) in longest.into_iter().chain(longer) {
+            for member in trie.others(end) {
+                self.used.synonym_words += member.len() * count;
+                synonyms::check_words(self.used.synonym_words)?;
+                self.add_synonym(member, relation, &mut others[..count])?;
+            }
+        }
+        Ok(longest.map_or(0, |(count, ..)| count))
+    }
+
+    fn add_synonym(
+        &mut self,
+        member: &Sequence,
+        relation: Relation,
+        to: &mut [Pattern],
+    ) -> Result<()> {
+        if member.len() > 1 {
+            let purpose = "a synonym of several words is a phrase, which";
+            self.schema.definition().require_full(purpose, "the places of words")?;
+        }
+        self.add(Expansion::of_sequence(member.clone()), relation, to);
+        self.effort.spend(50)
+    }
+
+    /// Adds the first of `units` split in two, and each run that starts with it joined into one word.
+    fn add_variants(&mut self, units: &[Unit], others: &mut [Pattern]) {
+        let (analyzer, mut joined) = (self.schema.analyzer, String::new());
+        for (count, unit) in (1..=MOST_DIGIT_GROUPS).zip(units) {
+            let Some(squashed) = &unit.squashed else { return };
+            joined.push_str(squashed);
+            if count > MOST_JOINED && !joined.bytes().all(|byte| byte.is_ascii_digit()) {
+                return;
+            }
+            let is_prefix =
+                unit.ending == Ending::BeingTyped && joined.chars().count() >= LEAST_PREFIX;
+            let to = &mut others[..count];
+            if let (1, [(_, word)]) = (count, &unit.words[..]) {
+                if !self.schema.layout.is_minimal && !analyzer.is_stop_word(word) {
+                    self.add(Expansion::Split(word.folded.clone()), Relation::Variant, to);
+                }
+                self.add_hidden_joins(word, is_prefix, to);
+            } else if analyzer.can_join(&joined) {
+                let mut word = Word::default();
+                analyzer.analyze(&joined, &mut word);
+                self.add_hidden_joins(&word, is_prefix, to);
+                self.add(Expansion::Term(word.term.clone()), Relation::Variant, to);
+                if is_prefix {
+                    let (folded, except) = (word.folded, Some(word.term));
+                    let longer = Words { folded, reach: Reach::Longer, is_whole: false, except };
+                    self.add(Expansion::Words(longer), Relation::Variant, to);
+                }
+            }
+        }
+    }
+
+    /// Adds the runs that punctuation joins in a row's text, and that spell `word` without it.
+    fn add_hidden_joins(&mut self, word: &Word, is_prefix: bool, to: &mut [Pattern]) {
+        if !hidden::are_kept(self.schema) {
+            return;
+        }
+        let joined =
+            |text: &str, reach| Expansion::Hidden(String::from(hidden::JOINED) + text, reach);
+        self.add(joined(&word.term, Reach::Same), Relation::Variant, to);
+        if is_prefix {
+            self.add(joined(&word.folded, Reach::Longer), Relation::Variant, to);
+        }
+    }
+}

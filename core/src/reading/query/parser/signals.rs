@@ -1,0 +1,76 @@
+//! Gathers what the natural ranking needs besides the words: which of them stand side by side, and
+//! the query as one text, to compare with whole fields.
+
+use super::Parser;
+use crate::reading::query::{Expansion, ExpansionId, Neighbours, Reach};
+use crate::storage::segment::hidden;
+
+/// A longer query is a pasted text, whose later neighbours cost more than they tell.
+const MOST_NEIGHBOURS: usize = 100;
+/// Too many fields start with fewer characters for that to mean anything.
+pub(super) const LEAST_PREFIX: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Signals {
+    /// The last word, if the next may be its neighbour: its scoring clause and its term.
+    previous: Option<(usize, ExpansionId)>,
+    /// The text that is not negated, squashed.
+    squashed: String,
+    /// How many words the query has had so far.
+    pub words: usize,
+    pub ends_in_prefix: bool,
+    pub has_typos: bool,
+    pub has_or: bool,
+}
+
+impl Signals {
+    /// Keeps the words before and after from being neighbours.
+    pub fn interrupt(&mut self) {
+        self.previous = None;
+    }
+}
+
+impl Parser<'_> {
+    /// Adds the text of an item that is not negated.
+    pub(super) fn add_text(&mut self, text: &str) {
+        if self.options.is_natural && self.signals.squashed.len() < hidden::MOST_FIELD_BYTES {
+            let start = &text[..text.floor_char_boundary(hidden::MOST_FIELD_BYTES)];
+            self.schema.analyzer.squash(start, &mut self.signals.squashed);
+        }
+    }
+
+    /// Makes a word the neighbour of the one `distance` before it. `None` stands for a word that can
+    /// have none.
+    pub(super) fn follow_with(&mut self, word: Option<(usize, ExpansionId)>, distance: u32) {
+        let previous = std::mem::replace(&mut self.signals.previous, word);
+        let known = &mut self.query.neighbours;
+        if let Some((previous, word)) = previous.zip(word)
+            && self.options.is_natural
+            && known.len() < MOST_NEIGHBOURS
+        {
+            let clauses = |pair: &Neighbours| (pair.words.map(|word| word.0), pair.distance);
+            let pair = Neighbours { words: [previous, word], distance };
+            if distance > 0 && known.iter().all(|other| clauses(other) != clauses(&pair)) {
+                known.push(pair);
+            }
+        }
+    }
+
+    pub(super) fn add_whole_field(&mut self) {
+        let Signals { ref squashed, ends_in_prefix, has_typos, has_or, .. } = self.signals;
+        let has_signal = self.options.is_natural && hidden::are_kept(self.schema);
+        if !has_signal || has_or || squashed.is_empty() || !self.query.has_words() {
+            return;
+        }
+        let text = String::from(hidden::WHOLE_FIELD) + hidden::start_of_field(squashed);
+        let reaches = [
+            (Reach::Same, true),
+            (Reach::Longer, ends_in_prefix && squashed.chars().count() >= LEAST_PREFIX),
+            (Reach::Mistyped { typos: 1, is_prefix: false }, has_typos),
+        ];
+        for (reach, _) in reaches.into_iter().filter(|(_, applies)| *applies) {
+            let expansion = self.query.expansions.intern(Expansion::Hidden(text.clone(), reach));
+            self.query.whole_field.push(expansion);
+        }
+    }
+}

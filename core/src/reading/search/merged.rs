@@ -1,0 +1,54 @@
+//! The postings of many rare members as one list, which keeps each row's highest `tf`.
+
+use crate::common::rows::RowSet;
+
+/// With under one posting to this many of the segment's rows, sorting beats a bit for each row.
+const SPARSE: usize = 1000;
+
+/// Ascending rows and their `tf`, in parallel.
+pub(super) struct Merged {
+    pub rows: Vec<u32>,
+    pub tfs: Vec<f32>,
+}
+
+impl Merged {
+    /// `postings` may come in any order, and repeat a row.
+    pub fn new(mut postings: Vec<(u32, f32)>, segment_rows: u32) -> Self {
+        if postings.len() * SPARSE < segment_rows as usize {
+            postings.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+            postings.dedup_by_key(|posting| posting.0);
+            let (rows, tfs) = postings.into_iter().unzip();
+            return Self { rows, tfs };
+        }
+        let mut set = RowSet::new(segment_rows);
+        postings.iter().for_each(|posting| set.insert(posting.0));
+        // A row's index in the list is the number of bits before its own.
+        let count = |before: &mut u32, word: &u64| {
+            Some(std::mem::replace(before, *before + word.count_ones()))
+        };
+        let before_word: Vec<u32> = set.words().iter().scan(0, count).collect();
+        let (mut rows, mut tfs) = (vec![0; set.len() as usize], vec![0.0f32; set.len() as usize]);
+        for (row, tf) in postings.into_iter().filter(|posting| posting.0 < segment_rows) {
+            let word = row as usize / 64;
+            let earlier = set.words()[word] & !(u64::MAX << (row % 64));
+            let at = (before_word[word] + earlier.count_ones()) as usize;
+            (rows[at], tfs[at]) = (row, tfs[at].max(tf));
+        }
+        Self { rows, tfs }
+    }
+}
+
+/// The index of the first of `ascending` that is at least `row`, which must not lie before `from`.
+/// This is exponential search, so it costs the logarithm of the distance.
+#[inline]
+pub(super) fn gallop(ascending: &[u32], mut from: usize, row: u32) -> usize {
+    let mut step = 8;
+    while ascending.get(from + step).is_some_and(|&other| other < row) {
+        (from, step) = (from + step, step * 2);
+    }
+    let near = &ascending[from..ascending.len().min(from + step)];
+    from + match near.as_array::<8>() {
+        Some(near) => near.iter().map(|&other| usize::from(other < row)).sum(),
+        None => near.partition_point(|&other| other < row),
+    }
+}

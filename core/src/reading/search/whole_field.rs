@@ -1,0 +1,34 @@
+//! The bonus for a row that has a field which is the whole query, or nearly.
+
+use super::matcher::SegmentContext;
+use super::members::MemberReader;
+use super::scorer::TermScorer;
+use crate::Result;
+use crate::reading::query::{Fields, Reach};
+
+/// An equal field adds this share of the highest score that the words can give.
+pub(super) const SHARE: f64 = 0.5;
+/// A field that only starts with the query, or is a typing error away, adds this share of that.
+const NEARLY: f32 = 0.5;
+
+/// The rows of a segment that have a bonus, ascending, each with its bonus. `scorer` has the whole
+/// bonus as its ceiling.
+pub(super) fn bonuses(context: SegmentContext<'_>, scorer: &TermScorer) -> Result<Vec<(u32, f64)>> {
+    let (mut bonuses, mut reader) = (Vec::new(), MemberReader::new(context));
+    let (weight, heaviest) = (|field| scorer.weight(field), scorer.heaviest_weight());
+    for &id in &context.query.whole_field {
+        let closeness =
+            if context.query.expansions[id].reach() == Reach::Same { 1.0 } else { NEARLY };
+        for member in &context.members(id)?.terms {
+            reader.read(member, Fields::ALL, weight, |row, tf, _| {
+                // A field counts by its weight, so an equal tag does not outrank an equal title.
+                let share = closeness * (tf / heaviest).min(1.0);
+                bonuses.push((row, scorer.close_at_ratio(share, 0.0)));
+            })?;
+        }
+    }
+    context.effort.spend(4 * bonuses.len())?;
+    bonuses.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+    bonuses.dedup_by_key(|bonus| bonus.0);
+    Ok(bonuses)
+}

@@ -1,0 +1,125 @@
+//! Words that people write joined or apart: `wifi`, `wi-fi` and `wi fi`.
+//!
+//! An index keeps each run of words that punctuation joins as one more, hidden, term. A query also
+//! tries its neighbouring words joined, and each word split in two.
+
+use std::ops::RangeInclusive;
+
+use super::chars::{Class, plain_punctuation};
+use super::{Analyzer, Token, Word};
+
+/// A longer run is a path or an address, which nobody types without its punctuation.
+const MOST_WORDS: u32 = 8;
+const MOST_BYTES: usize = 64;
+/// Groups of digits are one number only if they could be a phone number or an ISBN. `1-2` is not 12.
+const DIGITS: RangeInclusive<usize> = 7..=17;
+/// A longer word is not split.
+const MOST_SPLIT_BYTES: usize = 48;
+
+/// Finds the runs of joined words among a text's tokens.
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Joiner {
+    start: usize,
+    end: usize,
+    next_ordinal: u32,
+    words: u32,
+}
+
+impl Joiner {
+    /// Takes the next token, and returns the run that it does not continue, if there is one.
+    #[inline]
+    pub fn push(&mut self, text: &str, token: Token) -> Option<Token> {
+        if token.ordinal < self.next_ordinal {
+            return None;
+        }
+        let gap = text.as_bytes().get(self.end..token.start).unwrap_or_default();
+        let is_plain_space = gap == b" " && !text.as_bytes()[token.start].is_ascii_digit();
+        let mut run = None;
+        if is_plain_space || self.words == 0 || !self.is_continued_by(text, token) {
+            run = self.finish();
+            self.start = token.start;
+        }
+        (self.end, self.next_ordinal, self.words) = (token.end, token.ordinal + 1, self.words + 1);
+        run
+    }
+
+    /// Ends the current run. Call it after the last token.
+    #[inline]
+    pub fn finish(&mut self) -> Option<Token> {
+        let (words, Self { start, end, .. }) = (std::mem::take(&mut self.words), *self);
+        let is_run = (2..=MOST_WORDS).contains(&words) && end - start <= MOST_BYTES;
+        is_run.then(|| Token { start, end, ordinal: self.next_ordinal - words, is_part: false })
+    }
+
+    fn is_continued_by(&self, text: &str, token: Token) -> bool {
+        let is_number = |text: &str| !text.bytes().any(|byte| byte.is_ascii_alphabetic());
+        match text.get(self.end..token.start).unwrap_or_default() {
+            "-" | "_" | "." => true,
+            " " | ")" | ") " => {
+                text.as_bytes()[self.end - 1].is_ascii_digit()
+                    && text[token.start..token.end].bytes().all(|byte| byte.is_ascii_digit())
+                    && (self.words > MOST_WORDS || is_number(&text[self.start..self.end]))
+            }
+            gap if gap.len() == 3 => gap == "–" || gap.chars().map(plain_punctuation).eq(['-']),
+            _ => false,
+        }
+    }
+}
+
+impl Analyzer {
+    /// Appends a text folded, and without its spaces and punctuation. The signs of `C++` and `C#`
+    /// stay.
+    pub(crate) fn squash(&self, text: &str, out: &mut String) {
+        let (folded, mut last) = ((!text.is_ascii()).then(|| self.fold(text)), ' ');
+        for c in folded.as_deref().unwrap_or(text).chars() {
+            let is_kept = match c {
+                '+' | '#' => last.is_ascii_alphabetic() || last == '+',
+                ..='\x7f' => c.is_ascii_alphanumeric(),
+                _ => !matches!(Class::of(c), Class::Separator | Class::Apostrophe),
+            };
+            if is_kept {
+                out.push(c.to_ascii_lowercase());
+            }
+            last = if is_kept { c } else { ' ' };
+        }
+    }
+
+    /// Whether [squashed](Self::squash) words could be written as one.
+    pub(crate) fn can_join(&self, squashed: &str) -> bool {
+        if squashed.bytes().all(|byte| byte.is_ascii_digit()) {
+            return DIGITS.contains(&squashed.len());
+        }
+        squashed.len() <= MOST_BYTES && is_spaced(squashed)
+    }
+
+    /// The terms of each way to write a folded word as two. A piece has two letters or more and is
+    /// no stop word, unless the cut is between a letter and a digit. So `editor` is not `edit or`.
+    pub(crate) fn splits(&self, folded: &str) -> Vec<[String; 2]> {
+        let (mut splits, mut word) = (Vec::new(), Word::default());
+        if folded.len() > MOST_SPLIT_BYTES || !is_spaced(folded) {
+            return splits;
+        }
+        for ((_, before), (at, after)) in folded.char_indices().zip(folded.char_indices().skip(1)) {
+            let digits = [before, after].iter().filter(|c| c.is_ascii_digit()).count();
+            let pieces = [&folded[..at], &folded[at..]];
+            let is_short = |piece: &&str| piece.chars().nth(1).is_none();
+            if digits == 2 || (digits == 0 && pieces.iter().any(is_short)) {
+                continue;
+            }
+            let mut term_of = |piece| {
+                self.analyze(piece, &mut word);
+                (digits == 1 || !self.is_stop_word(&word)).then(|| word.term.clone())
+            };
+            splits.extend(term_of(pieces[0]).and_then(|left| Some([left, term_of(pieces[1])?])));
+        }
+        splits
+    }
+}
+
+/// Whether a text is only letters and digits, of scripts that put spaces between words.
+fn is_spaced(text: &str) -> bool {
+    text.chars().all(|c| match c {
+        ..='\x7f' => c.is_ascii_alphanumeric(),
+        _ => Class::of(c).is_alphanumeric() || Class::of(c) == Class::Extension,
+    })
+}

@@ -1,0 +1,181 @@
+//! The row that a person means comes first.
+
+use inlay_tests::{Db, on_both_hosts, params};
+use serde_json::Value as Json;
+
+use crate::support::*;
+
+const TYPING: &str = r#"{"prefix": true, "fuzzy": true}"#;
+
+/// Rows with ids from 1, each with a title and a body.
+fn titled(db: &Db, rows: &[(&str, &str)]) {
+    db.run(TABLE);
+    for (id, (title, body)) in (1i64..).zip(rows) {
+        db.rows("INSERT INTO docs VALUES ($1, $2, $3)", params![id, *title, *body]);
+    }
+    db.run(INDEX);
+}
+
+fn explained(db: &Db, query: &str, id: i64, options: &str) -> Json {
+    db.one("SELECT inlay_explain('docs_search', $1, $2, $3)", params![query, id, options]).json()
+}
+
+fn highlight(db: &Db, query: &str, text: &str) -> String {
+    db.one("SELECT inlay_highlight('docs_search', $1, $2)", params![query, text]).text().to_owned()
+}
+
+on_both_hosts! {
+    fn words_in_the_order_typed_come_first(db: &Db) {
+        docs(db, &["milk chocolate", "chocolate milk", "a milk chocolate bar", "a chocolate milk jug"]);
+        assert_eq!(best_first(db, "chocolate milk", "{}"), [2, 1, 4, 3]);
+        assert_eq!(best_first(db, "milk chocolate", "{}"), [1, 2, 3, 4]);
+        assert_eq!(best_first(db, "chocolate milk", r#"{"ranking": "bm25"}"#), [1, 2, 3, 4]);
+    }
+
+    fn the_word_as_typed_comes_before_its_other_forms(db: &Db) {
+        docs(db, &["Organization chart", "Organic apples", "Church organ repair", "Organs for sale"]);
+        assert_eq!(best_first(db, "organ", "{}")[0], 3);
+        assert_eq!(best_first(db, "organic", "{}")[0], 2);
+        assert_eq!(best_first(db, "organs", "{}")[0], 4);
+    }
+
+    fn a_field_that_is_the_query_comes_first(db: &Db) {
+        titled(db, &[
+            ("git-man", "git manual pages for git"),
+            ("git-gui", "git git git"),
+            ("git", "fast, scalable, distributed revision control system with an unusually rich command set"),
+            ("Notes on backups", &"backup schedule, and the schedule of each backup. ".repeat(5)),
+            ("Backup schedule", "When the nightly job runs, who is told if it fails, and how long copies are kept"),
+        ]);
+        assert_eq!(best_first(db, "git", "{}")[0], 3);
+        assert_eq!(best_first(db, "git", r#"{"ranking": "bm25"}"#)[2], 3);
+        for query in ["backup schedule", " BACKUP,  schedule!", "\"backup schedule\"", "backupschedule"] {
+            assert_eq!(best_first(db, query, "{}")[0], 5, "{query}");
+        }
+        for query in ["backup sched", "backup shedule"] {
+            assert_eq!(best_first(db, query, TYPING)[0], 5, "{query}");
+        }
+    }
+
+    fn a_correct_prefix_comes_before_a_typing_error(db: &Db) {
+        docs(db, &["Aster", "Amsterdam", "Amsterdam", "Amsterdam"]);
+        assert_eq!(best_first(db, "amste", TYPING), [2, 3, 4, 1]);
+    }
+
+    fn the_spelling_as_typed_comes_first(db: &Db) {
+        docs(db, &["ma ơi", "mà ơi", "má ơi", "my garden", "my #garden"]);
+        assert_eq!(best_first(db, "má", "{}"), [3, 1, 2]);
+        assert_eq!(best_first(db, "ma", "{}"), [1, 2, 3]);
+        assert_eq!(best_first(db, "garden", "{}"), [4, 5]);
+        assert_eq!(best_first(db, "#garden", "{}"), [5, 4]);
+    }
+
+    fn a_whole_word_comes_before_a_part(db: &Db) {
+        docs(db, &["see loadProfile", "see profile", "see UserProfile and profile"]);
+        assert_eq!(best_first(db, "profile", "{}")[2], 1);
+        assert_eq!(found(db, "\"profile\""), [2, 3]);
+    }
+
+    fn quotes_mean_as_written(db: &Db) {
+        docs(db, &["ann.roy@mail.example", "ann.roy12@mail.example", "Red Fóx", "red foxes", "redfox", "RedFox den"]);
+        assert_eq!(found(db, "\"ann.roy@mail.example\""), [1]);
+        assert_eq!(found(db, "\"red fox\""), [3]);
+        assert_eq!(found(db, "\"red fox\"~0"), [3, 4]);
+        assert_eq!(found(db, "\"foxes\""), [4]);
+        assert_eq!(found(db, "\"red fo\"*"), [3, 4]);
+        assert_eq!(found(db, "red -\"red fox\""), [4, 6]);
+        assert_eq!(highlight(db, "\"fox\"", "foxes, RedFox, Fox"), "foxes, RedFox, <mark>Fox</mark>");
+    }
+
+    fn words_match_joined_or_split(db: &Db) {
+        let alike = [
+            &["wifi", "Wi-Fi", "wi fi"][..],
+            &["email", "e-mail"],
+            &["xr2040", "XR-2040", "XR 2040"],
+            &["500mg", "500 mg"],
+            &["usa", "U.S.A."],
+            &["nodejs", "node js", "Node.js"],
+            &["sanjose", "San José"],
+            &["9783161484100", "978-3-16-148410-0"],
+            &["2025550143", "202-555-0143", "(202) 555 0143"],
+        ];
+        docs(db, &alike.concat());
+        let mut first = 1;
+        for spellings in alike {
+            let ids: Vec<i64> = (first..).take(spellings.len()).collect();
+            for spelling in spellings {
+                assert_eq!(found_with(db, spelling, r#"{"match": "all", "syntax": "plain"}"#), ids, "{spelling}");
+            }
+            first += ids.len() as i64;
+        }
+        assert_eq!(found_with(db, "wifi", r#"{"variants": false}"#), [1]);
+        assert_eq!(highlight(db, "wifi", "free Wi-Fi here"), "free <mark>Wi-Fi</mark> here");
+        assert_eq!(highlight(db, "wi fi", "free wifi here"), "free <mark>wifi</mark> here");
+    }
+
+    fn a_word_is_not_split_into_stop_words_or_digits(db: &Db) {
+        docs(db, &["edit or delete", "1-2", "the rapist", "a part"]);
+        for query in ["editor", "12", "therapist", "apart"] {
+            assert_eq!(found(db, query), [0; 0], "{query}");
+        }
+    }
+
+    fn match_takes_a_count_a_share_and_keywords(db: &Db) {
+        docs(db, &["red", "red fox", "red fox den", "the red fox den hill", "the", "running"]);
+        let ask = |query, value: &str| found_with(db, query, &format!(r#"{{"match": {value}}}"#));
+        assert_eq!(ask("red fox den hill", "2"), [2, 3, 4]);
+        assert_eq!(ask("red fox den hill", "\"75%\""), [3, 4]);
+        assert_eq!(ask("red fox", "5"), [2, 3, 4]);
+        assert_eq!(ask("runs fox running", "2"), [0; 0]);
+        assert_eq!(ask("the den of a fox", "\"keywords\""), [3, 4]);
+        assert_eq!(ask("the", "\"keywords\""), [4, 5]);
+        for value in ["0", "1.5", "\"120%\"", "\"most\""] {
+            let sql = format!(r#"SELECT * FROM docs_search('fox', '{{"match": {value}}}')"#);
+            db.fails(&sql, &["match", "keywords", "75%"]);
+        }
+    }
+
+    fn a_synonym_applies_to_the_start_of_its_word(db: &Db) {
+        docs(db, &["sofa", "couch", "table"]);
+        let options = r#"{"prefix": true, "synonyms": [["sofa", "couch"]]}"#;
+        assert_eq!(best_first(db, "cou", options), [2, 1]);
+        assert_eq!(best_first(db, "couch", options), [2, 1]);
+    }
+
+    fn lone_stop_words_are_not_marked(db: &Db) {
+        docs(db, &[]);
+        let text = "a leak in the roof";
+        assert_eq!(highlight(db, text, text), "a <mark>leak</mark> in the <mark>roof</mark>");
+        assert_eq!(highlight(db, "\"the roof\" a", text), "a leak in <mark>the roof</mark>");
+        assert_eq!(highlight(db, "the", text), "a leak in <mark>the</mark> roof");
+    }
+
+    fn the_one_row_with_the_word_comes_before_the_nearest(db: &Db) {
+        db.run("CREATE TABLE docs (id integer PRIMARY KEY, body text, embedding text)");
+        db.run(&format!("INSERT INTO docs SELECT n, 'an error', '[1, ' || n || ']' FROM {}", numbers(1, 200)));
+        db.run("INSERT INTO docs VALUES (201, 'raises NotSupportedError', '[-1, 0]')");
+        db.run("SELECT inlay_create('docs_search', 'docs', 'body, embedding vector(2)')");
+        let first = |options: &str| best_first(db, "NotSupportedError", &format!(r#"{{"vector": [1, 0]{options}}}"#));
+        assert_eq!(first("")[..2], [201, 1]);
+        assert_eq!(first(r#", "fusion": {"vector": 2}"#)[0], 1);
+        assert_eq!(first(r#", "fusion": {"vector": 0}"#), [201]);
+        assert_eq!(first(r#", "fusion": {"words": 0}"#)[200], 201);
+        let ask = |fusion| format!(r#"SELECT * FROM docs_search('error', '{{"vector": [1, 0], "fusion": {fusion}}}')"#);
+        db.fails(&ask(r#"{"words": 0, "vector": 0}"#), &["fusion", "weight 0"]);
+        db.fails(&ask(r#"{"text": 1}"#), &["fusion", "words"]);
+    }
+
+    fn a_score_is_itemised(db: &Db) {
+        titled(db, &[("Red foxes", "red fox"), ("Hens", "A hen")]);
+        let facts = explained(db, "red foxes", 1, "{}");
+        let closeness = |facts: &Json, at: usize| facts["terms"][at]["closeness"].as_f64();
+        assert_eq!((closeness(&facts, 1), facts["neighbours"][0]["tf"].as_f64()), (Some(1.0), Some(4.0)));
+        let parts = [&facts["terms"][0]["score"], &facts["terms"][1]["score"], &facts["neighbours"][0]["score"], &facts["whole_field"]];
+        assert_eq!(parts.map(|part| part.as_f64().unwrap()).iter().sum::<f64>(), facts["score"].as_f64().unwrap());
+        for (query, expected) in [("hens", 1.0), ("he", 0.8), ("henz", 0.5), ("red", 0.0)] {
+            assert_eq!(closeness(&explained(db, query, 2, TYPING), 0), Some(expected), "{query}");
+        }
+        let textbook = explained(db, "red foxes", 1, r#"{"ranking": "bm25"}"#);
+        assert!(textbook.get("neighbours").is_none() && textbook.get("whole_field").is_none());
+    }
+}
