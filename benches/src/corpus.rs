@@ -1,5 +1,6 @@
 //! The passages to index, and the queries to ask.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
@@ -47,6 +48,41 @@ impl Query {
             _ => self.words.join(" "),
         }
     }
+}
+
+/// The search options that the benchmark knows the right answers for. It displays as JSON.
+#[derive(Debug, Clone, Copy, Hash)]
+pub struct SearchOptions {
+    pub prefix: bool,
+    pub fuzzy: bool,
+    /// By [`popularity`].
+    pub boost: bool,
+    /// `"ranking": "bm25"`
+    pub textbook: bool,
+}
+
+impl SearchOptions {
+    pub const DEFAULT: Self = Self { prefix: false, fuzzy: false, boost: false, textbook: false };
+}
+
+impl fmt::Display for SearchOptions {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let options = [
+            (self.prefix, r#""prefix": true"#),
+            (self.fuzzy, r#""fuzzy": true"#),
+            (self.boost, r#""boost": "popularity""#),
+            (self.textbook, r#""ranking": "bm25""#),
+        ];
+        let given: Vec<&str> = options.iter().filter(|it| it.0).map(|it| it.1).collect();
+        write!(out, "{{{}}}", given.join(", "))
+    }
+}
+
+/// A number with a long tail, as counts of views have, and no relation to the row's text or place.
+/// Half of the rows have 0, and one row in `n + 1` has `n` or more.
+pub fn popularity(id: usize) -> i64 {
+    const MOST: usize = 1_000_000;
+    (MOST / (scatter(id, 200) % MOST + 1) - 1) as i64
 }
 
 /// Opens a file, and decompresses it if its name ends in `.gz`.

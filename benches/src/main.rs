@@ -4,7 +4,6 @@ mod chart;
 mod corpus;
 mod engines;
 mod exact;
-mod expansions;
 mod report;
 mod suites;
 mod usage;
@@ -22,7 +21,7 @@ use report::Run;
 use suites::Suite;
 use workshop::Workshop;
 
-/// Times Inlay beside FTS5, GIN and Tantivy. Prints Markdown; progress goes to standard error.
+/// Measures Inlay beside its peers. Prints Markdown; progress goes to standard error.
 #[derive(Debug, Parser)]
 pub struct Options {
     /// The suites to run [default: all]
@@ -34,8 +33,9 @@ pub struct Options {
     /// The kinds of query to time [default: all]
     #[arg(long, value_delimiter = ',')]
     kind: Vec<QueryKind>,
-    /// In `complete`, `filter` and `language`, times only the rows whose label has this text, and
-    /// in the first two only "fresh" or "changed" if it starts with that word and a colon
+    /// In `complete`, `filter`, `language`, `typing` and `relevance`, measures only the rows whose
+    /// label has this text, and in the first two only "fresh" or "changed" if it starts with that
+    /// word and a colon
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
     /// Passages to index
@@ -66,9 +66,12 @@ pub struct Options {
     #[arg(long, default_value_t = 3.0)]
     title_weight: f64,
     /// The folder of outside data: relevance/NAME/{docs.jsonl,queries.jsonl,qrels.tsv}.gz, ukrainian.jsonl.gz,
-    /// places.csv.gz, web-queries.jsonl
+    /// places.csv.gz, web-queries.jsonl, typed-queries.jsonl
     #[arg(long)]
     data: Option<PathBuf>,
+    /// Lucene and Meilisearch, from `micromamba create -p FOLDER -c conda-forge opensearch meilisearch`
+    #[arg(long, value_name = "FOLDER")]
+    peers: Option<PathBuf>,
     /// The folder of embed.py's output: {corpus,web-queries,scifact-docs,scifact-queries}.f32
     #[arg(long)]
     embeddings: Option<PathBuf>,

@@ -230,8 +230,11 @@ fn shared_means(a: &[f64], b: &[f64]) -> (f64, f64) {
     (mean(&a[..shared]), mean(&b[..shared]))
 }
 
-/// Three significant digits, or all of a larger whole number.
+/// Three significant digits, or all of a count or of a larger number's whole part.
 pub fn number(value: f64) -> String {
+    if value.fract() == 0.0 {
+        return format!("{value:.0}");
+    }
     let decimals = [100.0, 10.0, 1.0].iter().take_while(|&&bound| value.abs() < bound).count();
     format!("{value:.decimals$}")
 }

@@ -63,7 +63,7 @@ impl<'a> Workshop<'a> {
         fs::create_dir_all(&folder)?;
         let mut fingerprint = DefaultHasher::new();
         let first_passages = corpus::json_lines(corpus::open(&corpus)?, 1000)?;
-        (exact::sample_tokens(&first_passages), include_str!("exact.rs")).hash(&mut fingerprint);
+        (exact::sample_tokens(&first_passages), exact::SOURCES).hash(&mut fingerprint);
         let (passages, cases, server, built_in_this_run) = Default::default();
         Ok(Self {
             options,
@@ -285,7 +285,8 @@ fn has_textsearch() -> bool {
     Path::new(&shared).join("extension/pg_textsearch.control").exists()
 }
 
-fn script(name: &str) -> Command {
+/// One of the benchmark's Python programs.
+pub fn script(name: &str) -> Command {
     let mut command = Command::new("python3");
     command.arg(repository().join("benches").join(name));
     command

@@ -1,5 +1,7 @@
 //! The engines, behind one interface. Each has a table `docs (id, title, body)`.
 
+pub mod lucene;
+mod meilisearch;
 pub mod rows;
 mod sql;
 mod tantivy;
@@ -9,6 +11,7 @@ use std::fmt;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use self::meilisearch::Meilisearch;
 pub use self::sql::{SqlStore, Write};
 pub use self::tantivy::TantivyStore;
 use crate::corpus::{Passage, Query, QueryKind};
@@ -37,6 +40,11 @@ pub enum Engine {
     SqliteVec,
     #[value(skip)]
     Hnsw,
+    /// This and the next come from --peers, and only their answers are measured.
+    #[value(skip)]
+    Lucene,
+    #[value(skip)]
+    Meilisearch,
 }
 
 /// A row's id and score.
@@ -90,6 +98,8 @@ impl fmt::Display for Engine {
             Self::CountedPostgres => "table/PostgreSQL",
             Self::SqliteVec => "sqlite-vec",
             Self::Hnsw => "pgvector HNSW",
+            Self::Lucene => "Lucene",
+            Self::Meilisearch => "Meilisearch",
         })
     }
 }

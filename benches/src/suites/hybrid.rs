@@ -45,12 +45,12 @@ pub fn run(shop: &Workshop) -> Result<Table> {
             ("vectors, approximate", false, true, true),
             ("both", true, true, false),
         ] {
-            let gains = queries.iter().zip(&query_vectors).map(|((query, grades), vector)| {
-                let words = if has_words { query.web_syntax() } else { String::new() };
+            let gains = queries.iter().zip(&query_vectors).map(|(query, vector)| {
+                let words = if has_words { query.words().web_syntax() } else { String::new() };
                 let vector = if has_vector { array(vector) } else { "null".to_owned() };
                 let options = format!(r#"{{"vector": {vector}, "approximate": {is_approximate}}}"#);
                 let sql = "SELECT id FROM docs_search($1, $2) ORDER BY _score DESC LIMIT 10";
-                ndcg(&store.db.integers(sql, params![words, options]), grades)
+                ndcg(&store.db.integers(sql, params![words, options]), &query.grades)
             });
             table.row(name).set_samples(engine, gains.collect());
         }

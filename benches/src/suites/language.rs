@@ -12,11 +12,10 @@ use tantivy::query::{BooleanQuery, FuzzyTermQuery, MoreLikeThisQuery, Query, Que
 use tantivy::snippet::SnippetGenerator;
 
 use super::timing::time_searches;
-use crate::corpus::{Passage, QueryKind};
+use crate::corpus::{self, Passage, QueryKind, SearchOptions};
 use crate::engines::Engine::{Fts5, Gin, Sqlite, Tantivy};
 use crate::engines::{Ask, Prepared, SqlStore, Store, TantivyStore};
-use crate::exact::Expected;
-use crate::expansions::Concordance;
+use crate::exact::{Concordance, Expected};
 use crate::report::Table;
 use crate::report::Target::Lower;
 use crate::workshop::Workshop;
@@ -45,11 +44,11 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         .map(|engine| Ok((engine, shop.fresh(engine, shop.rows())?)))
         .collect::<Result<_>>()?;
     let passages = shop.passages()?;
-    let concordance = LazyCell::new(|| Concordance::new(passages, shop.options.title_weight));
-    let sources = [include_str!("language.rs"), include_str!("../expansions.rs")];
+    let concordance = LazyCell::new(|| Concordance::new(passages, shop.options.title_weight, None));
+    let source = include_str!("language.rs");
     for (label, cases) in cases(shop)?.into_iter().filter(|row| row.0.contains(&shop.options.only))
     {
-        let expected: Vec<Expected> = shop.remembered((&cases, shop.rows(), sources), || {
+        let expected: Vec<Expected> = shop.remembered((&cases, shop.rows(), source), || {
             Ok(cases.iter().map(|case| case.answer(&concordance, passages)).collect())
         })?;
         for (engine, store) in &stores {
@@ -127,23 +126,21 @@ fn typos(word: &str) -> u8 {
 
 impl Case {
     fn answer(&self, all: &Concordance, passages: &[Passage]) -> Expected {
-        match self {
-            Self::Prefix(start) => all.answer(&[all.prefix(start)], |_| true),
+        let any = |words: &[&String], options| {
+            let words = words.iter().copied().cloned().collect();
+            all.matches(&corpus::Query { kind: QueryKind::Any, words }, options)
+        };
+        let plain = SearchOptions::DEFAULT;
+        Expected::new(match self {
+            Self::Prefix(start) => all.matches_of_prefix(start),
             Self::Typing(word, start) => {
-                all.answer(&[all.word(word), all.near(start, 0, true)], |_| true)
+                any(&[word, start], SearchOptions { prefix: true, ..plain })
             }
-            Self::Fuzzy(word) => all.answer(&[all.near(word, typos(word).into(), false)], |_| true),
-            Self::Boolean(words) => {
-                let [a, b, c, d] = words.each_ref().map(|word| all.held(&all.word(word)));
-                let mut scored = Vec::new();
-                for summand in words[..3].iter().map(|word| all.word(word)) {
-                    scored.extend((!scored.contains(&summand)).then_some(summand));
-                }
-                all.answer(&scored, |row| (a[row] || b[row]) && c[row] && !d[row])
-            }
-            Self::Like(liked) => all.answer(&all.like(&passages[*liked]), |row| row != *liked),
-            Self::Snippets(word) => all.answer(&[all.word(word)], |_| true),
-        }
+            Self::Fuzzy(word) => any(&[word], SearchOptions { fuzzy: true, ..plain }),
+            Self::Boolean(words) => all.matches_of_boolean(words),
+            Self::Like(liked) => all.matches_of_like(passages, *liked),
+            Self::Snippets(word) => any(&[word], plain),
+        })
     }
 
     fn on_inlay<'a>(&self, store: &'a SqlStore) -> Result<Prepared<'a>> {

@@ -8,6 +8,7 @@ mod collections;
 mod connections;
 mod functions;
 mod hybrid;
+mod known_items;
 mod language;
 mod live;
 mod lived_in;
@@ -19,6 +20,7 @@ mod soak;
 mod statements;
 mod substrings;
 mod timing;
+mod typing;
 mod ukrainian;
 mod vectors;
 mod web;
@@ -65,6 +67,8 @@ pub enum Suite {
     Language,
     /// `$contains` beside FTS5's trigrams and pg_trgm, on up to 200,000 rows
     Substrings,
+    /// Each keystroke beside the finished words, `boost` beside none, and the two rankings
+    Typing,
     /// Indexing Ukrainian, and finding each word of it; needs --data
     Ukrainian,
     /// One-row inserts, updates and deletes
@@ -81,8 +85,10 @@ pub enum Suite {
     Snapshot,
     /// Bytes and pages that a new connection reads of a snapshot, beside FTS5
     Cold,
-    /// nDCG@10; needs --data
+    /// nDCG@10 on judged collections; needs --data, and --peers for Lucene
     Relevance,
+    /// How often the row that a person means comes first; needs --data, and --peers for Meilisearch
+    KnownItems,
     /// Nearest vectors, exact and approximate; needs --embeddings
     Vectors,
     /// nDCG@10 by words, vectors and both; needs --data and --embeddings
@@ -114,6 +120,7 @@ impl Suite {
             Self::Filter => return browse::filters::run(shop),
             Self::Language => language::run(shop),
             Self::Substrings => substrings::run(shop),
+            Self::Typing => return typing::run(shop),
             Self::Ukrainian => ukrainian::run(shop),
             Self::Write => write::latency(shop),
             Self::Throughput => write::throughput(shop),
@@ -123,6 +130,7 @@ impl Suite {
             Self::Snapshot => return snapshot::run(shop),
             Self::Cold => return cold::run(shop),
             Self::Relevance => relevance::run(shop),
+            Self::KnownItems => known_items::run(shop),
             Self::Vectors => vectors::run(shop),
             Self::Hybrid => hybrid::run(shop),
             Self::Cancel => cancel::run(shop),

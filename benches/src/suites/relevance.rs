@@ -1,20 +1,24 @@
 //! nDCG@10 with linear gain on judged collections: any word matches, and fields weigh the same.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::read_to_string;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use inlay_tests::{Db, params};
 use serde::Deserialize;
 
 use crate::corpus::{self, Passage, Query, QueryKind};
-use crate::engines::Engine::{self, Fts5, Postgres, Sqlite};
-use crate::engines::Store;
+use crate::engines::Engine::{self, Lucene, Postgres, Sqlite};
+use crate::engines::{SqlStore, lucene};
 use crate::report::Table;
 use crate::report::Target::Higher;
 use crate::workshop::Workshop;
 
 const DEPTH: usize = 10;
+/// The queries are prose, whose quotes, dashes and parentheses are no operators.
+const DEFAULT: &str = r#"{"syntax": "plain"}"#;
+const TEXTBOOK: &str = r#"{"syntax": "plain", "ranking": "bm25"}"#;
 
 #[derive(Deserialize)]
 struct Record {
@@ -26,7 +30,11 @@ struct Record {
 
 /// The grade of each judged row, by id.
 type Grades = HashMap<i64, f64>;
-type JudgedQuery = (Query, Grades);
+
+pub(super) struct JudgedQuery {
+    pub text: String,
+    pub grades: Grades,
+}
 
 pub fn run(shop: &Workshop) -> Result<Table> {
     let mut table = Table::new("Relevance, nDCG@10");
@@ -34,38 +42,62 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         table.note("Not measured: pass `--data` a folder with judged collections in `relevance/`.");
         return Ok(table);
     };
+    let mut means: BTreeMap<Engine, Vec<f64>> = BTreeMap::new();
     for collection in collections(data)? {
+        let name = collection.file_name().unwrap_or_default().to_string_lossy();
+        if !name.contains(&shop.options.only) {
+            continue;
+        }
         let (passages, queries) = read(&collection)?;
+        let gains = |rankings: Vec<Vec<i64>>| -> Vec<f64> {
+            rankings.iter().zip(&queries).map(|(ids, query)| ndcg(ids, &query.grades)).collect()
+        };
         for engine in shop.engines(|_| true) {
             let mut store = shop.load(engine, "scratch", &passages)?;
             store.index(&passages, 1.0)?;
-            let name = collection.file_name().unwrap_or_default().to_string_lossy();
-            for (suffix, repeats) in [("", false), (", `repeats`", true)] {
-                let gains = queries.iter().map(|(query, grades)| {
-                    Ok(ndcg(&best_ids(&store, engine, query, repeats)?, grades))
-                });
-                let row = table.row(&format!("{name}{suffix}"));
-                row.set_samples(engine, gains.collect::<Result<_>>()?);
-                row.aim(&[Higher(Sqlite, Fts5, 0.97), Higher(Postgres, Fts5, 0.97)]);
+            match store.as_sql().filter(|_| engine.is_inlay()) {
+                Some(SqlStore { db, .. }) => {
+                    table.row(&name).set_samples(engine, gains(on_inlay(db, &queries, DEFAULT)));
+                    let textbook = gains(on_inlay(db, &queries, TEXTBOOK));
+                    table.row(&format!("{name}, `bm25`")).set_samples(engine, textbook);
+                }
+                None => {
+                    let best = queries.iter().map(|query| store.best_ids(&query.words(), DEPTH));
+                    table.row(&name).set_samples(engine, gains(best.collect::<Result<_>>()?));
+                }
             }
         }
+        if let Some(peers) = &shop.options.peers {
+            let texts: Vec<&str> = queries.iter().map(|query| query.text.as_str()).collect();
+            let rankings = lucene::best_ids(peers, &passages, &texts, DEPTH)?;
+            table.row(&name).set_samples(Lucene, gains(rankings));
+        }
+        table.row(&name).aim(&[Higher(Sqlite, Lucene, 0.97), Higher(Postgres, Lucene, 0.97)]);
+        for (engine, figure) in table.figures(&name) {
+            means.entry(engine).or_default().push(figure);
+        }
     }
-    table.note("FTS5 always scores a word once for each time that a query has it. Inlay does with `repeats`.");
+    for (engine, figures) in means {
+        let targets = [Higher(Sqlite, Lucene, 1.0), Higher(Postgres, Lucene, 1.0)];
+        table.row("mean").set_samples(engine, figures).aim(&targets);
+    }
+    table.note(
+        "Inlay and Lucene are given each query as it is written, and the others its words. Rows \
+         marked `bm25` have that `ranking`, and do not count in the mean.",
+    );
     Ok(table)
 }
 
-fn best_ids(store: &Store, engine: Engine, query: &Query, repeats: bool) -> Result<Vec<i64>> {
-    match store {
-        Store::Sql(store) if repeats && engine.is_inlay() => {
-            let sql = format!(
-                r#"SELECT id, _score FROM docs_search($1, '{{"repeats": true}}') ORDER BY _score DESC LIMIT {DEPTH}"#
-            );
-            Ok(store.prepare_sql(sql, query.web_syntax())?()?
-                .into_iter()
-                .map(|hit| hit.0)
-                .collect())
-        }
-        _ => store.best_ids(query, DEPTH),
+fn on_inlay(db: &Db, queries: &[JudgedQuery], options: &str) -> Vec<Vec<i64>> {
+    let sql = format!("SELECT id FROM docs_search($1, $2) ORDER BY _score DESC LIMIT {DEPTH}");
+    queries.iter().map(|query| db.integers(&sql, params![&query.text, options])).collect()
+}
+
+impl JudgedQuery {
+    /// Without the punctuation, which most engines would read as operators.
+    pub fn words(&self) -> Query {
+        let words = self.text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        Query { kind: QueryKind::Any, words: words.map(str::to_lowercase).collect() }
     }
 }
 
@@ -96,10 +128,7 @@ pub(super) fn read(folder: &Path) -> Result<(Vec<Passage>, Vec<JudgedQuery>)> {
         }
     }
     let queries = records("queries.jsonl.gz")?.into_iter().filter_map(|query| {
-        let words =
-            query.text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let words = words.map(str::to_lowercase).collect();
-        Some((Query { kind: QueryKind::Any, words }, judged.remove(&query.id)?))
+        Some(JudgedQuery { grades: judged.remove(&query.id)?, text: query.text })
     });
     let queries = queries.collect();
     Ok((documents.into_iter().map(|d| Passage { title: d.title, body: d.text }).collect(), queries))

@@ -10,6 +10,7 @@ use super::timed;
 use crate::corpus::QueryKind;
 use crate::engines::Engine::{self, Fts5, Sqlite};
 use crate::engines::{Ask, SqlStore, Store};
+use crate::exact;
 use crate::report::Target::{AtMost, Lower};
 use crate::report::{Table, mean};
 use crate::workshop::Workshop;
@@ -102,11 +103,16 @@ fn minimal(shop: &Workshop) -> Result<Table> {
     table.row("over a full index's").set(Sqlite, ours[0] / full[0]).aim(&[AtMost(Sqlite, 0.25)]);
     table.row("build, s").set(Sqlite, ours[1]).set(Fts5, theirs[1]);
     let store = Store::from(store);
-    for kind in [QueryKind::Word, QueryKind::Any, QueryKind::All] {
+    let (kinds, mut queries) = ([QueryKind::Word, QueryKind::Any, QueryKind::All], shop.queries()?);
+    queries.retain(|query| kinds.contains(&query.kind));
+    let counts: Vec<usize> = shop.remembered(("minimal", &queries, shop.rows()), || {
+        Ok(exact::counts_in_minimal(shop.passages()?, &queries))
+    })?;
+    for kind in kinds {
         let mut times = Vec::new();
-        for (query, expected) in shop.cases()?.iter().filter(|(query, _)| query.kind == kind) {
+        for (query, &count) in queries.iter().zip(&counts).filter(|(query, _)| query.kind == kind) {
             ensure!(
-                store.prepare(query, Ask::Count)?()?[0].0 as usize == expected.count,
+                store.prepare(query, Ask::Count)?()?[0].0 as usize == count,
                 "a wrong count for {query:?}"
             );
             times.push(timed(store.prepare(query, Ask::Top(10))?)?.1);

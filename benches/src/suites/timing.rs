@@ -30,12 +30,32 @@ pub fn time_checked<Q, A: PartialEq>(
     shop: &Workshop,
     questions: impl IntoIterator<Item = Q>,
     ask: impl Fn(&mut Q) -> Result<A>,
+    check: impl FnMut(usize, &A) -> Result<()>,
+) -> Result<Vec<f64>> {
+    time_within(shop.options.budget, FEWEST_QUESTIONS, questions, ask, check)
+}
+
+/// Like [`time_checked`], but asks every question: the budget only limits the passes.
+pub fn time_all<Q, A: PartialEq>(
+    shop: &Workshop,
+    questions: Vec<Q>,
+    ask: impl Fn(&mut Q) -> Result<A>,
+    check: impl FnMut(usize, &A) -> Result<()>,
+) -> Result<Vec<f64>> {
+    time_within(shop.options.budget, questions.len(), questions, ask, check)
+}
+
+fn time_within<Q, A: PartialEq>(
+    budget: f64,
+    fewest: usize,
+    questions: impl IntoIterator<Item = Q>,
+    ask: impl Fn(&mut Q) -> Result<A>,
     mut check: impl FnMut(usize, &A) -> Result<()>,
 ) -> Result<Vec<f64>> {
-    let (budget, start) = (shop.options.budget, Instant::now());
+    let start = Instant::now();
     let (mut asked, mut first_times) = (Vec::new(), Vec::new());
     for mut question in questions {
-        if asked.len() >= FEWEST_QUESTIONS && start.elapsed().as_secs_f64() > budget {
+        if asked.len() >= fewest && start.elapsed().as_secs_f64() > budget {
             break;
         }
         let (answer, time) = timed(|| ask(&mut question))?;

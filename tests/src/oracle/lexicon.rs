@@ -98,19 +98,25 @@ pub(super) fn start_of_letters(text: &str) -> String {
 }
 
 /// Whether `word`, or with `is_prefix` some start of it, is `typed` but for up to `typos` letters
-/// added, dropped, replaced or swapped with a neighbour.
+/// added, dropped, replaced or swapped with a neighbour. Digits stay as typed.
 pub fn is_near(typed: &str, word: &str, typos: usize, is_prefix: bool) -> bool {
     let (mut typed_rest, mut word_rest) = (typed.chars(), word.chars());
     let (Some(mine), Some(theirs)) = (typed_rest.next(), word_rest.next()) else {
-        return typed.chars().count() <= typos && (is_prefix || word.chars().count() <= typos);
+        let may_go = |rest: &str| rest.chars().count() <= typos && !rest.contains(char::is_numeric);
+        return may_go(typed) && (is_prefix || may_go(word));
     };
     let (typed_rest, word_rest) = (typed_rest.as_str(), word_rest.as_str());
     if mine == theirs {
         return is_near(typed_rest, word_rest, typos, is_prefix);
     }
+    let (may_drop, may_add) = (!mine.is_numeric(), !theirs.is_numeric());
     let swapped = typed_rest.strip_prefix(theirs).zip(word_rest.strip_prefix(mine));
-    let mut edits = [(typed_rest, word_rest), (typed_rest, word), (typed, word_rest)]
-        .into_iter()
-        .chain(swapped);
-    typos > 0 && edits.any(|(typed, word)| is_near(typed, word, typos - 1, is_prefix))
+    let edits = [
+        (may_drop && may_add).then_some((typed_rest, word_rest)),
+        may_drop.then_some((typed_rest, word)),
+        may_add.then_some((typed, word_rest)),
+        swapped.filter(|_| may_drop && may_add),
+    ];
+    let is_rest_near = |(typed, word)| is_near(typed, word, typos - 1, is_prefix);
+    typos > 0 && edits.into_iter().flatten().any(is_rest_near)
 }

@@ -24,20 +24,24 @@ impl Answers {
 
     pub fn of_words<'a>(field: &'static str, texts: impl Iterator<Item = &'a str>) -> Self {
         let (analyzer, mut word, mut words) =
-            (Analyzer::new(Language::None), Word::default(), Vec::new());
+            (Analyzer::new(Language::English), Word::default(), Vec::new());
         for (id, text) in (1..).zip(texts) {
             analyzer.tokenize(text, |token| {
                 analyzer.analyze(&text[token.start..token.end], &mut word);
                 words.push((id, word.spelling.clone()));
             });
         }
-        Self::new(field, words.into_iter(), |word| vec![(fold(word), true)])
+        Self::new(field, words.into_iter(), |spelling| {
+            let mut word = Word::default();
+            analyzer.analyze(spelling, &mut word);
+            vec![(word.folded, true)]
+        })
     }
 
     fn new(
         field: &'static str,
         held: impl Iterator<Item = (usize, String)>,
-        starts_of: fn(&str) -> Vec<(String, bool)>,
+        starts_of: impl Fn(&str) -> Vec<(String, bool)>,
     ) -> Self {
         let mut holders = HashMap::<String, Vec<usize>>::default();
         held.for_each(|(id, value)| holders.entry(value).or_default().push(id));

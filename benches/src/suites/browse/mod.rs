@@ -13,14 +13,14 @@ use crate::engines::{Engine, SqlStore};
 use crate::workshop::Workshop;
 
 /// A table `docs (id, title, body, …)` with an index `docs_search`.
-struct Source<'a> {
-    name: String,
-    rows: usize,
+pub struct Source<'a> {
+    pub name: String,
+    pub rows: usize,
     /// The columns that follow, with their types.
-    columns: &'a [(&'a str, &'a str)],
-    fields: &'a str,
+    pub columns: &'a [(&'a str, &'a str)],
+    pub fields: &'a str,
     /// The values of a row after its id, which counts from 1; before or after churn.
-    row: &'a dyn Fn(usize, bool) -> Vec<Value>,
+    pub row: &'a dyn Fn(usize, bool) -> Vec<Value>,
 }
 
 /// Whether churn changes a row.
@@ -29,7 +29,7 @@ fn is_churned(id: usize) -> bool {
 }
 
 impl Source<'_> {
-    fn store(&self, shop: &Workshop, engine: Engine, after_churn: bool) -> Result<SqlStore> {
+    pub fn store(&self, shop: &Workshop, engine: Engine, after_churn: bool) -> Result<SqlStore> {
         let name =
             format!("{}{}{}", self.name, self.rows, if after_churn { "churned" } else { "" });
         let store = shop.kept(engine, &name, |name| {

@@ -18,7 +18,7 @@ const MOST_SPLIT_BYTES: usize = 48;
 
 /// Finds the runs of joined words among a text's tokens.
 #[derive(Default, Clone, Copy)]
-pub(crate) struct Joiner {
+pub struct Joiner {
     start: usize,
     end: usize,
     next_ordinal: u32,
@@ -69,7 +69,7 @@ impl Joiner {
 impl Analyzer {
     /// Appends a text folded, and without its spaces and punctuation. The signs of `C++` and `C#`
     /// stay.
-    pub(crate) fn squash(&self, text: &str, out: &mut String) {
+    pub fn squash(&self, text: &str, out: &mut String) {
         let (folded, mut last) = ((!text.is_ascii()).then(|| self.fold(text)), ' ');
         for c in folded.as_deref().unwrap_or(text).chars() {
             let is_kept = match c {
@@ -85,7 +85,7 @@ impl Analyzer {
     }
 
     /// Whether [squashed](Self::squash) words could be written as one.
-    pub(crate) fn can_join(&self, squashed: &str) -> bool {
+    pub fn can_join(&self, squashed: &str) -> bool {
         if squashed.bytes().all(|byte| byte.is_ascii_digit()) {
             return DIGITS.contains(&squashed.len());
         }
@@ -94,7 +94,7 @@ impl Analyzer {
 
     /// The terms of each way to write a folded word as two. A piece has two letters or more and is
     /// no stop word, unless the cut is between a letter and a digit. So `editor` is not `edit or`.
-    pub(crate) fn splits(&self, folded: &str) -> Vec<[String; 2]> {
+    pub fn splits(&self, folded: &str) -> Vec<[String; 2]> {
         let (mut splits, mut word) = (Vec::new(), Word::default());
         if folded.len() > MOST_SPLIT_BYTES || !is_spaced(folded) {
             return splits;

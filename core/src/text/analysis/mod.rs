@@ -27,7 +27,7 @@ use std::fmt::Write;
 
 pub use fold::fold;
 pub(crate) use fold::fold_in_pieces;
-pub(crate) use joined::Joiner;
+pub use joined::Joiner;
 pub use language::Language;
 pub use rules::Rules;
 use scan::{Role, Scanner};
