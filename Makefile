@@ -128,6 +128,7 @@ fuzz:
 	@cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz
 	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets segment -- $(fuzzing) -max_len=400 -len_control=0
 	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets query -- $(fuzzing) -max_len=600 -dict=fuzz/query.dict
+	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets languages -- $(fuzzing) -max_len=600 -dict=fuzz/query.dict
 	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets fields -- $(fuzzing) -max_len=600 -dict=fuzz/fields.dict
 
 lint: lint-postgres

@@ -1,10 +1,11 @@
 // Ranks texts as Lucene does by default: BM25 over one field, with the English analyzer and its stop words.
-// Arguments: a file with one text a line, a file with one query a line, and how many hits to give.
+// Arguments: a file with one text a line, a file with one query a line, how many hits to give, and
+// optionally another analyzer, such as de.GermanAnalyzer.
 // Prints a JSON list for each query: the line numbers of its best texts, counting from 1.
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.StringJoiner;
-import org.apache.lucene.analysis.en.EnglishAnalyzer;
+import org.apache.lucene.analysis.Analyzer;
 import org.apache.lucene.document.Document;
 import org.apache.lucene.document.Field;
 import org.apache.lucene.document.StoredField;
@@ -18,7 +19,8 @@ import org.apache.lucene.util.QueryBuilder;
 
 public class LuceneRanking {
     public static void main(String[] args) throws Exception {
-        var analyzer = new EnglishAnalyzer();
+        var name = "org.apache.lucene.analysis." + (args.length > 3 ? args[3] : "en.EnglishAnalyzer");
+        var analyzer = (Analyzer) Class.forName(name).getConstructor().newInstance();
         var directory = new ByteBuffersDirectory();
         try (var writer = new IndexWriter(directory, new IndexWriterConfig(analyzer))) {
             int id = 0;

@@ -9,7 +9,8 @@ use std::{env, fs};
 use hanconv::RawDictionary;
 
 /// The tags of the languages that have a list of stop words.
-const STOP_WORD_TAGS: &str = "ar da de el en es fi fr hu it nl no pt ro ru sv ta tr uk";
+const STOP_WORD_TAGS: &str = "ar ca cs da de el en eo es et eu fa fi fr ga hi hu hy id it lt ne nl \
+                              no pl pt ro ru st sv ta tr uk";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

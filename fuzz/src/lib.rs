@@ -2,6 +2,7 @@
 //! with seeded random bytes.
 
 pub mod fields;
+pub mod languages;
 pub mod query;
 mod sample;
 pub mod segment;

@@ -138,7 +138,7 @@ impl IndexReader {
 
     /// See [`Query::parse_all`].
     pub fn queries(&self, text: &str, options: &SearchOptions) -> Result<Vec<Query>> {
-        Query::parse_all(self.schema()?, text, options, &Effort::new(self.host()))
+        Query::parse_all(self.schema()?, text, options, self, &Effort::new(self.host()))
     }
 
     /// The live row with this key.

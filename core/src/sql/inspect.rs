@@ -19,10 +19,11 @@ const TERMS_AT_ONCE: usize = 1024;
 
 pub(super) fn tokens(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
-    let (analyzer, effort) = (index.reader().schema()?.analyzer, Effort::new(index.host()));
+    let effort = Effort::new(index.host());
     let (definition, mut options) = (index.index().definition(), arguments.options()?);
     let source = arguments.text("text").unwrap_or_default();
     let name = options.take::<String>("field", "the name of a text or substring field")?;
+    let language = definition.take_language(&mut options)?;
     options.finish()?;
     let field = match name.map(|name| (definition.require_text_field(&name), name)) {
         Some((Err(_), name)) if definition.substring_field(&name).is_some() => {
@@ -30,6 +31,7 @@ pub(super) fn tokens(arguments: &Arguments<'_>) -> Result<Output> {
         }
         named => named.map(|(field, _)| field).transpose()?,
     };
+    let analyzer = index.reader().schema()?.analyzer_of_text(field, language);
     let visible =
         VisibleText::with_origins(definition.markup_of(field, &source), &source, &effort)?;
     let (mut tokens, mut word) = (Vec::new(), Word::default());

@@ -38,7 +38,8 @@ pub(super) fn bm25(arguments: &Arguments<'_>) -> Result<Output> {
         let mut options = reader.search_options(options)?;
         options.is_natural = false;
         let mut queries = reader.queries(query.as_deref().unwrap_or_default(), &options)?;
-        let finder = Finder::new(reader.schema()?.analyzer, &queries[0]);
+        let analyzer = reader.schema()?.analyzer_of_text(field, options.language);
+        let finder = Finder::new([analyzer].into_iter().collect(), &queries[0]);
         Ok((reader.start(queries.remove(0), &options)?, finder, field))
     };
     let searcher = reader.searcher()?;

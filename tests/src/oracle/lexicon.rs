@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use rust_stemmers::{Algorithm, Stemmer};
+use snowball_stemmers_rs::{Algorithm, Stemmer};
 
 /// The number of a word or of a stem: comparing numbers keeps the brute force quick.
 pub(super) type WordId = usize;

@@ -251,7 +251,11 @@ impl Reader<'_> {
             *occur == Occur::Bare
                 && matches!(
                     atom,
-                    Atom::Word(_) | Atom::Prefix(_) | Atom::Typos(..) | Atom::Joined(_)
+                    Atom::Word(_)
+                        | Atom::Prefix(_)
+                        | Atom::Within(..)
+                        | Atom::Typos(..)
+                        | Atom::Joined(_)
                 )
         };
         let mut star = None;

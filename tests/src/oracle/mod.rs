@@ -5,6 +5,7 @@ pub mod formula;
 mod lexicon;
 mod meaning;
 mod pattern;
+pub mod polyglot;
 mod queries;
 mod query;
 mod scorer;

@@ -113,6 +113,11 @@ impl Author<'_> {
                 Atom::PhrasePrefix(words)
             }
             7..9 => Atom::Joined(self.common_words(2, 3)),
+            21 => {
+                let (word, has_star) = (self.word(), self.rng.bool());
+                let word = if has_star { self.start_of(&word) } else { word };
+                Atom::Within(word[self.rng.usize(..word.len())..].to_owned(), has_star)
+            }
             9..13 => {
                 let word = self.word();
                 Atom::Prefix(self.start_of(&word))

@@ -60,6 +60,8 @@ pub enum Atom {
     Word(String),
     /// `word*`
     Prefix(String),
+    /// `*word`, or `*word*` if the flag is set.
+    Within(String, bool),
     /// `word~` or `word~N`
     Typos(String, Option<usize>),
     /// `built-in`
@@ -164,6 +166,8 @@ impl fmt::Display for Atom {
         match self {
             Self::Word(word) => write!(out, "{word}"),
             Self::Prefix(word) => write!(out, "{word}*"),
+            Self::Within(word, false) => write!(out, "*{word}"),
+            Self::Within(word, true) => write!(out, "*{word}*"),
             Self::Typos(word, None) => write!(out, "{word}~"),
             Self::Typos(word, Some(typos)) => write!(out, "{word}~{typos}"),
             Self::Joined(words) => write!(out, "{}", words.join("-")),

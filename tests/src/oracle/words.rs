@@ -10,6 +10,8 @@ use super::query::Atom;
 pub(super) struct Unit {
     words: Vec<String>,
     has_star: bool,
+    /// Whether a `*` stands before it.
+    is_open: bool,
     is_being_typed: bool,
     /// `None` leaves it to each word's length.
     typos: Option<usize>,
@@ -21,7 +23,7 @@ pub(super) struct Unit {
 
 impl Unit {
     pub fn lone_word(&self) -> Option<String> {
-        (self.words.len() == 1 && !self.is_quoted).then(|| self.words[0].clone())
+        (self.words.len() == 1 && !self.is_quoted && !self.is_open).then(|| self.words[0].clone())
     }
 }
 
@@ -31,9 +33,10 @@ impl Reader<'_> {
         let is_quoted = atom.is_quoted();
         let is_fuzzy = self.query.fuzzy && !place.is_negated && !is_quoted;
         let words = match atom {
-            Atom::Word(word) | Atom::Prefix(word) | Atom::Typos(word, _) => {
-                std::slice::from_ref(word)
-            }
+            Atom::Word(word)
+            | Atom::Prefix(word)
+            | Atom::Within(word, _)
+            | Atom::Typos(word, _) => std::slice::from_ref(word),
             Atom::Joined(words)
             | Atom::Phrase(words)
             | Atom::Near(words, _)
@@ -45,15 +48,23 @@ impl Reader<'_> {
             self.whole.letters += &words.concat();
         }
         let is_being_typed = self.query.prefix && self.left == 0 && !is_quoted;
-        let has_star = matches!(atom, Atom::Prefix(_) | Atom::PhrasePrefix(_)) && !is_being_typed;
+        let has_star =
+            matches!(atom, Atom::Prefix(_) | Atom::PhrasePrefix(_) | Atom::Within(_, true))
+                && !is_being_typed;
+        let is_open = matches!(atom, Atom::Within(..));
         Unit {
             words: words.iter().map(|word| word.to_ascii_lowercase()).collect(),
             has_star,
+            is_open,
             is_being_typed,
             typos: if let Atom::Typos(_, typos) = atom { *typos } else { (!is_fuzzy).then_some(0) },
             is_quoted,
             slop: if let Atom::Near(_, slop) = atom { Some(*slop) } else { None },
-            has_variants: !self.query.no_variants && !is_quoted && !has_star && self.words <= 100,
+            has_variants: !self.query.no_variants
+                && !is_quoted
+                && !has_star
+                && !is_open
+                && self.words <= 100,
         }
     }
 
@@ -64,7 +75,7 @@ impl Reader<'_> {
             let seeks_synonyms = start >= covered;
             for end in (start + 1..=units.len()).rev() {
                 let (run, mut ways) = (&units[start..end], self.variants(&units[start..end]));
-                if seeks_synonyms {
+                if seeks_synonyms && run.iter().all(|unit| !unit.is_open) {
                     ways.extend(self.synonyms(run, true));
                     let synonyms = self.synonyms(run, false);
                     if start >= covered && !synonyms.is_empty() {
@@ -152,7 +163,10 @@ impl Reader<'_> {
             let is_prefix = number == unit.words.len() && (unit.has_star || unit.is_being_typed);
             let typos = unit.typos.unwrap_or(formula::typos_allowed(word));
             let takes_stem = !is_prefix || unit.is_being_typed;
-            let own = self.own_ways(word, (takes_stem, is_prefix), typos);
+            let (typos, own) = match unit.is_open {
+                true => (0, self.within(word, is_prefix)),
+                false => (typos, self.own_ways(word, (takes_stem, is_prefix), typos)),
+            };
             let words = own
                 .iter()
                 .map(|way| if let Shape::Word(set) = &way.shape { set } else { unreachable!() });
@@ -166,17 +180,18 @@ impl Reader<'_> {
                 continue;
             }
             let name = match (is_prefix, typos) {
+                _ if unit.is_open => format!("*{word}{}", if is_prefix { "*" } else { "" }),
                 (false, 0) => self.lexicon.stem(word),
                 _ => {
                     format!("{word}{}{}", if is_prefix { "*" } else { "" }, ["", "~1", "~2"][typos])
                 }
             };
-            let is_stop_word = !is_prefix && self.lexicon.is_stop_word(word);
+            let is_stop_word = !is_prefix && !unit.is_open && self.lexicon.is_stop_word(word);
             let at =
                 self.score((name, takes_stem), [own, others.clone()].concat(), is_stop_word, place);
             (self.whole.is_prefix, self.whole.has_typos) =
                 (is_prefix, self.whole.has_typos || typos > 0);
-            if !unit.is_quoted && takes_stem && !self.query.textbook {
+            if !unit.is_quoted && !unit.is_open && takes_stem && !self.query.textbook {
                 self.follow(previous, at, self.lexicon.forms(&self.lexicon.stem(word)));
             }
         }
@@ -192,6 +207,16 @@ impl Reader<'_> {
             (false, false) => self.sought.extend(rules.iter().cloned()),
         }
         Rule::AtLeast(1, rules)
+    }
+
+    /// The words that end in `text`, or have it anywhere.
+    fn within(&self, text: &str, is_anywhere: bool) -> Pattern {
+        let set = self.lexicon.select(|word, _| match word {
+            _ if word == text => 1.0,
+            _ if word.ends_with(text) || (is_anywhere && word.contains(text)) => PARTIAL,
+            _ => 0.0,
+        });
+        vec![Way { shape: Shape::Word(set), factor: 1.0, role: Role::Near }]
     }
 
     fn own_ways(&self, word: &str, (takes_stem, is_prefix): (bool, bool), typos: usize) -> Pattern {

@@ -19,6 +19,7 @@ mod highlighting;
 mod histories;
 mod joined;
 mod language;
+mod languages;
 mod limits;
 mod manual;
 mod markup;

@@ -4,6 +4,7 @@ mod backlog;
 mod browsing;
 mod damage;
 mod histories;
+mod languages;
 mod layers;
 mod pruning;
 mod upkeep;

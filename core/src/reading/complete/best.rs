@@ -173,18 +173,26 @@ pub(super) struct Source<'a> {
     /// Whether its ranks bound counts over the whole index, rather than over its own segment.
     is_counted: bool,
     pub entries: BestFirst<'a>,
+    /// How many of its entries can add up to one candidate.
+    pub entries_per_candidate: u64,
     /// A rank, and the least spelling at it.
     spelling: (Option<Rank>, Vec<u8>),
 }
 
 impl<'a> Source<'a> {
     pub fn new(segment: usize, is_counted: bool, entries: BestFirst<'a>) -> Self {
-        Self { segment, is_counted, entries, spelling: Default::default() }
+        Self {
+            segment,
+            is_counted,
+            entries,
+            entries_per_candidate: 1,
+            spelling: Default::default(),
+        }
     }
 
     /// An upper bound on the stored counts of the entries still to come.
     pub fn count(&self) -> u64 {
-        self.entries.peek().map_or(0, |rank| rank.count)
+        self.entries.peek().map_or(0, |rank| rank.count.saturating_mul(self.entries_per_candidate))
     }
 
     /// The numbers, ascending, of the next entries that are new.

@@ -141,7 +141,10 @@ impl Request {
     /// JSON, or the text fields if there are none.
     fn fields_of<'d>(&'d self, definition: &'d Definition) -> Vec<(&'d str, Kind)> {
         let values = || {
-            let fields = definition.value_fields().enumerate().filter(|(_, own)| !own.has_paths());
+            let fields = definition
+                .value_fields()
+                .enumerate()
+                .filter(|(_, own)| !own.has_paths() && !own.names_language);
             let kind = |number| Kind::Values { field: ValueField::whole(number), text_only: true };
             fields.map(move |(number, own)| (own.name.as_str(), kind(number)))
         };

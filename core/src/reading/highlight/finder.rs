@@ -9,10 +9,10 @@ use super::phrases::PhraseRuns;
 use super::{Passage, Run};
 use crate::common::effort::Effort;
 use crate::common::{budget, limits};
-use crate::reading::query::{Expansion, ExpansionId, Query};
-use crate::reading::search::closeness::Distance;
+use crate::reading::query::{Analyzers, Expansion, ExpansionId, Query};
+use crate::reading::search::closeness::{self, Distance};
 use crate::storage::segment::hidden;
-use crate::text::analysis::{Analyzer, Joiner, Language, Word};
+use crate::text::analysis::{Analyzer, Joiner, Language, Needle, Word};
 use crate::{Error, Result};
 
 /// Bounds the memory of words already seen.
@@ -25,15 +25,31 @@ type Lists = SmallVec<[usize; 2]>;
 /// Terms in a row, each as its distance from the first and its list.
 pub(super) type Sequence = Vec<(u32, usize)>;
 
+/// What a word of a text is compared with, other than a term.
+pub(super) enum Target {
+    /// A word as written, a prefix or a word with typing errors.
+    Near(Distance),
+    Within(Needle),
+}
+
+impl Target {
+    pub fn grade(&self, word: &Word) -> f32 {
+        match self {
+            Self::Near(distance) => distance.grade(word.folded.as_bytes()),
+            Self::Within(needle) => closeness::within(needle, word.into()),
+        }
+    }
+}
+
 /// A query's patterns, prepared once to be found in any number of texts.
 pub(crate) struct Finder {
-    pub(super) analyzer: Analyzer,
+    /// Those of the languages that a text may be in. The first finds its tokens.
+    pub(super) analyzers: Analyzers,
     /// The expansions of each pattern.
     patterns: Vec<Lists>,
     lists: usize,
     of_term: HashMap<String, Lists>,
-    /// Words as written, prefixes and words with typing errors.
-    pub(super) targets: Vec<(ExpansionId, Distance)>,
+    pub(super) targets: Vec<(ExpansionId, Target)>,
     /// The lists that take no part of a word.
     whole_only: Lists,
     /// What is compared with the terms of words that punctuation joins.
@@ -47,7 +63,7 @@ pub(crate) struct Finder {
 }
 
 impl Finder {
-    pub fn new(analyzer: Analyzer, query: &Query) -> Self {
+    pub fn new(analyzers: Analyzers, query: &Query) -> Self {
         let (mut of_term, mut whole_only) = (HashMap::<String, Lists>::new(), Lists::new());
         let (mut targets, mut joined, mut sequences) = (Vec::new(), Vec::new(), Vec::new());
         for (id, expansion) in query.expansions.iter().enumerate() {
@@ -56,15 +72,16 @@ impl Finder {
                     of_term.entry_ref(term).or_default().push(id);
                 }
                 Expansion::Words(words) => {
-                    targets.push((id, Distance::new(&words.folded, words.reach)));
+                    targets.push((id, Target::Near(Distance::new(&words.folded, words.reach))));
                     whole_only.extend(words.is_whole.then_some(id));
                 }
+                Expansion::Within(needle) => targets.push((id, Target::Within(needle.clone()))),
                 Expansion::Hidden(text, reach) => {
                     let distance = |text| (id, Distance::new(text, *reach));
                     joined.extend(text.strip_prefix(hidden::JOINED).map(distance));
                 }
                 Expansion::Run(terms) => sequences.push((id, vec![terms.clone()])),
-                Expansion::Split(folded) => {
+                Expansion::Split(folded, analyzer) => {
                     let splits = analyzer.splits(folded).into_iter();
                     sequences.push((id, splits.map(|pair| (0..).zip(pair).collect()).collect()));
                 }
@@ -82,7 +99,8 @@ impl Finder {
             sequences.map(|(id, all)| (id, all.into_iter().map(&mut sequence).collect())).collect();
 
         let is_kept = |byte: usize| {
-            analyzer.language().keeps_ascii_initials() && (byte as u8).is_ascii_alphanumeric()
+            analyzers.iter().all(|own| own.language().keeps_ascii_initials())
+                && (byte as u8).is_ascii_alphanumeric()
         };
         let mut initials = std::array::from_fn(|byte| !is_kept(byte));
         for initial in of_term.keys().filter_map(|term| term.bytes().next()) {
@@ -93,7 +111,7 @@ impl Finder {
         let patterns = patterns.map(|all| all.iter().map(|own| own.expansion).collect()).collect();
         let known = RefCell::default();
         Self {
-            analyzer,
+            analyzers,
             patterns,
             lists,
             of_term,
@@ -136,7 +154,7 @@ impl Finder {
             (Vec::with_capacity(text.len() / 5), vec![Vec::new(); self.lists]);
         let (mut found, mut joiner, mut joins) = (0, Joiner::default(), Vec::new());
         let (mut known, mut word) = (self.known.take(), Word::default());
-        let outcome = self.analyzer.try_tokenize(text, |token| {
+        let outcome = self.analyzers[0].try_tokenize(text, |token| {
             let run =
                 Run { ordinal: token.ordinal, start: token.start as u32, end: token.end as u32 };
             if run.ordinal as usize == words.len() {
@@ -160,7 +178,7 @@ impl Finder {
                 add(lists)
             } else {
                 let lists = self.lists_of(written, may_have_term, &mut word, effort)?;
-                let work = add(&lists) + 40 + 5 * self.targets.len();
+                let work = add(&lists) + (40 + 5 * self.targets.len()) * self.analyzers.len();
                 if known.len() == MAX_KNOWN {
                     known.clear();
                 }
@@ -176,9 +194,11 @@ impl Finder {
         outcome?;
         for join in joins.into_iter().chain(joiner.finish()) {
             let run = Run { ordinal: join.ordinal, start: join.start as u32, end: join.end as u32 };
-            let Some(term) = self.joined_term(&text[run.bytes()]) else { continue };
-            for (id, _) in self.joined.iter().filter(|own| own.1.grade(term.as_bytes()) > 0.0) {
-                runs[*id].push(run);
+            let terms = self.joined_terms(&text[run.bytes()]);
+            for (id, distance) in &self.joined {
+                if terms.iter().any(|term| distance.grade(term.as_bytes()) > 0.0) {
+                    runs[*id].push(run);
+                }
             }
             effort.spend(50 + 5 * self.joined.len())?;
         }
@@ -190,14 +210,15 @@ impl Finder {
         Ok(Passage { words, runs })
     }
 
-    /// The term of some words that punctuation joins, if they could be written as one.
-    pub(super) fn joined_term(&self, written: &str) -> Option<String> {
+    /// The term in each language of some words that punctuation joins, if they could be written as one.
+    pub(super) fn joined_terms(&self, written: &str) -> Vec<String> {
         let (mut squashed, mut word) = (String::new(), Word::default());
-        self.analyzer.squash(written, &mut squashed);
-        self.analyzer.can_join(&squashed).then(|| {
-            self.analyzer.analyze(&squashed, &mut word);
-            word.term
-        })
+        self.analyzers[0].squash(written, &mut squashed);
+        let term = |analyzer: &Analyzer| {
+            analyzer.analyze(&squashed, &mut word);
+            word.term.clone()
+        };
+        self.analyzers.iter().filter(|analyzer| analyzer.can_join(&squashed)).map(term).collect()
     }
 
     /// The lists that a word belongs in. It is stemmed only if `may_have_term`.
@@ -208,16 +229,18 @@ impl Finder {
         word: &mut Word,
         effort: &Effort<'_>,
     ) -> Result<Lists> {
-        let analyzer = if may_have_term {
-            self.analyzer
-        } else {
-            Analyzer::with_rules(Language::None, self.analyzer.rules())
-        };
-        analyzer.try_analyze(written, word, effort)?;
-        let near =
-            self.targets.iter().filter(|target| target.1.grade(word.folded.as_bytes()) > 0.0);
-        let own = self.of_term.get(&word.term).filter(|_| may_have_term).into_iter().flatten();
-        Ok(near.map(|target| target.0).chain(own.copied()).collect())
+        let mut lists = Lists::new();
+        for &analyzer in &self.analyzers {
+            let analyzer =
+                if may_have_term { analyzer } else { analyzer.in_language(Language::None) };
+            analyzer.try_analyze(written, word, effort)?;
+            let near = self.targets.iter().filter(|target| target.1.grade(word) > 0.0);
+            let own = self.of_term.get(&word.term).filter(|_| may_have_term).into_iter().flatten();
+            lists.extend(near.map(|target| target.0).chain(own.copied()));
+        }
+        lists.sort_unstable();
+        lists.dedup();
+        Ok(lists)
     }
 }
 

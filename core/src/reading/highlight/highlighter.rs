@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::rc::{Rc, Weak};
 
 use hashbrown::HashSet;
+use smallvec::smallvec;
 
 use super::Finder;
 use super::finder::check_matches;
@@ -43,7 +44,7 @@ pub(crate) struct Highlighter {
     /// The weight of each word or phrase in choosing a snippet. They need statistics, so they are
     /// worked out only when a text first holds two different ones.
     weights: OnceCell<Vec<u64>>,
-    /// The searcher that the terms of `like` or the weights came from, if either did.
+    /// The searcher that the query's terms or the weights came from, if either did.
     searcher: OnceCell<Weak<Searcher>>,
 }
 
@@ -68,6 +69,9 @@ impl Highlighter {
         let mut queries = index.queries(text.unwrap_or_default(), &options)?;
         if let Some(key) = &options.like {
             queries.push(Query::empty().with_any_of(index.interesting_terms(key, &options)?));
+        }
+        let (schema, analyzers) = (index.schema()?, &queries[0].analyzers);
+        if options.like.is_some() || queries[0].depends_on_rows(schema) {
             let now = index.searcher()?;
             searcher.get_or_init(|| Rc::downgrade(now));
         }
@@ -83,7 +87,11 @@ impl Highlighter {
                 }
             }
         }
-        let finder = Finder::new(index.schema()?.analyzer, &query);
+        let analyzers = match schema.language_of_field(field) {
+            Some(language) => smallvec![schema.analyzer.in_language(language)],
+            None => analyzers.clone(),
+        };
+        let finder = Finder::new(analyzers, &query);
         Ok(Self {
             options,
             field,
@@ -102,7 +110,9 @@ impl Highlighter {
         let is_same = |then: &Weak<Searcher>| {
             index.searcher().is_ok_and(|now| std::ptr::eq(then.as_ptr(), Rc::as_ptr(now)))
         };
-        index.schema().is_ok_and(|schema| schema.analyzer == self.finder.analyzer)
+        index
+            .schema()
+            .is_ok_and(|schema| schema.analyzer.rules() == self.finder.analyzers[0].rules())
             && self.searcher.get().is_none_or(is_same)
     }
 
@@ -170,10 +180,13 @@ impl Highlighter {
         let mut terms = Distinct::default();
         let clause = |pattern: &Pattern| {
             let term = match &self.query.expansions[pattern[0].expansion] {
-                Expansion::Term(term) | Expansion::Hidden(term, _) | Expansion::Split(term) => term,
+                Expansion::Term(term) | Expansion::Hidden(term, _) | Expansion::Split(term, _) => {
+                    term
+                }
                 Expansion::Forms(word) => &word.term,
                 Expansion::Words(words) => &words.folded,
                 Expansion::Run(terms) => &terms[0].1,
+                Expansion::Within(needle) => needle.folded(),
             };
             terms.intern(term.clone())
         };

@@ -54,23 +54,22 @@ impl Finder {
             return sequences.chunks(1).map(count).collect();
         } else if let Some((_, distance)) = self.joined.iter().find(|own| own.0 == id) {
             for term in
-                passage.runs[id].iter().filter_map(|run| self.joined_term(&text[run.bytes()]))
+                passage.runs[id].iter().flat_map(|run| self.joined_terms(&text[run.bytes()]))
             {
                 let grade = distance.grade(term.as_bytes());
                 by_term.entry(term).or_insert((grade, 0)).1 += 1;
             }
-        } else if let Some((_, distance)) = self.targets.iter().find(|own| own.0 == id) {
+        } else if let Some((_, target)) = self.targets.iter().find(|own| own.0 == id) {
             let (expansion, mut word) = (&query.expansions[id], Word::default());
             let (mut whole, most_of_part) = (String::new(), closeness::most_of_part(expansion));
-            self.analyzer.try_tokenize(text, |token| {
-                self.analyzer.try_analyze(&text[token.start..token.end], &mut word, effort)?;
+            self.analyzers[0].try_tokenize(text, |token| {
+                self.analyzers[0].try_analyze(&text[token.start..token.end], &mut word, effort)?;
                 if !token.is_part {
                     whole.clone_from(&word.term);
                 }
                 let most = if whole == word.term { 1.0 } else { most_of_part };
                 let (grade, count) = by_term.entry_ref(&word.term).or_default();
-                (*grade, *count) =
-                    (grade.max(distance.grade(word.folded.as_bytes()).min(most)), *count + 1);
+                (*grade, *count) = (grade.max(target.grade(&word).min(most)), *count + 1);
                 effort.spend(50)
             })?;
             if let Expansion::Words(Words { except: Some(except), .. }) = expansion {

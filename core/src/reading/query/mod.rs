@@ -7,6 +7,7 @@ mod boost;
 mod condition;
 mod filter;
 mod fuzzy;
+mod languages;
 mod lexer;
 mod matching;
 mod node;
@@ -31,6 +32,7 @@ pub(crate) use self::boost::{Boost, Curve};
 pub use self::condition::{Comparison, Condition};
 pub(crate) use self::filter::parse as parse_filter;
 pub(crate) use self::fuzzy::Fuzzy;
+pub(crate) use self::languages::{Analyzers, Lexicon};
 pub(crate) use self::node::{Fields, Node, Phrase};
 pub(crate) use self::options::{SearchOptions, Sort};
 pub(crate) use self::pattern::{
@@ -46,6 +48,7 @@ pub(crate) use self::vectors::VectorQuery;
 use crate::Result;
 use crate::common::effort::Effort;
 use crate::schema::Schema;
+use crate::storage::segment::hidden;
 
 /// With up to this many entries, a list is searched faster than it is hashed.
 const FEW: usize = 16;
@@ -76,6 +79,8 @@ pub(crate) struct Neighbours {
 #[derive(Debug, Clone)]
 pub(crate) struct Query {
     pub root: Node,
+    /// The languages in which its text was read.
+    pub analyzers: Analyzers,
     pub expansions: Distinct<Expansion>,
     pub patterns: Distinct<Pattern>,
     /// Each word that is not negated, once. It scores wherever a matching row holds it.
@@ -135,6 +140,7 @@ impl Query {
     pub fn empty() -> Self {
         Self {
             root: Node::Any(Vec::new()),
+            analyzers: Analyzers::new(),
             expansions: Distinct::default(),
             patterns: Distinct::default(),
             scored: Vec::new(),
@@ -152,17 +158,33 @@ impl Query {
         schema: &Schema,
         text: &str,
         options: &SearchOptions,
+        lexicon: &dyn Lexicon,
         effort: &Effort<'_>,
     ) -> Result<Vec<Self>> {
+        let (analyzers, fields) = languages::choose(schema, options.language, lexicon)?;
+        let of_rows = options.language.filter(|_| schema.definition().language_field().is_some());
         let mut used = parser::Used::default();
         let parse = |text| {
-            let mut query = parser::parse(schema, text, options, &mut used, effort)?;
+            let reading = parser::Reading { analyzers: &analyzers, fields, lexicon };
+            let mut query = parser::parse(schema, text, options, reading, &mut used, effort)?;
+            query.analyzers.clone_from(&analyzers);
+            if let Some(language) = of_rows {
+                let pattern = query.pattern_of_term(hidden::of_language(language));
+                query.constraints.push(Node::Holds(pattern, Fields::ALL));
+                query.require(Node::Holds(pattern, Fields::ALL));
+            }
             for filter in &options.filters {
                 query.require(filter.clone());
             }
             Ok(query)
         };
         std::iter::once(text).chain(options.also.iter().map(String::as_str)).map(parse).collect()
+    }
+
+    /// Whether reading its text may have asked the [`Lexicon`].
+    pub fn depends_on_rows(&self, schema: &Schema) -> bool {
+        schema.definition().language_field().is_some()
+            || self.analyzers.iter().any(|analyzer| !analyzer.has_one_term_per_word())
     }
 
     /// Whether it ranks rows, and does not just list or exclude them.

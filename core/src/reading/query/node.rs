@@ -12,6 +12,7 @@ pub(crate) struct Fields([u64; 4]);
 
 impl Fields {
     pub const ALL: Self = Self([u64::MAX; 4]);
+    pub const NONE: Self = Self([0; 4]);
 
     pub fn only(field: u8) -> Self {
         Self(std::array::from_fn(|word| u64::from(usize::from(field / 64) == word) << (field % 64)))

@@ -6,14 +6,14 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::matching::Matching;
-use super::synonyms::{SynonymCache, Synonyms};
+use super::synonyms::{SynonymCache, Thesaurus};
 use super::{Boost, Fuzzy, Node, Statistics, VectorQuery, boost, parse_filter, vectors};
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
 use crate::schema::Schema;
 use crate::schema::definition::{Definition, ValueField, key_from_json, take_bm25_parameters};
-use crate::text::analysis::Rules;
+use crate::text::analysis::{Language, Rules};
 use crate::{Error, Key, Result};
 
 const DEFAULT_DEPTH: usize = 100;
@@ -43,12 +43,14 @@ pub(crate) struct SearchOptions {
     pub boosts: Vec<Boost>,
     /// Whether words also match when joined or split.
     pub variants: bool,
+    /// The one language in which to search.
+    pub language: Option<Language>,
     pub is_plain: bool,
     pub prefix: bool,
     pub fuzzy: Option<Fuzzy>,
     /// Whether a term scores once for each time that the query has it.
     pub repeats: bool,
-    pub(super) synonyms: Rc<Synonyms>,
+    pub(super) synonyms: Rc<Thesaurus>,
     /// One for each text field.
     pub weights: Vec<f64>,
     pub k1: f64,
@@ -106,6 +108,7 @@ impl SearchOptions {
             is_natural: options.take("ranking", "\"natural\" or \"bm25\"")? != Some(Formula::Bm25),
             boosts: boost::take(definition, &mut options, effort)?,
             variants: options.take_flag_or("variants", true)?,
+            language: definition.take_language(&mut options)?,
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),
             prefix: options.take_flag("prefix")?,
             fuzzy: Fuzzy::take(&mut options)?,
@@ -169,14 +172,14 @@ fn take_synonyms(
     cache: &SynonymCache,
     options: &mut Options,
     effort: &Effort<'_>,
-) -> Result<Rc<Synonyms>> {
+) -> Result<Rc<Thesaurus>> {
     let is_default = !options.is_given("synonyms");
     if is_default && let Some(known) = cache.get(schema.analyzer) {
         return Ok(known);
     }
     let groups =
         options.take::<Vec<Vec<String>>>("synonyms", "a list of lists of words or phrases")?;
-    let synonyms = Rc::new(Synonyms::new(&schema.analyzer, &groups.unwrap_or_default(), effort)?);
+    let synonyms = Rc::new(Thesaurus::new(schema.analyzer, groups.unwrap_or_default(), effort)?);
     if is_default {
         cache.set(schema.analyzer, synonyms.clone());
     }

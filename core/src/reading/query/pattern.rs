@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::text::analysis::Word;
+use crate::text::analysis::{Analyzer, Needle, Word};
 
 /// Indexes [`Query::patterns`](super::Query::patterns).
 pub(crate) type PatternId = usize;
@@ -28,7 +28,7 @@ pub(crate) enum Relation {
     /// It is the word, or starts with it.
     Typed,
     Synonym,
-    /// It is the word split, or joined to its neighbours.
+    /// It is the word split, joined to its neighbours, or in a compound.
     Variant,
     /// It is a synonym of a word that starts with this one.
     SynonymOfLonger,
@@ -45,8 +45,10 @@ pub(crate) enum Expansion {
     Words(Words),
     /// Several terms in a row.
     Run(Sequence),
-    /// Each way to write a folded word as two.
-    Split(String),
+    /// Each way to write a folded word as two, in one language.
+    Split(String, Analyzer),
+    /// The words that have something inside them.
+    Within(Needle),
     /// The [hidden](crate::storage::segment::hidden) terms whose text, with its first character,
     /// is near this one.
     Hidden(String, Reach),
@@ -84,18 +86,19 @@ impl Expansion {
     pub fn reach(&self) -> Reach {
         match self {
             Self::Words(Words { reach, .. }) | Self::Hidden(_, reach) => *reach,
+            Self::Within(needle) if needle.whole().is_none() => Reach::Longer,
             _ => Reach::Same,
         }
     }
 
     /// Whether it may stand for thousands of terms.
     pub fn is_wide(&self) -> bool {
-        self.reach() != Reach::Same
+        self.reach() != Reach::Same || matches!(self, Self::Within(_))
     }
 
     /// Whether finding its rows takes much more than looking up a term.
     pub fn is_costly(&self) -> bool {
-        self.is_wide() || matches!(self, Self::Run(_) | Self::Split(_))
+        self.is_wide() || matches!(self, Self::Run(_) | Self::Split(..))
     }
 
     pub fn of_sequence(mut terms: Sequence) -> Self {

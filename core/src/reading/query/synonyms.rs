@@ -16,8 +16,16 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Start(usize);
 
+/// The option `synonyms`, which is read in each language when a query first needs that.
+#[derive(Debug)]
+pub(crate) struct Thesaurus {
+    groups: Vec<Vec<String>>,
+    read: RefCell<Vec<(Analyzer, Rc<Synonyms>)>>,
+}
+
+/// The groups in one language.
 #[derive(Debug, Default)]
-pub(crate) struct Synonyms {
+pub(super) struct Synonyms {
     /// Each member with the node at which it ends.
     groups: Vec<Vec<(Start, Sequence)>>,
     /// A trie of the members.
@@ -30,25 +38,49 @@ pub(crate) struct Synonyms {
 
 /// An index's default synonyms, with the analyzer that read them.
 #[derive(Default)]
-pub(crate) struct SynonymCache(RefCell<Option<(Analyzer, Rc<Synonyms>)>>);
+pub(crate) struct SynonymCache(RefCell<Option<(Analyzer, Rc<Thesaurus>)>>);
 
 impl SynonymCache {
-    pub(super) fn get(&self, analyzer: Analyzer) -> Option<Rc<Synonyms>> {
+    pub(super) fn get(&self, analyzer: Analyzer) -> Option<Rc<Thesaurus>> {
         let kept = self.0.borrow();
         kept.as_ref().filter(|(own, _)| *own == analyzer).map(|(_, synonyms)| synonyms.clone())
     }
 
-    pub(super) fn set(&self, analyzer: Analyzer, synonyms: Rc<Synonyms>) {
+    pub(super) fn set(&self, analyzer: Analyzer, synonyms: Rc<Thesaurus>) {
         self.0.replace(Some((analyzer, synonyms)));
     }
 }
 
-impl Synonyms {
+impl Thesaurus {
+    /// Reads the groups in the default language at once, to fail if they are over a limit.
     pub(super) fn new(
-        analyzer: &Analyzer,
-        groups: &[Vec<String>],
+        default: Analyzer,
+        groups: Vec<Vec<String>>,
         effort: &Effort<'_>,
     ) -> Result<Self> {
+        let thesaurus = Self { groups, read: RefCell::default() };
+        if !thesaurus.is_empty() {
+            thesaurus.read_by(default, effort)?;
+        }
+        Ok(thesaurus)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub(super) fn read_by(&self, analyzer: Analyzer, effort: &Effort<'_>) -> Result<Rc<Synonyms>> {
+        if let Some((_, known)) = self.read.borrow().iter().find(|(own, _)| *own == analyzer) {
+            return Ok(known.clone());
+        }
+        let synonyms = Rc::new(Synonyms::new(&analyzer, &self.groups, effort)?);
+        self.read.borrow_mut().push((analyzer, synonyms.clone()));
+        Ok(synonyms)
+    }
+}
+
+impl Synonyms {
+    fn new(analyzer: &Analyzer, groups: &[Vec<String>], effort: &Effort<'_>) -> Result<Self> {
         let (mut synonyms, mut words, mut word) = (Self::default(), 0, Word::default());
         for (number, texts) in groups.iter().enumerate() {
             let mut members = Vec::new();
@@ -87,13 +119,14 @@ impl Synonyms {
         Ok(synonyms)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.steps.is_empty()
-    }
-
     /// The node after `start` and one more term, if any member goes on so.
     pub(super) fn step(&self, start: Start, term: &(u32, String)) -> Option<Start> {
         self.steps.get(&(start, term.clone())).copied()
+    }
+
+    /// The same for a folded word.
+    pub(super) fn step_by_word(&self, start: Start, distance: u32, folded: &str) -> Option<Start> {
+        self.steps_by_word.get(&(start, distance, folded.to_owned())).copied()
     }
 
     /// The nodes after `start` and one more word, which is longer than `folded` and starts with it.

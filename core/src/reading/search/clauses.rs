@@ -1,6 +1,6 @@
 //! The weights of a query's scoring clauses, and of the pairs of them that stand side by side.
 
-use super::closeness::LEAST_OF_FORMS;
+use super::closeness;
 use super::scorer::{Scorer, TermScorer};
 use crate::reading::query::{ExpansionId, Query, SearchOptions};
 
@@ -23,6 +23,8 @@ pub(crate) struct ScoringClause {
     pub scorer: TermScorer,
     /// What the pairs in which it is the lesser word can add, as a share of its own term's score.
     of_neighbours: f32,
+    /// The lowest closeness of a form of that term.
+    least_of_forms: f32,
     /// The expansion that is that term, if there are such pairs and they agree on it.
     pub(super) neighbouring: Option<ExpansionId>,
 }
@@ -35,7 +37,7 @@ impl ScoringClause {
         self.scorer.scaled(match (self.of_neighbours, is_own_term) {
             (0.0, _) => closeness,
             (share, true) => (closeness + share) * (1.0 + SLACK),
-            (share, false) => closeness * (1.0 + share / LEAST_OF_FORMS) * (1.0 + SLACK),
+            (share, false) => closeness * (1.0 + share / self.least_of_forms) * (1.0 + SLACK),
         })
     }
 }
@@ -69,6 +71,7 @@ pub(super) fn weigh(
         weight: weights[at],
         scorer: scorer.term(weights[at], query.scored[at].fields),
         of_neighbours: 0.0,
+        least_of_forms: 1.0,
         neighbouring: None,
     };
     let mut clauses: Vec<ScoringClause> = (0..dfs.len()).map(clause).collect();
@@ -81,6 +84,8 @@ pub(super) fn weigh(
         let is_sole = clause.of_neighbours == 0.0 || clause.neighbouring == Some(term);
         clause.neighbouring = is_sole.then_some(term);
         clause.of_neighbours += NEIGHBOURS as f32;
+        let least = closeness::least_of_forms(&query.expansions[term]);
+        clause.least_of_forms = clause.least_of_forms.min(least);
     }
     (clauses, pairs)
 }

@@ -5,7 +5,7 @@
 
 use super::typos::FuzzyMatcher;
 use crate::reading::query::{Alternative, Expansion, Query, Reach, Relation};
-use crate::text::analysis::Word;
+use crate::text::analysis::{Forms, Needle, Word, has_latin_accents};
 
 const SYNONYM_OR_VARIANT: f32 = 0.9;
 /// The grade of a word that only starts with the query's, and the most that a part of a word has.
@@ -15,13 +15,14 @@ const MISTYPED: [f32; 3] = [0.0, 0.5, 0.3];
 /// Few people type accents, so a row that has them loses little. Whoever does type them means them.
 const ACCENTS_LEFT_OUT: f32 = 0.98;
 const OTHER_ACCENTS: f32 = 0.8;
+/// `má` and `mà` are different words, and `ma` may be either.
+const OTHER_TONES: f32 = 0.2;
+const TONES_LEFT_OUT: f32 = 0.5;
 /// What another form loses in a query of one word. More words say more of what is meant, so they
 /// share the loss.
 const OTHER_FORM_LOSS: f32 = 0.2;
 /// A form that differs in its last letter alone, as a plural does, has at least this grade.
 const OTHER_ENDING: f32 = 0.95;
-/// No form of a word's own term has a lower grade.
-pub(super) const LEAST_OF_FORMS: f32 = 0.8;
 
 pub(crate) fn of_relation(relation: Relation) -> f32 {
     match relation {
@@ -77,18 +78,40 @@ impl Distance {
     }
 }
 
+/// The grade of a word that may have `needle` inside it.
+pub(crate) fn within(needle: &Needle, word: Forms<'_>) -> f32 {
+    match needle.is_in(word) {
+        true if needle.whole() == Some(word.folded) => 1.0,
+        true => PARTIAL,
+        false => 0.0,
+    }
+}
+
 /// The grade of a form of `word`'s term, in a query with so many scoring clauses.
 pub(super) fn of_form(word: &Word, (folded, spelling): (&[u8], &[u8]), clauses: usize) -> f32 {
     if spelling == word.spelling.as_bytes() {
         return 1.0;
     }
     if folded == word.folded.as_bytes() {
-        return if word.spelling == word.folded { ACCENTS_LEFT_OUT } else { OTHER_ACCENTS };
+        return match word.has_tones {
+            true if str::from_utf8(spelling).is_ok_and(has_latin_accents) => OTHER_TONES,
+            true => TONES_LEFT_OUT,
+            false if word.spelling == word.folded => ACCENTS_LEFT_OUT,
+            false => OTHER_ACCENTS,
+        };
     }
     let other_form = 1.0 - OTHER_FORM_LOSS / clauses.max(1) as f32;
     let [typed, found] = [word.folded.as_bytes(), folded].map(without_last_letter);
     let is_ending = typed == found || typed == folded || found == word.folded.as_bytes();
     if is_ending { other_form.max(OTHER_ENDING) } else { other_form }
+}
+
+/// No form of a word's own term has a lower grade.
+pub(super) fn least_of_forms(expansion: &Expansion) -> f32 {
+    match expansion {
+        Expansion::Forms(word) if word.has_tones => OTHER_TONES,
+        _ => OTHER_ACCENTS.min(1.0 - OTHER_FORM_LOSS),
+    }
 }
 
 fn without_last_letter(utf8: &[u8]) -> &[u8] {
@@ -99,7 +122,7 @@ fn without_last_letter(utf8: &[u8]) -> &[u8] {
 pub(crate) fn most_of_part(expansion: &Expansion) -> f32 {
     match expansion {
         Expansion::Words(words) if words.is_whole => 0.0,
-        Expansion::Words(_) | Expansion::Forms(_) => PARTIAL,
+        Expansion::Words(_) | Expansion::Forms(_) | Expansion::Within(_) => PARTIAL,
         _ => 1.0,
     }
 }

@@ -32,6 +32,18 @@ impl Search {
         let own = self.query.expansions[scored.pattern[0].expansion].term();
         for &Alternative { expansion: id, relation } in &scored.pattern {
             match (&self.query.expansions[id], relation) {
+                // The rows that have the same letters with other tones say nothing of this word.
+                (Expansion::Forms(word), Relation::Typed) if word.has_tones => {
+                    let mut key = Vec::new();
+                    words::put_key(&mut key, word);
+                    for (field, (name, _)) in (0..=u8::MAX).zip(self.definition.text_fields()) {
+                        let rows = self.rows_with_word((host, effort), &key, field)?;
+                        frequencies
+                            .near
+                            .extend((rows > 0).then(|| (name_of_word(name, &key), rows)));
+                    }
+                    far.push(id);
+                }
                 (expansion, Relation::Typed) if own.is_some() && expansion.term() == own => {
                     frequencies.df = 0;
                     self.count_members((host, effort), id, |_, rows| frequencies.df += rows)?;
@@ -129,8 +141,7 @@ impl Search {
                 if !seen.contains(&key) {
                     let rows = self.rows_with_word((host, effort), &key, field)?;
                     if rows > if listed == Listed::All { 0 } else { most } {
-                        let spelling = String::from_utf8_lossy(words::spelling(&key));
-                        frequencies.near.insert(format!("{name}:{spelling}"), rows);
+                        frequencies.near.insert(name_of_word(name, &key), rows);
                         most = most.max(rows);
                     }
                     seen.insert(key);
@@ -162,5 +173,14 @@ impl Search {
             rows += counts.first().map_or(0, |count| u64::from(count.1));
         }
         Ok(rows)
+    }
+}
+
+/// What a word of one field is called among the frequencies.
+fn name_of_word(field: &str, key: &[u8]) -> String {
+    let spelling = String::from_utf8_lossy(words::spelling(key));
+    match words::tag(key) {
+        Some(tag) => format!("{field}:{spelling}@{tag}"),
+        None => format!("{field}:{spelling}"),
     }
 }

@@ -67,17 +67,19 @@ fn frequencies(
     let fields = schema.definition().fields.iter().zip(row.fields);
     let texts = fields.filter(|(field, _)| matches!(field.kind, FieldKind::Text { .. }));
     let (mut tfs, mut word) = (HashMap::new(), Word::default());
+    let language = schema.definition().language_of_row(row.fields);
     for ((field, value), weight) in texts.zip(weights) {
+        let analyzer = schema.analyzer_of(field, language);
         let value = value.as_ref().ok().filter(|value| value.bytes() <= limits::FIELD_BYTES);
         let Some(value) = value else { continue };
         let text = field.visible_text(value, effort)?.text;
         let (mut written, mut counts) = (HashMap::<&str, u32>::new(), HashMap::new());
-        schema.analyzer.try_tokenize(&text, |token| {
+        analyzer.try_tokenize(&text, |token| {
             *written.entry(&text[token.start..token.end]).or_default() += 1;
             effort.spend(5)
         })?;
         for (token, count) in written {
-            schema.analyzer.try_analyze(token, &mut word, effort)?;
+            analyzer.try_analyze(token, &mut word, effort)?;
             *counts.entry_ref(&word.term).or_insert(0) += count;
             effort.spend(50)?;
         }

@@ -39,6 +39,7 @@ pub(crate) mod tally;
 pub(crate) mod typos;
 mod values;
 mod whole_field;
+mod within;
 
 use std::rc::Rc;
 

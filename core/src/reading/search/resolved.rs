@@ -62,6 +62,9 @@ impl<'a> SegmentContext<'a> {
     fn resolve(self, id: ExpansionId) -> Result<Members> {
         let (expansion, mut members) = (&self.query.expansions[id], Members::default());
         match expansion {
+            Expansion::Within(needle) if self.segment.meta.parts.is_minimal => {
+                members.terms = self.within_minimal(needle)?;
+            }
             _ if self.segment.meta.parts.is_minimal => {
                 members.terms = self.of_minimal(expansion)?
             }
@@ -83,6 +86,7 @@ impl<'a> SegmentContext<'a> {
                     )?);
                 }
             }
+            Expansion::Within(needle) => members.terms = self.within(expansion, needle)?,
             Expansion::Words(words) => members.terms = self.of_words(expansion, words)?,
             Expansion::Hidden(text, reach) => {
                 let distance = Distance::new(text, *reach);
@@ -96,8 +100,8 @@ impl<'a> SegmentContext<'a> {
             Expansion::Run(terms) => {
                 members.runs.extend(self.run(terms.iter().map(|(at, term)| (*at, &term[..])))?);
             }
-            Expansion::Split(folded) => {
-                let splits = || self.searcher.schema.analyzer.splits(folded);
+            Expansion::Split(folded, analyzer) => {
+                let splits = || analyzer.splits(folded);
                 for [left, right] in self.resolved.splits[id].get_or_init(splits) {
                     members.runs.extend(self.run([(0, &left[..]), (1, right)].into_iter())?);
                 }
@@ -107,7 +111,7 @@ impl<'a> SegmentContext<'a> {
     }
 
     /// The member for a term, given the grade of each form. `None` if all are 0.
-    fn graded(
+    pub(super) fn graded(
         self,
         expansion: &Expansion,
         text: &[u8],
@@ -193,7 +197,9 @@ impl<'a> SegmentContext<'a> {
         let mut cursor = self.segment.terms().cursor(0);
         for ordinal in target.ranges(&self.segment.terms(), self.effort)?.into_iter().flatten() {
             let entry = cursor.move_to(ordinal)?;
-            visit(entry.key(), Term::parse(entry.shared_payload())?);
+            if !hidden::is_reversed(entry.key()) {
+                visit(entry.key(), Term::parse(entry.shared_payload())?);
+            }
             self.effort.spend(20)?;
         }
         Ok(())

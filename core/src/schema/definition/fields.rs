@@ -7,6 +7,7 @@ use super::name::take_name;
 use super::{ColumnType, Field, FieldKind, Markup, NameCase, Table, quote_name};
 use crate::common::limits;
 use crate::common::options::excerpt;
+use crate::text::analysis::Language;
 use crate::{Error, Result};
 
 /// The table function's own columns.
@@ -54,9 +55,10 @@ pub(super) fn spell(field: &Field) -> String {
         if field.name.chars().all(is_plain) { field.name.clone() } else { quote_name(&field.name) };
     let expression = field.expression.as_ref().map(|sql| format!("{sql} AS ")).unwrap_or_default();
     let markup = field.markup.map(|markup| format!(" {}", markup.name())).unwrap_or_default();
+    let language = field.language.map(|own| format!(" {}", own.name())).unwrap_or_default();
     match field.kind {
-        FieldKind::Text { weight: 1.0 } => format!("{expression}{name}{markup}"),
-        FieldKind::Text { weight } => format!("{expression}{name}^{weight}{markup}"),
+        FieldKind::Text { weight: 1.0 } => format!("{expression}{name}{markup}{language}"),
+        FieldKind::Text { weight } => format!("{expression}{name}^{weight}{markup}{language}"),
         FieldKind::Value => format!("{expression}{name}{markup} value"),
         FieldKind::Substring => format!("{expression}{name} substring"),
         FieldKind::Vector { dimensions } => format!("{expression}{name} vector({dimensions})"),
@@ -82,7 +84,7 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
     let item = *rest;
     let malformed = || {
         Error::Invalid(format!(
-            "cannot read the fields at \"{}\"; write a list such as title^3, body html, tags value, \
+            "cannot read the fields at \"{}\"; write a list such as title^3, body html, titel german, tags value, \
              embedding vector(384), (lower(city)) AS town, with double quotes around a name that has spaces",
             excerpt(item)
         ))
@@ -113,18 +115,29 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
     }
     let has_paths = take_keywords(rest, ["json", "value"]).is_some();
     let kind = if has_paths { FieldKind::Value } else { take_kind(rest)? };
+    let is_text = matches!(kind, FieldKind::Text { .. });
+    // The language may stand on either side of the markup.
+    let language = is_text.then(|| take_language(rest)).flatten();
     let markup = match kind {
         FieldKind::Value if has_paths => Some(Markup::Json),
         FieldKind::Text { .. } if is_json => take_markup(rest).or(Some(Markup::Json)),
         FieldKind::Text { .. } => take_markup(rest),
         _ => None,
     };
+    let language = language.or_else(|| is_text.then(|| take_language(rest)).flatten());
     *rest = match rest.trim_start() {
         "" => "",
         more => more.strip_prefix(',').ok_or_else(malformed)?.trim_start(),
     };
-    let field =
-        |name| Field { name, expression: expression.clone(), kind, markup, is_left_out: false };
+    let field = |name| Field {
+        name,
+        expression: expression.clone(),
+        kind,
+        markup,
+        language,
+        names_language: false,
+        is_left_out: false,
+    };
     Ok(names.into_iter().map(field).collect())
 }
 
@@ -155,6 +168,10 @@ fn take_kind(rest: &mut &str) -> Result<FieldKind> {
 
 fn take_markup(rest: &mut &str) -> Option<Markup> {
     Markup::ALL.into_iter().find(|markup| take_keyword(rest, markup.name()).is_some())
+}
+
+fn take_language(rest: &mut &str) -> Option<Language> {
+    Language::ALL.iter().copied().find(|language| take_keyword(rest, language.name()).is_some())
 }
 
 fn take_dimensions(rest: &mut &str) -> Result<usize> {
@@ -208,7 +225,7 @@ fn take_expression<'a>(rest: &mut &'a str) -> Option<&'a str> {
     None
 }
 
-fn check_names(fields: &[Field], table: &Table) -> Result<()> {
+pub(super) fn check_names(fields: &[Field], table: &Table) -> Result<()> {
     if fields.is_empty() {
         return Err(Error::Invalid(format!(
             "there is no field to index; list columns of {}, such as 'title^3, body'",

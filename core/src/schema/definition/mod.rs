@@ -2,6 +2,7 @@
 
 mod fields;
 mod key;
+mod languages;
 mod name;
 mod table;
 pub mod tokens;
@@ -13,6 +14,7 @@ mod watch_query;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use key::{key_from_json, key_from_value, key_part};
+use languages::LanguageOption;
 pub use name::{quote_name, schema_and_name, split_name};
 pub use table::{Column, ColumnType, NameCase, Table};
 pub(crate) use values::ValueField;
@@ -37,6 +39,7 @@ pub struct Definition {
     pub maintenance: Maintenance,
     pub key: Vec<KeyColumn>,
     pub fields: Vec<Field>,
+    /// That of the text for which neither its field nor its row names one.
     pub language: Language,
     #[serde(default)]
     pub detail: Detail,
@@ -87,6 +90,12 @@ pub struct Field {
     /// How a text field is written, if not as plain text. JSON makes a value field one of paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub markup: Option<Markup>,
+    /// A text field's own language, which holds in every row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub language: Option<Language>,
+    /// Whether this is the value field that names each row's language.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_language: bool,
     /// Whether this is a snapshot's field whose column was not kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_left_out: bool,
@@ -116,7 +125,7 @@ pub struct Build {
 impl Definition {
     pub(crate) fn new(table: &Table, fields: &str, mut options: Options) -> Result<Self> {
         let key = options.take::<OneOrMany<String>>("key", "a column or a list of columns")?;
-        let language = options.take::<String>("language", "the name of a language")?;
+        let language = LanguageOption::take(&mut options)?;
         let (k1, b) = take_bm25_parameters(&mut options)?;
         let condition = options.take::<String>("where", "a SQL condition, as a string")?;
         let defaults = options.take("defaults", "an object of search options")?;
@@ -125,13 +134,15 @@ impl Definition {
         let detail = options.take("detail", "\"full\" or \"minimal\"")?;
         options.finish()?;
         let key = table.key(key.map(OneOrMany::into_vec))?;
+        let mut fields = fields::parse(fields, table)?;
+        let language = language.map(|option| option.apply(&mut fields, table)).transpose()?;
         Ok(Self {
             source: table.name.clone(),
             watch: watch::parse(watch.unwrap_or_default(), table, &key)?,
             maintenance: maintenance.unwrap_or_default(),
             key,
-            fields: fields::parse(fields, table)?,
-            language: language.as_deref().map(Language::from_name).transpose()?.unwrap_or_default(),
+            fields,
+            language: language.unwrap_or_default(),
             detail: detail.unwrap_or_default(),
             k1: k1.unwrap_or(1.2),
             b: b.unwrap_or(0.75),
@@ -274,8 +285,7 @@ impl Definition {
     /// The `options` argument that would create this index.
     pub(crate) fn options_json(&self) -> serde_json::Value {
         let key: Vec<&str> = self.key.iter().map(|column| column.name.as_str()).collect();
-        let mut options =
-            serde_json::json!({"key": key, "language": self.language, "k1": self.k1, "b": self.b});
+        let mut options = serde_json::json!({"key": key, "language": self.language_json(), "k1": self.k1, "b": self.b});
         if self.is_view() {
             options["watch"] = watch::spell(&self.watch);
         }

@@ -6,7 +6,7 @@ use super::export::{Column, Progress, Row};
 use crate::schema::definition::{Field, FieldKind};
 use crate::sql::open_index::OpenIndex;
 use crate::storage::file;
-use crate::text::analysis::Rules;
+use crate::text::analysis::{Language, Rules};
 use crate::text::scalar::{self, Scalar};
 use crate::writing::build::content_hash;
 use crate::writing::indexer::{Cutter, Indexer, Sink};
@@ -130,6 +130,10 @@ fn original(
                 }
             });
             (!wide.is_empty()).then(|| Json::from(wide).to_string().into())
+        }
+        // Whatever reads a row's text again needs its language.
+        FieldKind::Value if field.names_language && column.is_none() => {
+            Some(Language::from_name_or_tag(&value.to_text()?)?.tag().into())
         }
         _ => None,
     }

@@ -2,7 +2,7 @@
 //! then a text. They have postings and places as other terms do, but no forms, and add to no length.
 
 use crate::schema::Schema;
-use crate::text::analysis::Rules;
+use crate::text::analysis::{Language, Rules};
 
 /// A whole field of up to [`WHOLE_FIELD_WORDS`] words, squashed.
 pub(crate) const WHOLE_FIELD: char = '\x02';
@@ -10,6 +10,11 @@ pub(crate) const WHOLE_FIELD: char = '\x02';
 pub(crate) const JOINED: char = '\x03';
 /// A term, at the places where it is only a part of a word.
 pub(crate) const PART: char = '\x04';
+/// The tag of a row's language, in an index that has a column of them. Minimal indexes have it too.
+pub(crate) const LANGUAGE: char = '\x07';
+/// The term of a possible compound, backwards, so that it is found by its end. It only leads to that
+/// term, and its entry is empty.
+pub(crate) const REVERSED: char = '\x08';
 
 pub(crate) const WHOLE_FIELD_WORDS: u32 = 16;
 /// A field of so few words and more bytes is no name or title.
@@ -25,4 +30,23 @@ pub(crate) fn are_kept(schema: &Schema) -> bool {
 /// What the term of a whole field keeps of its squashed text.
 pub(crate) fn start_of_field(squashed: &str) -> &str {
     &squashed[..squashed.floor_char_boundary(WHOLE_FIELD_BYTES)]
+}
+
+pub(crate) fn of_language(language: Language) -> String {
+    String::from(LANGUAGE) + language.tag()
+}
+
+/// The [`REVERSED`] key of a term. That of a term's end is the start of it.
+pub(crate) fn reversed(term: &str) -> String {
+    std::iter::once(REVERSED).chain(term.chars().rev()).collect()
+}
+
+#[inline]
+pub(crate) fn is_reversed(key: &[u8]) -> bool {
+    key.first() == Some(&(REVERSED as u8))
+}
+
+/// The term that a [`REVERSED`] key leads to. The terms of compounds are in ASCII.
+pub(crate) fn unreversed(key: &[u8]) -> Vec<u8> {
+    key.iter().skip(1).rev().copied().collect()
 }

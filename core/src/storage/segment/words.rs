@@ -1,6 +1,7 @@
 //! The word dictionary: words as written, for prefixes, typing errors and completion.
 //!
-//! The key is the folded word, then `00` and its spelling if that differs. The payload is the
+//! The key is the folded word, then `00` and its spelling if that differs. A word outside the
+//! index's default language always has its spelling, after `00` and its language's tag. The payload is the
 //! word's term relative to the key, then a u8 field and a varint count of rows for each field
 //! that holds the word. Each field is a category of the tree, ranked by that count.
 
@@ -18,10 +19,19 @@ pub(crate) type FieldCounts = SmallVec<[(u8, u32); 4]>;
 
 /// Appends the word's key in the dictionary.
 pub(crate) fn put_key(out: &mut Vec<u8>, word: &Word) {
-    out.extend_from_slice(word.folded.as_bytes());
-    if word.spelling != word.folded {
+    put_key_of(out, word.folded.as_bytes(), word.tag, word.spelling.as_bytes());
+}
+
+#[inline]
+pub(crate) fn put_key_of(out: &mut Vec<u8>, folded: &[u8], tag: Option<&str>, spelling: &[u8]) {
+    out.extend_from_slice(folded);
+    if let Some(tag) = tag {
         out.push(0);
-        out.extend_from_slice(word.spelling.as_bytes());
+        out.extend_from_slice(tag.as_bytes());
+    }
+    if tag.is_some() || spelling != folded {
+        out.push(0);
+        out.extend_from_slice(spelling);
     }
 }
 
@@ -31,6 +41,12 @@ pub(crate) fn folded(key: &[u8]) -> &[u8] {
 
 pub(crate) fn spelling(key: &[u8]) -> &[u8] {
     key.rsplit(|&byte| byte == 0).next().unwrap_or(key)
+}
+
+/// The [tag](Word::tag) of the word's language.
+pub(crate) fn tag(key: &[u8]) -> Option<&str> {
+    let mut pieces = key.split(|&byte| byte == 0);
+    pieces.nth(1).filter(|_| pieces.next().is_some()).and_then(|tag| str::from_utf8(tag).ok())
 }
 
 /// The inverse of [`leading_bytes`]: up to the first eight bytes of a word.

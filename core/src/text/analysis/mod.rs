@@ -4,11 +4,15 @@
 //! which change with the compiler. All work is linear in the length of the text.
 
 mod alphabets;
+mod apostrophes;
 mod ascii;
 mod chars;
+mod compounds;
 mod fold;
+mod guesses;
 mod joined;
 mod language;
+mod needle;
 mod parts;
 mod proclitics;
 mod query;
@@ -16,6 +20,7 @@ mod rules;
 mod scan;
 mod scripts;
 mod signs;
+mod snowball;
 mod stem;
 mod stems;
 mod stop_words;
@@ -25,10 +30,13 @@ mod tests;
 use std::convert::Infallible;
 use std::fmt::Write;
 
+use apostrophes::Apostrophes;
+pub(crate) use compounds::Constituent;
 pub use fold::fold;
 pub(crate) use fold::fold_in_pieces;
 pub use joined::Joiner;
 pub use language::Language;
+pub(crate) use needle::{Forms, Needle};
 pub use rules::Rules;
 use scan::{Role, Scanner};
 pub(crate) use stems::Stems;
@@ -40,6 +48,9 @@ use crate::common::limits;
 
 /// A longer token is folded piece by piece.
 const LONG_TOKEN_BYTES: usize = 4096;
+
+/// Stands between a term and its language's tag. No word holds it.
+const TAG_SIGN: char = '@';
 
 /// Where a word stands in a text. Its [`Word`] depends on `text[start..end]` alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,14 +73,39 @@ pub struct Word {
     /// [`Analyzer::fold`] of the spelling without its sign, or of the word that `&` stands for:
     /// what prefixes and typing errors are matched against.
     pub folded: String,
-    /// The stem of the folded word: what is searched and scored.
+    /// The folded stem of the spelling: what is searched and scored.
+    /// If the word has a `tag`, `@` and that follow, so that no term is in two languages.
     pub term: String,
+    /// That of its language, unless this is the index's default.
+    pub tag: Option<&'static str>,
+    /// Whether it has Latin accents that cannot come of inflection, since its stemmer knows none.
+    /// They then tell it from other words, as the tones of Vietnamese do.
+    pub has_tones: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+impl Word {
+    /// The term without its tag.
+    pub fn stem(&self) -> &str {
+        untagged(&self.term)
+    }
+}
+
+pub(crate) fn has_latin_accents(spelling: &str) -> bool {
+    spelling.contains(|c| matches!(c, 'à'..='ɏ' | 'ḁ'..='ỿ'))
+}
+
+/// A term without the tag of its language.
+pub(crate) fn untagged(term: &str) -> &str {
+    term.split_once(TAG_SIGN).map_or(term, |(stem, _)| stem)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Analyzer {
     language: Language,
     rules: Rules,
+    /// The index's default language, whose terms have no tag.
+    default: Language,
+    apostrophes: Apostrophes,
 }
 
 impl Analyzer {
@@ -82,7 +118,34 @@ impl Analyzer {
     }
 
     pub(crate) fn with_rules(language: Language, rules: Rules) -> Self {
-        Self { language, rules }
+        Self::of_index(language, std::iter::empty(), rules)
+    }
+
+    /// The analyzer of the `default` language of an index that may also hold `others`.
+    pub(crate) fn of_index(
+        default: Language,
+        others: impl Iterator<Item = Language>,
+        rules: Rules,
+    ) -> Self {
+        let apostrophes = Apostrophes::of(others.chain([default]));
+        Self { language: default, rules, default, apostrophes }
+    }
+
+    /// The analyzer of another language of the same index. It finds the same words in a text,
+    /// though not always the same parts.
+    pub(crate) fn in_language(self, language: Language) -> Self {
+        Self { language, ..self }
+    }
+
+    /// The [tag](Word::tag) of its words.
+    #[inline]
+    pub(crate) fn tag(&self) -> Option<&'static str> {
+        (self.language != self.default).then(|| self.language.tag())
+    }
+
+    /// The analyzer that gave a word with this [tag](Word::tag).
+    pub(crate) fn of_tag(self, tag: Option<&str>) -> Self {
+        self.in_language(tag.and_then(Language::from_tag).unwrap_or(self.default))
     }
 
     pub(crate) fn rules(&self) -> Rules {
@@ -158,9 +221,25 @@ impl Analyzer {
         }
     }
 
-    /// Whether words that fold alike are sure to have the same term.
-    pub fn has_one_term_per_word(&self) -> bool {
-        true
+    /// The other terms that a word of a query may have in a row that writes it with accents, or
+    /// without, as far as its own letters tell. The words that rows hold tell the rest.
+    pub fn likely_terms(&self, word: &Word) -> Vec<String> {
+        let (mut terms, mut other) = (Vec::new(), Word::default());
+        if self.has_one_term_per_word() || signs::is_ampersand(&word.spelling) {
+            return terms;
+        }
+        let spellings = if signs::unsigned(&word.spelling) == word.folded {
+            guesses::spellings(self.language, &word.folded)
+        } else {
+            vec![word.folded.clone()]
+        };
+        for spelling in spellings {
+            self.analyze(&spelling, &mut other);
+            if other.term != word.term && !terms.contains(&other.term) {
+                terms.push(other.term.clone());
+            }
+        }
+        terms
     }
 
     /// Whether two short tokens have the same term.
@@ -250,6 +329,7 @@ impl Analyzer {
             word.folded = start;
             self.spell_and_stem(token, word, None);
         }
+        self.set_language(word);
         Ok(())
     }
 
@@ -258,26 +338,40 @@ impl Analyzer {
         self.fold_into(self.letters(token), &mut word.folded);
         if word.folded.len() > limits::WORD_BYTES {
             let hash = xxh3_64(word.folded.as_bytes());
-            return abbreviate(&mut std::mem::take(&mut word.folded), hash, word);
+            abbreviate(&mut std::mem::take(&mut word.folded), hash, word);
+        } else {
+            self.spell_and_stem(token, word, stems);
         }
-        self.spell_and_stem(token, word, stems);
+        self.set_language(word);
+    }
+
+    #[inline]
+    fn set_language(&self, word: &mut Word) {
+        word.has_tones = !word.spelling.is_ascii()
+            && matches!(self.language, Language::None | Language::English)
+            && has_latin_accents(&word.spelling);
+        word.tag = self.tag();
+        if let Some(tag) = word.tag {
+            word.term.push(TAG_SIGN);
+            word.term.push_str(tag);
+        }
     }
 
     /// Sets the other forms of a word that has been folded.
     #[inline]
     fn spell_and_stem(&self, token: &str, word: &mut Word, stems: Option<&mut Stems>) {
         fold::spell_into(token, &mut word.spelling);
+        let is_unfit = |form: &str| form.is_empty() || form.len() > limits::WORD_BYTES;
+        if is_unfit(&word.spelling) {
+            word.spelling.clone_from(&word.folded);
+        }
+        let input = self.stemmer_input(self.letters(&word.spelling), &word.folded);
         match stems {
-            Some(stems) => stems.term_into(self.language, &word.folded, &mut word.term),
-            None => stem::term_into(self.language, &word.folded, &mut word.term),
+            Some(stems) => stems.term_into(self, &input, &mut word.term),
+            None => self.term_into(&input, &mut word.term),
         }
-        if self.rules.unifies_scripts() {
-            scripts::unify_nasals(&mut word.term);
-        }
-        for form in [&mut word.spelling, &mut word.term] {
-            if form.is_empty() || form.len() > limits::WORD_BYTES {
-                form.clone_from(&word.folded);
-            }
+        if is_unfit(&word.term) {
+            word.term.clone_from(&word.folded);
         }
     }
 }

@@ -53,10 +53,12 @@ pub(super) fn split(word: &str, analyzer: Analyzer, mut visit: impl FnMut(Range<
         for &to in bounds[at + 1..].iter().take(if has_runs { LONGEST_RUN } else { 1 }) {
             let part = &clusters[from..to];
             let is_worth_finding = part.len() > 1 || (is_grouped_number && is_digit(&part[0]));
-            // A stemmer may take what follows a half-space for an ending.
+            // A stemmer may take what follows a half-space or an apostrophe for an ending.
+            let is_set_off = word[span(part)].ends_with(HALF_SPACE)
+                || clusters.get(to).is_some_and(|next| next.class == Class::Apostrophe);
             let is_stem = finds_more
                 && from == 0
-                && word[span(part)].ends_with(HALF_SPACE)
+                && is_set_off
                 && analyzer.have_one_term(&word[span(part)], word);
             if is_worth_finding && part.len() < clusters.len() && !is_stem {
                 visit(span(part));

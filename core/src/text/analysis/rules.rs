@@ -6,7 +6,7 @@
 use super::Language;
 use crate::{Error, Result};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Rules {
     One = 1,
     Two = 2,
@@ -49,6 +49,11 @@ impl Rules {
     /// Whether a word also has these parts: runs of its parts, `PDF` in `PDFs`, the sides of a
     /// Persian half-space, and what follows Hebrew and Arabic prefix letters.
     pub(super) fn finds_more_parts(self) -> bool {
+        self >= Self::Two
+    }
+
+    /// Whether a word is stemmed with its accents, and by Snowball 3.
+    pub(super) fn stems_before_folding(self) -> bool {
         self >= Self::Two
     }
 

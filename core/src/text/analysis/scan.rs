@@ -121,7 +121,7 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
         let mut may_have_parts = last.end > first.start + first.base.len_utf8();
         let mut digits_start = first.start;
         let mut next = last.next(text);
-        while next.class.is_alphanumeric() || self.is_inner_apostrophe(next) {
+        while next.class.is_alphanumeric() || self.is_inner_apostrophe(first, next) {
             if last.class != Class::Digit {
                 digits_start = next.start;
             }
@@ -168,10 +168,13 @@ impl<'a, V: FnMut(Token, Role) -> bool> Scanner<'a, V> {
         }
     }
 
-    fn is_inner_apostrophe(&self, cluster: Cluster) -> bool {
-        cluster.class == Class::Apostrophe
-            && !self.analyzer.language.apostrophe_separates()
-            && cluster.next(self.text).class.is_letter()
+    /// Whether `cluster` is an apostrophe inside the word that starts with `first`.
+    fn is_inner_apostrophe(&self, first: Cluster, cluster: Cluster) -> bool {
+        if cluster.class != Class::Apostrophe {
+            return false;
+        }
+        let (before, next) = (&self.text[first.start..cluster.start], cluster.next(self.text));
+        next.class.is_letter() && self.analyzer.apostrophes.join(before, next)
     }
 
     /// Emits each character and each overlapping bigram of a run in a script without spaces, and

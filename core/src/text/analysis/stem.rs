@@ -1,140 +1,113 @@
-//! Turns a folded word into its term.
+//! Turns a word into its term.
 //!
-//! The term depends on the folded word alone, so typing without accents finds the same rows. But
-//! stemmers look for endings with their accents, so those are put back first, by guessing.
-//!
-//! The stemmers are Snowball's: see Porter, "Snowball: A language for stemming algorithms" (2001).
+//! Stemmers look for endings with their accents, so a word is stemmed as it is spelled, and the stem
+//! is folded. Words that fold alike may so have different terms: see [`Analyzer::likely_terms`].
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
 
-use rust_stemmers::Algorithm;
-use snowball_stemmers_rs::{Algorithm as Newer, Stemmer as NewerStemmer};
-
-use super::Language;
-use super::fold::fold;
+use super::chars::Class;
+use super::{Analyzer, Language, guesses, scripts, snowball};
 
 /// What English adds after an apostrophe to a word that stays itself: `Ann's`, `she'll`.
 pub(super) const CLITICS: [&str; 6] = ["s", "d", "m", "ll", "re", "ve"];
 
-/// Overwrites `term` with the term of a folded word.
-pub(super) fn term_into(language: Language, folded: &str, term: &mut String) {
-    folded.clone_into(term);
-    if folded.bytes().any(|byte| matches!(byte, b'\'' | b',')) {
-        let clitic = folded.rsplit_once('\'').filter(|(_, ending)| CLITICS.contains(ending));
-        term.truncate(clitic.map_or(folded, |(word, _)| word).len());
-        term.retain(|c| !matches!(c, '\'' | ','));
+impl Analyzer {
+    /// Whether words that fold alike are sure to have the same term.
+    pub fn has_one_term_per_word(&self) -> bool {
+        !self.rules.stems_before_folding() || Accents::of(self.language) == Accents::None
     }
-    // A code has no grammar: `3fae` is no form of `3fa`.
-    if term.bytes().any(|byte| byte.is_ascii_digit()) {
-        return;
-    }
-    // Text in any language gets the default stemmer, which knows no ending in another script.
-    if language == Language::English && term.bytes().all(|byte| !byte.is_ascii()) {
-        return;
-    }
-    if language == Language::German {
-        *term = without_umlaut_e(term);
-    }
-    let stem_of = |word: &str| match snowball(language, word) {
-        Cow::Owned(stem) if !stem.is_empty() => {
-            Some(if stem.is_ascii() { stem } else { fold(&stem) })
+
+    /// What the stemmer is given: the folded word, but with the accents that it looks for.
+    #[inline]
+    pub(super) fn stemmer_input<'w>(&self, spelling: &str, folded: &'w str) -> Cow<'w, str> {
+        if spelling.is_ascii() || self.has_one_term_per_word() {
+            return folded.into();
         }
-        _ => None,
-    };
-    // The shortest stem comes from the guess whose ending the stemmer recognised.
-    let guesses = accented_guesses(language, term);
-    let stems = stem_of(term).into_iter().chain(guesses.iter().filter_map(|guess| stem_of(guess)));
-    if let Some(stem) = stems.min_by_key(String::len) {
-        term.clear();
-        term.push_str(&stem);
+        let accents = Accents::of(self.language);
+        let (mut input, mut others) = (String::with_capacity(spelling.len()), String::new());
+        for piece in spelling.split_inclusive(|c| accents.has(c)) {
+            let before = piece.strip_suffix(|c| accents.has(c)).unwrap_or(piece);
+            self.fold_into(before, &mut others);
+            input.extend([&others, &piece[before.len()..]]);
+        }
+        input.into()
     }
-    // What is left of `-ió` and `-ía`. Nouns lose it too, but in all their forms alike.
-    if language == Language::Spanish && term.len() > 4 && term.ends_with('i') {
-        term.pop();
+
+    /// Overwrites `term` with the term of a word as [the stemmer is given it](Self::stemmer_input).
+    pub(super) fn term_into(&self, input: &str, term: &mut String) {
+        input.clone_into(term);
+        if input.bytes().any(|byte| matches!(byte, b'\'' | b',')) {
+            term.truncate(self.before_suffix(input).len());
+            term.retain(|c| !matches!(c, '\'' | ','));
+        }
+        // A code has no grammar: `3fae` is no form of `3fa`.
+        let is_code = term.bytes().any(|byte| byte.is_ascii_digit());
+        // Text in any language gets the default stemmer, which knows no ending in another script.
+        let is_foreign =
+            self.language == Language::English && term.bytes().all(|byte| !byte.is_ascii());
+        let mut has_accents = !self.has_one_term_per_word();
+        if !is_code && !is_foreign {
+            if !self.rules.stems_before_folding() {
+                return guesses::stem_by_rules_one(self.language, term);
+            }
+            if let Cow::Owned(stem) = snowball::stem(self.language, self.rules, term)
+                && !stem.is_empty()
+            {
+                (*term, has_accents) = (stem, true);
+            }
+        }
+        if has_accents && !term.is_ascii() {
+            *term = self.fold(term);
+        }
+        // A long word's start and hash are its term, also when they are read as a word again.
+        if self.rules.unifies_scripts() && !(is_code && term.contains('~')) {
+            scripts::unify_nasals(term);
+        }
+    }
+
+    /// A word without the suffix that an apostrophe sets off.
+    fn before_suffix<'w>(&self, word: &'w str) -> &'w str {
+        let cut = match self.language {
+            Language::Turkish if self.rules.stems_before_folding() => word.split_once('\''),
+            _ => word.rsplit_once('\'').filter(|(_, ending)| CLITICS.contains(ending)),
+        };
+        cut.map_or(word, |(word, _)| word)
+    }
+}
+
+/// The letters that a language's stemmer tells from those that they fold to.
+#[derive(Clone, Copy, PartialEq)]
+enum Accents {
+    None,
+    Latin,
+    Of(&'static str),
+}
+
+impl Accents {
+    fn of(language: Language) -> Self {
+        use Language::*;
+        match language {
+            Catalan | Czech | Danish | Dutch | Esperanto | Estonian | Finnish | French | German
+            | Hungarian | Irish | Italian | Lithuanian | Norwegian | Polish | Portuguese
+            | Romanian | Serbian | Spanish | Swedish | Turkish => Self::Latin,
+            Arabic => Self::Of("ةىآأإ"),
+            Persian => Self::Of("آ\u{200c}"),
+            Hindi | Nepali => Self::Of("\u{901}"),
+            None | Armenian | Basque | English | Greek | Indonesian | Russian | Sesotho | Tamil
+            | Ukrainian | Yiddish => Self::None,
+        }
+    }
+
+    fn has(self, c: char) -> bool {
+        match self {
+            Self::None => false,
+            Self::Latin => ('ß'..='ț').contains(&c) && c != 'ĳ' && Class::of(c).is_letter(),
+            Self::Of(letters) => letters.contains(c),
+        }
     }
 }
 
 /// Whether the Arabic stemmer takes these prefix letters off a word.
 pub(super) fn takes_arabic_prefix(front: &str) -> bool {
     matches!(front, "ال" | "لل" | "بال" | "كال" | "و" | "ب" | "وب" | "وبال" | "ولل")
-}
-
-/// German without umlauts writes `Müller` as `Mueller`. The `ue` of `neue` and `Quelle` is not one.
-fn without_umlaut_e(word: &str) -> String {
-    let is_umlaut = |before: &str| match before.strip_suffix('u') {
-        Some(earlier) => !earlier.ends_with(['a', 'e', 'q']),
-        None => before.ends_with(['a', 'o']),
-    };
-    word.char_indices()
-        .filter(|&(at, c)| c != 'e' || !is_umlaut(&word[..at]))
-        .map(|(_, c)| c)
-        .collect()
-}
-
-/// How a word may have been spelled before folding, as far as its stemmer cares.
-fn accented_guesses(language: Language, word: &str) -> Vec<String> {
-    if language == Language::Turkish {
-        // The vowels of a word are all front or all back.
-        let word = word.replace("mis", "miş").replace("mus", "muş");
-        return vec![word.replace('u', "ü").replace('o', "ö"), word.replace('i', "ı")];
-    }
-    let restore = |(plain, accented): &(String, &str)| {
-        Some([word.strip_suffix(plain.as_str())?, accented].concat())
-    };
-    accented_endings(language).iter().filter_map(restore).collect()
-}
-
-/// The endings that a stemmer would miss without their accents: folded, and as it knows them.
-/// Verb endings that fold to the ends of nouns, as `-erò` does to that of `numero`, are left out.
-pub(super) fn accented_endings(language: Language) -> &'static [(String, &'static str)] {
-    const COUNT: usize = Language::ALL.len();
-    static TABLES: [OnceLock<Vec<(String, &str)>>; COUNT] = [const { OnceLock::new() }; COUNT];
-    let endings = match language {
-        Language::Arabic => "ة",
-        Language::French => "ée ées èrent ère ères èrement ité ités ât âmes âtes ît îmes îtes",
-        Language::Hungarian => {
-            "ból ből ról ről tól től nál nél ért ként ánként képp képpen vá vé ját jét jának jének"
-        }
-        Language::Italian => "ità",
-        Language::Portuguese => {
-            "ação ações ável áveis ível íveis ância ência ências arão erão irão ávamos íamos \
-             ássemos êssemos íssemos"
-        }
-        Language::Romanian => {
-            "ează ească eşte eşti ând ându ăm aţi eţi iţi aţie aţia aţiei aţii aţiile aţiilor \
-             aţiune aseră iseră"
-        }
-        Language::Spanish => "ación ución ían íais íamos ábamos áis éis arán erán irán aré iré",
-        _ => return &[],
-    };
-    TABLES[language as usize]
-        .get_or_init(|| endings.split(' ').map(|ending| (fold(ending), ending)).collect())
-}
-
-fn snowball(language: Language, word: &str) -> Cow<'_, str> {
-    let algorithm = match language {
-        Language::None => return word.into(),
-        Language::Ukrainian => return NewerStemmer::create(Newer::Ukrainian).stem(word),
-        // The Greek of `rust_stemmers` panics on words such as `ίσαισε`.
-        Language::Greek => return NewerStemmer::create(Newer::Greek).stem(word),
-        Language::English => Algorithm::English,
-        Language::Arabic => Algorithm::Arabic,
-        Language::Danish => Algorithm::Danish,
-        Language::Dutch => Algorithm::Dutch,
-        Language::Finnish => Algorithm::Finnish,
-        Language::French => Algorithm::French,
-        Language::German => Algorithm::German,
-        Language::Hungarian => Algorithm::Hungarian,
-        Language::Italian => Algorithm::Italian,
-        Language::Norwegian => Algorithm::Norwegian,
-        Language::Portuguese => Algorithm::Portuguese,
-        Language::Romanian => Algorithm::Romanian,
-        Language::Russian => Algorithm::Russian,
-        Language::Spanish => Algorithm::Spanish,
-        Language::Swedish => Algorithm::Swedish,
-        Language::Tamil => Algorithm::Tamil,
-        Language::Turkish => Algorithm::Turkish,
-    };
-    rust_stemmers::Stemmer::create(algorithm).stem(word)
 }

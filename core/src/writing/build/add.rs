@@ -46,6 +46,10 @@ impl Builder<'_> {
             self.fail(number, &problem);
             return self.values.iter_mut().try_for_each(|values| values.add(&Value::Null, effort));
         }
+        let language = self.schema.definition().language_of_row(row.fields);
+        if self.schema.definition().language_field().is_some() {
+            self.mark(number, hidden::of_language(language).as_bytes());
+        }
         let (mut text_field, mut value_field, mut vector_field, mut length) = (0, 0, 0, 0);
         let mut substring_field = 0;
         for (field, value) in self.schema.definition().fields.iter().zip(row.fields) {
@@ -68,6 +72,7 @@ impl Builder<'_> {
                     if let Some(problem) = &text.problem {
                         self.fail(number, &format!("field \"{}\": {problem}", field.name));
                     }
+                    self.analyzer = self.schema.analyzer_of(field, language);
                     let words = self.add_text(number, text_field as u8, &text, effort)?;
                     self.columns[FIRST_FIELD_COLUMN + text_field][number as usize] = words;
                     length += u64::from(words) * u64::from(self.schema.layout.units[text_field]);
@@ -112,7 +117,7 @@ impl Builder<'_> {
         visible: &VisibleText<'_>,
         effort: &Effort<'_>,
     ) -> Result<u32> {
-        let (analyzer, mut tokens) = (self.schema.analyzer, std::mem::take(&mut self.tokens));
+        let (analyzer, mut tokens) = (self.analyzer, std::mem::take(&mut self.tokens));
         let (text, mut length) = (&*visible.text, 0);
         let mut joiner = hidden::are_kept(self.schema).then(Joiner::default);
         analyzer.try_tokenize(text, |mut token| {
@@ -154,11 +159,11 @@ impl Builder<'_> {
     ) -> Result<()> {
         debug_assert!(tokens.len() <= TOKENS_AT_ONCE);
         debug_assert!(tokens.is_sorted_by_key(|token| token.ordinal), "positions never fall");
-        self.vocabulary.prefetch_tokens(text, tokens, effort)?;
+        self.vocabulary.prefetch_tokens(self.analyzer.language(), text, tokens, effort)?;
         self.occurrences.advance();
         self.term_forms.clear();
         self.vocabulary.term_forms(
-            (self.schema.analyzer, &mut self.stems.borrow_mut()),
+            (self.analyzer, &mut self.stems.borrow_mut()),
             text,
             tokens,
             &mut self.term_forms,

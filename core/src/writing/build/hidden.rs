@@ -26,7 +26,7 @@ impl Builder<'_> {
         }
         let HiddenTerms { text: squashed, key, .. } = &mut self.hidden;
         squashed.clear();
-        self.schema.analyzer.squash(text, squashed);
+        self.analyzer.squash(text, squashed);
         if !squashed.is_empty() {
             set_key(key, hidden::WHOLE_FIELD, hidden::start_of_field(squashed).as_bytes());
             self.add_hidden(row, field, 0);
@@ -36,7 +36,7 @@ impl Builder<'_> {
     /// Adds a run of words that punctuation joins.
     pub(super) fn add_joined(&mut self, row: u32, field: u8, text: &str, run: Token) {
         let (analyzer, HiddenTerms { text: squashed, word, key, .. }) =
-            (&self.schema.analyzer, &mut self.hidden);
+            (&self.analyzer, &mut self.hidden);
         squashed.clear();
         analyzer.squash(&text[run.start..run.end], squashed);
         if analyzer.can_join(squashed) {

@@ -39,7 +39,7 @@ use crate::Key;
 use crate::common::budget;
 use crate::schema::Schema;
 use crate::storage::segment::FIRST_FIELD_COLUMN;
-use crate::text::analysis::{Stems, Token};
+use crate::text::analysis::{Analyzer, Stems, Token};
 
 /// Tokens are looked up in batches of this size, so that their cache misses overlap.
 const TOKENS_AT_ONCE: usize = 128;
@@ -51,6 +51,8 @@ const FEW_WORDS: usize = 112;
 /// [`Builder::is_full`] and [`Builder::has_room_for`], and starts a new builder if need be.
 pub(crate) struct Builder<'a> {
     schema: &'a Schema,
+    /// That of the field that is being added.
+    analyzer: Analyzer,
     stems: &'a RefCell<Stems>,
     /// The builder is full once it holds this many bytes.
     most_bytes: usize,
@@ -87,6 +89,7 @@ impl<'a> Builder<'a> {
         let fields = schema.layout.units.len();
         Self {
             schema,
+            analyzer: schema.analyzer,
             stems,
             // The other three eighths are left for writing the segment.
             most_bytes: most_bytes.min(budget::build_bytes() / 8 * 5),

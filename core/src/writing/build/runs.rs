@@ -25,7 +25,7 @@ use crate::host::ChunkWriter;
 use crate::schema::layout::Layout;
 use crate::storage::file::{FileWriter, varint};
 use crate::storage::segment::words::WordWriter;
-use crate::storage::segment::{Files, Parts, Place, minimal};
+use crate::storage::segment::{Files, Parts, Place, hidden, minimal};
 
 const WELL_FORMED: &str = "a run holds what was written to it";
 
@@ -102,6 +102,10 @@ impl Runs {
     ) -> Result<()> {
         let (mut forms, mut own_forms, mut form) = (Interner::default(), Vec::new(), Vec::new());
         merge(&std::mem::take(&mut self.terms), |term, payloads| {
+            if hidden::is_reversed(term) {
+                writer.push_key(files, term);
+                return effort.spend(30).and_then(|()| files.spill(chunks));
+            }
             writer.start_row(files, 0, length);
             forms.clear();
             for &(mut payload) in payloads {

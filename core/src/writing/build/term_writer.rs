@@ -171,6 +171,12 @@ impl TermWriter {
         self.blocks.clear();
     }
 
+    /// Adds a key that only leads to another term, in the place of a term.
+    pub fn push_key(&mut self, files: &mut Files<FileWriter>, key: &[u8]) {
+        debug_assert_eq!(self.term_rows, 0, "no term is under way");
+        self.dictionary.push(&mut files.main, key, &[], &[]);
+    }
+
     pub fn finish(&mut self, files: &mut Files<FileWriter>) -> Tree {
         self.dictionary.finish(&mut files.main)
     }

@@ -13,8 +13,8 @@ use crate::common::effort::Effort;
 use crate::common::interner::Interner;
 use crate::common::{limits, simd};
 use crate::storage::segment::trigrams::Trigram;
-use crate::storage::segment::{minimal, words};
-use crate::text::analysis::{Analyzer, Stems, Token, Word};
+use crate::storage::segment::{hidden, minimal, words};
+use crate::text::analysis::{Analyzer, Language, Stems, Token, Word};
 
 /// What a token resolves to: the id of its term, and the number of its word among that term's
 /// forms.
@@ -29,9 +29,9 @@ pub(super) struct Vocabulary {
     /// In a minimal index, `terms` and `words` hold the keys of [its dictionaries](minimal), and
     /// `form_counts` is 1 for a word that is not its own stem and 0 for the others.
     is_minimal: bool,
-    short_tokens: ShortTokens,
-    long_tokens: HashMap<Box<str>, TermForm>,
-    long_token_bytes: usize,
+    /// The tokens of the language that was last read, and those of the others.
+    tokens: Tokens,
+    other_tokens: Vec<Tokens>,
     /// For each substring field, the id of each trigram's term.
     trigrams: Vec<HashMap<Trigram, u32>>,
     /// The keys of the tokens that were last prefetched.
@@ -44,6 +44,21 @@ pub(super) struct Vocabulary {
     pub form_counts: Vec<u32>,
     word: Word,
     word_key: Vec<u8>,
+}
+
+/// The tokens that have been met in one language.
+#[derive(Default)]
+struct Tokens {
+    language: Option<Language>,
+    short: ShortTokens,
+    long: HashMap<Box<str>, TermForm>,
+    long_bytes: usize,
+}
+
+impl Tokens {
+    fn bytes(&self) -> usize {
+        self.short.bytes() + self.long.allocation_size() + self.long_bytes
+    }
 }
 
 impl Vocabulary {
@@ -62,14 +77,27 @@ impl Vocabulary {
     /// processor's cache. [`Vocabulary::term_forms`] must follow, with the same tokens.
     pub fn prefetch_tokens(
         &mut self,
+        language: Language,
         text: &str,
         tokens: &[Token],
         effort: &Effort<'_>,
     ) -> Result<()> {
-        self.short_tokens.make_room(tokens.len(), effort)?;
+        if *self.tokens.language.get_or_insert(language) != language {
+            self.turn_to(language);
+        }
+        self.tokens.short.make_room(tokens.len(), effort)?;
         self.keys.clear();
-        self.keys.extend(tokens.iter().map(|token| self.short_tokens.key(text.as_bytes(), token)));
+        self.keys.extend(tokens.iter().map(|token| self.tokens.short.key(text.as_bytes(), token)));
         Ok(())
+    }
+
+    fn turn_to(&mut self, language: Language) {
+        let language = Some(language);
+        let other = match self.other_tokens.iter().position(|other| other.language == language) {
+            Some(at) => &mut self.other_tokens[at],
+            None => self.other_tokens.push_mut(Tokens { language, ..Tokens::default() }),
+        };
+        std::mem::swap(&mut self.tokens, other);
     }
 
     /// Appends the term and form of each token that was last prefetched. New tokens are analysed.
@@ -83,7 +111,7 @@ impl Vocabulary {
     ) -> Result<()> {
         let keys = std::mem::take(&mut self.keys);
         for (token, &key) in tokens.iter().zip(&keys) {
-            term_forms.push(match self.short_tokens.get(key) {
+            term_forms.push(match self.tokens.short.get(key) {
                 Some(known) => known,
                 None => self.add((analyzer, stems), &text[token.start..token.end], key, effort)?,
             });
@@ -141,13 +169,12 @@ impl Vocabulary {
 
     /// Frees what only adding rows needs.
     pub fn forget_tokens(&mut self) {
-        (self.short_tokens, self.long_tokens, self.trigrams) = Default::default();
+        (self.tokens, self.other_tokens, self.trigrams) = Default::default();
     }
 
     pub fn bytes(&self) -> usize {
-        self.short_tokens.bytes()
-            + self.long_tokens.allocation_size()
-            + self.long_token_bytes
+        self.tokens.bytes()
+            + self.other_tokens.iter().map(Tokens::bytes).sum::<usize>()
             + self.trigrams.iter().map(HashMap::allocation_size).sum::<usize>()
             + self.terms.bytes()
             + self.words.bytes()
@@ -165,17 +192,21 @@ impl Vocabulary {
         effort: &Effort<'_>,
     ) -> Result<TermForm> {
         if token.len() >= SHORT
-            && let Some(&term_form) = self.long_tokens.get(token)
+            && let Some(&term_form) = self.tokens.long.get(token)
         {
             return Ok(term_form);
         }
         analyzer.analyze_remembering(token, &mut self.word, Some(stems), effort)?;
-        let term_form = self.add_word();
+        let (terms, term_form) = (self.terms.len(), self.add_word());
+        if terms < self.terms.len() && !self.is_minimal && analyzer.may_be_compound(&self.word.term)
+        {
+            self.bare_term(hidden::reversed(&self.word.term).as_bytes());
+        }
         if token.len() < SHORT {
-            self.short_tokens.insert(key, term_form);
+            self.tokens.short.insert(key, term_form);
         } else if token.len() <= limits::WORD_BYTES {
-            self.long_token_bytes += token.len() + 16;
-            self.long_tokens.insert(token.into(), term_form);
+            self.tokens.long_bytes += token.len() + 16;
+            self.tokens.long.insert(token.into(), term_form);
         }
         Ok(term_form)
     }

@@ -15,7 +15,7 @@ use crate::storage::searcher::{LiveSegment, ValueCounts};
 use crate::storage::segment::keys::{KeyWriter, Keys};
 use crate::storage::segment::words::WordWriter;
 use crate::storage::segment::{
-    FIRST_FIELD_COLUMN, Files, HASH_COLUMN, LENGTH_COLUMN, Parts, SegmentMeta,
+    FIRST_FIELD_COLUMN, Files, HASH_COLUMN, LENGTH_COLUMN, Parts, SegmentMeta, hidden,
 };
 use crate::{Error, Result};
 
@@ -140,6 +140,12 @@ impl Builder<'_> {
         for (at, &term) in terms.iter().enumerate() {
             self.occurrences.prefetch_upcoming(&terms[at..]);
             vocabulary.terms.prefetch_upcoming(&terms[at..]);
+            if hidden::is_reversed(vocabulary.terms.get(term)) {
+                writer.push_key(files, vocabulary.terms.get(term));
+                files.spill(chunks)?;
+                effort.spend(15)?;
+                continue;
+            }
             let forms = &form_words[first_forms[term as usize] as usize..]
                 [..vocabulary.form_counts[term as usize] as usize];
             word_counts.start_term(forms.len());

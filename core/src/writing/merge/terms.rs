@@ -8,7 +8,7 @@ use crate::common::simd::BlockArray;
 use crate::storage::file::column::ColumnReader;
 use crate::storage::file::tree::Union;
 use crate::storage::segment::terms::{Term, failure};
-use crate::storage::segment::{LENGTH_COLUMN, Place, Postings, SegmentReader};
+use crate::storage::segment::{LENGTH_COLUMN, Place, Postings, SegmentReader, hidden};
 use crate::writing::build::TermWriter;
 use crate::{Error, Result};
 
@@ -51,12 +51,19 @@ pub(super) fn merge(step: &Step<'_>, output: &mut Output, progress: &mut Progres
         .map(|(input, &ordinal)| input.terms().cursor(ordinal));
     let mut union = Union::new(cursors.collect());
     let mut inputs: Vec<Option<Input<'_>>> = step.inputs.iter().map(|_| None).collect();
-    let mut heads = Vec::new();
+    let (mut heads, mut has_worked) = (Vec::new(), false);
     while union.advance()? {
         // Terms whose rows are all deleted never reach the check below.
-        if !heads.is_empty() && step.is_over() {
+        if std::mem::replace(&mut has_worked, true) && step.is_over() {
             progress.ordinals = union.resume_at();
             return Ok(false);
+        }
+        if hidden::is_reversed(union.key()) {
+            if keeps_term(step, output, &union.current, &hidden::unreversed(union.key()))? {
+                progress.writer.push_key(&mut output.files, union.key());
+                output.files.spill(step.host)?;
+            }
+            continue;
         }
         heads.clear();
         for &number in &union.current {
@@ -105,6 +112,19 @@ pub(super) fn merge(step: &Step<'_>, output: &mut Output, progress: &mut Progres
     }
     output.parts.terms = progress.writer.finish(&mut output.files);
     Ok(true)
+}
+
+/// Whether a row that the merge keeps holds a term, which each of these inputs has.
+fn keeps_term(step: &Step<'_>, output: &Output, inputs: &[usize], text: &[u8]) -> Result<bool> {
+    for &number in inputs {
+        step.effort.spend(60)?;
+        let (segment, new_rows) = (&step.inputs[number], output.new_rows(step, number));
+        let Some(term) = segment.term(text)? else { continue };
+        if Input::new(segment, new_rows, term)?.start((0, 0))? != END {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// One input's postings of the current term, on a row that the merge keeps.

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::reading::query::synonyms::{self, Start};
 use crate::reading::query::{Expansion, Pattern, Reach, Relation, Sequence, Words};
 use crate::storage::segment::hidden;
-use crate::text::analysis::Word;
+use crate::text::analysis::{Needle, Word};
 
 /// Up to this many units in a row are tried as one word, or more if they are all digits.
 const MOST_JOINED: usize = 3;
@@ -19,14 +19,17 @@ impl Parser<'_> {
     /// For each of some units that stand side by side, what can stand for it, alone or together with
     /// its neighbours.
     pub(super) fn alternatives(&mut self, units: &[Unit]) -> Result<Vec<Pattern>> {
-        let (mut others, mut covered) = (vec![Pattern::new(); units.len()], 0);
-        for start in 0..units.len() {
-            let (units, others) = (&units[start..], &mut others[start..]);
-            if start >= covered && !self.options.synonyms.is_empty() {
-                covered = start + self.add_synonyms(units, others)?;
+        let mut others = vec![Pattern::new(); units.len()];
+        for language in 0..self.reading.analyzers.len() {
+            let mut covered = 0;
+            for start in 0..units.len() {
+                let (units, others) = (&units[start..], &mut others[start..]);
+                if start >= covered && !self.options.synonyms.is_empty() {
+                    covered = start + self.add_synonyms(language, units, others)?;
+                }
+                self.add_variants(language, units, others);
+                self.effort.spend(200)?;
             }
-            self.add_variants(units, others);
-            self.effort.spend(200)?;
         }
         Ok(others)
     }
@@ -38,12 +41,18 @@ impl Parser<'_> {
 
     /// Adds the synonyms of the longest run at the start of `units` that has any, and returns its
     /// number of units.
-    fn add_synonyms(&mut self, units: &[Unit], others: &mut [Pattern]) -> Result<usize> {
-        let (trie, mut node, mut next) = (&self.options.synonyms, Start::default(), 0);
+    fn add_synonyms(
+        &mut self,
+        language: usize,
+        units: &[Unit],
+        others: &mut [Pattern],
+    ) -> Result<usize> {
+        let trie = self.options.synonyms.read_by(self.reading.analyzers[language], self.effort)?;
+        let (mut node, mut next) = (Start::default(), 0);
         let (mut longest, mut longer) = (None, Vec::new());
-        'units: for (count, unit) in (1..).zip(units) {
+        'units: for (count, unit) in (1..).zip(units).take_while(|(_, unit)| !unit.has_open_start) {
             let first = next;
-            for (number, (ordinal, word)) in (1..).zip(&unit.words) {
+            for (number, (ordinal, word)) in (1..).zip(unit.words_in(language)) {
                 let distance = first + ordinal - unit.words[0].0;
                 if unit.ending == Ending::BeingTyped
                     && number == unit.words.len()
@@ -53,7 +62,10 @@ impl Parser<'_> {
                     longer.extend(ends.map(|end| (count, end, Relation::SynonymOfLonger)));
                 }
                 self.used.synonym_words += 1;
-                let Some(step) = trie.step(node, &(distance, word.term.clone())) else {
+                let step = trie.step(node, &(distance, word.term.clone()));
+                // Typed without its accents, or with others, a word may have another term.
+                let Some(step) = step.or_else(|| trie.step_by_word(node, distance, &word.folded))
+                else {
                     break 'units;
                 };
                 (node, next) = (step, distance + 1);
@@ -87,9 +99,9 @@ impl Parser<'_> {
         self.effort.spend(50)
     }
 
-    /// Adds the first of `units` split in two, and each run that starts with it joined into one word.
-    fn add_variants(&mut self, units: &[Unit], others: &mut [Pattern]) {
-        let (analyzer, mut joined) = (self.schema.analyzer, String::new());
+    /// Adds the first of `units` split in two and in compounds, and each run that starts with it joined into one word.
+    fn add_variants(&mut self, language: usize, units: &[Unit], others: &mut [Pattern]) {
+        let (analyzer, mut joined) = (self.reading.analyzers[language], String::new());
         for (count, unit) in (1..=MOST_DIGIT_GROUPS).zip(units) {
             let Some(squashed) = &unit.squashed else { return };
             joined.push_str(squashed);
@@ -99,9 +111,16 @@ impl Parser<'_> {
             let is_prefix =
                 unit.ending == Ending::BeingTyped && joined.chars().count() >= LEAST_PREFIX;
             let to = &mut others[..count];
-            if let (1, [(_, word)]) = (count, &unit.words[..]) {
+            if let (1, Some(word)) = (count, unit.likeliest_in(language)) {
                 if !self.schema.layout.is_minimal && !analyzer.is_stop_word(word) {
-                    self.add(Expansion::Split(word.folded.clone()), Relation::Variant, to);
+                    self.add(
+                        Expansion::Split(word.folded.clone(), analyzer),
+                        Relation::Variant,
+                        to,
+                    );
+                    if let Some(needle) = analyzer.constituent(word).map(Needle::Constituent) {
+                        self.add(Expansion::Within(needle), Relation::Variant, to);
+                    }
                 }
                 self.add_hidden_joins(word, is_prefix, to);
             } else if analyzer.can_join(&joined) {

@@ -10,6 +10,7 @@
 //! `NOT` excludes from its list, and `-` from its whole group.
 
 mod alternatives;
+mod senses;
 mod signals;
 mod words;
 
@@ -20,7 +21,7 @@ use hashbrown::HashSet;
 use self::signals::Signals;
 use super::lexer::{self, Item, Lexeme, Modifiers, Sign, Suffix};
 use super::matching::Matching;
-use super::{Distinct, Fields, Node, Phrase, Query, SearchOptions};
+use super::{Distinct, Fields, Lexicon, Node, Phrase, Query, SearchOptions};
 use crate::common::effort::Effort;
 use crate::common::{budget, limits};
 use crate::schema::Schema;
@@ -35,10 +36,19 @@ pub(super) struct Used {
     synonym_words: usize,
 }
 
+/// The languages of a query, and the fields that are in them.
+#[derive(Clone, Copy)]
+pub(super) struct Reading<'a> {
+    pub analyzers: &'a [Analyzer],
+    pub fields: Fields,
+    pub lexicon: &'a dyn Lexicon,
+}
+
 pub(super) fn parse(
     schema: &Schema,
     text: &str,
     options: &SearchOptions,
+    reading: Reading<'_>,
     used: &mut Used,
     effort: &Effort<'_>,
 ) -> Result<Query> {
@@ -61,6 +71,7 @@ pub(super) fn parse(
     let mut parser = Parser {
         schema,
         options,
+        reading,
         prefix_at: if options.prefix { lexemes.iter().rposition(has_words) } else { None },
         lexemes: lexemes.into_iter().enumerate().peekable(),
         query: Query::empty(),
@@ -97,6 +108,7 @@ fn too_long(limit: usize, unit: &str) -> Error {
 struct Parser<'a> {
     schema: &'a Schema,
     options: &'a SearchOptions,
+    reading: Reading<'a>,
     lexemes: Peekable<std::iter::Enumerate<std::vec::IntoIter<Lexeme<'a>>>>,
     /// The index of the lexeme that is still being typed, under the option `prefix`.
     prefix_at: Option<usize>,
@@ -263,7 +275,8 @@ impl Parser<'_> {
     /// Reads the whole query. Open groups wait in a list, since recursion would need more stack
     /// than some hosts' threads have.
     fn run(&mut self) -> Result<Parsed> {
-        let whole = Context { fields: Fields::ALL, is_negated: false, is_signed: false, depth: 0 };
+        let whole =
+            Context { fields: self.reading.fields, is_negated: false, is_signed: false, depth: 0 };
         let (mut group, mut outer) = (Group::new(whole, Marks::default()), Vec::new());
         loop {
             if let Some(inner) = self.read_items(&mut group)? {
@@ -321,7 +334,10 @@ impl Parser<'_> {
             }
             let marks = Marks { modifiers, has_not };
             let inner = Context {
-                fields: modifiers.field.map_or(context.fields, Fields::only),
+                fields: modifiers
+                    .field
+                    .map_or(context.fields, Fields::only)
+                    .intersection(self.reading.fields),
                 is_negated: context.is_negated ^ has_not ^ (modifiers.sign == Some(Sign::Excluded)),
                 is_signed: has_not || modifiers.sign.is_some(),
                 ..context

@@ -1,6 +1,8 @@
 //! Gathers what the natural ranking needs besides the words: which of them stand side by side, and
 //! the query as one text, to compare with whole fields.
 
+use smallvec::SmallVec;
+
 use super::Parser;
 use crate::reading::query::{Expansion, ExpansionId, Neighbours, Reach};
 use crate::storage::segment::hidden;
@@ -10,10 +12,13 @@ const MOST_NEIGHBOURS: usize = 100;
 /// Too many fields start with fewer characters for that to mean anything.
 pub(super) const LEAST_PREFIX: usize = 3;
 
+/// A word's own term in each of the query's languages.
+pub(super) type OwnTerms = SmallVec<[ExpansionId; 2]>;
+
 #[derive(Default)]
 pub(super) struct Signals {
-    /// The last word, if the next may be its neighbour: its scoring clause and its term.
-    previous: Option<(usize, ExpansionId)>,
+    /// The last word, if the next may be its neighbour: its scoring clause and its terms.
+    previous: Option<(usize, OwnTerms)>,
     /// The text that is not negated, squashed.
     squashed: String,
     /// How many words the query has had so far.
@@ -41,17 +46,19 @@ impl Parser<'_> {
 
     /// Makes a word the neighbour of the one `distance` before it. `None` stands for a word that can
     /// have none.
-    pub(super) fn follow_with(&mut self, word: Option<(usize, ExpansionId)>, distance: u32) {
-        let previous = std::mem::replace(&mut self.signals.previous, word);
+    pub(super) fn follow_with(&mut self, word: Option<(usize, OwnTerms)>, distance: u32) {
+        let previous = std::mem::replace(&mut self.signals.previous, word.clone());
         let known = &mut self.query.neighbours;
-        if let Some((previous, word)) = previous.zip(word)
+        if let Some(((first, its_terms), (second, terms))) = previous.zip(word)
             && self.options.is_natural
-            && known.len() < MOST_NEIGHBOURS
+            && distance > 0
+            && known.len() < MOST_NEIGHBOURS * terms.len()
         {
             let clauses = |pair: &Neighbours| (pair.words.map(|word| word.0), pair.distance);
-            let pair = Neighbours { words: [previous, word], distance };
-            if distance > 0 && known.iter().all(|other| clauses(other) != clauses(&pair)) {
-                known.push(pair);
+            if known.iter().all(|other| clauses(other) != ([first, second], distance)) {
+                let pair =
+                    |(one, other)| Neighbours { words: [(first, one), (second, other)], distance };
+                known.extend(its_terms.into_iter().zip(terms).map(pair));
             }
         }
     }

@@ -3,14 +3,17 @@
 
 use hashbrown::HashSet;
 
+use super::senses::Sense;
+use super::signals::OwnTerms;
 use super::{Context, Operand, Parser, too_long};
 use crate::Result;
 use crate::common::limits;
 use crate::reading::query::lexer::{Item, Suffix};
 use crate::reading::query::{
-    Expansion, FEW, Fuzzy, Node, Pattern, PatternId, Phrase, Reach, Relation, Scored, Words,
+    Expansion, ExpansionId, FEW, Fuzzy, Node, Pattern, PatternId, Phrase, Reach, Relation, Scored,
+    Words,
 };
-use crate::text::analysis::{Token, Word};
+use crate::text::analysis::{Needle, Token, Word};
 
 /// A longer query is a pasted text, whose later words cost more to try joined and split than they
 /// could find.
@@ -20,12 +23,33 @@ const WORDS_WITH_VARIANTS: usize = 100;
 pub(super) struct Unit {
     /// Each with its ordinal.
     pub words: Vec<(u32, Word)>,
+    /// The [senses](Parser::senses) of each word.
+    senses: Vec<Vec<Sense>>,
+    /// Whether a `*` before it lets its first word be the end of a longer one.
+    pub has_open_start: bool,
     /// Its text without punctuation, if it may have variants.
     pub squashed: Option<String>,
     pub ending: Ending,
     /// The typing errors allowed in each word. `None` leaves that to the word's length.
     typos: Option<u32>,
     quoting: Quoting,
+}
+
+impl Unit {
+    /// Its words, with their ordinals, as one of the query's analyzers has them.
+    pub fn words_in(&self, language: usize) -> impl Iterator<Item = (u32, &Word)> {
+        self.words.iter().zip(&self.senses).map(move |((ordinal, word), senses)| {
+            let sense = senses.iter().find(|sense| sense.language == language);
+            (*ordinal, sense.map_or(word, |sense| &sense.word))
+        })
+    }
+
+    /// If it is one word, that word with the term that it most likely has in a language.
+    pub fn likeliest_in(&self, language: usize) -> Option<&Word> {
+        let ([(_, word)], [senses]) = (&self.words[..], &self.senses[..]) else { return None };
+        let sense = senses.iter().find(|sense| sense.language == language && sense.is_likeliest);
+        Some(sense.map_or(word, |sense| &sense.word))
+    }
 }
 
 /// Whether a unit's last word is a prefix.
@@ -66,7 +90,10 @@ impl Parser<'_> {
             }
             Item::Phrase(text, suffix) => {
                 let units = self.units(usize::MAX, text, Suffix::None, context)?;
-                let words: Vec<_> = units.into_iter().flat_map(|unit| unit.words).collect();
+                let (words, senses): (Vec<_>, _) = units
+                    .into_iter()
+                    .flat_map(|unit| unit.words.into_iter().zip(unit.senses))
+                    .unzip();
                 if words.len() > 1 {
                     self.schema.definition().require_full("a phrase", "the places of words")?;
                 }
@@ -75,7 +102,15 @@ impl Parser<'_> {
                     Suffix::Prefix => (Ending::Prefix, Quoting::AsWritten),
                     Suffix::Tilde(slop) => (Ending::Finished, Quoting::Near(slop.unwrap_or(0))),
                 };
-                let unit = Unit { words, squashed: None, ending, typos: Some(0), quoting };
+                let unit = Unit {
+                    words,
+                    senses,
+                    has_open_start: false,
+                    squashed: None,
+                    ending,
+                    typos: Some(0),
+                    quoting,
+                };
                 let operand = || self.unit(&unit, Pattern::new(), context);
                 Ok(Vec::from_iter((!unit.words.is_empty()).then(operand)))
             }
@@ -98,7 +133,7 @@ impl Parser<'_> {
         suffix: Suffix,
         context: Context,
     ) -> Result<Vec<Unit>> {
-        let analyzer = &self.schema.analyzer;
+        let analyzer = self.reading.analyzers[0];
         let mut units = Vec::new();
         for group in analyzer.query_groups(text) {
             self.count_words(group.len())?;
@@ -109,15 +144,21 @@ impl Parser<'_> {
                 self.effort.spend(50).map(|()| (token.ordinal, word))
             };
             let written = &text[group[0].start..group[group.len() - 1].end];
+            let has_open_start =
+                !self.options.is_plain && matches!(&text[..group[0].start], "*" | "＊");
             let has_variants = self.options.variants
+                && !has_open_start
                 && self.signals.words <= WORDS_WITH_VARIANTS
                 && written.len() <= limits::WORD_BYTES;
             let mut squashed = has_variants.then(String::new);
             if let Some(squashed) = &mut squashed {
                 analyzer.squash(written, squashed);
             }
+            let words: Vec<_> = group.iter().map(analyze).collect::<Result<_>>()?;
             units.push(Unit {
-                words: group.iter().map(analyze).collect::<Result<_>>()?,
+                senses: words.iter().map(|(_, word)| self.senses(word)).collect::<Result<_>>()?,
+                words,
+                has_open_start,
                 squashed,
                 ending: Ending::Finished,
                 // An error in what is excluded would hide rows that the user did not name.
@@ -155,10 +196,10 @@ impl Parser<'_> {
     /// `others`.
     fn unit(&mut self, unit: &Unit, others: Pattern, context: Context) -> Operand {
         let lone = match &unit.words[..] {
-            [(_, word)] if unit.quoting == Quoting::Unquoted => Some(word),
+            [(_, word)] if unit.quoting == Quoting::Unquoted && !unit.has_open_start => Some(word),
             _ => None,
         };
-        let is_stop_word = lone.is_some_and(|word| self.schema.analyzer.is_stop_word(word));
+        let is_stop_word = lone.is_some_and(|word| self.is_stop_word(word));
         let (mut parts, mut clauses) = (Vec::<(u32, PatternId)>::new(), Vec::new());
         for (number, (ordinal, word)) in (1..).zip(&unit.words) {
             let ending = if number == unit.words.len() { unit.ending } else { Ending::Finished };
@@ -167,9 +208,13 @@ impl Parser<'_> {
                 None => self.options.fuzzy.unwrap_or(Fuzzy::DEFAULT).typos(&word.folded),
             };
             let is_whole = unit.quoting == Quoting::AsWritten;
-            let own = self.pattern(word, ending, typos, is_whole);
+            let (senses, is_open) = (&unit.senses[number - 1], number == 1 && unit.has_open_start);
+            let own = match is_open {
+                true => self.pattern_within(word, ending),
+                false => self.pattern((word, senses), ending, typos, is_whole),
+            };
             let mut scored = match ending {
-                Ending::Finished if is_whole => self.pattern(word, ending, 0, false),
+                Ending::Finished if is_whole => self.pattern((word, senses), ending, 0, false),
                 _ => own.clone(),
             };
             extend(&mut scored, &others);
@@ -178,13 +223,14 @@ impl Parser<'_> {
                 (ordinal - unit.words[0].0, self.query.patterns.intern(matched));
             let mut neighbour = None;
             if !context.is_negated {
-                let term = scored[0].expansion;
-                let clause = self.score(word, (ending, typos), scored, context);
+                let first = scored[0].expansion;
+                let clause = self.score(word, (is_open, ending, typos), scored, context);
                 self.query.imply(pattern, clause);
                 clauses.push(clause);
                 // Every match of a quoted phrase has its words side by side.
-                let may_neighbour = unit.quoting == Quoting::Unquoted && ending != Ending::Prefix;
-                neighbour = may_neighbour.then_some((clause, term));
+                let may_neighbour =
+                    unit.quoting == Quoting::Unquoted && ending != Ending::Prefix && !is_open;
+                neighbour = may_neighbour.then(|| (clause, self.own_terms(first, senses)));
             }
             self.follow_with(neighbour, parts.last().map_or(1, |before| distance - before.0));
             parts.push((distance, pattern));
@@ -205,21 +251,31 @@ impl Parser<'_> {
 
     /// The pattern for a word without its synonyms and variants. The word itself comes first.
     /// `is_whole` takes only whole words as written.
-    fn pattern(&mut self, word: &Word, ending: Ending, typos: u8, is_whole: bool) -> Pattern {
+    fn pattern(
+        &mut self,
+        (word, senses): (&Word, &[Sense]),
+        ending: Ending,
+        typos: u8,
+        is_whole: bool,
+    ) -> Pattern {
         let takes_forms = ending != Ending::Prefix && !is_whole;
         let words = |reach| {
             let except = takes_forms.then(|| word.term.clone());
             Expansion::Words(Words { folded: word.folded.clone(), reach, is_whole, except })
         };
-        let itself = match (takes_forms, self.options.is_natural) {
-            (true, true) => Expansion::Forms(word.clone()),
-            (true, false) => Expansion::Term(word.term.clone()),
-            (false, _) => words(Reach::Same),
-        };
+        let itself = if takes_forms { self.forms(word) } else { words(Reach::Same) };
         let (mut pattern, is_prefix) = (Pattern::new(), ending != Ending::Finished);
         pattern.push(self.query.alternative(itself, Relation::Typed));
+        for sense in senses.iter().skip(1).filter(|_| takes_forms) {
+            let forms = self.forms(&sense.word);
+            pattern.push(self.query.alternative(forms, Relation::Typed));
+        }
         if is_prefix {
             pattern.push(self.query.alternative(words(Reach::Longer), Relation::Typed));
+            let respelled = self.reading.analyzers.iter().filter_map(|own| own.respelled(word));
+            for needle in respelled.filter(|_| !is_whole) {
+                pattern.push(self.query.alternative(Expansion::Within(needle), Relation::Typed));
+            }
         }
         if typos > 0 {
             let mistyped = words(Reach::Mistyped { typos, is_prefix });
@@ -228,25 +284,49 @@ impl Parser<'_> {
         pattern
     }
 
+    /// The expansion for all forms of a word's term.
+    fn forms(&self, word: &Word) -> Expansion {
+        match self.options.is_natural {
+            true => Expansion::Forms(word.clone()),
+            false => Expansion::Term(word.term.clone()),
+        }
+    }
+
+    /// The expansions that are a word's own term in each language. `first` is that of its pattern.
+    fn own_terms(&mut self, first: ExpansionId, senses: &[Sense]) -> OwnTerms {
+        let mut terms = OwnTerms::from_iter(senses.is_empty().then_some(first));
+        for sense in senses.iter().filter(|sense| sense.is_likeliest) {
+            let forms = self.forms(&sense.word);
+            terms.push(self.query.expansions.intern(forms));
+        }
+        terms
+    }
+
+    /// The pattern for a word with a `*` before it.
+    fn pattern_within(&mut self, word: &Word, ending: Ending) -> Pattern {
+        let needle = if ending == Ending::Finished { Needle::End } else { Needle::Inside };
+        let within = Expansion::Within(needle(word.folded.clone()));
+        Pattern::from_iter([self.query.alternative(within, Relation::Typed)])
+    }
+
     /// Makes a word score, or widens its scoring clause if it has one. Returns the clause's index.
     fn score(
         &mut self,
         word: &Word,
-        (ending, typos): (Ending, u8),
+        (is_open, ending, typos): (bool, Ending, u8),
         pattern: Pattern,
         context: Context,
     ) -> usize {
         let is_prefix = ending != Ending::Finished;
+        let star = if is_prefix { "*" } else { "" };
         let name = match (is_prefix, typos) {
+            _ if is_open => ["*", &word.folded, star].concat(),
             (false, 0) => word.term.clone(),
-            _ => {
-                let star = if is_prefix { "*" } else { "" };
-                [&word.folded, star, ["", "~1", "~2"][usize::from(typos)]].concat()
-            }
+            _ => [&word.folded, star, ["", "~1", "~2"][usize::from(typos)]].concat(),
         };
         self.signals.ends_in_prefix = is_prefix;
-        self.signals.has_typos |= typos > 0;
-        let is_stop_word = !is_prefix && self.schema.analyzer.is_stop_word(word);
+        self.signals.has_typos |= typos > 0 && !is_open;
+        let is_stop_word = !is_prefix && !is_open && self.is_stop_word(word);
         let (at, fields) =
             (self.scored_keys.intern((name.clone(), ending != Ending::Prefix)), context.fields);
         if let Some(earlier) = self.query.scored.get_mut(at) {

@@ -1,7 +1,7 @@
 //! What people type, and what they expect it to find.
 
 use super::{Analyzer, Language, finds, held_groups, indexed, misses};
-use crate::text::analysis::fold;
+use crate::text::analysis::{Rules, fold};
 
 /// Checks rows of a query, the texts that it finds, and the texts that it does not.
 #[track_caller]
@@ -349,10 +349,25 @@ fn stop_words_go_by_the_language() {
 }
 
 #[test]
+fn languages_that_disagree_on_apostrophes_part_only_elided_words() {
+    let analyzer =
+        Analyzer::of_index(Language::English, Language::ALL.iter().copied(), Rules::CURRENT);
+    let text = "L’École qu'hier dell'arte don't all's O'Brien м’ята İzmir'de";
+    for &language in Language::ALL {
+        let tokens = analyzer.in_language(language).query_groups(text).concat();
+        let words: Vec<&str> = tokens.iter().map(|token| &text[token.start..token.end]).collect();
+        assert_eq!(words.join(" "), "L École qu hier dell arte don't all's O'Brien м’ята İzmir'de");
+    }
+}
+
+#[test]
 fn languages_go_by_their_names() {
     for &language in Language::ALL {
         assert_eq!(Language::from_name(&language.name().to_uppercase()), Ok(language));
         assert_eq!(serde_json::to_value(language).unwrap(), language.name());
+    }
+    for (tag, name) in [("de", "german"), (" PT-br ", "portuguese"), ("nb_NO", "norwegian")] {
+        assert_eq!(Language::from_name(tag).map(Language::name), Ok(name));
     }
     let message = Language::from_name("ukranian").unwrap_err().to_string();
     assert_eq!(message, "unknown language \"ukranian\"; did you mean \"ukrainian\"?");

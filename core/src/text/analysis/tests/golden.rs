@@ -6,10 +6,10 @@ use xxhash_rust::xxh3::Xxh3;
 use super::properties::{random_text, random_words, richer_text};
 use super::{Analyzer, Language, indexed};
 use crate::text::analysis::Rules;
-use crate::text::analysis::stem::accented_endings;
+use crate::text::analysis::guesses::accented_endings;
 
 /// The digest of each version of the rules. Never edit that of a released one.
-const DIGESTS: [u64; Rules::ALL.len()] = [10_716_507_447_462_950_570, 4_399_884_128_267_923_657];
+const DIGESTS: [u64; Rules::ALL.len()] = [10_716_507_447_462_950_570, 8_399_465_275_970_899_411];
 
 #[test]
 fn the_rules_change_only_with_their_version() {
@@ -35,7 +35,8 @@ fn digest_of(rules: Rules) -> u64 {
         add(Language::None, &format!("ab{c}{c}"));
     }
     let mut rng = Rng::with_seed(4);
-    for &language in Language::ALL {
+    let languages = if rules == Rules::One { &Language::ALL[..20] } else { Language::ALL };
+    for &language in languages {
         (0..500).for_each(|_| add(language, &random_text(&mut rng, 30, 4)));
         random_words(language, 5_000).for_each(|word| add(language, &word));
         for (ending, _) in accented_endings(language) {

@@ -62,6 +62,10 @@ pub fn random_words(language: Language, count: usize) -> impl Iterator<Item = St
         Language::Arabic => "االلووننييتتمهكبفسةأىءؤئ",
         Language::Greek => "ααεεηιιοουωσστττμννκλρπδζθγβφχξψ",
         Language::Russian | Language::Ukrainian => "ааееииііооуяюїєыйьввмннттслшщхгк'",
+        Language::Armenian => "աաեեիիոոււնննրրվմկցթյդը",
+        Language::Hindi | Language::Nepali => "कतननरगयएओलहमाािीीुूेेों्ँ़",
+        Language::Persian => "ااننهههییمترردگشآ\u{200c}",
+        Language::Yiddish => "אאעעיינןטרגסהוקלדשַָ",
         Language::Tamil => "அஇஉஎககஙசடணததநபமயரலவளழறன்்்ாிிீுுெேைொோ",
         _ => "aaaeeeiiioouuybcdfghjkllmnnprrssttvzäéı'",
     }
@@ -137,7 +141,7 @@ fn alphabets_are_read_as_the_general_rules_have_it() {
 
 #[test]
 fn a_remembered_word_has_the_same_forms() {
-    for language in [Language::English, Language::Ukrainian] {
+    for language in [Language::English, Language::Turkish, Language::Ukrainian] {
         let (analyzer, mut stems) = (Analyzer::new(language), Stems::default());
         let (mut remembered, mut plain) = (Word::default(), Word::default());
         for token in random_words(language, 30_000) {
@@ -147,6 +151,20 @@ fn a_remembered_word_has_the_same_forms() {
                 .unwrap();
             analyzer.analyze(&token, &mut plain);
             assert_eq!(remembered, plain);
+        }
+    }
+}
+
+/// The dictionary keeps only a word's spelling, from which a query works out its term again.
+#[test]
+fn a_spelling_gives_the_term_of_its_word() {
+    let (mut rng, mut again) = (Rng::with_seed(6), Word::default());
+    for _ in 0..10_000 {
+        let (text, language) = (richer_text(&mut rng, 8, 2), *rng.choice(Language::ALL).unwrap());
+        let analyzer = Analyzer::new(Language::English).in_language(language);
+        for (_, word) in indexed(analyzer, &text) {
+            analyzer.analyze(&word.spelling, &mut again);
+            assert_eq!(again.term, word.term, "{language:?}: {text:?}");
         }
     }
 }

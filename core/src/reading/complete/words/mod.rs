@@ -1,5 +1,7 @@
 //! Completes the words of one text field, as written.
 
+mod polyglot;
+
 use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
 
@@ -17,7 +19,7 @@ use crate::storage::file::forward_cursor::ForwardCursor;
 use crate::storage::file::tree::{BestFirst, Rank, Ranking, TreeReader, Within};
 use crate::storage::searcher::RowId;
 use crate::storage::segment::{Postings, words};
-use crate::text::analysis::Word;
+use crate::text::analysis::{Analyzer, Word};
 
 /// Source rows are fetched this many at a time.
 const FETCHED_AT_ONCE: usize = 1024;
@@ -75,7 +77,11 @@ pub(super) fn open<'a>(
     }
     let (words, (seen, seen_at)) =
         (Rc::new(WordField { context, field, pattern }), Default::default());
-    Ok(Some(Box::new(Words { words, place, seen, seen_at })))
+    let words = Words { words, place, seen, seen_at };
+    if context.searcher.schema.language_of_field(Some(field)).is_none() {
+        return Ok(Some(Box::new(polyglot::Polyglot::new(words)?)));
+    }
+    Ok(Some(Box::new(words)))
 }
 
 impl Ranking for Words<'_> {
@@ -173,6 +179,15 @@ impl<'a> WordField<'a> {
         Ok(())
     }
 
+    /// Counts the matching words of all rows that count.
+    fn tally(&self) -> Result<HashMap<Vec<u8>, u64>> {
+        let mut counts = HashMap::new();
+        for (segment, rows) in self.context.among.unwrap_or_default().iter().enumerate() {
+            self.count_rows(segment, &Vec::from_iter(rows.iter()), &mut counts)?;
+        }
+        Ok(counts)
+    }
+
     /// Counts the matching words of some rows. The index does not lead from a row to its words, so
     /// this reads the rows.
     fn count_rows(
@@ -198,7 +213,9 @@ impl<'a> WordField<'a> {
                     && text.bytes() <= limits::FIELD_BYTES
                     && awaited.remove(&row.key)
                 {
-                    self.count_text(&field.visible_text(text, effort)?.text, counts)?;
+                    let language = index.definition().language_of_row(row.fields);
+                    let analyzer = searcher.schema.analyzer_of(field, language);
+                    self.count_text(analyzer, &field.visible_text(text, effort)?.text, counts)?;
                     effort.spend(200)?;
                 }
                 Ok(())
@@ -208,9 +225,13 @@ impl<'a> WordField<'a> {
     }
 
     /// Adds one to the count of each matching word of a text.
-    fn count_text(&self, text: &str, counts: &mut HashMap<Vec<u8>, u64>) -> Result<()> {
-        let (analyzer, mut word, mut keys) =
-            (self.context.searcher.schema.analyzer, Word::default(), HashSet::new());
+    fn count_text(
+        &self,
+        analyzer: Analyzer,
+        text: &str,
+        counts: &mut HashMap<Vec<u8>, u64>,
+    ) -> Result<()> {
+        let (mut word, mut keys) = (Word::default(), HashSet::new());
         let effort = self.context.effort;
         analyzer.try_tokenize(text, |token| {
             analyzer.try_analyze(&text[token.start..token.end], &mut word, effort)?;
@@ -388,11 +409,7 @@ impl<'a> Dictionary<'a> for Words<'a> {
     }
 
     fn tally(&mut self, top: &mut TopCandidates) -> Result<()> {
-        let mut counts = HashMap::new();
-        for (segment, rows) in self.words.context.among.unwrap_or_default().iter().enumerate() {
-            self.words.count_rows(segment, &Vec::from_iter(rows.iter()), &mut counts)?;
-        }
-        for (key, count) in counts {
+        for (key, count) in self.words.tally()? {
             self.offer(Counting { key, count, ..Counting::default() }, top);
         }
         Ok(())

@@ -1,0 +1,60 @@
+//! The languages in which a query is read.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Fields;
+use crate::Result;
+use crate::schema::Schema;
+use crate::text::analysis::{Analyzer, Language, Word};
+
+/// What the parser may ask of the rows that the statement sees. No other row may change an answer.
+pub(crate) trait Lexicon {
+    /// The languages that rows name, in the order of [`Language::ALL`].
+    fn languages(&self) -> Result<Vec<Language>>;
+
+    /// The words, in any language, whose folded text is this one.
+    fn words_folding_to(&self, folded: &str) -> Result<Vec<Word>>;
+}
+
+/// One for each language. There is at least one, and the first names the query's terms.
+pub(crate) type Analyzers = SmallVec<[Analyzer; 2]>;
+
+/// The analyzers for a query in the `named` language, or else in all that the rows are in, and the
+/// fields that it searches.
+pub(super) fn choose(
+    schema: &Schema,
+    named: Option<Language>,
+    lexicon: &dyn Lexicon,
+) -> Result<(Analyzers, Fields)> {
+    let definition = schema.definition();
+    let is_by_row = definition.language_field().is_some();
+    if !is_by_row && definition.field_languages().all(|own| own.is_none()) {
+        return Ok((smallvec![schema.analyzer], Fields::ALL));
+    }
+    let (mut languages, mut fields, mut is_all) = (Vec::from_iter(named), Fields::NONE, true);
+    for (field, own) in (0..=u8::MAX).zip(definition.field_languages()) {
+        let own = own.or(named.filter(|_| is_by_row)).unwrap_or(definition.language);
+        // Names and codes are the same in every language.
+        if is_by_row || named.is_none_or(|named| named == own) || own == Language::None {
+            languages.push(own);
+            fields = fields.union(Fields::only(field));
+        } else {
+            is_all = false;
+        }
+    }
+    if is_by_row && named.is_none() {
+        languages.extend(lexicon.languages()?);
+    }
+    if !is_all {
+        definition.require_full("option \"language\"", "each word's fields")?;
+    }
+    let first = named.unwrap_or(definition.language);
+    languages.sort_by_key(|&language| (language != first, language as u8));
+    languages.dedup();
+    let mut analyzers =
+        Analyzers::from_iter(languages.iter().map(|&own| schema.analyzer.in_language(own)));
+    if analyzers.is_empty() {
+        analyzers.push(schema.analyzer);
+    }
+    Ok((analyzers, if is_all { Fields::ALL } else { fields }))
+}
