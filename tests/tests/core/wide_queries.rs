@@ -106,7 +106,7 @@ fn expansions_that_cover_the_table_many_times_over_are_refused() {
     let rows = (0..10_000).map(|id| (vec![KeyPart::Integer(id)], vec![Some("a b".to_owned())]));
     history.commit(|history| history.apply(Step::Insert(rows.collect())));
     let count = |words: u32| {
-        let letter = |number| char::from_u32('一' as u32 + number).unwrap();
+        let letter = |number| char::from_u32('가' as u32 + number).unwrap();
         let query: String = (0..words).map(|number| format!("{}~1 ", letter(number))).collect();
         reader.try_call("inlay_count", params![query])
     };
