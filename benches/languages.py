@@ -62,7 +62,9 @@ def name_of(letter: str) -> str:
 
 
 def stems(args: argparse.Namespace) -> None:
-    print("| Language | Forms | Split, as written | Split, without accents |\n| --- | --- | --- | --- |")
+    print(
+        "| Language | Forms | Split, as written | Split, without accents |\n| --- | --- | --- | --- |"
+    )
     for output in sorted(args.data.glob("*/output.txt")):
         language = output.parent.name
         if language in OLDER_ALGORITHMS or (args.only and language not in args.only):
@@ -76,7 +78,7 @@ def stems(args: argparse.Namespace) -> None:
         if args.sample and len(forms) > args.sample:
             forms = random.Random(1).sample(forms, args.sample)
         db = index(args.extension, language, words)
-        search = """SELECT id FROM s(?, '{"syntax": "plain", "variants": false}')"""
+        search = """SELECT id FROM s(?, '{"syntax": "plain"}')"""
         shares = []
         for spell in (str, without_accents):
             split = []
@@ -102,7 +104,7 @@ def lucene(home: Path, analyzer: str, texts: list[str], queries: list[str]) -> l
         files = [Path(folder, "texts"), Path(folder, "queries")]
         for file, lines in zip(files, [texts, queries], strict=True):
             file.write_text("".join(" ".join(line.split()) + "\n" for line in lines))
-        java = [home / "bin/java", "-cp", home / "libexec/opensearch/lib/*"]
+        java: list[str | Path] = [home / "bin/java", "-cp", home / "libexec/opensearch/lib/*"]
         program = Path(__file__).with_name("LuceneRanking.java")
         output = subprocess.check_output(
             [*java, program, *files, "10", analyzer], text=True, stderr=subprocess.DEVNULL
