@@ -8,6 +8,7 @@ use super::matcher::{Matcher, SegmentContext};
 use super::tally::{Counter, Tally, Ties, commonest};
 use crate::Result;
 use crate::common::effort::Effort;
+use crate::common::rows::RowSet;
 use crate::host::ReadHost;
 use crate::schema::definition::ValueField;
 use crate::storage::searcher::ValueCounts;
@@ -56,6 +57,14 @@ impl Search {
         if matcher.matches_all() && values.dictionary.len() < matcher.max_matches / LISTING_COST {
             return tally_all(context, field, values, first);
         }
+        if field.path.is_some() {
+            let entries = values.entries_of(first..values.dictionary.len())?;
+            let listings = u64::from(LISTING_COST) * u64::from(values.dictionary.len());
+            let cost = entries.end.saturating_sub(entries.start).saturating_add(listings);
+            if values.prefers_listing(cost, matcher.max_matches.into()) {
+                return tally_listed(context, values, first, &matcher.collect_live()?);
+            }
+        }
         let mut counter = Counter::new(&values, matcher.max_matches.into());
         matcher.for_each_batch(&mut |rows| {
             context.live.retain_live(rows);
@@ -63,6 +72,27 @@ impl Search {
         })?;
         Ok(counter.finish(first))
     }
+}
+
+/// Counts each value's rows that are among the `matches`.
+fn tally_listed(
+    context: SegmentContext<'_>,
+    mut values: ValuesReader<'_>,
+    first: u32,
+    matches: &RowSet,
+) -> Result<Tally> {
+    let (mut tally, mut cursor) = (Tally::new(), values.dictionary.cursor());
+    for ordinal in first..values.dictionary.len() {
+        let (value, mut count) = (cursor.move_to(ordinal)?.value()?, 0);
+        context.effort.spend(3 + value.rows() as usize / 4)?;
+        values
+            .rows
+            .for_range(value.entries, |row| count += u32::from(matches.contains(row as u32)))?;
+        if count > 0 {
+            tally.push((ordinal, count));
+        }
+    }
+    Ok(tally)
 }
 
 /// The tally of a query that matches every row. It takes the counts from the dictionary, less the

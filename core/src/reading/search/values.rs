@@ -32,9 +32,13 @@ pub(super) struct ValueMatcher<'a> {
     values: ValuesReader<'a>,
     /// Ascending, and neither overlapping nor touching.
     runs: Vec<Run>,
+    /// How many entries they have.
+    listed: u64,
     /// The ordinals of `runs` as a set. It is built once checking rows has cost as much as building
     /// it does.
     ordinals: Option<RowSet>,
+    /// The rows that pass, on the same terms.
+    passing: Option<RowSet>,
     checked: usize,
 }
 
@@ -85,19 +89,29 @@ impl<'a> ValueMatcher<'a> {
             touches
         });
         debug_assert!(runs.is_sorted_by(|a, b| a.0.end < b.0.start));
-        Ok(Some(Self { context, values, runs, ordinals: None, checked: 0 }))
+        let entries = runs.iter().map(|(_, entries)| entries.end.saturating_sub(entries.start));
+        let listed = entries.fold(0, u64::saturating_add);
+        Ok(Some(Self { context, values, runs, listed, ordinals: None, passing: None, checked: 0 }))
     }
 
     /// At most this many rows pass.
     pub fn max_matches(&self) -> u64 {
-        let rows = self.runs.iter().map(|(_, entries)| entries.end.saturating_sub(entries.start));
-        rows.fold(0, u64::saturating_add)
+        self.listed
     }
 
     /// Keeps the rows that pass. They must ascend.
     pub fn retain(&mut self, rows: &mut Vec<u32>) -> Result<()> {
         let distinct = self.values.dictionary.len();
         self.checked += rows.len();
+        if self.passing.is_none() && self.values.prefers_listing(self.listed, self.checked as u64) {
+            let mut set = RowSet::new(self.context.segment.rows());
+            self.insert_into(&mut set)?;
+            self.passing = Some(set);
+        }
+        if let Some(set) = &self.passing {
+            rows.retain(|&row| set.contains(row));
+            return Ok(());
+        }
         if self.runs.len() > 1 && self.ordinals.is_none() && self.checked > distinct as usize / 8 {
             let set = self.ordinals.insert(RowSet::new(distinct));
             let ordinals = self.runs.iter().flat_map(|run| run.0.start..run.0.end.min(distinct));

@@ -29,6 +29,8 @@ pub(crate) const TEXT_CATEGORY: u8 = 0;
 pub(crate) const NUMBER_AND_DATE_CATEGORY: u8 = 1;
 /// Ordinals are read this many at a time.
 const GATHERED: usize = 256;
+/// Reading this many entries of `rows` takes as long as finding one row's values at a path.
+const ENTRIES_PER_SEARCH: u64 = 16;
 
 /// The payload of a completion in `starts`: a varint for the value's ordinal, and one for twice the
 /// bound plus the category.
@@ -212,6 +214,12 @@ impl<'a> ValuesReader<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether going through `entries` of the values' rows is quicker than looking `rows` rows up.
+    /// Only for a path can it be, whose values take a search among all of a row's.
+    pub fn prefers_listing(&self, entries: u64, rows: u64) -> bool {
+        self.dictionary.ordinals_of_path().is_some() && entries / ENTRIES_PER_SEARCH < rows
     }
 
     /// Whether `ordinals` holds just one value for each row, which is the one wanted.
