@@ -1,11 +1,12 @@
 // The package, in headless Chromium.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { copyFileSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, beforeEach, test } from "node:test";
 import { brotliCompressSync } from "node:zlib";
-import { blankPage, buildPage, inlay, launch, native, root, scratchFolder, serve } from "./site.js";
+import { blankPage, buildPage, dist, inlay, launch, native, root, scratchFolder, serve } from "./site.js";
 
 const [folder, other] = [scratchFolder(), scratchFolder()];
 const file = join(folder, "articles.db");
@@ -60,6 +61,28 @@ test("a minimal snapshot with large pages answers too", async () => {
   assert.equal(await open({ smallBytes: 0 }, `/store/staging/${build}.db`), undefined);
   await assertNative(top("+runs +word7"), path);
   assert.match(await all(top('"red hen"')), /^sql: a phrase needs/);
+});
+
+test("markup, JSON paths and substrings answer too", async () => {
+  const source = join(other, "fields.db");
+  execFileSync("sqlite3", ["-bail", "-cmd", `.load '${dist}/inlay'`, source], {
+    input: `${readFileSync(join(root, "browser/test/articles.sql"))}
+      ALTER TABLE articles ADD doc text;
+      UPDATE articles SET doc = json_object('of', json_object('topic', topic), 'rank', id % 97);
+      SELECT inlay_create('articles_search', 'articles', 'title markdown, body html, doc json, doc json value, title substring');`,
+  });
+  const { path, build } = JSON.parse(inlay("snapshot", "build", source, "articles_search", join(folder, "fields"), "--json"));
+  assert.equal(await open({}, `/fields/staging/${build}.db`), undefined);
+  for (const sql of [
+    top("topic3 fox", '{"filter": {"doc.rank": {"$lt": 9}}, "boost": "doc.rank"}'),
+    top("*", '{"filter": {"title": {"$contains": "e 199"}}}'),
+    top("*", String.raw`{"filter": {"title": {"$regex": "(?i)\\bПЕР\\w+"}}}`),
+    "SELECT id FROM articles_search('*') WHERE title LIKE '%E 1234%'",
+    "SELECT * FROM inlay_facets('articles_search', 'fox', 'doc.of.topic')",
+    `SELECT inlay_highlight('articles_search', 'markup', body, '{"field": "body"}') FROM articles WHERE id = 3`,
+  ]) {
+    await assertNative(sql, path);
+  }
 });
 
 test("a query fetches little, and reports it", async () => {

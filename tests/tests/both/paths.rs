@@ -68,6 +68,38 @@ on_both_hosts! {
         assert_eq!((facets(db, "body.a"), status(db, "failed")), (vec!["|1".to_owned()], 0));
     }
 
+    fn a_path_boosts_as_a_field_of_its_own_does(db: &Db) {
+        let fields = "title, body json value, votes value, day value, none value";
+        db.run("CREATE TABLE docs (id integer PRIMARY KEY, title text, body text, votes text, day text, none text)");
+        db.rows("SELECT inlay_create('docs_search', 'docs', $1)", params![fields]);
+        let mut rng = fastrand::Rng::with_seed(1);
+        for ids in [0..3000, 2500..3200, 100..110] {
+            let (first, last) = (ids.start, ids.end - 1);
+            let row = |id| {
+                let votes = Json::from_iter((0..rng.u8(..3)).map(|_| rng.u32(..1 << 20) >> rng.u8(..20)));
+                let (day, title) = (format!("2026-03-{:02}", rng.u8(1..29)), "fox ".repeat(rng.usize(1..5)));
+                let body = json!({"a": id, "of": {"votes": votes, "day": day}, "z": 1e9});
+                format!("({id}, '{title} hen', '{body}', '{votes}', '{day}', NULL)")
+            };
+            let rows = ids.map(row).collect::<Vec<_>>().join(", ");
+            db.run(&format!("DELETE FROM docs WHERE id BETWEEN {first} AND {last}; INSERT INTO docs VALUES {rows}"));
+        }
+        for boost in [
+            r#""@votes""#,
+            r#""@none""#,
+            r#"{"field": "@day", "half_life": "3 days"}"#,
+            r#"[{"field": "@votes", "half_life": 50, "origin": 100}, {"filter": {"@day": "2026-03-09"}, "by": 2}]"#,
+        ] {
+            for limit in [10, 5000] {
+                let [own, path] = ["", "body.of."].map(|path| {
+                    let options = format!(r#"{{"boost": {}}}"#, boost.replace('@', path));
+                    db.rows(&format!("SELECT id, _score FROM docs_search('fox', $1) LIMIT {limit}"), params![options])
+                });
+                assert!(own.len() >= 10 && own == path, "{boost}, the first {limit}");
+            }
+        }
+    }
+
     fn numbers_compare_by_value(db: &Db) {
         let numbers = ["1e2", "100.0", "0.10000000000000001", "-0", "123456789012345678901234567891", "1e999"];
         let documents = numbers.map(|number| format!(r#"{{"n": {number}}}"#));

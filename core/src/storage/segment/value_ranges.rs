@@ -29,6 +29,10 @@ impl Segment {
         values: &ValuesReader<'_>,
         effort: &Effort<'_>,
     ) -> Result<Rc<[ValueRange]>> {
+        // Callers may name any number of paths that no row has.
+        if values.dictionary.len() == 0 {
+            return Ok(Rc::default());
+        }
         if let Some(known) = self.value_ranges.borrow().get(&field) {
             return Ok(known.clone());
         }
