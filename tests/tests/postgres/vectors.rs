@@ -83,7 +83,7 @@ fn hidden_rows_take_no_rank_and_lend_no_vector() {
     let ids = |query: &str, options: &str| {
         tenant.integers(&format!("SELECT id FROM docs_search('{query}', '{options}')"), &[])
     };
-    assert_eq!(ids("hen", r#"{"vector": [1, 0, 0], "depth": 1}"#), [1, 2]);
+    assert_eq!(ids("hen", r#"{"vector": [1, 0, 0], "depth": 1, "fusion": {"vector": 2}}"#), [1, 2]);
     assert_eq!(ids("", r#"{"like": 9}"#), [0; 0]);
     db.run(&format!(
         "REVOKE SELECT ON docs FROM {role}; GRANT SELECT (id, body) ON docs TO {role}"
