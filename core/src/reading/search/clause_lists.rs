@@ -11,10 +11,11 @@ use super::members::MemberReader;
 use super::merged::Merged;
 use super::posting_list::PostingList;
 use super::scorer::Scorer;
+use super::sieve::Sieve;
 use crate::Result;
-use crate::reading::query::{Alternative, Fields};
+use crate::reading::query::{Alternative, Fields, Query, Relation};
 
-/// The members of a wide expansion that have up to this many rows are merged. Reading all of one
+/// Members other than the word itself that have up to this many rows are merged. Reading all of one
 /// costs about what probing it for a few batches of rows would.
 const MERGED_ROWS: u32 = 512;
 /// With more lists than this, a bound for a range of rows costs more to find than it saves.
@@ -65,16 +66,23 @@ impl<'a> ClauseLists<'a> {
             highest: 0.0,
             deferred: 0.0,
         };
-        lists.open_where(context, |costly| costly.is_none())?;
+        lists.open_where(context, None, |costly| costly.is_none())?;
         Ok(lists)
     }
 
     /// Opens the deferred alternatives that can have at least this closeness. Returns whether that
     /// added any list.
-    pub fn open_down_to(&mut self, context: SegmentContext<'a>, least: f32) -> Result<bool> {
+    pub fn open_down_to(
+        &mut self,
+        context: SegmentContext<'a>,
+        least: f32,
+        sieve: Option<&Sieve<'_>>,
+    ) -> Result<bool> {
         let (before, wanted) = (self.lists.len(), least..=self.deferred);
         if self.deferred > 0.0 && !wanted.is_empty() {
-            self.open_where(context, |costly| costly.is_some_and(|most| wanted.contains(&most)))?;
+            self.open_where(context, sieve, |costly| {
+                costly.is_some_and(|most| wanted.contains(&most))
+            })?;
         }
         Ok(self.lists.len() > before)
     }
@@ -83,6 +91,7 @@ impl<'a> ClauseLists<'a> {
     fn open_where(
         &mut self,
         context: SegmentContext<'a>,
+        sieve: Option<&Sieve<'_>>,
         is_wanted: impl Fn(Option<f32>) -> bool,
     ) -> Result<()> {
         let (query, mut deferred) = (context.query, 0.0f32);
@@ -92,7 +101,7 @@ impl<'a> ClauseLists<'a> {
             let is_costly = query.expansions[alternative.expansion].is_costly();
             let costly = is_costly.then(|| closeness::highest(query, alternative));
             if is_wanted(costly) {
-                self.open(context, alternative, &mut |row, tf, closeness| {
+                self.open(context, alternative, sieve, &mut |row, tf, closeness| {
                     let at = merged.iter().position(|known| known.0 == closeness);
                     match at {
                         Some(at) => merged[at].1.push((row, tf)),
@@ -123,20 +132,34 @@ impl<'a> ClauseLists<'a> {
         &mut self,
         context: SegmentContext<'a>,
         alternative: Alternative,
+        sieve: Option<&Sieve<'_>>,
         merge: &mut impl FnMut(u32, f32, f32),
     ) -> Result<()> {
-        let members = context.members(alternative.expansion)?;
+        let (query, id) = (context.query, alternative.expansion);
         let (factor, scorer) = (closeness::of_relation(alternative.relation), &self.clause.scorer);
+        let mut merge_graded = |row, tf, grade: f32| merge(row, tf, factor * grade);
+        if let Some(sieve) = sieve.filter(|_| query.expansions[id].is_wide())
+            && let Some(least) = sieve.least_estimate(self.number)
+        {
+            let estimator = &self.clause.estimator(closeness::highest(query, alternative), false);
+            let members = context.members_where(id, &mut sieve.test(estimator, least))?;
+            return sieve.read(&members.terms, (estimator, least), self.fields, merge_graded);
+        }
+        let members = context.members(id)?;
         let (weight, mut reader) = (|field| scorer.weight(field), MemberReader::new(context));
-        let is_own = self.clause.neighbouring == Some(alternative.expansion);
+        let is_word_itself = members.terms.len() == 1 && alternative.relation == Relation::Typed;
         for member in &members.terms {
-            if members.terms.len() > 1 && member.term.rows <= MERGED_ROWS {
-                reader.read(member, self.fields, weight, |row, tf, grade| {
-                    merge(row, tf, factor * grade)
-                })?;
+            if !is_word_itself && member.term.rows <= MERGED_ROWS {
+                reader.read(member, self.fields, weight, &mut merge_graded)?;
             } else {
+                let is_own = self.clause.neighbouring == Some(id);
                 let term = self.clause.estimator(factor * member.grade, is_own);
-                self.lists.push(PostingList::of_member(context, member, factor, term));
+                self.lists.push(PostingList::of_reader(
+                    member,
+                    MemberReader::new(context),
+                    factor,
+                    term,
+                ));
             }
         }
         members.runs.iter().for_each(|run| run.for_each(weight, |row, tf| merge(row, tf, factor)));
@@ -146,6 +169,19 @@ impl<'a> ClauseLists<'a> {
     /// An upper bound on what the deferred alternatives would give a row.
     pub fn highest_deferred(&self) -> Option<f64> {
         (self.deferred > 0.0).then(|| self.clause.estimator(self.deferred, false).at_ratio(0.0))
+    }
+
+    /// An upper bound on its estimates, once all is opened.
+    pub fn highest_of_all(&self) -> f64 {
+        self.highest.max(self.highest_deferred().unwrap_or(0.0))
+    }
+
+    /// Whether the closest of the deferred alternatives are prefixes or typing errors.
+    pub fn defers_wide(&self, query: &Query) -> bool {
+        query.scored[self.number].pattern.iter().any(|&own| {
+            query.expansions[own.expansion].is_wide()
+                && closeness::highest(query, own) == self.deferred
+        })
     }
 
     /// Whether a row's estimate is its score for this clause.
@@ -220,10 +256,7 @@ impl<'a> ClauseLists<'a> {
             }
             rows.clear();
             rows.extend(probed.iter().map(|(at, _)| ascending[at]));
-            if !list.read_closeness(&rows, self.fields, &mut closeness)? {
-                closeness.clear();
-                closeness.resize(rows.len(), list.closeness());
-            }
+            list.read_closeness(&rows, self.fields, &mut closeness)?;
             for ((at, tf), &closeness) in probed.iter().zip(&closeness) {
                 let score = scorer.close_at_ratio(closeness, norms[at] / tf);
                 let best = &mut scores[at];

@@ -1,5 +1,6 @@
 //! The postings of many rare members as one list, which keeps each row's highest `tf`.
 
+use super::candidates::ProbeHits;
 use crate::common::rows::RowSet;
 
 /// With under one posting to this many of the segment's rows, sorting beats a bit for each row.
@@ -36,12 +37,41 @@ impl Merged {
         }
         Self { rows, tfs }
     }
+
+    /// Appends to `probed` those of `ascending` that it has. It walks the shorter of the two.
+    pub fn probe(&self, ascending: &[u32], probed: &mut ProbeHits) {
+        let (Some(&first), Some(&last)) = (ascending.first(), ascending.last()) else { return };
+        let start = self.rows.partition_point(|&row| row < first);
+        let end = start + self.rows[start..].partition_point(|&row| row <= last);
+        let (rows, tfs) = (&self.rows[start..end], &self.tfs[start..end]);
+        let mut hit = |at: usize, slot: usize| {
+            probed.indexes.push(at as u32);
+            probed.tfs.push(tfs[slot]);
+        };
+        if rows.len() < ascending.len() {
+            for_each_common(rows, ascending, |slot, at| hit(at, slot));
+        } else {
+            for_each_common(ascending, rows, hit);
+        }
+    }
+}
+
+/// Visits the indexes in both of each row that two ascending lists have.
+#[inline]
+fn for_each_common(shorter: &[u32], longer: &[u32], mut visit: impl FnMut(usize, usize)) {
+    let mut next = 0;
+    for (at, &row) in shorter.iter().enumerate() {
+        next = gallop(longer, next, row);
+        if longer.get(next) == Some(&row) {
+            visit(at, next);
+        }
+    }
 }
 
 /// The index of the first of `ascending` that is at least `row`, which must not lie before `from`.
 /// This is exponential search, so it costs the logarithm of the distance.
 #[inline]
-pub(super) fn gallop(ascending: &[u32], mut from: usize, row: u32) -> usize {
+fn gallop(ascending: &[u32], mut from: usize, row: u32) -> usize {
     let mut step = 8;
     while ascending.get(from + step).is_some_and(|&other| other < row) {
         (from, step) = (from + step, step * 2);

@@ -34,6 +34,7 @@ mod resolved;
 pub(crate) mod row_scores;
 mod scorer;
 mod segment_scorer;
+mod sieve;
 mod sort;
 pub(crate) mod tally;
 pub(crate) mod typos;
@@ -268,7 +269,7 @@ impl Search {
         for together in order.chunk_by(|&a, &b| ids[a].segment == ids[b].segment) {
             let context = self.context(host, &effort, ids[together[0]].segment);
             let mut scorer = SegmentScorer::new(self, context)?;
-            scorer.open_down_to(0.0)?;
+            scorer.open_all()?;
             for batch in together.chunks(SCORED_AT_ONCE) {
                 let rows: Vec<u32> = batch.iter().map(|&at| ids[at].row).collect();
                 NormReader::new(&self.scorer, &context.segment).read(&rows, &mut norms)?;

@@ -6,9 +6,8 @@ use std::ops::Range;
 use multiversion::multiversion;
 
 use super::candidates::{Candidates, NormReader, ProbeHits};
-use super::matcher::SegmentContext;
 use super::members::{Member, MemberReader};
-use super::merged::{Merged, gallop};
+use super::merged::Merged;
 use super::scorer::{Scorer, TermScorer};
 use crate::Result;
 use crate::common::simd::{BLOCK, SLACK};
@@ -41,18 +40,18 @@ enum Source<'a> {
 }
 
 impl<'a> PostingList<'a> {
-    pub fn of_member(
-        context: SegmentContext<'a>,
+    /// `reader` lends its buffers.
+    pub fn of_reader(
         member: &'a Member,
+        reader: MemberReader<'a>,
         factor: f32,
         term: TermScorer,
     ) -> Self {
-        Self::new(
-            Source::Stored(member, MemberReader::new(context)),
-            member.term.rows,
-            factor,
-            term,
-        )
+        Self::new(Source::Stored(member, reader), member.term.rows, factor, term)
+    }
+
+    pub fn into_reader(self) -> Option<MemberReader<'a>> {
+        if let Source::Stored(_, reader) = self.source { Some(reader) } else { None }
     }
 
     pub fn of_merged(merged: Merged, closeness: f32, term: TermScorer) -> Self {
@@ -76,22 +75,24 @@ impl<'a> PostingList<'a> {
         self.member().map_or(self.factor, |member| self.factor * member.grade)
     }
 
-    /// Overwrites `closeness` with that of each row, if its rows differ in that. Returns whether they
-    /// do.
+    /// Overwrites `closeness` with that of each of some rows that have the term.
     pub fn read_closeness(
         &mut self,
         ascending: &[u32],
         fields: Fields,
         closeness: &mut Vec<f32>,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         match &mut self.source {
             Source::Stored(member, reader) if member.grades.is_some() => {
                 reader.best_grades(member, ascending, fields, closeness)?;
                 closeness.iter_mut().for_each(|grade| *grade *= self.factor);
-                Ok(true)
             }
-            _ => Ok(false),
+            _ => {
+                closeness.clear();
+                closeness.resize(ascending.len(), self.closeness());
+            }
         }
+        Ok(())
     }
 
     /// Computes each block's bound from its impacts or its counts. Later calls do nothing. Call it
@@ -193,16 +194,7 @@ impl<'a> PostingList<'a> {
                     probed.keep_counted();
                 }
             }
-            Source::Merged { merged: Merged { rows, tfs }, .. } => {
-                let mut slot = 0;
-                for (at, &row) in (0..).zip(ascending) {
-                    slot = gallop(rows, slot, row);
-                    if rows.get(slot) == Some(&row) {
-                        probed.indexes.push(at);
-                        probed.tfs.push(tfs[slot]);
-                    }
-                }
-            }
+            Source::Merged { merged, .. } => merged.probe(ascending, probed),
         }
         Ok(())
     }

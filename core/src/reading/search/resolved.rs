@@ -3,6 +3,7 @@
 //! Each is looked up when it is first needed, since ranking can often do without the costly ones.
 
 use std::cell::{Cell, OnceCell};
+use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
@@ -19,6 +20,8 @@ use crate::storage::searcher::Searcher;
 use crate::storage::segment::terms::{FIRST_WORD, Term};
 use crate::storage::segment::{Postings, SegmentReader, hidden, minimal, words};
 use crate::{Error, Result};
+
+type TermTest<'t> = &'t mut dyn FnMut(&Term) -> Result<bool>;
 
 /// The expansions of one search that have been looked up so far.
 pub(crate) struct Resolved {
@@ -49,17 +52,23 @@ impl<'a> SegmentContext<'a> {
         if let Some(members) = cell.get() {
             return Ok(members);
         }
+        let members = self.members_where(id, &mut |_| Ok(true))?;
+        Ok(cell.get_or_init(|| members))
+    }
+
+    /// The same without keeping them. Of a wide expansion, it leaves out the terms that fail a test.
+    pub fn members_where(self, id: ExpansionId, is_wanted: TermTest<'_>) -> Result<Members> {
         self.effort.spend(100)?;
-        let members = self.resolve(id)?;
+        let members = self.resolve(id, is_wanted)?;
         if self.query.expansions[id].is_costly() {
             let rows = members.postings().min(self.segment.rows().into());
             let left = self.resolved.allowance.get().checked_sub(rows);
             self.resolved.allowance.set(left.ok_or_else(too_wide)?);
         }
-        Ok(cell.get_or_init(|| members))
+        Ok(members)
     }
 
-    fn resolve(self, id: ExpansionId) -> Result<Members> {
+    fn resolve(self, id: ExpansionId, is_wanted: TermTest<'_>) -> Result<Members> {
         let (expansion, mut members) = (&self.query.expansions[id], Members::default());
         match expansion {
             Expansion::Within(needle) if self.segment.meta.parts.is_minimal => {
@@ -87,7 +96,9 @@ impl<'a> SegmentContext<'a> {
                 }
             }
             Expansion::Within(needle) => members.terms = self.within(expansion, needle)?,
-            Expansion::Words(words) => members.terms = self.of_words(expansion, words)?,
+            Expansion::Words(words) => {
+                members.terms = self.of_words(expansion, words, is_wanted)?
+            }
             Expansion::Hidden(text, reach) => {
                 let distance = Distance::new(text, *reach);
                 self.for_each_term(&distance.matcher, |text, term| {
@@ -137,11 +148,18 @@ impl<'a> SegmentContext<'a> {
     }
 
     /// The terms of the words that are near a folded one.
-    fn of_words(self, expansion: &Expansion, wanted: &Words) -> Result<Vec<Member>> {
+    fn of_words(
+        self,
+        expansion: &Expansion,
+        wanted: &Words,
+        is_wanted: TermTest<'_>,
+    ) -> Result<Vec<Member>> {
         let (distance, mut members) = (Distance::new(&wanted.folded, wanted.reach), Vec::new());
         let mut consider = |entry: &ForwardCursor<'_>| {
-            if wanted.except.as_ref().is_none_or(|except| except.as_bytes() != entry.key()) {
-                let term = Term::parse(entry.shared_payload())?;
+            let term = Term::parse(entry.shared_payload())?;
+            if is_wanted(&term)?
+                && wanted.except.as_ref().is_none_or(|own| own.as_bytes() != entry.key())
+            {
                 let grade = |form: &[u8]| distance.grade(words::folded(form));
                 members.extend(self.graded(expansion, entry.key(), term, grade)?);
             }
@@ -207,30 +225,38 @@ impl<'a> SegmentContext<'a> {
 
     /// Where some terms stand in a row, each at its distance from the first. `None` if nowhere.
     fn run<'t>(self, texts: impl Iterator<Item = (u32, &'t str)> + Clone) -> Result<Option<Run>> {
-        let mut terms = SmallVec::<[Term; 2]>::new();
-        for (_, text) in texts.clone() {
+        // The longest is the likeliest to be missing.
+        let mut longest_first: SmallVec<[_; 2]> = texts.clone().collect();
+        longest_first.sort_by_key(|(_, text)| Reverse(text.len()));
+        let mut terms = SmallVec::<[(u32, Term); 2]>::new();
+        for (distance, text) in longest_first {
             self.effort.spend(100)?;
             let Some(term) = self.segment.term(text.as_bytes())? else { return Ok(None) };
-            terms.push(term);
+            terms.push((distance, term));
         }
-        let open = |term: &Term| Postings::open(&self.segment, term);
-        let positions = terms.iter().map(|term| open(term).map(Positions::Stored));
-        let (positions, parts) = (positions.collect::<Result<_>>()?, texts.clone());
-        let parts = parts.map(|(distance, _)| distance).zip(0..).collect();
-        let mut phrase = PhraseMatcher::in_order(positions, parts, 0, Fields::ALL, self.effort);
-        terms.sort_by_key(|term| term.rows);
+        terms.sort_by_key(|(_, term)| term.rows);
+        let open = |(_, term): &(u32, Term)| Postings::open(&self.segment, term);
         let (mut rarest, mut second) = (open(&terms[0])?, open(&terms[1])?);
-        let (mut rows, mut places) = (Vec::new(), Vec::new());
+        let (mut rows, mut batch) = (Vec::new(), Vec::new());
         for index in 0..rarest.blocks() {
             rarest.prefetch(index + 2);
-            rows.extend_from_slice(rarest.block(index)?.rows()?);
-            if rows.len() >= 512 || index + 1 == rarest.blocks() {
-                self.effort.spend(rows.len())?;
-                second.retain(&mut rows)?;
-                phrase.for_each_end(&rows, |row, field| places.push((row, field)))?;
-                rows.clear();
+            batch.extend_from_slice(rarest.block(index)?.rows()?);
+            if batch.len() >= 512 || index + 1 == rarest.blocks() {
+                self.effort.spend(batch.len())?;
+                second.retain(&mut batch)?;
+                rows.append(&mut batch);
             }
         }
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        let others = terms[2..].iter().map(open).collect::<Result<Vec<_>>>()?;
+        let positions = [rarest, second].into_iter().chain(others).map(Positions::Stored).collect();
+        let mut parts: Vec<_> = terms.iter().map(|(distance, _)| *distance).zip(0..).collect();
+        parts.sort_unstable();
+        let mut places = Vec::new();
+        PhraseMatcher::in_order(positions, parts, 0, Fields::ALL, self.effort)
+            .for_each_end(&rows, |row, field| places.push((row, field)))?;
         places.sort_unstable();
         let name = || texts.map(|(_, text)| text).collect::<Vec<_>>().join(" ");
         Ok((!places.is_empty()).then(|| Run { name: name(), places }))

@@ -44,7 +44,7 @@ pub(super) struct SegmentScorer<'a> {
 
 impl<'a> SegmentScorer<'a> {
     /// It knows no [costly](crate::reading::query::Expansion::is_costly) expansion until
-    /// [`SegmentScorer::open_down_to`].
+    /// its clauses open them.
     pub fn new(search: &'a Search, context: SegmentContext<'a>) -> Result<Self> {
         let open =
             |clause: (usize, _)| ClauseLists::new(context, clause, search.plan.required[clause.0]);
@@ -61,14 +61,9 @@ impl<'a> SegmentScorer<'a> {
         })
     }
 
-    /// Opens the expansions that can have at least this closeness. Returns whether the segment has
-    /// any of them.
-    pub fn open_down_to(&mut self, closeness: f32) -> Result<bool> {
-        let mut is_wider = false;
-        for clause in &mut self.clauses {
-            is_wider |= clause.open_down_to(self.context, closeness)?;
-        }
-        Ok(is_wider)
+    pub fn open_all(&mut self) -> Result<()> {
+        let context = self.context;
+        self.clauses.iter_mut().try_for_each(|own| own.open_down_to(context, 0.0, None).map(drop))
     }
 
     /// Whether the sum of a row's estimates is its score.

@@ -2,7 +2,8 @@
 //!
 //! The rows of earlier segments set the threshold with which the next one starts. A segment is first
 //! ranked without its costly expansions, if that has a chance: when the threshold ends up above all
-//! that they could give a row, they are never looked up.
+//! that they could give a row, they are never looked up. Otherwise that threshold lets a
+//! [`Sieve`] read only a little of them.
 
 use super::collector::TopKCollector;
 use super::strategy::{self, ListFacts, SegmentFacts, Strategy};
@@ -15,6 +16,7 @@ use crate::reading::search::boost::Factors;
 use crate::reading::search::clause_lists::ClauseLists;
 use crate::reading::search::matcher::{Matcher, SegmentContext};
 use crate::reading::search::segment_scorer::SegmentScorer;
+use crate::reading::search::sieve::Sieve;
 use crate::storage::searcher::RowId;
 
 /// Few rows score above this share of what their words could give at most.
@@ -48,40 +50,68 @@ impl Search {
         scratch: &mut Scratch,
     ) -> Result<TopKCollector> {
         let (mut scorer, mut ranked) = (SegmentScorer::new(self, context)?, None);
-        let highest_factor = scorer.factors.highest();
+        let (highest_factor, is_few) =
+            (scorer.factors.highest(), wanted < context.segment.rows() as usize);
+        let mut lacks_threshold = threshold == 0.0 && self.boosts.is_empty();
         loop {
-            let deferred = Self::highest_deferred(&scorer).map(|score| score * highest_factor);
-            let opened = || scorer.clauses.iter().map(|clause| clause.highest).sum::<f64>();
-            let has_chance = |deferred: f64| {
-                let is_few = wanted < context.segment.rows() as usize;
-                deferred < threshold || (is_few && deferred < LIKELY_SHARE * opened())
-            };
-            if ranked.is_none() && deferred.is_none_or(has_chance) {
-                let collector = TopKCollector::new(wanted, threshold, context.segment.rows());
-                let collector = self.rank_opened(context, &mut scorer, collector, scratch)?;
-                threshold = ranked.insert(collector).threshold(0);
-            }
-            if let Some(done) = ranked.take_if(|_| deferred.is_none_or(|score| score < threshold)) {
+            let mut wanting = Self::highest_deferred(&scorer, highest_factor);
+            wanting.retain(|&(_, highest)| highest >= threshold);
+            let closest = wanting.iter().map(|&(at, _)| &scorer.clauses[at]);
+            let closest = closest.max_by(|a, b| a.deferred.total_cmp(&b.deferred));
+            let (closeness, is_wide) =
+                closest.map_or((0.0, false), |own| (own.deferred, own.defers_wide(&self.query)));
+            if wanting.is_empty()
+                && let Some(done) = ranked
+            {
                 return Ok(done);
             }
-            let next = scorer.clauses.iter().map(|clause| clause.deferred).fold(0.0, f32::max);
-            if scorer.open_down_to(next)? && ranked.take().is_some() {
+            // One prefix costs more than a ranking does, and all the split words together less.
+            let likely = LIKELY_SHARE * scorer.clauses.iter().map(|own| own.highest).sum::<f64>();
+            let spared = wanting.iter().filter(|&&(_, highest)| highest < likely).count();
+            let is_worthwhile =
+                spared == wanting.len() || (is_wide && (spared > 0 || lacks_threshold));
+            if ranked.is_none() && (wanting.is_empty() || (is_few && is_worthwhile)) {
+                let collector = TopKCollector::new(wanted, threshold, context.segment.rows());
+                let collector = self.rank_opened(context, &mut scorer, collector, scratch)?;
+                (threshold, lacks_threshold) = (ranked.insert(collector).threshold(0), false);
+                continue;
+            }
+
+            let mut numbers: Vec<usize> =
+                wanting.iter().map(|&(at, _)| scorer.clauses[at].number).collect();
+            numbers.sort_unstable();
+            let mut sieve = None;
+            if is_wide && threshold > 0.0 {
+                let needed = threshold / highest_factor * (1.0 - super::SLACK);
+                sieve = Sieve::new(
+                    (context, &self.scorer),
+                    &mut scorer.clauses,
+                    &scorer.bonuses,
+                    needed,
+                )?;
+            }
+            let mut is_wider = false;
+            for clause in
+                scorer.clauses.iter_mut().filter(|own| numbers.binary_search(&own.number).is_ok())
+            {
+                is_wider |= clause.open_down_to(context, closeness, sieve.as_ref())?;
+            }
+            if is_wider && ranked.take().is_some() {
                 scorer.factors = Factors::new(context, &self.boosts)?;
             }
         }
     }
 
-    /// An upper bound, before any boost, on the score of a row that has some word by an expansion
-    /// that has not been opened. `None` if all have been.
-    fn highest_deferred(scorer: &SegmentScorer<'_>) -> Option<f64> {
-        let highest =
-            |clause: &ClauseLists<'_>| clause.highest.max(clause.highest_deferred().unwrap_or(0.0));
-        let all: f64 = scorer.clauses.iter().map(highest).sum();
-        let with =
-            |clause: &ClauseLists<'_>| Some(all - highest(clause) + clause.highest_deferred()?);
-        let words = scorer.clauses.iter().filter_map(with).reduce(f64::max)?;
+    /// For each clause that has expansions left to open, its index, and an upper bound on the score of
+    /// a row that has the word by one of those.
+    fn highest_deferred(scorer: &SegmentScorer<'_>, factor: f64) -> Vec<(usize, f64)> {
         let bonus = scorer.bonuses.iter().map(|bonus| bonus.1).fold(0.0, f64::max);
-        Some((words + bonus) * (1.0 + super::SLACK))
+        let all = bonus + scorer.clauses.iter().map(ClauseLists::highest_of_all).sum::<f64>();
+        let bound = |(at, clause): (usize, &ClauseLists<'_>)| {
+            let sum = all - clause.highest_of_all() + clause.highest_deferred()?;
+            Some((at, sum * factor * (1.0 + super::SLACK)))
+        };
+        scorer.clauses.iter().enumerate().filter_map(bound).collect()
     }
 
     /// Ranks a segment by the expansions that have been opened.
