@@ -14,8 +14,6 @@ const BODY: u32 = 1 << 30;
 /// A longer field is not compared with the whole query.
 const WHOLE_FIELD_WORDS: u32 = 16;
 const WHOLE_FIELD_BYTES: usize = 1024;
-/// So much of a field and a query is compared.
-const COMPARED_BYTES: usize = 48;
 
 pub struct Concordance {
     pub(super) analyzer: Analyzer,
@@ -27,7 +25,7 @@ pub struct Concordance {
     terms: Vec<Term>,
     /// The number of each folded word's term.
     pub(super) words: Dictionary<usize>,
-    /// The runs of words that punctuation joins, by the term that they spell.
+    /// The runs of words that punctuation joins, by the word that they spell and by its term.
     pub(super) joined: Dictionary<Vec<Place>>,
     /// The short fields, by [`compared`].
     pub(super) fields: Dictionary<Vec<Place>>,
@@ -111,6 +109,16 @@ impl Concordance {
         numbers.into_iter().map(|number| &self.terms[number])
     }
 
+    /// The places of the whole fields that are near a squashed text, each with its closeness by
+    /// [`formula::of_field`].
+    pub(super) fn fields_near(&self, text: &str, near: (f64, f64)) -> Vec<(&[Place], f64)> {
+        let mistyped = (near.1 > 0.0).then(|| self.fields.maybe_near(text, 1));
+        let fields = self.fields.starting(text).chain(mistyped.into_iter().flatten());
+        let graded =
+            fields.map(|(field, places)| (&places[..], formula::of_field(text, field, near)));
+        graded.filter(|(_, closeness)| *closeness > 0.0).collect()
+    }
+
     /// The weighted count of some places.
     pub(super) fn tf(&self, places: &[Place]) -> f64 {
         places.iter().map(|place| if place.is_in_title() { self.title_weight } else { 1.0 }).sum()
@@ -143,7 +151,10 @@ impl<'a> Reader<'a> {
             let mut squashed = String::new();
             analyzer.squash(&text[start..end], &mut squashed);
             if analyzer.can_join(&squashed) {
-                let term = analyze(&analyzer, &squashed).term;
+                let Word { term, folded, .. } = analyze(&analyzer, &squashed);
+                if folded != term {
+                    self.joined.entry(folded).or_default().push(place(ordinal));
+                }
                 self.joined.entry(term).or_default().push(place(ordinal));
             }
         }
@@ -182,7 +193,6 @@ pub(super) fn analyze(analyzer: &Analyzer, token: &str) -> Word {
 pub(super) fn compared(analyzer: &Analyzer, text: &str) -> String {
     let mut squashed = String::new();
     analyzer.squash(text, &mut squashed);
-    squashed.truncate(squashed.floor_char_boundary(COMPARED_BYTES));
     squashed
 }
 

@@ -139,6 +139,23 @@ impl Found {
         }
     }
 
+    /// Adds the whole fields and the mistyped runs that a query of one word may be.
+    pub fn add_names(&mut self, all: &Concordance, word: &Word, is_prefix: bool, has_typos: bool) {
+        let (typed, mistyped) = (&word.folded, f64::from(has_typos) * MISTYPED[1]);
+        for (places, closeness) in
+            all.fields_near(typed, (f64::from(is_prefix) * PARTIAL, mistyped))
+        {
+            self.add_variant(all, places, closeness);
+        }
+        for (run, places) in
+            has_typos.then(|| all.joined.maybe_near(typed, 1)).into_iter().flatten()
+        {
+            if run != typed && is_near(typed, run, 1, false) {
+                self.add_variant(all, places, mistyped);
+            }
+        }
+    }
+
     /// Adds the one word that several words of the query spell.
     pub fn add_joined_in_query(&mut self, all: &Concordance, word: &Word, is_prefix: bool) {
         self.add_variant(all, &all.term(&word.term).places, 1.0);

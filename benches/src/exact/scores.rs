@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use inlay_core::analysis::{Analyzer, Word};
-use inlay_tests::oracle::{formula, is_near};
+use inlay_tests::oracle::formula;
 
 use super::concordance::{Concordance, K1, Place, analyze, by_row, compared, following};
 use super::expansions::Found;
@@ -254,6 +254,9 @@ impl Concordance {
                 && word.folded.chars().count() >= LEAST_PREFIX;
             let mut variants = Found::default();
             variants.add_joined_in_rows(self, &word, is_prefix);
+            if let [Item { role: Role::Plain, typos, .. }] = items {
+                variants.add_names(self, &word, is_prefix, *typos > 0);
+            }
             if run.len() > 1 {
                 variants.add_joined_in_query(self, &word, is_prefix);
             } else if !self.analyzer.is_stop_word(&word) {
@@ -289,20 +292,10 @@ impl Concordance {
     fn whole_fields(&self, items: &[&Item]) -> Vec<(u32, f64)> {
         let text = String::from_iter(items.iter().map(|item| &item.word.folded[..]));
         let text = compared(&self.analyzer, &text);
-        let mut near: Vec<(&[Place], f64)> =
-            Vec::from_iter(self.fields.get(&text).map(|places| (&places[..], 1.0)));
-        if items.last().is_some_and(|last| last.ending != Ending::Finished)
-            && text.chars().count() >= LEAST_PREFIX
-        {
-            near.extend(self.fields.longer(&text).map(|places| (&places[..], formula::NEARLY)));
-        }
-        if items.iter().any(|item| item.typos > 0) {
-            let mistyped = self
-                .fields
-                .maybe_near(&text, 1)
-                .filter(|(field, _)| is_near(&text, field, 1, false));
-            near.extend(mistyped.map(|(_, places)| (&places[..], formula::NEARLY)));
-        }
+        let is_prefix = items.last().is_some_and(|last| last.ending != Ending::Finished)
+            && text.chars().count() >= LEAST_PREFIX;
+        let near = [is_prefix, items.iter().any(|item| item.typos > 0)];
+        let near = self.fields_near(&text, near.map(|is| f64::from(is) * formula::NEARLY).into());
         let (heaviest, mut shares) = (self.title_weight.max(1.0), Vec::new());
         for (places, closeness) in near {
             let share = |places: &[Place]| closeness * (self.tf(places) / heaviest).min(1.0);

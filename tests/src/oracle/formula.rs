@@ -10,8 +10,21 @@ pub const STOP_WORD: f64 = 0.25;
 /// Two neighbours weigh this share of the lesser one.
 pub const NEIGHBOURS: f64 = 0.15;
 /// The share of the highest possible score that an equal field adds, and of that for a near one.
-pub const WHOLE_FIELD: f64 = 0.5;
-pub const NEARLY: f64 = 0.5;
+pub const WHOLE_FIELD: f64 = 1.0;
+pub const NEARLY: f64 = 0.25;
+
+/// The closeness of a whole field to a query, both squashed: 1 if they are equal, `of_longer` if the
+/// field starts with it, and `of_mistyped` if they are one error apart.
+pub fn of_field(query: &str, field: &str, (of_longer, of_mistyped): (f64, f64)) -> f64 {
+    const COMPARED_BYTES: usize = 48;
+    if query == field || query.len() > COMPARED_BYTES {
+        return f64::from(query == field);
+    }
+    let is_mistyped = of_mistyped > 0.0
+        && field.len() <= COMPARED_BYTES
+        && super::is_near(query, field, 1, false);
+    (f64::from(field.starts_with(query)) * of_longer).max(f64::from(is_mistyped) * of_mistyped)
+}
 
 pub fn idf(rows: usize, df: usize) -> f64 {
     (1.0 + (rows as f64 - df as f64 + 0.5) / (df as f64 + 0.5)).ln()

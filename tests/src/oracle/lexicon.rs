@@ -26,9 +26,10 @@ pub(super) struct Lexicon {
 /// One field of a row.
 pub(super) struct Text {
     pub words: Vec<WordId>,
-    /// Each run of words with hyphens between them: its positions, and the word that it spells.
+    /// Each run of words with hyphens between them: its positions, and the word that it spells. It
+    /// comes again with that word's stem, if that differs.
     pub joins: Vec<(std::ops::Range<usize>, WordId)>,
-    /// The start of its letters, if it is short enough to be compared with a whole query.
+    /// Its letters, if it is short enough to be compared with a whole query.
     pub whole: Option<String>,
 }
 
@@ -45,11 +46,15 @@ impl Lexicon {
             let first = words.len();
             words.extend(run.split('-').filter(|word| !word.is_empty()).map(|word| self.id(word)));
             if (2..=8).contains(&(words.len() - first)) && run.len() <= 64 {
-                joins.push((first..words.len(), self.id(&run.replace('-', ""))));
+                let word = self.id(&run.replace('-', ""));
+                let stem = self.words[word].1.clone();
+                let stem = self.id(&stem);
+                joins.push((first..words.len(), word));
+                joins.extend((stem != word).then_some((first..words.len(), stem)));
             }
         }
         let is_short = (1..=16).contains(&words.len()) && text.len() <= 1024;
-        Text { words, joins, whole: is_short.then(|| start_of_letters(text)) }
+        Text { words, joins, whole: is_short.then(|| letters_of(text)) }
     }
 
     fn id(&mut self, written: &str) -> WordId {
@@ -76,6 +81,14 @@ impl Lexicon {
         &self.words[word].1
     }
 
+    pub fn length_of(&self, word: WordId) -> usize {
+        self.words[word].0.len()
+    }
+
+    pub fn starts_stop_word(&self, start: &str) -> bool {
+        self.stop_words.iter().any(|word| word.starts_with(start))
+    }
+
     pub fn is_stop_word(&self, word: &str) -> bool {
         self.stop_words.contains(word)
     }
@@ -92,9 +105,9 @@ impl Lexicon {
 }
 
 /// What is compared of a whole field and a whole query.
-pub(super) fn start_of_letters(text: &str) -> String {
+pub(super) fn letters_of(text: &str) -> String {
     let letters = text.chars().filter(char::is_ascii_alphabetic);
-    letters.take(48).map(|letter| letter.to_ascii_lowercase()).collect()
+    letters.map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
 /// Whether `word`, or with `is_prefix` some start of it, is `typed` but for up to `typos` letters

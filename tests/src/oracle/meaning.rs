@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lexicon::{Lexicon, Text, WordId, WordSet, start_of_letters};
+use super::lexicon::{Lexicon, Text, WordId, WordSet, letters_of};
 use super::pattern::Pattern;
 use super::query::{Atom, Clause, Matching, Occur, Query};
 use super::words::Unit;
@@ -61,8 +61,8 @@ pub(super) struct Place {
     pub is_signed: bool,
 }
 
-/// A rule that a list may do without, and its word if it is a single one without quotes.
-type Optional = (Rule, Option<String>);
+/// A rule that a list may do without, and its [`Unit::lone_word`].
+type Optional = (Rule, Option<(String, bool)>);
 
 pub(super) struct Reader<'a> {
     pub query: &'a Query,
@@ -73,6 +73,8 @@ pub(super) struct Reader<'a> {
     /// Atoms with words that are still to come, and the words so far.
     pub left: usize,
     pub words: usize,
+    /// Whether the query is one word, with no sign or field.
+    pub is_one_word: bool,
     has_every: bool,
     has_or: bool,
     pub summands: Vec<Summand>,
@@ -106,6 +108,17 @@ impl Meaning {
             &query.clauses
         };
         let left = clauses.iter().map(|clause| clause.1.worded_atoms()).sum();
+        let lone = match &clauses[..] {
+            [(Occur::Bare, Atom::Group(branches))] => branches.concat().concat(),
+            _ => clauses.clone(),
+        };
+        let is_one_word = match &lone[..] {
+            [(Occur::Bare, Atom::Joined(words))] => words.len() == 1,
+            [(Occur::Bare, atom)] => {
+                matches!(atom, Atom::Word(_) | Atom::Prefix(_) | Atom::Typos(..))
+            }
+            _ => false,
+        };
         let read = |all_summands| {
             let (summands, neighbours, previous, whole, sought, lone_stop_words) =
                 Default::default();
@@ -115,6 +128,7 @@ impl Meaning {
                 settings,
                 lexicon,
                 all_summands,
+                is_one_word,
                 left,
                 words,
                 has_every,
@@ -138,7 +152,7 @@ impl Meaning {
             rule = Rule::AtLeast(1, Vec::new());
         }
         let Reader { summands, neighbours, mut whole, sought, lone_stop_words, .. } = reader;
-        whole.letters = start_of_letters(&whole.letters);
+        whole.letters = letters_of(&whole.letters);
         whole.is_prefix &= whole.letters.len() >= 3;
         let sought = if sought.is_empty() { lone_stop_words } else { sought };
         Self { rule, summands, neighbours, whole: has_whole.then_some(whole), sought }
@@ -281,12 +295,18 @@ impl Reader<'_> {
             }
         }
         self.previous = None;
-        let is_keyword =
-            |own: &Optional| own.1.as_ref().is_none_or(|word| !self.lexicon.is_stop_word(word));
-        if self.query.matching == Matching::Keywords
-            && (!required.is_empty() || optional.iter().any(is_keyword))
-        {
-            optional.retain(is_keyword);
+        let is_keyword = |own: &Optional| match &own.1 {
+            Some((start, true)) => !self.lexicon.starts_stop_word(start),
+            Some((word, false)) => !self.lexicon.is_stop_word(word),
+            None => true,
+        };
+        let is_being_typed = |own: &Optional| matches!(own.1, Some((_, true)));
+        if self.query.matching == Matching::Keywords {
+            if !required.is_empty() || optional.iter().any(is_keyword) {
+                optional.retain(is_keyword);
+            } else if optional.iter().any(is_being_typed) {
+                optional.retain(is_being_typed);
+            }
         }
         optional.extend(star.filter(|_| optional.is_empty()));
         if !optional.is_empty() && (required.is_empty() || self.query.matching != Matching::Any) {
@@ -310,7 +330,7 @@ impl Reader<'_> {
         }
         let mut by_stem = BTreeMap::<_, Vec<Rule>>::new();
         for (rule, word) in optional {
-            by_stem.entry(word.map(|word| self.lexicon.stem(&word))).or_default().push(rule);
+            by_stem.entry(word.map(|word| self.lexicon.stem(&word.0))).or_default().push(rule);
         }
         let words = by_stem.into_values().map(|mentions| Rule::AtLeast(1, mentions));
         Rule::AtLeast(needed(words.len()), words.collect())

@@ -1,10 +1,11 @@
 //! The ways in which one word of a query can be found in a row.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
-use super::Row;
 use super::lexicon::{Lexicon, Text, WordId, WordSet};
+use super::{Row, formula};
 
 pub(super) type Pattern = Vec<Way>;
 
@@ -21,8 +22,10 @@ pub(super) enum Shape {
     Word(WordSet),
     /// Several words in a row, by their stems.
     Run(Vec<WordSet>),
-    /// Words with hyphens between them, by the word that they spell.
-    Joined(WordSet),
+    /// Words with hyphens between them, by the word that they spell; and the letters typed.
+    Joined(WordSet, usize),
+    /// A whole field, by its letters: those typed, and the closeness of longer and of mistyped ones.
+    Whole(String, (f64, f64)),
 }
 
 /// What a way has to do with the word's idf.
@@ -49,7 +52,8 @@ impl Way {
     /// False if no row has the words that it needs. Most splits of a word are so.
     pub fn is_possible(&self) -> bool {
         let sets = match &self.shape {
-            Shape::Word(set) | Shape::Joined(set) => std::slice::from_ref(set),
+            Shape::Word(set) | Shape::Joined(set, _) => std::slice::from_ref(set),
+            Shape::Whole(..) => return true,
             Shape::Run(sets) => sets,
         };
         sets.iter().all(|set| set.iter().any(|&closeness| closeness > 0.0))
@@ -58,7 +62,10 @@ impl Way {
     pub fn is_in(&self, text: &Text) -> bool {
         match &self.shape {
             Shape::Word(set) => text.words.iter().any(|&word| set[word] > 0.0),
-            Shape::Joined(set) => text.joins.iter().any(|join| set[join.1] > 0.0),
+            Shape::Joined(set, _) => text.joins.iter().any(|join| set[join.1] > 0.0),
+            Shape::Whole(typed, near) => {
+                text.whole.as_ref().is_some_and(|own| formula::of_field(typed, own, *near) > 0.0)
+            }
             Shape::Run(sets) => (0..text.words.len()).any(|at| starts_run(sets, &text.words[at..])),
         }
     }
@@ -68,13 +75,35 @@ impl Way {
         let found = |at, word: WordId, set: &WordSet| {
             (set[word] > 0.0).then(|| (at, lexicon.stem_ids[word], self.factor * set[word]))
         };
+        // A prefix marks only the words that it reaches into.
+        let hidden = |at: Range<usize>, id, closeness: f64, typed: usize| {
+            let letters = |end: usize| {
+                text.words[at.start..end].iter().map(|&word| lexicon.length_of(word)).sum::<usize>()
+            };
+            let reached = (at.start..at.end)
+                .find(|&end| closeness == formula::PARTIAL && letters(end) >= typed);
+            (at.start..reached.unwrap_or(at.end), id, self.factor * closeness)
+        };
         let words = text.words.iter().enumerate();
         match &self.shape {
             Shape::Word(set) => {
                 words.filter_map(|(at, &word)| found(at..at + 1, word, set)).collect()
             }
-            Shape::Joined(set) => {
-                text.joins.iter().filter_map(|(at, word)| found(at.clone(), *word, set)).collect()
+            Shape::Joined(set, typed) => {
+                let joins = text.joins.iter().filter(|join| set[join.1] > 0.0);
+                joins.map(|(at, word)| hidden(at.clone(), *word, set[*word], *typed)).collect()
+            }
+            Shape::Whole(typed, near) => {
+                let whole = text.whole.iter().filter(|_| self.is_in(text));
+                let found = |own: &String| {
+                    hidden(
+                        0..text.words.len(),
+                        id_of(own),
+                        formula::of_field(typed, own, *near),
+                        typed.len(),
+                    )
+                };
+                whole.map(found).collect()
             }
             Shape::Run(sets) => {
                 let starts =
@@ -95,7 +124,8 @@ impl Way {
             let count = |(at, text): (usize, &Text)| match &self.shape {
                 _ if !fields.contains(&at) => 0,
                 Shape::Word(_) => text.words.iter().filter(|word| has_stem(word)).count(),
-                Shape::Joined(_) => text.joins.iter().filter(|join| has_stem(&join.1)).count(),
+                Shape::Joined(..) => text.joins.iter().filter(|join| join.1 == stem).count(),
+                Shape::Whole(..) => text.whole.iter().filter(|own| id_of(own) == stem).count(),
                 Shape::Run(_) => self.find(text, lexicon).len(),
             };
             Member { stem, closeness, counts: row.0.iter().enumerate().map(count).collect() }
@@ -121,4 +151,9 @@ impl Way {
 
 pub(super) fn starts_run(sets: &[WordSet], words: &[WordId]) -> bool {
     words.len() >= sets.len() && sets.iter().zip(words).all(|(set, &word)| set[word] > 0.0)
+}
+
+/// Tells whole fields apart, as a word's number does words.
+fn id_of(letters: &str) -> WordId {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(letters) as WordId
 }

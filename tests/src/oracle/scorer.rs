@@ -3,7 +3,7 @@
 use std::cell::Ref;
 use std::collections::HashMap;
 
-use super::lexicon::{Lexicon, Text, is_near};
+use super::lexicon::{Lexicon, Text};
 use super::meaning::{Meaning, Neighbours, Summand};
 use super::pattern::{Member, Role, Way, starts_run};
 use super::{Oracle, Query, Row, Share, formula};
@@ -134,12 +134,8 @@ impl<'a> Scorer<'a> {
         let heaviest = fields().map(|field| self.field_weights[field]).fold(0.0, f64::max);
         let share = |field: usize| {
             let text = row.0[field].whole.as_ref()?;
-            let is_nearly = (whole.is_prefix && text.starts_with(&whole.letters))
-                || (whole.has_typos && is_near(&whole.letters, text, 1, false));
-            let closeness = match *text == whole.letters {
-                true => 1.0,
-                false => is_nearly.then_some(formula::NEARLY)?,
-            };
+            let near = [whole.is_prefix, whole.has_typos].map(|is| f64::from(is) * formula::NEARLY);
+            let closeness = formula::of_field(&whole.letters, text, near.into());
             let alike = fields().filter(|&other| row.0[other].whole.as_ref() == Some(text));
             let weight: f64 = alike.map(|other| self.field_weights[other]).sum();
             Some(closeness * (weight / heaviest).min(1.0))

@@ -22,8 +22,10 @@ pub(super) struct Unit {
 }
 
 impl Unit {
-    pub fn lone_word(&self) -> Option<String> {
-        (self.words.len() == 1 && !self.is_quoted && !self.is_open).then(|| self.words[0].clone())
+    /// Its word and whether that is being typed, if it is a single one without quotes.
+    pub fn lone_word(&self) -> Option<(String, bool)> {
+        (self.words.len() == 1 && !self.is_quoted && !self.is_open)
+            .then(|| (self.words[0].clone(), self.is_being_typed))
     }
 }
 
@@ -135,12 +137,23 @@ impl Reader<'_> {
             true => PARTIAL,
             false => 0.0,
         };
-        shapes.push(Shape::Joined(lexicon.select(|_, own| closeness(own, own))));
+        shapes.push(Shape::Joined(lexicon.select(|own, _| closeness(own, own)), joined.len()));
+        if self.is_one_word {
+            let has_typos = units[0].typos.unwrap_or(formula::typos_allowed(&joined)) > 0;
+            let mistyped = f64::from(has_typos) * MISTYPED[1];
+            shapes.push(Shape::Whole(joined.clone(), (f64::from(is_prefix) * PARTIAL, mistyped)));
+            let is_mistyped = |own: &str| own != joined && is_near(&joined, own, 1, false);
+            shapes.push(Shape::Joined(
+                lexicon.select(|own, _| f64::from(is_mistyped(own)) * mistyped),
+                0,
+            ));
+        }
         if units.len() > 1 || units[0].words.len() > 1 {
             shapes.push(Shape::Word(lexicon.select(closeness)));
         } else if !lexicon.is_stop_word(&joined) {
             for (left, right) in (2..joined.len().max(1) - 1).map(|at| joined.split_at(at)) {
-                if !lexicon.is_stop_word(left) && !lexicon.is_stop_word(right) {
+                let is_particle = ["down", "in", "off", "on", "out", "over", "up"].contains(&right);
+                if !lexicon.is_stop_word(left) && (is_particle || !lexicon.is_stop_word(right)) {
                     shapes.push(self.run(&[lexicon.stem(left), lexicon.stem(right)]));
                 }
             }
@@ -200,7 +213,7 @@ impl Reader<'_> {
             Rule::Holds(others, place.field),
         ];
         let is_lone = !(unit.has_star || unit.is_being_typed || place.is_signed)
-            && unit.lone_word().is_some_and(|word| self.lexicon.is_stop_word(&word));
+            && unit.lone_word().is_some_and(|word| self.lexicon.is_stop_word(&word.0));
         match (place.is_negated, is_lone) {
             (true, _) => {}
             (false, true) => self.lone_stop_words.extend(rules.iter().cloned()),

@@ -180,8 +180,10 @@ on_both_hosts! {
 
     fn a_bad_boost_is_refused_with_its_cause(db: &Db) {
         create(db, "docs");
+        db.run("INSERT INTO docs (id, body, day) VALUES (1, 'fox', '2026-03-01')");
         for (boost, causes) in [
-            (r#""vots""#, &["boost", "votes"][..]),
+            (r#""day""#, &["boost", "dates", "half_life"][..]),
+            (r#""vots""#, &["boost", "votes"]),
             (r#""body""#, &["boost", "value"]),
             ("7", &["boost", "half_life"]),
             (r#"{"field": "votes", "weight": -1}"#, &["weight", "from 0 to 10"]),

@@ -114,7 +114,8 @@ on_both_hosts! {
     }
 
     fn a_word_is_not_split_into_stop_words_or_digits(db: &Db) {
-        docs(db, &["edit or delete", "1-2", "the rapist", "a part"]);
+        docs(db, &["edit or delete", "pages 1-2", "the rapist fled", "a part of it", "please log in"]);
+        assert_eq!(found(db, "login"), [5]);
         for query in ["editor", "12", "therapist", "apart"] {
             assert_eq!(found(db, query), [0; 0], "{query}");
         }
@@ -132,6 +133,36 @@ on_both_hosts! {
         for value in ["0", "1.5", "\"120%\"", "\"most\""] {
             let sql = format!(r#"SELECT * FROM docs_search('fox', '{{"match": {value}}}')"#);
             db.fails(&sql, &["match", "keywords", "75%"]);
+        }
+    }
+
+    fn a_name_is_found_without_its_spaces_at_every_keystroke(db: &Db) {
+        let names = ["The Hague", "Rio de Janeiro", "Tooth brush", "Sign up", "A self-hosting guide"];
+        docs(db, &[&names[..], &["Los Angeles", "My e-mail settings"]].concat());
+        for (id, typed) in (1..).zip(["thehague", "riodejaneiro", "toothbrush", "signup", "selfhosting"]) {
+            for letters in 4..=typed.len() {
+                assert_eq!(best_first(db, &typed[..letters], r#"{"prefix": true}"#), [id], "{typed}, {letters}");
+            }
+        }
+        assert_eq!([best_first(db, "losangelos", TYPING), best_first(db, "emial", TYPING)], [[6], [7]]);
+        let marked = |query: &str, text: &str| {
+            db.one("SELECT inlay_highlight('docs_search', $1, $2, $3)", params![query, text, TYPING]).text().to_owned()
+        };
+        assert_eq!(marked("riodej", "Rio de Janeiro state"), "<mark>Rio de Janeiro</mark> state");
+        assert_eq!(marked("git", "git-buildpackage"), "<mark>git</mark>-buildpackage");
+    }
+
+    fn a_long_title_must_be_equal_to_its_end(db: &Db) {
+        let title = |system| format!("How to configure two-factor authentication for your team on {system}");
+        titled(db, &[(&title("Android"), ""), (&title("iOS"), "")]);
+        let has_bonus = |id| explained(db, &title("iOS"), id, "{}").get("whole_field").is_some();
+        assert_eq!([has_bonus(1), has_bonus(2)], [false, true]);
+    }
+
+    fn keywords_keep_their_rows_while_a_stop_word_is_typed(db: &Db) {
+        docs(db, &["Reset password", "Delete account"]);
+        for typed in ["reset th", "reset the", "reset password wit", "how do i re", "how do i res"] {
+            assert_eq!(found_with(db, typed, r#"{"match": "keywords", "prefix": true}"#), [1], "{typed}");
         }
     }
 

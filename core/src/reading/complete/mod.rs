@@ -195,7 +195,10 @@ impl Request {
         effort: &Effort<'_>,
     ) -> Result<Option<Vec<RowSet>>> {
         let search = if let Some(query) = &self.query {
-            index.compose(query, options, Vec::new())?
+            // Its words are finished, though the index's searches may take theirs as prefixes.
+            let mut options = options.clone();
+            options.prefix = false;
+            index.compose(query, &options, Vec::new())?
         } else if !options.filters.is_empty() || index.host().hides_rows() {
             let mut query = Query::empty();
             query.root = Node::all(options.filters.clone());

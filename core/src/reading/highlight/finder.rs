@@ -1,6 +1,7 @@
 //! Finds a query's patterns in one text after another.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
@@ -9,10 +10,10 @@ use super::phrases::PhraseRuns;
 use super::{Passage, Run};
 use crate::common::effort::Effort;
 use crate::common::{budget, limits};
-use crate::reading::query::{Analyzers, Expansion, ExpansionId, Query};
+use crate::reading::query::{Analyzers, Expansion, ExpansionId, Query, Reach};
 use crate::reading::search::closeness::{self, Distance};
 use crate::storage::segment::hidden;
-use crate::text::analysis::{Analyzer, Joiner, Language, Needle, Word};
+use crate::text::analysis::{Joiner, Language, Needle, Token, Word};
 use crate::{Error, Result};
 
 /// Bounds the memory of words already seen.
@@ -52,8 +53,8 @@ pub(crate) struct Finder {
     pub(super) targets: Vec<(ExpansionId, Target)>,
     /// The lists that take no part of a word.
     whole_only: Lists,
-    /// What is compared with the terms of words that punctuation joins.
-    pub(super) joined: Vec<(ExpansionId, Distance)>,
+    /// What is compared with the hidden terms of joined words and of the whole text.
+    pub(super) joined: Vec<(ExpansionId, Reach, Distance)>,
     /// The synonyms of several words, and the ways to split a word.
     pub(super) sequences: Vec<(ExpansionId, Vec<Sequence>)>,
     /// By a token's first byte: whether its term could be one that the query names.
@@ -77,8 +78,7 @@ impl Finder {
                 }
                 Expansion::Within(needle) => targets.push((id, Target::Within(needle.clone()))),
                 Expansion::Hidden(text, reach) => {
-                    let distance = |text| (id, Distance::new(text, *reach));
-                    joined.extend(text.strip_prefix(hidden::JOINED).map(distance));
+                    joined.push((id, *reach, Distance::new(text, *reach)))
                 }
                 Expansion::Run(terms) => sequences.push((id, vec![terms.clone()])),
                 Expansion::Split(folded, analyzer) => {
@@ -127,7 +127,7 @@ impl Finder {
     /// Finds every pattern in one pass over `text`. Fails if the text or its matches are over a
     /// limit.
     pub fn find(&self, text: &str, effort: &Effort<'_>) -> Result<Passage> {
-        let Passage { words, runs: lists } = self.find_expansions(text, effort)?;
+        let (Passage { words, runs: lists }, _) = self.find_expansions(text, effort)?;
         let (mut runs, mut found) = (Vec::with_capacity(self.patterns.len()), 0);
         for expansions in &self.patterns {
             let own: &mut Vec<Run> =
@@ -141,8 +141,13 @@ impl Finder {
         Ok(Passage { words, runs })
     }
 
-    /// The same with the runs of each list, and not of each pattern.
-    pub(super) fn find_expansions(&self, text: &str, effort: &Effort<'_>) -> Result<Passage> {
+    /// The same with the runs of each list, and not of each pattern; and each hidden term that an
+    /// expansion matched, as often as it did.
+    pub(super) fn find_expansions(
+        &self,
+        text: &str,
+        effort: &Effort<'_>,
+    ) -> Result<(Passage, Vec<(ExpansionId, String)>)> {
         if text.len() > limits::FIELD_BYTES {
             let (bytes, limit) = (text.len(), limits::FIELD_BYTES);
             return Err(Error::Limit(format!(
@@ -192,14 +197,23 @@ impl Finder {
         });
         self.known.replace(known);
         outcome?;
-        for join in joins.into_iter().chain(joiner.finish()) {
-            let run = Run { ordinal: join.ordinal, start: join.start as u32, end: join.end as u32 };
-            let terms = self.joined_terms(&text[run.bytes()]);
-            for (id, distance) in &self.joined {
-                if terms.iter().any(|term| distance.grade(term.as_bytes()) > 0.0) {
+        let mut hidden = Vec::new();
+        joins.extend(joiner.finish());
+        for (run, term) in self.hidden_terms(text, &words, &joins) {
+            for (id, reach, distance) in &self.joined {
+                let typed = distance.matcher.text();
+                if term.as_bytes()[0] == typed[0] && distance.grade(term.as_bytes()) > 0.0 {
+                    let mut run = run;
+                    if *reach == Reach::Longer {
+                        run.end = self
+                            .end_of(text, &words[run.ordinal as usize..], typed.len() - 1)
+                            .min(run.end);
+                    }
                     runs[*id].push(run);
+                    hidden.push((*id, term.clone()));
                 }
             }
+            check_matches(found + hidden.len(), words.len())?;
             effort.spend(50 + 5 * self.joined.len())?;
         }
         for (id, sequences) in &self.sequences {
@@ -207,18 +221,52 @@ impl Finder {
             found += runs[*id].len();
             check_matches(found, words.len())?;
         }
-        Ok(Passage { words, runs })
+        Ok((Passage { words, runs }, hidden))
     }
 
-    /// The term in each language of some words that punctuation joins, if they could be written as one.
-    pub(super) fn joined_terms(&self, written: &str) -> Vec<String> {
-        let (mut squashed, mut word) = (String::new(), Word::default());
-        self.analyzers[0].squash(written, &mut squashed);
-        let term = |analyzer: &Analyzer| {
-            analyzer.analyze(&squashed, &mut word);
-            word.term.clone()
+    /// The hidden terms that an index would have for a text's `joins`, and for the whole of it.
+    fn hidden_terms<'t>(
+        &'t self,
+        text: &'t str,
+        words: &[Range<u32>],
+        joins: &'t [Token],
+    ) -> impl Iterator<Item = (Run, String)> + use<'t> {
+        let is_short = words.len() <= hidden::WHOLE_FIELD_WORDS as usize
+            && text.len() <= hidden::MOST_FIELD_BYTES;
+        let whole = words.first().zip(words.last()).filter(|_| is_short && !self.joined.is_empty());
+        let whole = whole.map(|(first, last)| {
+            let term = String::from(hidden::WHOLE_FIELD) + &hidden::of_field(&self.squashed(text));
+            (Run { ordinal: 0, start: first.start, end: last.end }, term)
+        });
+        let of_join = |join: &Token| {
+            let (squashed, mut terms) = (self.squashed(&text[join.start..join.end]), Vec::new());
+            for analyzer in self.analyzers.iter().filter(|analyzer| analyzer.can_join(&squashed)) {
+                let mut word = Word::default();
+                analyzer.analyze(&squashed, &mut word);
+                terms.extend([word.term, word.folded]);
+            }
+            terms.sort_unstable();
+            terms.dedup();
+            let run = Run { ordinal: join.ordinal, start: join.start as u32, end: join.end as u32 };
+            terms.into_iter().map(move |term| (run, String::from(hidden::JOINED) + &term))
         };
-        self.analyzers.iter().filter(|analyzer| analyzer.can_join(&squashed)).map(term).collect()
+        joins.iter().flat_map(of_join).chain(whole)
+    }
+
+    /// The end of the first of `words` with which they have so many bytes, once squashed.
+    fn end_of(&self, text: &str, words: &[Range<u32>], bytes: usize) -> u32 {
+        let mut so_far = 0;
+        let is_enough = |word: &&Range<u32>| {
+            so_far += self.squashed(&text[word.start as usize..word.end as usize]).len();
+            so_far >= bytes
+        };
+        words.iter().find(is_enough).map_or(u32::MAX, |word| word.end)
+    }
+
+    fn squashed(&self, text: &str) -> String {
+        let mut squashed = String::new();
+        self.analyzers[0].squash(text, &mut squashed);
+        squashed
     }
 
     /// The lists that a word belongs in. It is stemmed only if `may_have_term`.

@@ -17,13 +17,13 @@ impl Finder {
     /// The sum over the scoring clauses of `search`, which must have the query that this was made
     /// from, and rank by the textbook's formula.
     pub fn score(&self, search: &Search, text: &str, effort: &Effort<'_>) -> Result<f64> {
-        let (passage, scorer) = (self.find_expansions(text, effort)?, &search.scorer);
+        let ((passage, hidden), scorer) = (self.find_expansions(text, effort)?, &search.scorer);
         let weight = if let [only] = scorer.weights[..] { only } else { scorer.scale };
         let (norm, mut sum) = (scorer.norm(weight * passage.words() as f64), 0.0);
         for (scored, clause) in search.query.scored.iter().zip(&search.clauses) {
             let mut best = 0.0f64;
             for own in scored.pattern.iter().filter(|own| !passage.runs[own.expansion].is_empty()) {
-                let found = (text, &passage);
+                let found = (text, &passage, &hidden[..]);
                 for (grade, count) in self.members(&search.query, own.expansion, found, effort)? {
                     let (closeness, tf) = (
                         closeness::of_relation(own.relation) * grade,
@@ -41,7 +41,7 @@ impl Finder {
         &self,
         query: &Query,
         id: ExpansionId,
-        (text, passage): (&str, &Passage),
+        (text, passage, hidden): (&str, &Passage, &[(ExpansionId, String)]),
         effort: &Effort<'_>,
     ) -> Result<Vec<Member>> {
         let mut by_term = HashMap::<String, Member>::new();
@@ -52,12 +52,9 @@ impl Finder {
                 Ok((1.0, runs.len()))
             };
             return sequences.chunks(1).map(count).collect();
-        } else if let Some((_, distance)) = self.joined.iter().find(|own| own.0 == id) {
-            for term in
-                passage.runs[id].iter().flat_map(|run| self.joined_terms(&text[run.bytes()]))
-            {
-                let grade = distance.grade(term.as_bytes());
-                by_term.entry(term).or_insert((grade, 0)).1 += 1;
+        } else if let Some((_, _, distance)) = self.joined.iter().find(|own| own.0 == id) {
+            for (_, term) in hidden.iter().filter(|own| own.0 == id) {
+                by_term.entry_ref(term).or_insert((distance.grade(term.as_bytes()), 0)).1 += 1;
             }
         } else if let Some((_, target)) = self.targets.iter().find(|own| own.0 == id) {
             let (expansion, mut word) = (&query.expansions[id], Word::default());

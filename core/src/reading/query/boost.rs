@@ -42,6 +42,10 @@ pub(crate) enum Curve {
 }
 
 impl Curve {
+    /// Some curve on whose axis dates lie.
+    pub const OF_DATES: Self =
+        Self::Decay { half_life: 1.0, date_unit: 1.0, floor: 0.0, origin: None };
+
     /// Where a value lies on the curve's axis. `None` if it counts as NULL does.
     pub fn position(self, value: Quantity) -> Option<f64> {
         match self {
@@ -116,7 +120,8 @@ fn parse(definition: &Definition, json: &str, effort: &Effort<'_>) -> Result<Boo
 }
 
 fn curve(options: &mut Options) -> Result<Curve> {
-    let expected = "a number above 0, or a time such as \"30 days\" or \"12 hours\"";
+    let expected =
+        "a number above 0, or a time in whole units, such as \"30 days\" or \"12 hours\"";
     let Some((half_life, date_unit)) = options.take_as("half_life", expected, half_life)? else {
         let is_weight = |weight: &f64| (0.0..=10.0).contains(weight);
         let weight = options.take_if("weight", "a number from 0 to 10", is_weight)?;

@@ -132,7 +132,8 @@ impl Search {
                 let next = sources.iter().map(|source| source.peek().map_or(0, |rank| rank.count));
                 let unseen = next.clone().fold(0, u64::saturating_add);
                 let highest = next.zip(0..).max().map_or(0, |(_, segment)| segment);
-                if unseen <= if listed == Listed::All { 0 } else { most } {
+                let too_few = if listed == Listed::All { 0 } else { most };
+                if unseen <= too_few {
                     break;
                 }
                 effort.spend(50)?;
@@ -140,7 +141,7 @@ impl Search {
                 let key = segments[highest].reader(host).words().entry(ordinal)?.key().to_vec();
                 if !seen.contains(&key) {
                     let rows = self.rows_with_word((host, effort), &key, field)?;
-                    if rows > if listed == Listed::All { 0 } else { most } {
+                    if rows > too_few {
                         frequencies.near.insert(name_of_word(name, &key), rows);
                         most = most.max(rows);
                     }

@@ -54,7 +54,6 @@ use self::ranking::Ranking;
 use self::resolved::Resolved;
 pub(crate) use self::scorer::{Scorer, TermScorer};
 use self::segment_scorer::{SegmentScorer, Share};
-use crate::Result;
 use crate::common::budget;
 use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
@@ -64,6 +63,7 @@ use crate::reading::query::{Boost, Curve, Fields, Node, Query, SearchOptions, So
 use crate::schema::definition::Definition;
 use crate::storage::searcher::{RowId, Searcher};
 use crate::storage::segment::terms::failure;
+use crate::{Error, Result};
 
 /// Rows are given their exact scores this many at a time.
 const SCORED_AT_ONCE: usize = 1024;
@@ -145,31 +145,42 @@ impl Search {
             let weight: f64 = self.clauses.iter().map(|clause| clause.weight).sum();
             let fields = self.query.scored.iter().map(|scored| scored.fields);
             let fields = fields.fold(Fields::ALL, Fields::intersection);
-            self.whole_field = Some(self.scorer.term(whole_field::SHARE * weight, fields));
+            self.whole_field = Some(self.scorer.term(weight, fields));
         }
         Ok(())
     }
 
-    /// Gives each boost that decays from no stated origin the greatest value as that.
+    /// Gives each boost that decays from no stated origin the greatest value as that. Fails if
+    /// a boost by size is on dates, where it would do nothing.
     fn find_origins(
         &mut self,
         (host, effort): (&dyn ReadHost, &Effort<'_>),
         options: &SearchOptions,
     ) -> Result<()> {
+        let greatest = |field, curve| {
+            (0..self.searcher.segments.len()).try_fold(None, |known, segment| {
+                boost::greatest_position(self.context(host, effort, segment), (field, curve), known)
+            })
+        };
+        let mut origins = Vec::new();
         for boost in &options.boosts {
-            if let &Boost::Value { field, curve: curve @ Curve::Decay { origin: None, .. } } = boost
-            {
-                let greatest =
-                    (0..self.searcher.segments.len()).try_fold(None, |known, segment| {
-                        boost::greatest_position(
-                            self.context(host, effort, segment),
-                            (field, curve),
-                            known,
-                        )
-                    })?;
-                self.origins.push(greatest);
+            match *boost {
+                Boost::Value { field, curve: curve @ Curve::Decay { origin: None, .. } } => {
+                    origins.push(greatest(field, curve)?);
+                }
+                Boost::Value { field, curve: curve @ Curve::Power { .. } }
+                    if greatest(field, curve)?.is_none()
+                        && greatest(field, Curve::OF_DATES)?.is_some() =>
+                {
+                    return Err(Error::Invalid(
+                        "in the option \"boost\": the field holds dates and no numbers; to favour new rows, \
+                         write {\"field\": …, \"half_life\": \"30 days\"}".into(),
+                    ));
+                }
+                _ => {}
             }
         }
+        self.origins = origins;
         let shared = options.statistics.as_ref().map(|all| all.origins(self.origins.len()));
         let mut origins = shared.transpose()?.unwrap_or(&self.origins).iter();
         for boost in &mut self.boosts {

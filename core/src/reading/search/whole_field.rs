@@ -6,10 +6,9 @@ use super::scorer::TermScorer;
 use crate::Result;
 use crate::reading::query::{Fields, Reach};
 
-/// An equal field adds this share of the highest score that the words can give.
-pub(super) const SHARE: f64 = 0.5;
-/// A field that only starts with the query, or is a typing error away, adds this share of that.
-const NEARLY: f32 = 0.5;
+/// An equal field adds the highest score that the words can give. One that only starts with the query,
+/// or is a typing error away, adds this share of that.
+const NEARLY: f32 = 0.25;
 
 /// The rows of a segment that have a bonus, ascending, each with its bonus. `scorer` has the whole
 /// bonus as its ceiling.

@@ -1,12 +1,17 @@
 //! Terms that serve ranking and variants, and that no word gives. Each is a control character and
 //! then a text. They have postings and places as other terms do, but no forms, and add to no length.
 
+use std::borrow::Cow;
+
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::schema::Schema;
 use crate::text::analysis::{Language, Rules};
 
 /// A whole field of up to [`WHOLE_FIELD_WORDS`] words, squashed.
 pub(crate) const WHOLE_FIELD: char = '\x02';
-/// The term of words that punctuation joins, written as one, at the place of the first.
+/// The term of words that punctuation joins, written as one, at the place of the first. If
+/// stemming changes it, it is there unstemmed too, for prefixes and typing errors.
 pub(crate) const JOINED: char = '\x03';
 /// A term, at the places where it is only a part of a word.
 pub(crate) const PART: char = '\x04';
@@ -19,7 +24,7 @@ pub(crate) const REVERSED: char = '\x08';
 pub(crate) const WHOLE_FIELD_WORDS: u32 = 16;
 /// A field of so few words and more bytes is no name or title.
 pub(crate) const MOST_FIELD_BYTES: usize = 1024;
-/// Fields that start with the same bytes, and so many, count as equal.
+/// The term of a longer field ends in a hash.
 const WHOLE_FIELD_BYTES: usize = 48;
 
 /// Whether an index has these terms.
@@ -28,8 +33,12 @@ pub(crate) fn are_kept(schema: &Schema) -> bool {
 }
 
 /// What the term of a whole field keeps of its squashed text.
-pub(crate) fn start_of_field(squashed: &str) -> &str {
-    &squashed[..squashed.floor_char_boundary(WHOLE_FIELD_BYTES)]
+pub(crate) fn of_field(squashed: &str) -> Cow<'_, str> {
+    if squashed.len() <= WHOLE_FIELD_BYTES {
+        return squashed.into();
+    }
+    let start = &squashed[..squashed.floor_char_boundary(WHOLE_FIELD_BYTES)];
+    format!("{start} {:08x}", xxh3_64(squashed.as_bytes()) as u32).into()
 }
 
 pub(crate) fn of_language(language: Language) -> String {

@@ -13,6 +13,8 @@ const MOST_WORDS: u32 = 8;
 const MOST_BYTES: usize = 64;
 /// Groups of digits are one number only if they could be a phone number or an ISBN. `1-2` is not 12.
 const DIGITS: RangeInclusive<usize> = 7..=17;
+/// English stop words that end a phrasal verb, which people also write as one word: `log in`.
+const PARTICLES: [&str; 7] = ["down", "in", "off", "on", "out", "over", "up"];
 /// A longer word is not split.
 const MOST_SPLIT_BYTES: usize = 48;
 
@@ -93,7 +95,8 @@ impl Analyzer {
     }
 
     /// The terms of each way to write a folded word as two. A piece has two letters or more and is
-    /// no stop word, unless the cut is between a letter and a digit. So `editor` is not `edit or`.
+    /// no stop word, unless it is a particle or the cut is between a letter and a digit.
+    /// So `editor` is not `edit or`.
     pub fn splits(&self, folded: &str) -> Vec<[String; 2]> {
         let (mut splits, mut word) = (Vec::new(), Word::default());
         if folded.len() > MOST_SPLIT_BYTES || !is_spaced(folded) {
@@ -106,11 +109,15 @@ impl Analyzer {
             if digits == 2 || (digits == 0 && pieces.iter().any(is_short)) {
                 continue;
             }
-            let mut term_of = |piece| {
+            let mut term_of = |piece, is_allowed: bool| {
                 self.analyze(piece, &mut word);
-                (digits == 1 || !self.is_stop_word(&word)).then(|| word.term.clone())
+                (is_allowed || digits == 1 || !self.is_stop_word(&word)).then(|| word.term.clone())
             };
-            splits.extend(term_of(pieces[0]).and_then(|left| Some([left, term_of(pieces[1])?])));
+            if let Some(left) = term_of(pieces[0], false) {
+                splits.extend(
+                    term_of(pieces[1], PARTICLES.contains(&pieces[1])).map(|right| [left, right]),
+                );
+            }
         }
         splits
     }

@@ -205,6 +205,11 @@ impl Analyzer {
         signs::is_ampersand(&word.spelling) || stop_words::contains(self.language, word)
     }
 
+    /// Whether a word that is still being typed may become a stop word. It reads the whole list.
+    pub(crate) fn starts_stop_word(&self, word: &Word) -> bool {
+        stop_words::has_start(self.language, word)
+    }
+
     /// Any text as the folded words of this index would have it. [`fold`] alone is for values, which
     /// are folded alike under all rules.
     pub fn fold(&self, text: &str) -> String {

@@ -22,6 +22,11 @@ pub(super) fn contains(language: Language, word: &Word) -> bool {
     spellings.contains(&spelling)
 }
 
+/// Whether some word of the language's list starts with this one.
+pub(super) fn has_start(language: Language, word: &Word) -> bool {
+    spellings(language).iter().any(|spelling| spelling.starts_with(&word.spelling))
+}
+
 fn spellings(language: Language) -> &'static HashSet<String> {
     const COUNT: usize = Language::ALL.len();
     static SETS: [OnceLock<HashSet<String>>; COUNT] = [const { OnceLock::new() }; COUNT];

@@ -28,7 +28,7 @@ impl Builder<'_> {
         squashed.clear();
         self.analyzer.squash(text, squashed);
         if !squashed.is_empty() {
-            set_key(key, hidden::WHOLE_FIELD, hidden::start_of_field(squashed).as_bytes());
+            set_key(key, hidden::WHOLE_FIELD, hidden::of_field(squashed).as_bytes());
             self.add_hidden(row, field, 0);
         }
     }
@@ -43,6 +43,11 @@ impl Builder<'_> {
             analyzer.analyze(squashed, word);
             set_key(key, hidden::JOINED, word.term.as_bytes());
             self.add_hidden(row, field, run.ordinal);
+            let HiddenTerms { word, key, .. } = &mut self.hidden;
+            if word.folded != word.term {
+                set_key(key, hidden::JOINED, word.folded.as_bytes());
+                self.add_hidden(row, field, run.ordinal);
+            }
         }
     }
 

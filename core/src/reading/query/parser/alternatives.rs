@@ -123,6 +123,9 @@ impl Parser<'_> {
                     }
                 }
                 self.add_hidden_joins(word, is_prefix, to);
+                if self.is_one_item && self.signals.words == 1 {
+                    self.add_names(unit, word, is_prefix, to);
+                }
             } else if analyzer.can_join(&joined) {
                 let mut word = Word::default();
                 analyzer.analyze(&joined, &mut word);
@@ -133,6 +136,26 @@ impl Parser<'_> {
                     let longer = Words { folded, reach: Reach::Longer, is_whole: false, except };
                     self.add(Expansion::Words(longer), Relation::Variant, to);
                 }
+            }
+        }
+    }
+
+    /// Adds what a query of one word may be with its spaces left out, and perhaps mistyped: a whole
+    /// field, or words that punctuation joins.
+    fn add_names(&mut self, unit: &Unit, word: &Word, is_prefix: bool, to: &mut [Pattern]) {
+        if !hidden::are_kept(self.schema) {
+            return;
+        }
+        let field = String::from(hidden::WHOLE_FIELD) + &hidden::of_field(&word.folded);
+        self.add(Expansion::Hidden(field.clone(), Reach::Same), Relation::Variant, to);
+        if is_prefix {
+            self.add(Expansion::Hidden(field.clone(), Reach::Longer), Relation::Variant, to);
+        }
+        if self.typos_in(unit, word) > 0 {
+            for text in [field, String::from(hidden::JOINED) + &word.folded] {
+                let mistyped =
+                    Expansion::Hidden(text, Reach::Mistyped { typos: 1, is_prefix: false });
+                self.add(mistyped, Relation::Variant, to);
             }
         }
     }

@@ -72,6 +72,7 @@ pub(super) fn parse(
         schema,
         options,
         reading,
+        is_one_item: matches!(lexemes[..], [Lexeme::Item(modifiers, _)] if modifiers == Modifiers::default()),
         prefix_at: if options.prefix { lexemes.iter().rposition(has_words) } else { None },
         lexemes: lexemes.into_iter().enumerate().peekable(),
         query: Query::empty(),
@@ -110,6 +111,8 @@ struct Parser<'a> {
     options: &'a SearchOptions,
     reading: Reading<'a>,
     lexemes: Peekable<std::iter::Enumerate<std::vec::IntoIter<Lexeme<'a>>>>,
+    /// Whether the query is one run of words, with no sign or field.
+    is_one_item: bool,
     /// The index of the lexeme that is still being typed, under the option `prefix`.
     prefix_at: Option<usize>,
     query: Query,
@@ -169,14 +172,16 @@ struct Marks {
 /// The node of a word, a phrase or parentheses.
 struct Operand {
     node: Node,
-    is_stop_word: bool,
+    /// Whether `"match": "keywords"` does without it: it is a stop word, or may become one.
+    is_optional: bool,
+    is_being_typed: bool,
     /// If it is one word without quotes, its term and fields.
     word: Option<(String, Fields)>,
 }
 
 impl From<Node> for Operand {
     fn from(node: Node) -> Self {
-        Self { node, is_stop_word: false, word: None }
+        Self { node, is_optional: false, is_being_typed: false, word: None }
     }
 }
 
@@ -220,9 +225,10 @@ impl Group {
         if is_outermost && !is_conjunct {
             self.demanded.extend_from_slice(&required);
         }
-        let has_keyword = !required.is_empty() || optional.iter().any(|own| !own.is_stop_word);
-        if matching == Matching::Keywords && has_keyword {
-            optional.retain(|operand| !operand.is_stop_word);
+        if !required.is_empty() || optional.iter().any(|operand| !operand.is_optional) {
+            optional.retain(|operand| !operand.is_optional);
+        } else if optional.iter().any(|operand| operand.is_being_typed) {
+            optional.retain(|operand| operand.is_being_typed);
         }
         let mut optional = match matching {
             Matching::Count(_) | Matching::Percent(_) => once_for_each_term(optional),

@@ -69,7 +69,7 @@ impl Parser<'_> {
         if !has_signal || has_or || squashed.is_empty() || !self.query.has_words() {
             return;
         }
-        let text = String::from(hidden::WHOLE_FIELD) + hidden::start_of_field(squashed);
+        let text = String::from(hidden::WHOLE_FIELD) + &hidden::of_field(squashed);
         let reaches = [
             (Reach::Same, true),
             (Reach::Longer, ends_in_prefix && squashed.chars().count() >= LEAST_PREFIX),

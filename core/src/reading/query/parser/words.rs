@@ -9,6 +9,7 @@ use super::{Context, Operand, Parser, too_long};
 use crate::Result;
 use crate::common::limits;
 use crate::reading::query::lexer::{Item, Suffix};
+use crate::reading::query::matching::Matching;
 use crate::reading::query::{
     Expansion, ExpansionId, FEW, Fuzzy, Node, Pattern, PatternId, Phrase, Reach, Relation, Scored,
     Words,
@@ -203,10 +204,7 @@ impl Parser<'_> {
         let (mut parts, mut clauses) = (Vec::<(u32, PatternId)>::new(), Vec::new());
         for (number, (ordinal, word)) in (1..).zip(&unit.words) {
             let ending = if number == unit.words.len() { unit.ending } else { Ending::Finished };
-            let typos = match unit.typos {
-                Some(typos) => typos.min(2) as u8,
-                None => self.options.fuzzy.unwrap_or(Fuzzy::DEFAULT).typos(&word.folded),
-            };
+            let typos = self.typos_in(unit, word);
             let is_whole = unit.quoting == Quoting::AsWritten;
             let (senses, is_open) = (&unit.senses[number - 1], number == 1 && unit.has_open_start);
             let own = match is_open {
@@ -246,7 +244,22 @@ impl Parser<'_> {
             let others = self.phrase_node(Phrase::word(others, context.fields), false, context);
             node = Node::any(vec![node, others]);
         }
-        Operand { node, is_stop_word, word: lone.map(|word| (word.term.clone(), context.fields)) }
+        let is_being_typed = unit.ending == Ending::BeingTyped;
+        let may_become_one = |word: &Word| {
+            is_being_typed && self.reading.analyzers.iter().any(|own| own.starts_stop_word(word))
+        };
+        let is_optional = self.options.matching == Matching::Keywords
+            && (is_stop_word || lone.is_some_and(may_become_one));
+        let word = lone.map(|word| (word.term.clone(), context.fields));
+        Operand { node, is_optional, is_being_typed, word }
+    }
+
+    /// How many typing errors a word of a unit may have.
+    pub(super) fn typos_in(&self, unit: &Unit, word: &Word) -> u8 {
+        match unit.typos {
+            Some(typos) => typos.min(2) as u8,
+            None => self.options.fuzzy.unwrap_or(Fuzzy::DEFAULT).typos(&word.folded),
+        }
     }
 
     /// The pattern for a word without its synonyms and variants. The word itself comes first.
