@@ -44,7 +44,7 @@ pub fn repeats(mentions: usize) -> f64 {
 /// distinct words.
 pub fn of_form(typed: &str, word: &str, words: usize) -> f64 {
     let shared = typed.chars().zip(word.chars()).take_while(|(a, b)| a == b).count();
-    let other_form = 1.0 - 0.2 / words.max(1) as f64;
+    let other_form = 1.0 - 0.1 / words.max(1) as f64;
     match typed.chars().count().max(word.chars().count()) - shared {
         0 => 1.0,
         1 => other_form.max(0.95),

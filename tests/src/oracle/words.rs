@@ -153,7 +153,9 @@ impl Reader<'_> {
         } else if !lexicon.is_stop_word(&joined) {
             for (left, right) in (2..joined.len().max(1) - 1).map(|at| joined.split_at(at)) {
                 let is_particle = ["down", "in", "off", "on", "out", "over", "up"].contains(&right);
-                if !lexicon.is_stop_word(left) && (is_particle || !lexicon.is_stop_word(right)) {
+                let are_long = joined.len() <= 6 || left.len().min(right.len()) >= 3;
+                let may_end = is_particle || (are_long && !lexicon.is_stop_word(right));
+                if may_end && !lexicon.is_stop_word(left) && lexicon.stem(left) != stem {
                     shapes.push(self.run(&[lexicon.stem(left), lexicon.stem(right)]));
                 }
             }

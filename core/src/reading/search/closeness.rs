@@ -20,7 +20,7 @@ const OTHER_TONES: f32 = 0.2;
 const TONES_LEFT_OUT: f32 = 0.5;
 /// What another form loses in a query of one word. More words say more of what is meant, so they
 /// share the loss.
-const OTHER_FORM_LOSS: f32 = 0.2;
+const OTHER_FORM_LOSS: f32 = 0.1;
 /// A form that differs in its last letter alone, as a plural does, has at least this grade.
 const OTHER_ENDING: f32 = 0.95;
 

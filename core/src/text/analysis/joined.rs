@@ -15,6 +15,8 @@ const MOST_BYTES: usize = 64;
 const DIGITS: RangeInclusive<usize> = 7..=17;
 /// English stop words that end a phrasal verb, which people also write as one word: `log in`.
 const PARTICLES: [&str; 7] = ["down", "in", "off", "on", "out", "over", "up"];
+/// In a longer word, two letters at either end are nearly always a syllable and no word.
+const SHORT_WORD: usize = 6;
 /// A longer word is not split.
 const MOST_SPLIT_BYTES: usize = 48;
 
@@ -94,29 +96,31 @@ impl Analyzer {
         squashed.len() <= MOST_BYTES && is_spaced(squashed)
     }
 
-    /// The terms of each way to write a folded word as two. A piece has two letters or more and is
-    /// no stop word, unless it is a particle or the cut is between a letter and a digit.
-    /// So `editor` is not `edit or`.
+    /// The terms of each way to write a folded word as two. Unless the cut is between a letter and a
+    /// digit, a piece has three letters or more, or two in a short word, and is no stop word other than
+    /// a particle. So `editor` is not `edit or`. Nor is an ending a word: `hosting` is not `host ing`.
     pub fn splits(&self, folded: &str) -> Vec<[String; 2]> {
         let (mut splits, mut word) = (Vec::new(), Word::default());
         if folded.len() > MOST_SPLIT_BYTES || !is_spaced(folded) {
             return splits;
         }
+        self.analyze(folded, &mut word);
+        let own = word.term.clone();
         for ((_, before), (at, after)) in folded.char_indices().zip(folded.char_indices().skip(1)) {
             let digits = [before, after].iter().filter(|c| c.is_ascii_digit()).count();
             let pieces = [&folded[..at], &folded[at..]];
-            let is_short = |piece: &&str| piece.chars().nth(1).is_none();
-            if digits == 2 || (digits == 0 && pieces.iter().any(is_short)) {
+            let letters = pieces.map(|piece| piece.chars().count());
+            let is_particle = PARTICLES.contains(&pieces[1]);
+            let least = if is_particle || letters[0] + letters[1] <= SHORT_WORD { 2 } else { 3 };
+            if digits == 2 || (digits == 0 && letters[0].min(letters[1]) < least) {
                 continue;
             }
             let mut term_of = |piece, is_allowed: bool| {
                 self.analyze(piece, &mut word);
                 (is_allowed || digits == 1 || !self.is_stop_word(&word)).then(|| word.term.clone())
             };
-            if let Some(left) = term_of(pieces[0], false) {
-                splits.extend(
-                    term_of(pieces[1], PARTICLES.contains(&pieces[1])).map(|right| [left, right]),
-                );
+            if let Some(left) = term_of(pieces[0], false).filter(|left| *left != own) {
+                splits.extend(term_of(pieces[1], is_particle).map(|right| [left, right]));
             }
         }
         splits

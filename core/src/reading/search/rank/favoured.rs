@@ -25,12 +25,15 @@ impl Ranker<'_, '_> {
             self.collect_candidates((&probes, &[]))?;
         }
 
+        self.score_waiting()?;
+
         let (mut left, mut round) = (u64::from(walked) / LISTED_SHARE, FIRST_BATCH as u64);
         while left > 0 && !self.scorer.factors.is_empty() && self.needed(0) <= base + most_added {
             let rows = self.scorer.factors.list_best(round.min(left))?;
             for batch in rows.chunks(LARGEST_BATCH) {
                 self.rank_rows(&mut batch.to_vec(), &probes)?;
             }
+            self.score_waiting()?;
             self.highest_factor = self.scorer.factors.highest();
             left = if round < left { left - rows.len() as u64 } else { 0 };
             round *= GROWTH;

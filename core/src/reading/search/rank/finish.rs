@@ -2,8 +2,14 @@
 
 use bytemuck::cast_slice;
 
+use super::collector::TopKCollector;
 use super::{Probe, Ranker, Scratch, lower_bound_of_best};
 use crate::Result;
+
+/// Rows are scored once so many wait for each that is wanted. More would keep the threshold low for
+/// too long.
+const WAITING_FOR_EACH: usize = 6;
+const MOST_WAITING: usize = 1024;
 
 impl Ranker<'_, '_> {
     /// Finishes the candidates' scores, offers the matching ones to the collector, and clears them.
@@ -19,7 +25,7 @@ impl Ranker<'_, '_> {
         if self.is_exact {
             self.offer_estimates(needed)
         } else {
-            self.offer_exact_scores()?
+            self.keep_for_scoring()?
         }
         self.scratch.candidates.set_len(0);
         Ok(())
@@ -74,42 +80,60 @@ impl Ranker<'_, '_> {
             .offer(candidates.rows.iter().copied().zip(candidates.scores.iter().copied()));
     }
 
-    /// Scores the candidates with the highest estimates first, since that may spare the others.
-    fn offer_exact_scores(&mut self) -> Result<()> {
-        let Scratch { candidates, probed, survivors, factors } = self.scratch;
+    /// Lets the candidates that could enter the collector wait for their exact scores. Most would soon
+    /// leave it again, so the more wait together, the fewer need them.
+    fn keep_for_scoring(&mut self) -> Result<()> {
+        let Scratch { candidates, factors, waiting, .. } = self.scratch;
         candidates.scores.iter_mut().for_each(|estimate| *estimate += self.rounding);
         if !self.scorer.factors.is_empty() {
             self.scorer.factors.read(&candidates.rows, false, factors)?;
             candidates.scores.iter_mut().zip(&*factors).for_each(|(own, factor)| *own *= factor);
         }
-        let (mut count, mut norms) = (self.collector.wanted(), Vec::new());
-        loop {
-            let collector = &mut self.collector;
-            let competes = |&at: &u32| {
-                let row = candidates.rows[at as usize];
-                candidates.scores[at as usize] >= collector.threshold(row)
-                    && !collector.has_seen(row)
-            };
-            survivors.clear();
-            survivors.extend((0..candidates.len() as u32).filter(competes));
-            if survivors.is_empty() {
-                return Ok(());
-            }
-            candidates.keep(survivors);
-            let least = (candidates.len() / 2 > count)
-                .then(|| lower_bound_of_best(cast_slice(&candidates.scores), count));
-            let least = least.flatten().map_or(0.0, f64::from_bits);
-            survivors.clear();
-            norms.clear();
-            for at in (0..candidates.len()).filter(|&at| candidates.scores[at] >= least) {
-                survivors.push(candidates.rows[at]);
-                norms.push(candidates.norms[at]);
-            }
-            let scores = self.scorer.score((survivors, &norms), probed, |_, _| {})?;
+        let all = candidates.rows.iter().zip(&*candidates.norms).zip(&*candidates.scores);
+        let all = all.map(|((&row, &norm), &estimate)| Waiting { row, norm, estimate });
+        waiting.extend(all.filter(|own| own.competes(&self.collector)));
+        let enough = self.collector.wanted().saturating_mul(WAITING_FOR_EACH).min(MOST_WAITING);
+        if waiting.len() >= enough { self.score_waiting() } else { Ok(()) }
+    }
+
+    /// Scores the waiting rows, those with the highest estimates first, since that may spare the
+    /// others. Call it before the threshold is taken as final.
+    pub fn score_waiting(&mut self) -> Result<()> {
+        let Scratch { probed, waiting, .. } = self.scratch;
+        let mut count = self.collector.wanted();
+        while !waiting.is_empty() {
+            let first = waiting.len().saturating_sub(count);
+            waiting.select_nth_unstable_by(first, |a, b| {
+                a.estimate.total_cmp(&b.estimate).then(b.row.cmp(&a.row))
+            });
+            let mut best = waiting.split_off(first);
+            best.sort_unstable_by_key(|own| own.row);
+            best.dedup_by_key(|own| own.row);
+            let (rows, norms): (Vec<u32>, Vec<f32>) =
+                best.iter().map(|own| (own.row, own.norm)).unzip();
+            let scores = self.scorer.score((&rows, &norms), probed, |_, _| {})?;
             // A row that is no match is offered too, below any threshold, so that it counts as seen.
             let scores = scores.into_iter().map(|score| score.unwrap_or(f64::NEG_INFINITY));
-            collector.offer(survivors.iter().copied().zip(scores));
-            count = count.saturating_mul(2);
+            self.collector.offer(rows.into_iter().zip(scores));
+            waiting.retain(|own| own.competes(&self.collector));
+            count = count.saturating_add(count / 2 + 1);
         }
+        Ok(())
+    }
+}
+
+/// A matching row that has no exact score yet.
+#[derive(Clone, Copy)]
+pub(super) struct Waiting {
+    row: u32,
+    norm: f32,
+    /// With its boost.
+    estimate: f64,
+}
+
+impl Waiting {
+    #[inline]
+    fn competes(&self, collector: &TopKCollector) -> bool {
+        self.estimate >= collector.threshold(self.row) && !collector.has_seen(self.row)
     }
 }

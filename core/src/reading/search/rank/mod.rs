@@ -29,6 +29,7 @@ use std::ops::ControlFlow;
 use multiversion::multiversion;
 
 use self::collector::TopKCollector;
+use self::finish::Waiting;
 use super::candidates::{Candidates, NormReader, ProbeHits};
 use super::matcher::{Matcher, SegmentContext};
 use super::posting_list::PostingList;
@@ -79,6 +80,7 @@ struct Scratch {
     probed: ProbeHits,
     survivors: Vec<u32>,
     factors: Vec<f64>,
+    waiting: Vec<Waiting>,
 }
 
 /// The index of a clause to probe, and the most that it and the later probes can add to an estimate.
@@ -162,6 +164,7 @@ impl<'a, 'r> Ranker<'a, 'r> {
             for list in 0..self.scorer.clauses[clause].lists.len() {
                 self.rank_driven_by(Driver { clause, list })?;
             }
+            self.score_waiting()?;
         }
         Ok(())
     }

@@ -145,13 +145,14 @@ impl Search {
         ranker.rank_favoured(walked.min(facts.residual_matches))?;
         if strategy == Strategy::WalkPostings {
             ranker.rank_postings()?;
-            return Ok(ranker.collector);
+        } else {
+            let mut matcher = std::mem::replace(&mut ranker.residual, Matcher::every(context));
+            if strategy == Strategy::WalkQuery && self.plan.is_scored {
+                matcher = whole_query()?;
+            }
+            ranker.rank_matches(&mut matcher)?;
         }
-        let mut matcher = std::mem::replace(&mut ranker.residual, Matcher::every(context));
-        if strategy == Strategy::WalkQuery && self.plan.is_scored {
-            matcher = whole_query()?;
-        }
-        ranker.rank_matches(&mut matcher)?;
+        ranker.score_waiting()?;
         Ok(ranker.collector)
     }
 

@@ -38,6 +38,7 @@ impl Ranker<'_, '_> {
         let beyond =
             cutoff.map(|cutoff| list.term.at_ratio(self.norms.scorer.ratio_beyond(cutoff)));
         self.collect_candidates((&[], &[]))?;
+        self.score_waiting()?;
         Ok(beyond.is_none_or(|beyond| beyond < self.needed(0)))
     }
 
@@ -64,6 +65,7 @@ impl Ranker<'_, '_> {
                     self.collect_candidates((&[], &[]))?;
                 }
             }
+            self.score_waiting()?;
             if std::mem::take(&mut self.guess) <= self.needed(0) {
                 return Ok(());
             }
