@@ -1,7 +1,7 @@
 //! Errors, sorted by what the user can do about them. Each message names the cause and the remedy.
 
 /// An error lists the valid names if none is close, and they are this few.
-const MOST_LISTED: usize = 24;
+const MOST_LISTED: usize = 40;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -21,7 +21,7 @@ on_both_hosts! {
             ("'docs', 'title:3, body'", &["title:3", "title^3"]),
             (r#"'docs', '["title", "body"]'"#, &["cannot read the fields"]),
             (r#"'docs', 'body', '{"language": "simple"}'"#, &["simple", "choose from: none, english"]),
-            (r#"'docs', 'body', '{"language": "fr"}'"#, &["did you mean \"french\""]),
+            (r#"'docs', 'body', '{"language": "frnch"}'"#, &["did you mean \"french\""]),
             (r#"'docs', 'body', '{"match": "all"}'"#, &["match", "put it in the option \"defaults\""]),
             ("'docs.', 'body'", &["docs.", "schema.name"]),
             ("'docs', '(lower(body))'", &["lower(body)"]),
@@ -53,7 +53,7 @@ on_both_hosts! {
         docs(db, &["fox"]);
         let search = |options: &str| format!("SELECT id FROM docs_search('fox', '{options}')");
         db.fails(&search(r#"{"limit": 3}"#), &["limit", "LIMIT and OFFSET in the SQL"]);
-        db.fails(&search(r#"{"language": "french"}"#), &["language", "inlay_ensure"]);
+        db.fails(&search(r#"{"detail": "minimal"}"#), &["detail", "inlay_ensure"]);
         db.fails(&search(r#"{"colour": 3}"#), &["colour", "repeats, synonyms, weights"]);
     }
 

@@ -87,5 +87,5 @@ fn habits_from_fts5_get_an_error() {
     indexed(&db, "docs");
     db.fails("SELECT * FROM docs_search WHERE body MATCH 'old'", &["name('query')", "MATCH"]);
     db.fails("SELECT inlay_create('inlay_terms', 'docs', 'body')", &["function named"]);
-    db.fails(r#"SELECT inlay_create('s', 'docs', 'body', '{"language": "en"}')"#, &["\"english\""]);
+    db.fails(r#"SELECT inlay_create('s', 'docs', 'body', '{"language": "porter"}')"#, &["english"]);
 }

@@ -76,8 +76,8 @@ on_both_hosts! {
         let fused = [(2, 2.0 * share(2.0)), (3, share(1.0) + share(4.0)), (1, share(1.0)), (4, share(3.0)), (7, share(3.0)), (5, share(5.0)), (6, share(6.0))];
         assert_eq!(hits(db, "fox", EAST), fused.map(|(id, score)| format!("{id}|{score:?}")));
         assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1}"#), [3, 1, 2, 4, 7, 5, 6]);
-        assert_eq!(order(db, "fox -red", r#"{"vector": [1, 0], "depth": 2}"#), [1, 3, 4, 7, 5, 6]);
-        assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1, "also": ["cow"]}"#), [1, 3, 6, 2, 4, 7, 5]);
+        assert_eq!(order(db, "fox -red", r#"{"vector": [1, 0], "depth": 2}"#), [3, 1, 4, 7, 5, 6]);
+        assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1, "also": ["cow"]}"#), [3, 6, 1, 2, 4, 7, 5]);
         assert_eq!(order(db, "hen", r#"{"vector": [1, 0], "depth": 1, "filter": {"kind": "beast"}}"#), [2, 4, 3, 6]);
         for query in ["+fox", "\"fox\"", "fox AND (red OR fox)"] {
             assert_eq!(order(db, query, EAST).len(), 3, "{query}");

@@ -178,7 +178,9 @@ impl Request {
                 limits::FIELD_BYTES
             )));
         }
-        let options = index.search_options(self.search_options.clone())?;
+        let mut options = index.search_options(self.search_options.clone())?;
+        // The words of `query` are finished, though the index's searches may take theirs as prefixes.
+        options.prefix &= self.search_options.clone().is_given("prefix");
         let (searcher, effort) = (index.searcher()?, &Effort::new(index.host()));
         let among = self.rows_that_count(index, &options, effort)?;
         let prefix = Prefix::new(prefix, options.fuzzy, searcher.schema.analyzer, effort)?;
@@ -195,10 +197,7 @@ impl Request {
         effort: &Effort<'_>,
     ) -> Result<Option<Vec<RowSet>>> {
         let search = if let Some(query) = &self.query {
-            // Its words are finished, though the index's searches may take theirs as prefixes.
-            let mut options = options.clone();
-            options.prefix = false;
-            index.compose(query, &options, Vec::new())?
+            index.compose(query, options, Vec::new())?
         } else if !options.filters.is_empty() || index.host().hides_rows() {
             let mut query = Query::empty();
             query.root = Node::all(options.filters.clone());
