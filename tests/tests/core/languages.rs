@@ -47,6 +47,26 @@ fn random_query(rng: &mut Rng) -> String {
     }
 }
 
+/// Pruning must allow for neighbours in each of a row's languages.
+#[test]
+fn the_best_rows_are_the_first_of_all() {
+    let mut rng = Rng::with_seed(1);
+    let memory = create("full", &Polyglot::default());
+    for id in 0..3000 {
+        let tag = Value::from(polyglot::tag(&mut rng));
+        let mut text = || {
+            let word = |_| ["gift", "haus", "strom", "x", "y"][rng.usize(..5)];
+            (0..6).map(word).take(id as usize % 7).collect::<Vec<_>>().join(" ").into()
+        };
+        memory.write("docs", &Key::from_integer(id), Some(vec![tag, text(), text(), text()]));
+    }
+    memory.commit().unwrap();
+    for query in ["gift haus", "strom gift haus", "haus haus x"] {
+        let hits = search(&memory, query, "{}");
+        assert!(hits.len() > 1000 && hits.is_sorted_by(|a, b| (b.1, a.0) < (a.1, b.0)), "{query}");
+    }
+}
+
 /// Matches are the oracle's. Scores are those of an index that has only ever held today's rows, so
 /// no deleted row has lent the query a word or a language.
 #[test]

@@ -2,7 +2,7 @@
 
 use super::closeness;
 use super::scorer::{Scorer, TermScorer};
-use crate::reading::query::{ExpansionId, Query, SearchOptions};
+use crate::reading::query::{ExpansionId, Neighbours, Query, SearchOptions};
 
 /// A word that the query has `n` times weighs `(K3 + 1) n / (K3 + n)`, as in Okapi's BM25.
 const K3: f64 = 8.0;
@@ -43,10 +43,11 @@ impl ScoringClause {
 }
 
 /// The scoring clauses for [`Query::scored`], and the scorers for [`Query::neighbours`]. It also
-/// sets the scorer's grid.
+/// sets the scorer's grid. No row is in more than `languages_of_row` languages.
 pub(super) fn weigh(
     query: &Query,
     dfs: &[u64],
+    languages_of_row: usize,
     options: &SearchOptions,
     scorer: &mut Scorer,
 ) -> (Vec<ScoringClause>, Vec<TermScorer>) {
@@ -83,7 +84,12 @@ pub(super) fn weigh(
         let clause = &mut clauses[at];
         let is_sole = clause.of_neighbours == 0.0 || clause.neighbouring == Some(term);
         clause.neighbouring = is_sole.then_some(term);
-        clause.of_neighbours += NEIGHBOURS as f32;
+        // Two words make a pair in each of the query's languages, and those come together.
+        let key = |pair: &Neighbours| (pair.words.map(|word| word.0), pair.distance);
+        let earlier = (pairs.len() - 1).checked_sub(languages_of_row);
+        if earlier.is_none_or(|earlier| key(&query.neighbours[earlier]) != key(pair)) {
+            clause.of_neighbours += NEIGHBOURS as f32;
+        }
         let least = closeness::least_of_forms(&query.expansions[term]);
         clause.least_of_forms = clause.least_of_forms.min(least);
     }

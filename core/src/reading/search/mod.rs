@@ -140,7 +140,9 @@ impl Search {
             Some(shards) => shards.dfs(&self.query)?,
             None => self.query.scored.iter().map(df).collect::<Result<_>>()?,
         };
-        (self.clauses, self.pairs) = clauses::weigh(&self.query, &dfs, options, &mut self.scorer);
+        let languages = self.definition.most_languages_of_row();
+        (self.clauses, self.pairs) =
+            clauses::weigh(&self.query, &dfs, languages, options, &mut self.scorer);
         if !self.query.whole_field.is_empty() {
             let weight: f64 = self.clauses.iter().map(|clause| clause.weight).sum();
             let fields = self.query.scored.iter().map(|scored| scored.fields);

@@ -75,6 +75,13 @@ impl Definition {
         texts.map(|field| field.language)
     }
 
+    /// No row has its text in more languages than this.
+    pub(crate) fn most_languages_of_row(&self) -> usize {
+        let bit =
+            |own: Option<Language>| 1u64 << own.map_or(Language::ALL.len(), |own| own as usize);
+        self.field_languages().fold(0, |seen, own| seen | bit(own)).count_ones().max(1) as usize
+    }
+
     /// Every language that a text can be in. Some may come twice.
     pub(crate) fn possible_languages(&self) -> impl Iterator<Item = Language> {
         let of_rows = if self.language_field().is_some() { Language::ALL } else { &[] };
