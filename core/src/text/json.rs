@@ -8,6 +8,9 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
+/// Files that were saved on Windows often start with it.
+pub(crate) const BYTE_ORDER_MARK: char = '\u{feff}';
+
 /// Ranges are bytes of the text. Those of a key or a string lie within its quotes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Token {
@@ -29,10 +32,11 @@ pub(crate) struct Tokens<'a> {
 impl<'a> Tokens<'a> {
     /// The text may hold any number of JSON values, as the lines of an array's elements do.
     pub fn new(text: &'a str) -> Result<Self, serde_json::Error> {
-        for value in serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>() {
+        let values = text.trim_start_matches(BYTE_ORDER_MARK);
+        for value in serde_json::Deserializer::from_str(values).into_iter::<IgnoredAny>() {
             value?;
         }
-        Ok(Self { text, at: 0 })
+        Ok(Self { text, at: text.len() - values.len() })
     }
 
     pub fn text(&self) -> &'a str {

@@ -30,9 +30,14 @@ const HTML: &[(&str, &str)] = &[
     ("<b><i>broken</b></i></span> text <a href=\"secret", "broken text"),
     ("a</p>b<textarea><b>c</textarea>", "a\nb\n<b>c"),
     ("a<!-- secret", "a"),
+    ("10<sup>3</sup> H<sub>2</sub>O warranty<sup>2</sup>", "10 3 H2O warranty 2"),
+    ("<dialog>secret</dialog><dialog open>a</dialog>", "a"),
     ("", ""),
 ];
 const MARKDOWN: &[(&str, &str)] = &[
+    ("---\ntitle: secret\n---\na\n\n---\nb: c\n---", "a\nb: c"),
+    ("---\na\n---\nb", "a\nb"),
+    ("Set <template> secret\n\nfox", "Set\nfox"),
     ("# One\n\ntwo *th*ree\nfour  \nfive", "One\ntwo three four\nfive"),
     ("[link](/secret \"secret\") ![secret](secret.png) [ref]\n\n[ref]: /secret", "link ref"),
     ("```rust\nlet a = <b>;\n```\n`<i>` snake_case_name", "let a = <b>;\n<i> snake_case_name"),
@@ -44,6 +49,7 @@ const MARKDOWN: &[(&str, &str)] = &[
     ("<div hidden>\n\n*secret*\n\n</div>\n\na", "a"),
 ];
 const JSON: &[(&str, &str)] = &[
+    ("\u{feff}{\"secret\": \"a\"}", "a"),
     (r#"["Z\u00fcrich", 7, true, null, ""]"#, "Zürich"),
     (r#"{"secret" : {"secret": ["a \"b\"\\", "\ud83d\udc4d\tc"]}}"#, "a \"b\"\\\n👍\tc"),
     (r#""<b>a: b""#, "<b>a: b"),
@@ -188,6 +194,20 @@ on_both_hosts! {
         }
         assert_eq!(highlight(db, "title:red fox", "red fox", body), "red <mark>fox</mark>");
         db.fails(r#"SELECT inlay_snippet('docs_search', 'a', 'a', '{"field": "bodi"}')"#, &["bodi", "body"]);
+    }
+
+    fn a_text_is_taken_for_markdown_only_by_its_marks(db: &Db) {
+        index(db, "title, body markdown, (lower(body)) AS page html");
+        for (text, shown) in [
+            ("2*3*4 List<String> a_b_c", "2*3*4 List<String> a_b_c"),
+            ("Use `<b>` here", "Use <b> here"),
+            ("# One", "One"),
+            ("an *old one*.", "an old one."),
+            ("[a](/b)", "a"),
+            ("<p>*a*</p>", "*a*"),
+        ] {
+            assert_eq!(highlight(db, "fox", text, r#"{"escape": false}"#), shown);
+        }
     }
 
     fn text_that_is_not_json_is_indexed_as_it_is_and_listed(db: &Db) {

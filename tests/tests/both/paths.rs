@@ -152,6 +152,8 @@ on_both_hosts! {
         assert_eq!(facets(db, "body.a"), [r#"{"a": "x", "b": {"a": "y"}, "c": "fox"}|1"#]);
         assert_eq!((facets(db, "body.b.A"), facets(db, "body.c")), (vec!["X|1".to_owned()], vec!["fox|1".to_owned()]));
         assert_eq!(found(db, "fox"), [1]);
+        let words = r#"SELECT value FROM inlay_complete('docs_search', 'f', '{"field": "body"}')"#;
+        assert_eq!(db.lines(words, &[]), ["fox"]);
         assert_eq!(db.lines("SELECT fields FROM inlay_status()", &[]), [fields]);
     }
 

@@ -153,12 +153,13 @@ impl Request {
             fields.map(|((name, _), number)| (name, Kind::Words(number)))
         };
         let named = |name: &'d String| match definition.value_field(name) {
-            Ok(field) => {
+            // A JSON document itself is seldom a value, so its words come first.
+            Ok(field) if field.path.is_none() || definition.text_field(name).is_none() => {
                 let own = &definition.value_fields().nth(field.number)?.name;
                 let name = if field.path.is_some() { name } else { own };
                 Some((name.as_str(), Kind::Values { field, text_only: false }))
             }
-            Err(_) => words().nth(definition.text_field(name)?.into()),
+            _ => words().nth(definition.text_field(name)?.into()),
         };
         let mut fields: Vec<_> = match &self.fields {
             Some(names) => names.iter().filter_map(named).collect(),

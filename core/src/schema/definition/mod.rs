@@ -242,10 +242,12 @@ impl Definition {
         if markups.clone().all(|markup| markup == first) {
             return first;
         }
-        // Markdown comes last, since any text resembles it.
-        [Markup::Json, Markup::Html, Markup::Markdown].into_iter().find(|&markup| {
-            markups.clone().any(|own| own == Some(markup)) && markup.resembles(text)
-        })
+        let has = |markup: &Option<Markup>| markups.clone().any(|own| own == *markup);
+        // Markdown comes last, since it may hold HTML.
+        let kinds = [Markup::Json, Markup::Html, Markup::Markdown].into_iter();
+        let resembled = kinds.filter(|&kind| has(&Some(kind))).find(|kind| kind.resembles(text));
+        // A text without marks is Markdown too, unless a plain field may have it.
+        resembled.or_else(|| [None, Some(Markup::Markdown)].into_iter().find(has)?)
     }
 
     /// The substring fields, each with its place among all the fields.

@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 256;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Display {
     Inline,
-    /// A cell, an image or a control, which parts words but not lines.
+    /// A cell, an image, a control or a superscript, which parts words but not lines.
     Boxed,
     Block,
     Preformatted,
@@ -33,16 +33,16 @@ fn display(name: &str) -> Option<Display> {
         | "optgroup" | "option" | "p" | "search" | "section" | "summary" | "table" | "tbody"
         | "tfoot" | "thead" | "title" | "tr" | "ul" => Display::Block,
         "listing" | "plaintext" | "pre" | "textarea" | "xmp" => Display::Preformatted,
-        "button" | "embed" | "img" | "input" | "math" | "object" | "select" | "svg" | "td"
-        | "text" | "th" => Display::Boxed,
+        "button" | "embed" | "img" | "input" | "math" | "object" | "select" | "sup" | "svg"
+        | "td" | "text" | "th" => Display::Boxed,
         // A ruby annotation is shown, but would split the word that it annotates.
         "annotation" | "audio" | "canvas" | "datalist" | "desc" | "iframe" | "metadata"
         | "noembed" | "noframes" | "noscript" | "rp" | "rt" | "script" | "style" | "template"
         | "video" => Display::Hidden,
         "a" | "abbr" | "b" | "bdi" | "bdo" | "big" | "cite" | "code" | "del" | "dfn" | "em"
         | "font" | "head" | "i" | "ins" | "kbd" | "label" | "link" | "mark" | "meta" | "q"
-        | "ruby" | "s" | "samp" | "small" | "span" | "strike" | "strong" | "sub" | "sup"
-        | "time" | "tt" | "u" | "var" | "wbr" => Display::Inline,
+        | "ruby" | "s" | "samp" | "small" | "span" | "strike" | "strong" | "sub" | "time"
+        | "tt" | "u" | "var" | "wbr" => Display::Inline,
         _ => return None,
     })
 }
@@ -79,6 +79,7 @@ fn implied_ends(name: &str) -> Option<(&'static [&'static str], &'static [&'stat
 #[derive(Clone, Copy, Default)]
 pub(super) struct Attributes {
     pub is_hidden: bool,
+    pub is_open: bool,
     pub is_self_closing: bool,
 }
 
@@ -138,6 +139,7 @@ impl<'w> Page<'w> {
         // Pages hide their whole body only until a script has run.
         style.is_hidden |= attributes.is_hidden && !["html", "body"].contains(&name);
         style.is_hidden |= display == Display::Hidden || (style.is_foreign && name == "title");
+        style.is_hidden |= name == "dialog" && !attributes.is_open;
         style.is_preformatted |= display == Display::Preformatted;
         style.is_foreign |= ["svg", "math"].contains(&name);
         let separator = match display {
@@ -159,6 +161,13 @@ impl<'w> Page<'w> {
         // With no start tag, browsers make an empty paragraph of `</p>`, and `<br>` of `</br>`.
         if !self.close(ended, &["template"]) && ["p", "br"].contains(&name) {
             self.start("br", Attributes::default());
+        }
+    }
+
+    /// Ends a block of Markdown, with any tag that is left open in it, even a `<template>`.
+    pub fn end_block(&mut self, name: &str) {
+        if !self.close(&[name], &[]) {
+            self.end(name);
         }
     }
 

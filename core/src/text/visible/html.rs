@@ -34,7 +34,7 @@ pub(super) fn read(
 }
 
 /// Whether a text has an end tag, a comment, a standard element or a character reference, as
-/// `a < b` and `Vec<String>` have not.
+/// `a < b` and `Vec<String>` have not. What lies between backticks is Markdown's code.
 pub(super) fn has_markup(text: &str) -> bool {
     let name_length = |rest: &str| rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
     let is_tag = |rest: &str| {
@@ -46,7 +46,9 @@ pub(super) fn has_markup(text: &str) -> bool {
         let rest = rest.strip_prefix('#').unwrap_or(rest);
         name_length(rest) > 1 && rest[name_length(rest)..].starts_with(';')
     };
-    text.split('<').skip(1).any(is_tag) || text.split('&').skip(1).any(is_reference)
+    text.split('`').step_by(2).any(|text| {
+        text.split('<').skip(1).any(is_tag) || text.split('&').skip(1).any(is_reference)
+    })
 }
 
 /// The tag that is being read.
@@ -80,6 +82,7 @@ impl Tag {
             }
             _ => false,
         };
+        self.attributes.is_open |= self.attribute_name == b"open";
         self.attribute_name.clear();
         self.attribute_value.clear();
     }

@@ -23,11 +23,47 @@ pub(super) fn tree_bytes(source: &[u8]) -> usize {
     signs.saturating_mul(4 * 48).saturating_add(2 * source.len())
 }
 
+/// Whether a text has marks that plain text seldom has, as `2*3*4` and `snake_case` have not.
+pub(super) fn has_markup(text: &str) -> bool {
+    const LINE_STARTS: [&str; 10] =
+        ["# ", "## ", "### ", "####", "> ", "- ", "* ", "| ", "~~~", "---"];
+    let has_emphasis = |mark: char| {
+        let is_start = |word: &str| word.starts_with(mark) && word.contains(char::is_alphanumeric);
+        let is_end =
+            |word: &str| word.trim_end_matches(['.', ',', ':', ';', '!', '?']).ends_with(mark);
+        text.split_whitespace().skip_while(|word| !is_start(word)).any(is_end)
+    };
+    text.lines().any(|line| LINE_STARTS.iter().any(|start| line.trim_start().starts_with(start)))
+        || ["`", "**", "~~"].iter().any(|mark| text.matches(mark).nth(1).is_some())
+        || text.contains("](")
+        || ['*', '_'].into_iter().any(has_emphasis)
+        || html::has_markup(text)
+}
+
+/// The length of the YAML between two lines of `---` that starts a text. The parser's own option
+/// would hide such a block anywhere, and one that has no keys.
+fn front_matter_bytes(source: &str) -> Option<usize> {
+    let mut lines = source.split_inclusive('\n');
+    let is_fence = |line: &str| line.trim_end() == "---";
+    let mut length = lines.next().filter(|line| is_fence(line))?.len();
+    let mut has_key = false;
+    for line in lines {
+        length += line.len();
+        if is_fence(line) {
+            return has_key.then_some(length);
+        }
+        has_key |= line.split_whitespace().next().is_some_and(|word| word.ends_with(':'));
+    }
+    None
+}
+
 pub(super) fn read(source: &str, out: &mut Writer, effort: &Effort<'_>) -> Result<()> {
     let mut page = Page::new(out);
     // The lines of an HTML block so far, and where the first starts. A tag may span them.
     let (mut block, mut block_start) = (String::new(), 0);
-    for (event, range) in Parser::new_ext(source, EXTENSIONS).into_offset_iter() {
+    let start = front_matter_bytes(source).unwrap_or(0);
+    for (event, range) in Parser::new_ext(&source[start..], EXTENSIONS).into_offset_iter() {
+        let range = start + range.start..start + range.end;
         effort.spend(20 + page.depth())?;
         match event {
             Event::Text(text) | Event::Code(text) => {
@@ -51,7 +87,7 @@ pub(super) fn read(source: &str, out: &mut Writer, effort: &Effort<'_>) -> Resul
             }
             Event::End(tag) => {
                 if let Some(name) = element(tag) {
-                    page.end(name);
+                    page.end_block(name);
                 }
             }
             Event::HardBreak | Event::Rule => page.start("br", Attributes::default()),

@@ -50,9 +50,13 @@ impl Markup {
     pub(crate) fn resembles(self, source: &str) -> bool {
         match self {
             Self::Html => html::has_markup(source),
-            Self::Markdown => true,
+            Self::Markdown => markdown::has_markup(source),
             Self::Json => {
-                source.trim_start().starts_with(['{', '[']) && json::Tokens::new(source).is_ok()
+                source
+                    .trim_start_matches(json::BYTE_ORDER_MARK)
+                    .trim_start()
+                    .starts_with(['{', '['])
+                    && json::Tokens::new(source).is_ok()
             }
         }
     }
