@@ -172,7 +172,6 @@ impl Options {
             "limit" | "offset" if takes("sort") && !takes("limit") => {
                 "to page through a search, write LIMIT and OFFSET in the SQL"
             }
-            "language" if takes("match") => "it is the index's, so give it to inlay_ensure",
             "match" | "syntax" | "prefix" | "fuzzy" | "synonyms" | "weights" | "ranking"
             | "boost" | "variants" | "fusion"
                 if takes("defaults") =>

@@ -53,7 +53,6 @@ on_both_hosts! {
         docs(db, &["fox"]);
         let search = |options: &str| format!("SELECT id FROM docs_search('fox', '{options}')");
         db.fails(&search(r#"{"limit": 3}"#), &["limit", "LIMIT and OFFSET in the SQL"]);
-        db.fails(&search(r#"{"detail": "minimal"}"#), &["detail", "inlay_ensure"]);
         db.fails(&search(r#"{"colour": 3}"#), &["colour", "repeats, synonyms, weights"]);
     }
 

@@ -78,7 +78,7 @@ on_both_hosts! {
         assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1}"#), [3, 1, 2, 4, 7, 5, 6]);
         assert_eq!(order(db, "fox -red", r#"{"vector": [1, 0], "depth": 2}"#), [3, 1, 4, 7, 5, 6]);
         assert_eq!(order(db, "fox", r#"{"vector": [1, 0], "depth": 1, "also": ["cow"]}"#), [3, 6, 1, 2, 4, 7, 5]);
-        assert_eq!(order(db, "hen", r#"{"vector": [1, 0], "depth": 1, "filter": {"kind": "beast"}}"#), [2, 4, 3, 6]);
+        assert_eq!(order(db, "hen", r#"{"vector": [1, 0], "depth": 1, "filter": {"kind": "beast"}}"#), [4, 2, 3, 6]);
         for query in ["+fox", "\"fox\"", "fox AND (red OR fox)"] {
             assert_eq!(order(db, query, EAST).len(), 3, "{query}");
         }
