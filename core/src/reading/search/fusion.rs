@@ -228,7 +228,8 @@ impl Ranking for Fusion {
             facts.insert("rank".into(), rank.into());
             facts.insert(
                 "share".into(),
-                rank.map_or(0.0, |rank| self.total(&[(rank, number)])).into(),
+                rank.map_or(0.0, |rank| share(&self.inputs, self.depth, &own, (rank, number)))
+                    .into(),
             );
         }
         Ok(Facts::from_iter([("rankings".into(), rankings.into())]))
@@ -256,14 +257,20 @@ pub(super) fn in_order(
 
 /// A row's score, given its [`RowRanks`].
 fn total(inputs: &[FusionInput], depth: usize, ranks: &[(usize, usize)]) -> f64 {
-    let share = |&(rank, input): &(usize, usize)| {
-        let weights = inputs.iter().map(|input| input.weight);
-        let weight =
-            if rank > depth { weights.fold(f64::MAX, f64::min) } else { inputs[input].weight };
-        let has_lead = ranks == [(1, input)]
-            && inputs[input].label.0 == "query"
-            && inputs.iter().any(|other| other.label.0 == "vector");
-        weight / (DAMPING + rank as f64 - if has_lead { LEAD_OF_WORDS } else { 0.0 })
-    };
-    ranks.iter().map(share).fold(0.0, |sum, share| sum + share)
+    ranks.iter().fold(0.0, |sum, &own| sum + share(inputs, depth, ranks, own))
+}
+
+/// What one of a row's `ranks` adds to its score.
+fn share(
+    inputs: &[FusionInput],
+    depth: usize,
+    ranks: &[(usize, usize)],
+    (rank, input): (usize, usize),
+) -> f64 {
+    let weights = inputs.iter().map(|input| input.weight);
+    let weight = if rank > depth { weights.fold(f64::MAX, f64::min) } else { inputs[input].weight };
+    let has_lead = ranks == [(1, input)]
+        && inputs[input].label.0 == "query"
+        && inputs.iter().any(|other| other.label.0 == "vector");
+    weight / (DAMPING + rank as f64 - if has_lead { LEAD_OF_WORDS } else { 0.0 })
 }
