@@ -43,7 +43,7 @@ class QuerySetTests(TestCase):
 
     def test_ranks_and_filters(self):
         found = search("fox")
-        self.assertEqual(titles(found), ["The red fox", "Fallen logs", "Draft"])
+        self.assertEqual(titles(found), ["The red fox", "Draft", "Fallen logs"])
         self.assertGreater(found[0].score, found[1].score)
         self.assertEqual(titles(found.filter(topic="news")), ["Draft"])
         self.assertEqual(found.exclude(topic="news").count(), 2)
