@@ -96,7 +96,7 @@ test-postgres:
 # Checks docs/postgres-internals.md on the oldest and the newest minor release of each major one.
 test-minors:
 	@scripts/require.sh postgres cli test
-	scripts/test-minors.sh $(MAJORS)
+	ICU_TESTS="$(icu_tests)" scripts/test-minors.sh $(MAJORS)
 
 # Runs pg_repack, PgBouncer, and pg_upgrade. Both ends of that come from one source: 18.6 cannot take
 # the tables of 15.20, which is the later release.

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Builds the extension once for each major release of PostgreSQL that is given, and runs that library
 # on the oldest and the newest minor release, under the tests that docs/postgres-internals.md names.
-# Usage: test-minors.sh MAJOR...
+# Usage: test-minors.sh MAJOR..., with the tests that need ICU in ICU_TESTS.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -29,6 +29,11 @@ for major; do
     for server in "${servers[@]}"; do
         printf '\n== Built on %s, run on %s\n' "$("${servers[0]}" --version)" "$("$server" --version)"
         scripts/layouts.sh "${servers[0]}" "$server"
-        PG_CONFIG=$server INLAY_POSTGRES_EXTENSION=$built/$major "${cargo_test[@]}" --quiet "${tests[@]}"
+        skipped=()
+        if ! grep -q 'define USE_ICU' "$("$server" --includedir-server)/pg_config.h"; then
+            echo "This PostgreSQL lacks ICU, so these tests are left out: $ICU_TESTS"
+            for test in $ICU_TESTS; do skipped+=(--skip "$test"); done
+        fi
+        PG_CONFIG=$server INLAY_POSTGRES_EXTENSION=$built/$major "${cargo_test[@]}" --quiet "${skipped[@]}" "${tests[@]}"
     done
 done
