@@ -223,10 +223,13 @@ on_both_hosts! {
 
     fn a_build_goes_on_in_the_memory_that_the_system_has(db: &Db) {
         fill(db, 40_000);
-        let mut session = Session::new(db);
-        session.spare(Some(30 << 20));
-        assert_eq!(session.try_run(INDEX), Ok(vec!["40000".into()]));
-        assert_eq!(count(db, "\"the t7x\""), 56);
+        for megabytes in [30, 32, 37] {
+            let mut session = Session::new(db);
+            session.spare(Some(megabytes << 20));
+            assert_eq!(session.try_run(INDEX), Ok(vec!["40000".into()]), "{megabytes} MB");
+            assert_eq!(count(db, "\"the t7x\""), 56);
+            db.run("SELECT inlay_drop('docs_search')");
+        }
     }
 
     fn a_row_of_distinct_words_takes_a_few_times_its_size(db: &Db) {

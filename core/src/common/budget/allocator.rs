@@ -127,10 +127,18 @@ pub(super) fn count(growth: isize) {
 /// Whether the system would give this many more bytes now. It takes a few microseconds to ask.
 pub(crate) fn can_spare(bytes: usize) -> bool {
     if bytes < MAPPED_BYTES {
-        return ask_for(MAPPED_BYTES).is_some() || ask_for(bytes).is_some();
+        return ask_for(MAPPED_BYTES).or_else(|| ask_for(bytes)).map(give_back).is_some();
     }
     let pieces = bytes.div_ceil(PIECE_BYTES);
     (0..pieces).map(|_| ask_for(bytes / pieces)).collect::<Option<Vec<_>>>().is_some()
+}
+
+/// Frees a block that was only a question. If it were freed whole, glibc would take blocks of that
+/// size from its heap from then on, and keep them. The heap could so take the last address space,
+/// and the host could map nothing, as SQLite must when its log grows.
+fn give_back(mut block: Vec<u8>) {
+    block.shrink_to(1);
+    black_box(block);
 }
 
 /// An empty vector with room for `bytes`, unless the system refuses.
