@@ -106,6 +106,21 @@ on_both_hosts! {
         }
     }
 
+    fn in_any_case_a_sharp_s_is_two_letters(db: &Db) {
+        let (mut rng, pieces) = (Rng::with_seed(1), ["s", "S", "ß", "ẞ", "ss", "a", "E"]);
+        let mut text = |most| String::from_iter((0..rng.usize(1..most)).map(|_| rng.choice(pieces).unwrap()));
+        let mut rows = Vec::from(["Straße", "STRASSE", "Strase"].map(String::from));
+        rows.extend((0..100).map(|_| text(12)));
+        index(db, "body substring", "");
+        (1..).zip(&rows).for_each(|(id, body)| insert(db, id, body));
+        let fold = |text: &str| text.to_lowercase().replace('ß', "ss");
+        assert_eq!(passing(db, json!({"$icontains": "strasse"})), [1, 2]);
+        for part in ["STRAßE".to_owned(), "stras".to_owned()].into_iter().chain((0..100).map(|_| text(7))) {
+            let right = (1..).zip(&rows).filter(|(_, body)| fold(body).contains(&fold(&part)));
+            assert_eq!(passing(db, json!({"$icontains": part})), Vec::from_iter(right.map(|row| row.0)), "{part}");
+        }
+    }
+
     fn like_means_what_it_means_on_the_table(db: &Db) {
         let mut rng = Rng::with_seed(3);
         index(db, "body substring, body value", "");

@@ -6,6 +6,7 @@
 mod like;
 mod needs;
 mod regex;
+mod sharp_s;
 
 use std::rc::Rc;
 
@@ -36,6 +37,8 @@ pub(crate) enum Check {
     Contains(String),
     StartsWith(String),
     Matches(Box<Regex>),
+    /// The same, once the text has `ss` for each `ß`.
+    MatchesSpelledOut(Box<Regex>),
 }
 
 impl Check {
@@ -45,6 +48,7 @@ impl Check {
             Self::Contains(part) => Ok(text.contains(part)),
             Self::StartsWith(start) => Ok(text.starts_with(start)),
             Self::Matches(regex) => regex.is_match(text, effort),
+            Self::MatchesSpelledOut(regex) => regex.is_match(&sharp_s::spelled_out(text), effort),
         }
     }
 }
@@ -58,28 +62,40 @@ pub(super) struct SubstringField<'a> {
 
 impl SubstringField<'_> {
     pub fn contains(self, part: String) -> Result<Node> {
-        self.node(&Hir::literal(part.as_bytes()), || Ok(Check::Contains(part)))
+        self.node(Need::of(&Hir::literal(part.as_bytes())), || Ok(Check::Contains(part)))
     }
 
     pub fn starts_with(self, start: String) -> Result<Node> {
         let pattern = Hir::concat(vec![Hir::look(Look::Start), Hir::literal(start.as_bytes())]);
-        self.node(&pattern, || Ok(Check::StartsWith(start)))
+        self.node(Need::of(&pattern), || Ok(Check::StartsWith(start)))
     }
 
     pub fn contains_in_any_case(self, part: &str) -> Result<Node> {
-        self.regex(&regex::parse(part, true)?)
+        regex::check_length(part)?;
+        let part = sharp_s::spelled_out(part);
+        let pattern = regex::parse(&part, true)?;
+        let need = match sharp_s::spellings(&part) {
+            Some(spellings) => {
+                let parsed = spellings.iter().map(|text| regex::parse(text, true));
+                Need::of_any(&parsed.collect::<Result<Vec<_>>>()?)
+            }
+            None => (Need::of(&regex::parse(&sharp_s::rough_pattern(&part), false)?).0, false),
+        };
+        self.node(need, || Ok(Check::MatchesSpelledOut(Box::new(Regex::new(&pattern)?))))
     }
 
     pub fn matches(self, pattern: &str) -> Result<Node> {
-        self.regex(&regex::parse(pattern, false)?)
+        regex::check_length(pattern)?;
+        let pattern = regex::parse(pattern, false)?;
+        self.node(Need::of(&pattern), || Ok(Check::Matches(Box::new(Regex::new(&pattern)?))))
     }
 
-    fn regex(self, pattern: &Hir) -> Result<Node> {
-        self.node(pattern, || Ok(Check::Matches(Box::new(Regex::new(pattern)?))))
-    }
-
-    fn node(self, pattern: &Hir, check: impl FnOnce() -> Result<Check>) -> Result<Node> {
-        let (need, is_exact) = Need::of(pattern);
+    /// `check` is made only if the need is not exact.
+    fn node(
+        self,
+        (need, is_exact): (Need, bool),
+        check: impl FnOnce() -> Result<Check>,
+    ) -> Result<Node> {
         let is_exact = is_exact && !(self.definition.is_minimal() && need.compares_positions());
         let field = self.definition.substring_fields().nth(self.number.into());
         if let Some((_, field)) = field.filter(|(_, field)| field.is_left_out && !is_exact) {

@@ -34,6 +34,13 @@ impl Need {
         needs.finish()
     }
 
+    /// The same for the texts that match any of some patterns.
+    pub(super) fn of_any(patterns: &[Hir]) -> (Self, bool) {
+        let (mut needs, are_exact): (Vec<_>, Vec<_>) = patterns.iter().map(Self::of).unzip();
+        let need = if needs.len() == 1 { needs.remove(0) } else { Self::Any(needs) };
+        (need, !are_exact.contains(&false))
+    }
+
     /// Whether it has a run that no single trigram covers.
     pub fn compares_positions(&self) -> bool {
         match self {

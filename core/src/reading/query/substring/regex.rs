@@ -20,8 +20,7 @@ const PIECE_BYTES: usize = 64;
 /// At most what one byte of a pattern takes when parsed: `\w` lists 800 ranges.
 const PARSED_BYTES: usize = 8 << 10;
 
-/// Parses a pattern or, if `is_caseless_text`, a text to be found as it is in any case.
-pub(super) fn parse(given: &str, is_caseless_text: bool) -> Result<Hir> {
+pub(super) fn check_length(given: &str) -> Result<()> {
     if given.len() > limits::REGEX_BYTES {
         return Err(Error::Limit(format!(
             "in the option \"filter\", a pattern of {} bytes is over the limit of {}; shorten it",
@@ -29,6 +28,11 @@ pub(super) fn parse(given: &str, is_caseless_text: bool) -> Result<Hir> {
             limits::REGEX_BYTES
         )));
     }
+    Ok(())
+}
+
+/// Parses a pattern or, if `is_caseless_text`, a text to be found as it is in any case.
+pub(super) fn parse(given: &str, is_caseless_text: bool) -> Result<Hir> {
     budget::claim(given.len() * PARSED_BYTES)?;
     let pattern = if is_caseless_text { &regex_syntax::escape(given) } else { given };
     let mut parser = ParserBuilder::new();
