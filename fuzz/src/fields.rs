@@ -7,7 +7,9 @@ use serde_json::{Value as Json, json};
 
 use crate::sample::INDEX;
 
-const FIELDS: &str = "html html, markdown markdown, json json, json json value, html substring";
+const FIELDS: &str = "html html, markdown markdown, json json, rich json html, notes json markdown, \
+                      json json value, html substring";
+const COLUMNS: [&str; 5] = ["html", "markdown", "json", "rich", "notes"];
 
 thread_local! {
     static MEMORY: Memory = empty_index();
@@ -15,7 +17,7 @@ thread_local! {
 
 fn empty_index() -> Memory {
     let memory = Memory::new(Tuning::default());
-    memory.create_table("docs", &[("id", ColumnType::Integer)], &["html", "markdown", "json"]);
+    memory.create_table("docs", &[("id", ColumnType::Integer)], &COLUMNS);
     memory.call("inlay_create", &[INDEX, "docs", FIELDS].map(Value::from)).unwrap();
     memory
 }
@@ -26,7 +28,11 @@ pub fn run(input: &[u8]) {
     let (text, pattern) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     MEMORY.with(|memory| {
         let before = memory.snapshot();
-        memory.write("docs", &Key::from_integer(1), Some(vec![text.to_string().into(); 3]));
+        memory.write(
+            "docs",
+            &Key::from_integer(1),
+            Some(vec![text.to_string().into(); COLUMNS.len()]),
+        );
         let checked = check_markup(memory, &text).and_then(|()| check_paths(memory, &text));
         match checked.and_then(|()| check_patterns(memory, &text, &pattern)) {
             Ok(()) | Err(Error::Limit(_)) => memory.roll_back(&before),
@@ -50,7 +56,7 @@ fn is_found(memory: &Memory, query: &str, options: Json) -> Result<bool> {
 }
 
 fn check_markup(memory: &Memory, text: &str) -> Result<()> {
-    for field in ["html", "markdown", "json"] {
+    for field in COLUMNS {
         let tokens = call(memory, "inlay_tokens", &[text], json!({"field": field}))?;
         for token in &tokens {
             let [_, _, Value::Integer(start), Value::Integer(end)] = token[..] else { panic!() };
@@ -105,7 +111,9 @@ fn check_patterns(memory: &Memory, text: &str, pattern: &str) -> Result<()> {
     };
     assert_eq!(passes("$contains", pattern)?, text.contains(pattern), "{text:?} {pattern:?}");
     assert_eq!(passes("$prefix", pattern)?, text.starts_with(pattern), "{text:?} {pattern:?}");
-    assert!(passes("$icontains", text)?, "{text:?}");
+    for part in [text, &text.replace('ß', "SS"), &text.replace("ss", "ß")] {
+        assert!(passes("$icontains", part)?, "{text:?} {part:?}");
+    }
     // The second branch never matches, and leaves every row to be checked.
     let scanning = format!("(?:{pattern})|.\\A");
     match (passes("$regex", pattern), passes("$regex", &scanning)) {

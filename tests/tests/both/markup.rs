@@ -32,11 +32,24 @@ const HTML: &[(&str, &str)] = &[
     ("a<!-- secret", "a"),
     ("10<sup>3</sup> H<sub>2</sub>O warranty<sup>2</sup>", "10 3 H2O warranty 2"),
     ("<dialog>secret</dialog><dialog open>a</dialog>", "a"),
+    ("<a hidden>secret<a>a</a>b", "ab"),
+    ("a<a hidden><div>secret<a>b</div>c", "a\nb\nc"),
+    ("<a>a<div hidden>secret<a>secret</a>secret</div>b", "ab"),
+    ("<b>a<p hidden>secret</b>secret</p>b", "ab"),
+    ("<p>a<i hidden>secret<p>secret</i>b", "a\nb"),
+    ("<p><b hidden>secret</p><table><td>a<i hidden>secret<td>b</table>secret</b>c", "a b\nc"),
+    ("<button hidden>secret<button>a</button><h1 hidden>secret<h2>b", "a\nb"),
     ("", ""),
 ];
 const MARKDOWN: &[(&str, &str)] = &[
     ("---\ntitle: secret\n---\na\n\n---\nb: c\n---", "a\nb: c"),
     ("---\na\n---\nb", "a\nb"),
+    ("> [!NOTE]\n> a\n\n> [!warning]\n> b\n\n> [!c] d", "a\nb\n[!c] d"),
+    (
+        "# a {#secret}\n## *b* {#a_secret_ .c d=e} ##\nc {: #secret }\n---\nd {#e}",
+        "a\nb\nc\nd {#e}",
+    ),
+    ("# GET /users/{id}\n# `{#a}`\n# {#if b}", "GET /users/{id}\n{#a}\n{#if b}"),
     ("Set <template> secret\n\nfox", "Set\nfox"),
     ("# One\n\ntwo *th*ree\nfour  \nfive", "One\ntwo three four\nfive"),
     ("[link](/secret \"secret\") ![secret](secret.png) [ref]\n\n[ref]: /secret", "link ref"),
@@ -56,6 +69,11 @@ const JSON: &[(&str, &str)] = &[
     (r#"["a\u0000b\ud800"]"#, "a\u{fffd}b\u{fffd}\u{fffd}\u{fffd}"),
     (r#"{"secret": 1e999}"#, ""),
 ];
+const JSON_HTML: &[(&str, &str)] = &[
+    (r#"{"secret": "<p class=\"secret\">a <b>b</b></p>", "c": "cr&egrave;me"}"#, "a b\ncrème"),
+    (r#"["\u003ci hidden\u003esecret", "", "a<br>Z\u00fcrich"]"#, "a\nZürich"),
+];
+const JSON_MARKDOWN: &[(&str, &str)] = &[(r##"["# a\n\n[b](/secret)", "*c*"]"##, "a\nb\nc")];
 
 const WORDS: [&str; 8] = ["red", "fox", "foxes", "crème", "hen", "running", "北京", "owl"];
 
@@ -75,6 +93,7 @@ fn random_text(markup: &str, rng: &mut Rng) -> (String, String) {
     let dresses: &[&str] = match markup {
         "html" => &["@", "<b class=hen>@</b>", "<i>@", "@<!-- owl -->", "@<i hidden>fox</i>"],
         "markdown" => &["@", "**@**", "[@](/hen)", "`@`", "@ ![owl](fox)", "<u>@</u>"],
+        "json html" => &["@", "<b class=hen>@</b>", "@<i hidden>fox</i>"],
         _ => &["@"],
     };
     let words: Vec<&str> = (0..rng.usize(1..12)).map(|_| WORDS[rng.usize(..WORDS.len())]).collect();
@@ -90,7 +109,7 @@ fn random_text(markup: &str, rng: &mut Rng) -> (String, String) {
 
 on_both_hosts! {
     fn only_what_a_reader_sees_is_indexed_and_shown(db: &Db) {
-        for (markup, cases) in [("html", HTML), ("markdown", MARKDOWN), ("json", JSON)] {
+        for (markup, cases) in [("html", HTML), ("markdown", MARKDOWN), ("json", JSON), ("json html", JSON_HTML), ("json markdown", JSON_MARKDOWN)] {
             index(db, &format!("body {markup}"));
             for (id, (source, visible)) in (1..).zip(cases) {
                 insert(db, id, source);
@@ -121,7 +140,7 @@ on_both_hosts! {
             r#"SELECT inlay_snippet('NAME', 'owl hen', body, '{"words": 3}') FROM NAME('*')"#,
         ];
         let mut rng = Rng::with_seed(1);
-        for markup in ["html", "markdown", "json"] {
+        for markup in ["html", "markdown", "json", "json html"] {
             index(db, &format!("body^2 {markup}, id value"));
             db.run("CREATE TABLE plain (id integer PRIMARY KEY, body text)");
             db.run("SELECT inlay_create('plain_search', 'plain', 'body^2, id value'); BEGIN");
@@ -163,11 +182,12 @@ on_both_hosts! {
     }
 
     fn tokens_point_into_the_source(db: &Db) {
-        index(db, "title json, body html, (lower(body)) AS notes markdown");
+        index(db, "title json, body html, (lower(body)) AS notes markdown, (lower(title)) AS doc json html");
         for (field, source, pieces) in [
             ("body", "<p>é <b>red</b> cr&egrave;me f<i>o</i>x caf&eacute;</p>", &["0 é", "1 red", "2 cr&egrave;me", "3 f<i>o</i>x", "4 caf&eacute;"][..]),
             ("notes", "# é\n[red](/x) `fox`\n\n<p>owl</p>", &["0 é", "1 red", "2 fox", "3 owl"]),
             ("title", r#"{"a": "Z\u00fcrich\nred", "b": "fox"}"#, &[r"0 Z\u00fcrich", "1 red", "3 fox"]),
+            ("doc", r#"["<a b=\"c\">Z\u00fcrich</a> caf&eacute;", "fox"]"#, &[r"0 Z\u00fcrich", "1 caf&eacute;", "3 fox"]),
         ] {
             let sql = "SELECT ordinal, start_byte, end_byte FROM inlay_tokens('docs_search', $1, $2)";
             let tokens = db.rows(sql, params![source, format!(r#"{{"field": "{field}"}}"#)]);
@@ -234,7 +254,7 @@ on_both_hosts! {
         let ensure = || db.one("SELECT inlay_ensure('docs_search', 'docs', 'title^3 markdown, body html')", &[]).integer();
         assert_eq!((found(db, "b"), ensure(), ensure(), found(db, "b")), (vec![1], 1, 0, vec![]));
         assert_eq!(db.lines("SELECT fields FROM inlay_status()", &[]), ["title^3 markdown, body html"]);
-        for fields in ["body html markdown", "body html value", "body xml"] {
+        for fields in ["body html markdown", "body html value", "body html json", "body xml"] {
             db.fails(&format!("SELECT inlay_create('other', 'docs', '{fields}')"), &["cannot read the fields"]);
         }
     }
@@ -254,6 +274,12 @@ fn json_columns_on_postgres_are_read_as_json() {
         db.lines("SELECT fields, failed FROM inlay_status()", &[]),
         ["a json, b^2 json, c json|0"]
     );
+    db.run(
+        r#"UPDATE docs SET b = '{"key": "<em>fox</em>"}';
+           SELECT inlay_ensure('docs_search', 'docs', 'b html')"#,
+    );
+    assert_eq!((found(db, "fox"), found(db, "key em")), (vec![1], vec![]));
+    assert_eq!(db.lines("SELECT fields FROM inlay_status()", &[]), ["b json html"]);
 }
 
 /// Release 0.1.0 defined a `jsonb` column as plain text, as one that was retyped is still.

@@ -117,14 +117,16 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
     let kind = if has_paths { FieldKind::Value } else { take_kind(rest)? };
     let is_text = matches!(kind, FieldKind::Text { .. });
     // The language may stand on either side of the markup.
-    let language = is_text.then(|| take_language(rest)).flatten();
+    let language = if is_text { take_language(rest, table, &names)? } else { None };
     let markup = match kind {
         FieldKind::Value if has_paths => Some(Markup::Json),
-        FieldKind::Text { .. } if is_json => take_markup(rest).or(Some(Markup::Json)),
-        FieldKind::Text { .. } => take_markup(rest),
+        FieldKind::Text { .. } => take_markup(rest, is_json),
         _ => None,
     };
-    let language = language.or_else(|| is_text.then(|| take_language(rest)).flatten());
+    let language = match language {
+        None if is_text => take_language(rest, table, &names)?,
+        given => given,
+    };
     *rest = match rest.trim_start() {
         "" => "",
         more => more.strip_prefix(',').ok_or_else(malformed)?.trim_start(),
@@ -166,12 +168,32 @@ fn take_kind(rest: &mut &str) -> Result<FieldKind> {
     }
 }
 
-fn take_markup(rest: &mut &str) -> Option<Markup> {
-    Markup::ALL.into_iter().find(|markup| take_keyword(rest, markup.name()).is_some())
+/// `is_json` says that the column is JSON whether or not the field says so.
+fn take_markup(rest: &mut &str, is_json: bool) -> Option<Markup> {
+    let mut take = |markup: &Markup| take_keyword(rest, markup.name()).is_some();
+    let is_json = take(&Markup::Json) || is_json;
+    let of_text = [Markup::Html, Markup::Markdown].into_iter().find(take);
+    if is_json { Some(of_text.map_or(Markup::Json, Markup::within_json)) } else { of_text }
 }
 
-fn take_language(rest: &mut &str) -> Option<Language> {
-    Language::ALL.iter().copied().find(|language| take_keyword(rest, language.name()).is_some())
+/// Takes the name or the tag of a language. `names` are those of the fields that it is for.
+fn take_language(rest: &mut &str, table: &Table, names: &[String]) -> Result<Option<Language>> {
+    let mut after = rest.trim_start();
+    let Some((word, false)) = take_name(&mut after) else { return Ok(None) };
+    let Ok(language) = Language::from_name(&word) else { return Ok(None) };
+    // In `title id`, a missing comma is likelier than Indonesian.
+    if let Ok(column) = table.column(&word, false)
+        && !names.contains(&column.name)
+        && !word.eq_ignore_ascii_case(language.name())
+    {
+        return Err(Error::Invalid(format!(
+            "in the fields, \"{word}\" is both a column and a language's tag; put a comma before the \
+             column, or write the language as {}",
+            language.name()
+        )));
+    }
+    *rest = after.trim_start();
+    Ok(Some(language))
 }
 
 fn take_dimensions(rest: &mut &str) -> Result<usize> {

@@ -244,7 +244,8 @@ impl Definition {
         }
         let has = |markup: &Option<Markup>| markups.clone().any(|own| own == *markup);
         // Markdown comes last, since it may hold HTML.
-        let kinds = [Markup::Json, Markup::Html, Markup::Markdown].into_iter();
+        let json = [Markup::JsonHtml, Markup::JsonMarkdown, Markup::Json];
+        let kinds = json.into_iter().chain([Markup::Html, Markup::Markdown]);
         let resembled = kinds.filter(|&kind| has(&Some(kind))).find(|kind| kind.resembles(text));
         // A text without marks is Markdown too, unless a plain field may have it.
         resembled.or_else(|| [None, Some(Markup::Markdown)].into_iter().find(has)?)

@@ -5,11 +5,16 @@ use std::ops::Range;
 use html5gum::{Emitter, State, Tokenizer};
 
 use super::elements::{self, Attributes, Page};
+use super::writer::Writer;
 use crate::Result;
 use crate::common::effort::Effort;
 
 /// The longest character reference, `&CounterClockwiseContourIntegral;`.
 const REFERENCE_BYTES: usize = 33;
+
+pub(super) fn read_page(source: &str, out: &mut Writer, effort: &Effort<'_>) -> Result<()> {
+    read(source, 0, &mut Page::new(out), effort)
+}
 
 /// Adds a fragment to a page. `offset` is where the fragment starts in the source.
 pub(super) fn read(

@@ -1,9 +1,10 @@
-//! Reads CommonMark with GitHub's tables, task lists, strikethrough and footnotes. Its blocks go to
-//! the page as the HTML elements that they stand for, so they nest with any HTML in the text.
+//! Reads CommonMark with GitHub's tables, task lists, strikethrough, footnotes and alerts. Its
+//! blocks go to the page as the HTML elements that they stand for, so they nest with any HTML in the
+//! text.
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, TagEnd};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::elements::{Attributes, Page};
 use super::html;
@@ -14,7 +15,8 @@ use crate::common::effort::Effort;
 const EXTENSIONS: Options = Options::ENABLE_TABLES
     .union(Options::ENABLE_TASKLISTS)
     .union(Options::ENABLE_STRIKETHROUGH)
-    .union(Options::ENABLE_FOOTNOTES);
+    .union(Options::ENABLE_FOOTNOTES)
+    .union(Options::ENABLE_GFM);
 
 /// At most the size of the parser's tree, which nothing can stop it from building. Each line and
 /// each sign can add two nodes of 48 bytes, to a vector that may have twice the room it needs.
@@ -57,15 +59,39 @@ fn front_matter_bytes(source: &str) -> Option<usize> {
     None
 }
 
+/// Where the `{#anchor}` that ends a heading starts in its source. The parser's own option would
+/// hide any braces there, as those of `GET /users/{id}`.
+fn anchor_start(heading: &str) -> Option<usize> {
+    let (before, rest) = heading.rsplit_once('{')?;
+    let (inside, after) = rest.split_once('}')?;
+    let mut words = inside.trim_start_matches(':').split_whitespace();
+    let is_anchor = words.next().is_some_and(|id| id.len() > 1 && id.starts_with('#'))
+        && words.all(|word| word.starts_with('.') || word.contains('='))
+        && after.chars().all(|c| c.is_whitespace() || "#=->".contains(c));
+    is_anchor.then_some(before.len())
+}
+
 pub(super) fn read(source: &str, out: &mut Writer, effort: &Effort<'_>) -> Result<()> {
     let mut page = Page::new(out);
     // The lines of an HTML block so far, and where the first starts. A tag may span them.
     let (mut block, mut block_start) = (String::new(), 0);
+    // The anchor of the last heading, up to that heading's end.
+    let mut anchor = 0..0;
     let start = front_matter_bytes(source).unwrap_or(0);
     for (event, range) in Parser::new_ext(&source[start..], EXTENSIONS).into_offset_iter() {
         let range = start + range.start..start + range.end;
         effort.spend(20 + page.depth())?;
+        if let Event::Start(Tag::Heading { .. }) = event
+            && let Some(at) = source.get(range.clone()).and_then(anchor_start)
+        {
+            anchor = range.start + at..range.end;
+        }
         match event {
+            Event::Text(_) if anchor.contains(&range.start) => {}
+            Event::Text(text) if range.contains(&anchor.start) && !anchor.is_empty() => {
+                let text = text.rsplit_once('{').map_or(&*text, |(before, _)| before);
+                page.text(text.as_bytes(), origin(source, range, text));
+            }
             Event::Text(text) | Event::Code(text) => {
                 page.text(text.as_bytes(), origin(source, range, &text));
                 effort.spend(text.len() / 4)?;

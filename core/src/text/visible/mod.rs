@@ -26,23 +26,36 @@ pub enum Markup {
     Html,
     Markdown,
     Json,
+    /// JSON whose strings are HTML.
+    JsonHtml,
+    JsonMarkdown,
 }
 
 impl Markup {
-    pub(crate) const ALL: [Self; 3] = [Self::Html, Self::Markdown, Self::Json];
-
-    /// Its keyword in a list of fields.
+    /// Its keywords in a list of fields.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Html => "html",
             Self::Markdown => "markdown",
             Self::Json => "json",
+            Self::JsonHtml => "json html",
+            Self::JsonMarkdown => "json markdown",
+        }
+    }
+
+    /// JSON whose strings have this markup.
+    pub(crate) fn within_json(self) -> Self {
+        match self {
+            Self::Html => Self::JsonHtml,
+            Self::Markdown => Self::JsonMarkdown,
+            json => json,
         }
     }
 
     /// At most the memory that reading `source` takes.
     pub(crate) fn reading_bytes(self, source: &[u8]) -> usize {
-        let tree = if self == Self::Markdown { markdown::tree_bytes(source) } else { 0 };
+        let has_tree = matches!(self, Self::Markdown | Self::JsonMarkdown);
+        let tree = if has_tree { markdown::tree_bytes(source) } else { 0 };
         source.len().saturating_mul(4).saturating_add(tree)
     }
 
@@ -51,7 +64,7 @@ impl Markup {
         match self {
             Self::Html => html::has_markup(source),
             Self::Markdown => markdown::has_markup(source),
-            Self::Json => {
+            Self::Json | Self::JsonHtml | Self::JsonMarkdown => {
                 source
                     .trim_start_matches(json::BYTE_ORDER_MARK)
                     .trim_start()
@@ -103,15 +116,17 @@ impl<'a> VisibleText<'a> {
         }
         budget::claim(markup.reading_bytes(source.as_bytes()))?;
         match markup {
-            Markup::Html => html::read(&source, 0, &mut elements::Page::new(&mut out), effort)?,
+            Markup::Html => html::read_page(&source, &mut out, effort)?,
             Markup::Markdown => markdown::read(&source, &mut out, effort)?,
-            Markup::Json => match json::Tokens::new(&source) {
-                Ok(tokens) => strings::read(&source, tokens, &mut out, effort)?,
-                Err(error) => {
-                    let problem = Some(json::problem(&error));
-                    return Ok(Self { text: source, problem, ..Self::default() });
+            Markup::Json | Markup::JsonHtml | Markup::JsonMarkdown => {
+                match json::Tokens::new(&source) {
+                    Ok(tokens) => strings::read(&source, tokens, markup, &mut out, effort)?,
+                    Err(error) => {
+                        let problem = Some(json::problem(&error));
+                        return Ok(Self { text: source, problem, ..Self::default() });
+                    }
                 }
-            },
+            }
         }
         Ok(out.finish())
     }

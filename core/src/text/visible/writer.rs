@@ -46,6 +46,24 @@ impl Writer {
         Self { origins: Some(Vec::new()), ..Self::default() }
     }
 
+    /// An empty one that keeps origins if this one does.
+    pub fn fresh(&self) -> Self {
+        Self { origins: self.origins.as_ref().map(|_| Vec::new()), ..Self::default() }
+    }
+
+    pub fn origins(&self) -> &[Origin] {
+        self.origins.as_deref().unwrap_or_default()
+    }
+
+    /// The origins from the `first` on lie in `between`, which came from `source`. Makes them lie
+    /// there.
+    pub fn trace_back(&mut self, first: usize, between: &VisibleText<'_>, source: &str) {
+        for origin in self.origins.iter_mut().flat_map(|origins| &mut origins[first..]) {
+            let Range { start, end } = origin.source;
+            origin.source = between.in_source(start..end.max(start + 1), source);
+        }
+    }
+
     pub fn separate(&mut self, separator: Separator) {
         self.pending = self.pending.max(separator);
     }
