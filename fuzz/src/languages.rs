@@ -5,7 +5,7 @@ use inlay_core::analysis::Language;
 use inlay_core::definition::ColumnType;
 use inlay_core::{Error, Key, Result, Tuning, Value};
 use inlay_memory::Memory;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use crate::sample::INDEX;
 
@@ -15,6 +15,7 @@ const ROWS: [[&str; 3]; 4] = [
     ["fr", "l'école des contrats", ""],
     ["", "the foxes' books", "Fuchs"],
 ];
+const QUOTES: [char; 8] = ['"', '“', '”', '„', '‟', '«', '»', '＂'];
 
 thread_local! {
     static MEMORY: Memory = index();
@@ -38,7 +39,8 @@ fn put(memory: &Memory, id: i64, row: [&str; 3]) {
 pub fn run(input: &[u8]) {
     let Some((&choice, text)) = input.split_first() else { return };
     let text = String::from_utf8_lossy(text);
-    let tag = Language::ALL[usize::from(choice) % Language::ALL.len()].tag();
+    let mut tags = Language::ALL.iter().map(|own| own.tag()).chain(["ko", "hr", "tlh"]).cycle();
+    let tag = tags.nth(choice.into()).expect("the tags repeat");
     MEMORY.with(|memory| {
         let before = memory.snapshot();
         put(memory, 0, [tag, &text, ""]);
@@ -61,6 +63,18 @@ fn check(memory: &Memory, text: &str, tag: &str) -> Result<()> {
         let marked = call("inlay_highlight", &[text.into(), text.into(), all.into()])?;
         let is_marked = marked[0][0].to_text().is_some_and(|marked| marked.contains("<mark>"));
         assert_eq!(is_marked, has_words, "{text:?} in {tag} marks itself");
+        let keywords = json!({"language": language, "syntax": "plain", "match": "keywords"});
+        let quoted = format!("\"{text}\"");
+        let finds = |query: &str, options: Json| {
+            let score =
+                call("inlay_score", &[query.into(), 0i64.into(), options.to_string().into()])?;
+            Ok::<_, Error>(score[0][0] != Value::Null)
+        };
+        assert_eq!(finds(text, keywords)?, has_words, "{text:?} in {tag} has its keywords");
+        if !text.contains(QUOTES) {
+            let is_found = finds(&quoted, json!({"language": language}))?;
+            assert_eq!(is_found, has_words, "{text:?} in {tag} finds itself in quotes");
+        }
         let typing = json!({"language": language, "prefix": true, "fuzzy": true}).to_string();
         call("inlay_count", &[text.into(), typing.into()])?;
     }

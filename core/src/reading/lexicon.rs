@@ -7,7 +7,7 @@ use crate::common::effort::Effort;
 use crate::storage::file::forward_cursor::ForwardCursor;
 use crate::storage::searcher::LiveSegment;
 use crate::storage::segment::terms::Term;
-use crate::storage::segment::{hidden, words};
+use crate::storage::segment::{hidden, minimal, words};
 use crate::text::analysis::{Language, Word};
 
 impl Lexicon for IndexReader {
@@ -17,7 +17,8 @@ impl Lexicon for IndexReader {
             let mut terms = ForwardCursor::new(live.reader(host).terms())?;
             let mut has_term = terms.seek(&start)?;
             while has_term && let Some(tag) = terms.key().strip_prefix(&start) {
-                if let Some(language) = str::from_utf8(tag).ok().and_then(Language::from_tag)
+                if let Some(language) =
+                    str::from_utf8(tag).ok().and_then(Language::from_name_or_tag)
                     && !languages.contains(&language)
                     && live.holding(host, terms.key(), &Term::parse(terms.shared_payload())?)? > 0
                 {
@@ -56,6 +57,23 @@ impl Lexicon for IndexReader {
             word
         };
         Ok(keys.iter().map(analyze).collect())
+    }
+
+    fn rows_holding(&self, term: &str) -> Result<u64> {
+        let (host, effort, mut rows) = (self.host(), Effort::new(self.host()), 0);
+        for live in &self.searcher()?.segments {
+            let (reader, mut entries) = (live.reader(host), minimal::Words::new());
+            if reader.meta.parts.is_minimal {
+                reader.words_of_stem(term.as_bytes(), &mut entries)?;
+            } else {
+                entries.extend(reader.term(term.as_bytes())?.map(|entry| (term.into(), entry)));
+            }
+            for (text, entry) in entries {
+                rows += u64::from(live.holding(host, &text, &entry)?);
+            }
+            effort.spend(if live.is_whole() { 100 } else { 2000 })?;
+        }
+        Ok(rows)
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) fn tokens(arguments: &Arguments<'_>) -> Result<Output> {
     let (definition, mut options) = (index.index().definition(), arguments.options()?);
     let source = arguments.text("text").unwrap_or_default();
     let name = options.take::<String>("field", "the name of a text or substring field")?;
-    let language = definition.take_language(&mut options)?;
+    let (language, _) = definition.take_language(&mut options)?;
     options.finish()?;
     let field = match name.map(|name| (definition.require_text_field(&name), name)) {
         Some((Err(_), name)) if definition.substring_field(&name).is_some() => {

@@ -10,16 +10,17 @@ use snowball_stemmers_rs::{Algorithm, Stemmer};
 pub const FIELDS: &str = "body, titel german, code none";
 pub const LANGUAGE: &str = r#"{"column": "lang", "default": "english"}"#;
 
-/// What rows have in `lang`, and the language that each means.
-const TAGS: [(Option<&str>, &str); 8] = [
-    (Some("de"), "german"),
-    (Some("de-AT"), "german"),
-    (Some("Polish"), "polish"),
-    (Some("pl_PL"), "polish"),
-    (Some("da"), "danish"),
-    (Some("en"), "english"),
-    (Some("tlh"), "english"),
-    (None, "english"),
+/// What rows have in `lang`, the language of their text, and what the option `language` tells apart.
+const TAGS: [(Option<&str>, &str, &str); 9] = [
+    (Some("de"), "german", "de"),
+    (Some("de-AT"), "german", "de"),
+    (Some("Polish"), "polish", "pl"),
+    (Some("pl_PL"), "polish", "pl"),
+    (Some("da"), "danish", "da"),
+    (Some("en"), "english", "en"),
+    (Some("tlh"), "english", "tlh"),
+    (Some("Korean"), "english", "ko"),
+    (None, "english", "en"),
 ];
 const ROOTS: [&str; 9] =
     ["strom", "rechnung", "książk", "trådløs", "häus", "haus", "gift", "pracuj", "kartoffel"];
@@ -49,7 +50,7 @@ pub fn tag(rng: &mut Rng) -> &'static str {
 
 impl Row {
     pub fn random(rng: &mut Rng) -> Self {
-        let (tag, language) = rng.choice(TAGS).unwrap();
+        let (tag, language, _) = rng.choice(TAGS).unwrap();
         let field = |language| (language, (0..rng.usize(..4)).map(|_| word(rng)).collect());
         Self { tag, fields: [language, "german", "none"].map(field) }
     }
@@ -70,8 +71,7 @@ impl Polyglot {
     /// The ids of the matches of a word with any stars, given the option `language` and whether
     /// compounds are found.
     pub fn matches(&self, query: &str, named: Option<&str>, has_compounds: bool) -> Vec<i64> {
-        let named = named
-            .map(|name| TAGS.iter().find(|own| own.0 == Some(name)).map_or("english", |own| own.1));
+        let meant = |tag| TAGS.iter().find(|own| own.0 == tag).map_or("en", |own| own.2);
         let (typed, mut stems) = (query.trim_matches('*'), BTreeMap::new());
         let text = fold(typed);
         let mut finds = |(language, word): (&'static str, &str)| match (
@@ -88,7 +88,8 @@ impl Polyglot {
                     || (has_compounds && is_compound(language, (typed, likeliest), word))
             }
         };
-        let rows = self.0.iter().filter(|(_, row)| named.is_none_or(|own| own == row.fields[0].0));
+        let rows =
+            self.0.iter().filter(|(_, row)| named.is_none() || meant(named) == meant(row.tag));
         rows.filter(|(_, row)| row.words().any(&mut finds)).map(|(&id, _)| id).collect()
     }
 

@@ -1,5 +1,6 @@
 //! Stemming, accents and compounds, and a language for each field and each row.
 
+use inlay_tests::snapshot::Site;
 use inlay_tests::{Db, on_both_hosts, params};
 
 use crate::support::{TABLE, assert_sound, docs, found, found_with, insert, ranked};
@@ -168,10 +169,96 @@ on_both_hosts! {
 
     fn the_option_language_keeps_the_rows_of_one(db: &Db) {
         by_row(db);
-        for (language, query, ids) in [("de", "gift", &[7][..]), ("english", "gift", &[1]), ("ja", "hotel", &[5]), ("pt", "hot*", &[4]), ("de", "*", &[2, 7]), ("fi", "*", &[])] {
+        db.run(
+            "INSERT INTO docs VALUES (10, 'ko-KR', '서울 hotels'), (11, 'Japanese', '東京 hotel'), (12, 'bg', 'hotel'),
+             (13, 'hr', 'hoteli'), (14, 'sr', 'hoteli'), (15, 'nb', 'hotell'), (16, 'und', 'hotel')",
+        );
+        for (language, query, ids) in [
+            ("de", "gift", &[7][..]), ("english", "gift", &[1]), ("pt", "hot*", &[4]), ("de", "*", &[2, 7]), ("fi", "*", &[]),
+            ("ko", "hotel", &[10]), ("korean", "서울", &[10]), ("ja", "hotel", &[11]), ("BG", "*", &[12]), ("zh", "hotel", &[]),
+            ("xx", "hotel", &[]), ("en", "*", &[1, 5, 6, 9, 16]), ("hr", "hotel", &[13]), ("serbian", "hotel", &[14]), ("no", "*", &[15]),
+        ] {
             assert_eq!(found_with(db, query, &format!(r#"{{"language": "{language}"}}"#)), ids, "{language}: {query}");
         }
         db.fails(r#"SELECT * FROM docs_search('x', '{"language": "germna"}')"#, &["did you mean \"german\""]);
+    }
+
+    fn a_quoted_ampersand_is_and_in_the_language_of_each_row(db: &Db) {
+        by_row(db);
+        db.run(
+            "INSERT INTO docs VALUES (10, 'en', 'Ann & Bob'), (11, 'de', 'Ann & Bob'), (12, 'de', 'Ann und Bob'),
+             (13, 'fr', 'Ann et Bob'), (14, 'en', 'Ann et Bob')",
+        );
+        for query in ["\"ann & bob\"", "\"ann & bo\"*", "\"ann &\"*"] {
+            assert_eq!(found(db, query), [10, 11, 12, 13], "{query}");
+        }
+        assert_eq!(highlight(db, "\"ann & bob\"", "Ann und Bob", "{}"), "[Ann und Bob]");
+    }
+
+    fn the_stop_words_of_one_language_leave_the_rows_of_another_alone(db: &Db) {
+        db.run(
+            "CREATE TABLE docs (id integer PRIMARY KEY, lang text, body text);
+             INSERT INTO docs VALUES (1, 'en', 'world peace now'), (2, 'en', 'a world at war'), (3, 'en', 'the long war'),
+             (4, 'ko', 'world map'), (5, 'en', 'Katze und Hund'), (6, 'en', 'die Katze ist da')",
+        );
+        create(db, "body", r#"{"column": "lang"}"#);
+        let (keywords, typing) = (r#"{"match": "keywords"}"#, r#"{"match": "keywords", "prefix": true}"#);
+        let state = || {
+            let scores = db.rows("SELECT id, _score FROM docs_search('the world at war') WHERE id < 5", &[]);
+            let found = [found_with(db, "world war", keywords), found_with(db, "world wa", typing), found_with(db, "the world", keywords)];
+            (found, highlight(db, "the world war", "the world at war", "{}"), scores)
+        };
+        let before = state();
+        assert_eq!((&before.0[0][..], &before.0[2][..], &before.1[..]), (&[2][..], &[1, 2, 4][..], "the [world] at [war]"));
+        db.run("UPDATE docs SET lang = 'de' WHERE id > 4");
+        assert_eq!(state(), before);
+
+        db.run("INSERT INTO docs VALUES (7, 'en', 'a cat named Katze'), (8, 'de', 'er war da')");
+        for (query, ids) in [("die katze", &[5, 6][..]), ("the katze", &[7]), ("war", &[2, 3, 8]), ("* -(die katze)", &[1, 2, 3, 4, 7, 8])] {
+            assert_eq!(found_with(db, query, keywords), ids, "{query}");
+        }
+        assert_eq!(found_with(db, "die katze", r#"{"match": "keywords", "language": "de"}"#), [5, 6]);
+        assert_eq!(highlight(db, "die katze", "die Katze", "{}"), "die [Katze]");
+    }
+
+    fn among_the_languages_of_fields_the_query_chooses_the_stop_words(db: &Db) {
+        db.run(TABLE);
+        db.run("INSERT INTO docs VALUES (1, 'Katze', 'world peace'), (2, 'die Welt', 'world war')");
+        create(db, "title de, body", r#""en""#);
+        let keywords = |query| found_with(db, query, r#"{"match": "keywords"}"#);
+        assert_eq!([keywords("world war"), keywords("die katze"), keywords("the peace")], [[2], [1], [1]]);
+    }
+
+    fn a_snapshot_without_the_column_of_languages_answers_as_its_source(db: &Db) {
+        by_row(db);
+        db.run("INSERT INTO docs VALUES (10, 'ko', 'hotel'), (11, 'de', 'ein altes Haus')");
+        let site = Site::default();
+        site.release(db, &["--columns", "body"]);
+        let copy = site.reader();
+        assert_eq!(copy.columns("SELECT * FROM docs").unwrap(), ["id", "body"]);
+        for sql in [
+            "SELECT id, _score FROM docs_search('haus hotel')",
+            r#"SELECT id, _score FROM docs_search('hotel', '{"language": "ko"}')"#,
+            r#"SELECT id, _score FROM docs_search('das haus', '{"match": "keywords"}')"#,
+            r#"SELECT id, _score FROM docs_search('', '{"like": 2}')"#,
+            r#"SELECT value, count FROM inlay_complete('docs_search', 'h', '{"field": "body", "filter": {"lang": "de"}}')"#,
+            "SELECT inlay_highlight('docs_search', 'haus', body) FROM docs_search('haus')",
+        ] {
+            let expected = db.rows(sql, &[]);
+            assert!(!expected.is_empty(), "{sql} finds nothing");
+            assert_eq!(copy.rows(sql, &[]), expected, "{sql}");
+        }
+        assert_sound(&copy);
+    }
+
+    fn a_field_takes_a_tag_for_its_language(db: &Db) {
+        db.run("CREATE TABLE docs (id integer PRIMARY KEY, de text, title text, body text, note text)");
+        db.run("INSERT INTO docs VALUES (1, 'Häuser', 'informações', 'running', 'bilene')");
+        create(db, "de de, title^2 pt-BR html, body ja, note markdown NB", r#""english""#);
+        let fields = "de german, title^2 html portuguese, body none, note markdown norwegian";
+        assert_eq!(db.lines("SELECT fields FROM inlay_status('docs_search')", &[]), [fields]);
+        assert_eq!((found(db, "+haus +informação +bil"), found(db, "run")), (vec![1], vec![]));
+        db.fails("SELECT inlay_create('other', 'docs', 'title id')", &["\"id\"", "comma", "indonesian"]);
     }
 
     fn rows_in_different_languages_rank_alike(db: &Db) {

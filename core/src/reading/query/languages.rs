@@ -14,6 +14,9 @@ pub(crate) trait Lexicon {
 
     /// The words, in any language, whose folded text is this one.
     fn words_folding_to(&self, folded: &str) -> Result<Vec<Word>>;
+
+    /// How many rows hold a term. In a minimal index a row counts once for each of its forms.
+    fn rows_holding(&self, term: &str) -> Result<u64>;
 }
 
 /// One for each language. There is at least one, and the first names the query's terms.

@@ -162,16 +162,15 @@ impl Query {
         effort: &Effort<'_>,
     ) -> Result<Vec<Self>> {
         let (analyzers, fields) = languages::choose(schema, options.language, lexicon)?;
-        let of_rows = options.language.filter(|_| schema.definition().language_field().is_some());
         let mut used = parser::Used::default();
         let parse = |text| {
             let reading = parser::Reading { analyzers: &analyzers, fields, lexicon };
             let mut query = parser::parse(schema, text, options, reading, &mut used, effort)?;
             query.analyzers.clone_from(&analyzers);
-            if let Some(language) = of_rows {
-                let pattern = query.pattern_of_term(hidden::of_language(language));
-                query.constraints.push(Node::Holds(pattern, Fields::ALL));
-                query.require(Node::Holds(pattern, Fields::ALL));
+            if let Some(tag) = &options.tag_of_rows {
+                let rows = query.rows_tagged(tag);
+                query.constraints.push(rows.clone());
+                query.require(rows);
             }
             for filter in &options.filters {
                 query.require(filter.clone());
@@ -184,6 +183,7 @@ impl Query {
     /// Whether reading its text may have asked the [`Lexicon`].
     pub fn depends_on_rows(&self, schema: &Schema) -> bool {
         schema.definition().language_field().is_some()
+            || self.analyzers.len() > 1
             || self.analyzers.iter().any(|analyzer| !analyzer.has_one_term_per_word())
     }
 
@@ -233,6 +233,11 @@ impl Query {
     pub fn pattern_of_term(&mut self, term: String) -> PatternId {
         let alternative = self.alternative(Expansion::Term(term), Relation::Typed);
         self.patterns.intern(smallvec![alternative])
+    }
+
+    /// The rows whose column of languages has this tag.
+    fn rows_tagged(&mut self, tag: &str) -> Node {
+        Node::Holds(self.pattern_of_term(hidden::of_language(tag)), Fields::ALL)
     }
 
     fn alternative(&mut self, expansion: Expansion, relation: Relation) -> Alternative {

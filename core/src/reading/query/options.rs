@@ -1,5 +1,6 @@
 //! The options of a search.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -45,6 +46,8 @@ pub(crate) struct SearchOptions {
     pub variants: bool,
     /// The one language in which to search.
     pub language: Option<Language>,
+    /// The tag of the only rows to search, where a column names their languages.
+    pub(super) tag_of_rows: Option<Cow<'static, str>>,
     pub is_plain: bool,
     pub prefix: bool,
     pub fuzzy: Option<Fuzzy>,
@@ -103,12 +106,14 @@ impl SearchOptions {
         let (k1, b) = take_bm25_parameters(&mut options)?;
         // The SQL layer has acted on it.
         options.take_flag("stale")?;
+        let (language, tag_of_rows) = definition.take_language(&mut options)?;
         let parsed = Self {
             matching: Matching::take(&mut options)?,
             is_natural: options.take("ranking", "\"natural\" or \"bm25\"")? != Some(Formula::Bm25),
             boosts: boost::take(definition, &mut options, effort)?,
             variants: options.take_flag_or("variants", true)?,
-            language: definition.take_language(&mut options)?,
+            language,
+            tag_of_rows,
             is_plain: options.take("syntax", "\"web\" or \"plain\"")? == Some(Syntax::Plain),
             prefix: options.take_flag("prefix")?,
             fuzzy: Fuzzy::take(&mut options)?,

@@ -1,6 +1,8 @@
 //! The languages of an index: its default, those of single fields, and a column that names each
 //! row's own.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 
 use super::{Definition, Field, FieldKind, Table, fields, position_of, quote_name};
@@ -61,12 +63,20 @@ impl Definition {
 
     /// The language of a row with these fields, for the text fields that have none of their own.
     pub(crate) fn language_of_row(&self, fields: &[Result<Value<'_>, String>]) -> Language {
-        let named = || {
-            Language::from_name_or_tag(
-                &fields.get(self.language_field()?)?.as_ref().ok()?.to_text()?,
-            )
-        };
-        named().unwrap_or(self.language)
+        self.named_by_row(fields, Language::from_name_or_tag).unwrap_or(self.language)
+    }
+
+    /// The tag by which the search option `language` finds a row with these fields.
+    pub(crate) fn tag_of_row(&self, fields: &[Result<Value<'_>, String>]) -> Cow<'static, str> {
+        self.named_by_row(fields, Language::tag_named_by).unwrap_or(self.language.tag().into())
+    }
+
+    fn named_by_row<T>(
+        &self,
+        fields: &[Result<Value<'_>, String>],
+        read: fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        read(&fields.get(self.language_field()?)?.as_ref().ok()?.to_text()?)
     }
 
     /// Each text field's own language, if it has one.
@@ -90,24 +100,32 @@ impl Definition {
     }
 
     /// Takes the option `language` of a search, or of a function on a text.
-    pub(crate) fn take_language(&self, options: &mut Options) -> Result<Option<Language>> {
+    /// Gives its language and, if a column names those of the rows, the tag of the rows that it means.
+    pub(crate) fn take_language(
+        &self,
+        options: &mut Options,
+    ) -> Result<(Option<Language>, Option<Cow<'static, str>>)> {
         let Some(name) = options.take::<String>("language", "a language's name or tag")? else {
-            return Ok(None);
+            return Ok((None, None));
         };
-        // A row's own tag must lead to it, even one that stands for the default.
-        let primary = name.trim().split(['-', '_']).next().unwrap_or_default();
-        let language = match Language::from_name(&name) {
-            Err(_) if self.language_field().is_some() && primary.len() <= 3 => self.language,
-            named => named?,
-        };
+        if self.language_field().is_some() {
+            let tag = match Language::tag_named_by(&name) {
+                Some(tag) => tag,
+                // A longer text is likelier a slip than what some row has.
+                None if name.trim().len() > 3 => Language::from_name(&name)?.tag().into(),
+                None => self.language.tag().into(),
+            };
+            return Ok((Language::from_name_or_tag(&tag).or(Some(self.language)), Some(tag)));
+        }
+        let language = Language::from_name(&name)?;
         if self.possible_languages().all(|own| own != language) {
             return Err(Error::Invalid(format!(
                 "option \"language\" names {}, but no field of this index is in it; leave the option \
              out, or give a field that language",
-                language.name()
+                if language == Language::None { name.trim() } else { language.name() }
             )));
         }
-        Ok(Some(language))
+        Ok((Some(language), None))
     }
 
     /// The option `language` that would create this index.

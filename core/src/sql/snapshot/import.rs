@@ -133,7 +133,7 @@ fn original(
         }
         // Whatever reads a row's text again needs its language.
         FieldKind::Value if field.names_language && column.is_none() => {
-            Some(Language::from_name_or_tag(&value.to_text()?)?.tag().into())
+            Some(Language::tag_named_by(&value.to_text()?)?.into_owned().into())
         }
         _ => None,
     }

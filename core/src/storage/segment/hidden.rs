@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::schema::Schema;
-use crate::text::analysis::{Language, Rules};
+use crate::text::analysis::Rules;
 
 /// A whole field of up to [`WHOLE_FIELD_WORDS`] words, squashed.
 pub(crate) const WHOLE_FIELD: char = '\x02';
@@ -41,8 +41,8 @@ pub(crate) fn of_field(squashed: &str) -> Cow<'_, str> {
     format!("{start} {:08x}", xxh3_64(squashed.as_bytes()) as u32).into()
 }
 
-pub(crate) fn of_language(language: Language) -> String {
-    String::from(LANGUAGE) + language.tag()
+pub(crate) fn of_language(tag: &str) -> String {
+    String::from(LANGUAGE) + tag
 }
 
 /// The [`REVERSED`] key of a term. That of a term's end is the start of it.

@@ -1,5 +1,7 @@
 //! The languages that an index can be in.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -78,10 +80,29 @@ languages! {
     Yiddish "yiddish" "yi" "און",
 }
 
+/// Snowball has one stemmer for both written forms of Norwegian, and one for Serbo-Croatian.
+const OTHER_TAGS: [(&str, Language); 4] = [
+    ("nb", Language::Norwegian),
+    ("nn", Language::Norwegian),
+    ("bs", Language::Serbian),
+    ("hr", Language::Serbian),
+];
+/// The names and tags of common languages that need no stemmer, or have none.
+const UNSTEMMED: [[&str; 2]; 6] = [
+    ["chinese", "zh"],
+    ["hebrew", "he"],
+    ["japanese", "ja"],
+    ["korean", "ko"],
+    ["thai", "th"],
+    ["vietnamese", "vi"],
+];
+
 impl Language {
+    /// The language that an index or a field is given, by its name or tag.
     pub fn from_name(name: &str) -> Result<Self> {
         let names = Self::ALL.iter().map(|language| language.name());
-        Self::from_name_or_tag(name).ok_or_else(|| Error::unknown("language", name, names))
+        let known = Self::from_name_or_tag(name).or(unstemmed_tag(name).map(|_| Self::None));
+        known.ok_or_else(|| Error::unknown("language", name, names))
     }
 
     /// The inverse of [`Language::tag`].
@@ -91,14 +112,31 @@ impl Language {
 
     /// The language with this name, or with this tag in any region or script: `de`, `pt-BR`, `en_GB`.
     pub(crate) fn from_name_or_tag(text: &str) -> Option<Self> {
-        let primary = text.trim().split(['-', '_']).next()?;
-        let is = |name: &str| name.eq_ignore_ascii_case(primary);
-        // Snowball has one stemmer for both written forms of Norwegian, and one for Serbo-Croatian.
-        let others = [("nb", Self::Norwegian), ("nn", Self::Norwegian)]
-            .into_iter()
-            .chain(["bs", "hr"].map(|tag| (tag, Self::Serbian)));
+        let primary = primary_subtag(text);
         let own = Self::ALL.iter().flat_map(|&own| [(own.tag(), own), (own.name(), own)]);
-        own.chain(others).find(|(name, _)| is(name)).map(|(_, language)| language)
+        own.chain(OTHER_TAGS).find(|(name, _)| name.eq_ignore_ascii_case(primary)).map(|own| own.1)
+    }
+
+    /// Every tag that leads to this language.
+    pub(crate) fn tags(self) -> impl Iterator<Item = &'static str> {
+        let others = OTHER_TAGS.into_iter().filter(move |other| other.1 == self);
+        std::iter::once(self.tag()).chain(others.map(|other| other.0))
+    }
+
+    /// The tag of the language that a text names, whether or not that has a stemmer.
+    pub(crate) fn tag_named_by(text: &str) -> Option<Cow<'static, str>> {
+        let primary = primary_subtag(text);
+        match Self::from_name_or_tag(text) {
+            // Bosnian and Croatian share only their stemmer with it.
+            Some(Self::Serbian) if primary.len() == 2 => {}
+            Some(known) => return Some(known.tag().into()),
+            None => {}
+        }
+        let is_tag = (2..=3).contains(&primary.len())
+            && primary.bytes().all(|byte| byte.is_ascii_alphabetic())
+            // That is the tag for "undetermined".
+            && !primary.eq_ignore_ascii_case("und");
+        unstemmed_tag(text).map(Cow::from).or(is_tag.then(|| primary.to_ascii_lowercase().into()))
     }
 
     /// Whether a token that starts with an ASCII letter or digit is sure to have a term that starts
@@ -106,4 +144,13 @@ impl Language {
     pub(crate) fn keeps_ascii_initials(self) -> bool {
         matches!(self, Self::None | Self::English)
     }
+}
+
+fn primary_subtag(text: &str) -> &str {
+    text.trim().split(['-', '_']).next().unwrap_or_default()
+}
+
+fn unstemmed_tag(text: &str) -> Option<&'static str> {
+    let is = |name: &&str| name.eq_ignore_ascii_case(primary_subtag(text));
+    UNSTEMMED.iter().find(|names| names.iter().any(is)).map(|[_, tag]| *tag)
 }

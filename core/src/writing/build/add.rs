@@ -48,7 +48,8 @@ impl Builder<'_> {
         }
         let language = self.schema.definition().language_of_row(row.fields);
         if self.schema.definition().language_field().is_some() {
-            self.mark(number, hidden::of_language(language).as_bytes());
+            let tag = self.schema.definition().tag_of_row(row.fields);
+            self.mark(number, hidden::of_language(&tag).as_bytes());
         }
         let (mut text_field, mut value_field, mut vector_field, mut length) = (0, 0, 0, 0);
         let mut substring_field = 0;

@@ -12,6 +12,7 @@
 mod alternatives;
 mod senses;
 mod signals;
+mod stop_words;
 mod words;
 
 use std::iter::Peekable;
@@ -19,6 +20,7 @@ use std::iter::Peekable;
 use hashbrown::HashSet;
 
 use self::signals::Signals;
+use self::stop_words::{Languages, StopWords};
 use super::lexer::{self, Item, Lexeme, Modifiers, Sign, Suffix};
 use super::matching::Matching;
 use super::{Distinct, Fields, Lexicon, Node, Phrase, Query, SearchOptions};
@@ -81,12 +83,16 @@ pub(super) fn parse(
         has_every: false,
         scored_keys: Distinct::default(),
         signals: Signals::default(),
-        stop_words: Vec::new(),
+        stop_words: StopWords::new(reading.analyzers[0]),
+        lone_stop_words: Vec::new(),
     };
+    if reading.analyzers.len() > 1 {
+        parser.choose_stop_words()?;
+    }
     let whole = parser.run()?;
     parser.add_whole_field();
     if parser.query.sought.is_empty() {
-        parser.query.sought = parser.stop_words;
+        parser.query.sought = parser.lone_stop_words;
     }
     let mut query = parser.query;
     let is_exclusion = |node: &&Node| matches!(node, Node::Not(_));
@@ -123,8 +129,9 @@ struct Parser<'a> {
     /// What tells the entries of [`Query::scored`] apart: the name, and whether it takes all forms.
     scored_keys: Distinct<(String, bool)>,
     signals: Signals,
+    stop_words: StopWords,
     /// The plain stop words, which a highlight marks only if the query has no other word.
-    stop_words: Vec<Phrase>,
+    lone_stop_words: Vec<Phrase>,
 }
 
 /// What the enclosing groups and modifiers mean for an item.
@@ -172,8 +179,8 @@ struct Marks {
 /// The node of a word, a phrase or parentheses.
 struct Operand {
     node: Node,
-    /// Whether `"match": "keywords"` does without it: it is a stop word, or may become one.
-    is_optional: bool,
+    /// The languages in which `"match": "keywords"` does without it.
+    spared_by: Languages,
     is_being_typed: bool,
     /// If it is one word without quotes, its term and fields.
     word: Option<(String, Fields)>,
@@ -181,7 +188,7 @@ struct Operand {
 
 impl From<Node> for Operand {
     fn from(node: Node) -> Self {
-        Self { node, is_optional: false, is_being_typed: false, word: None }
+        Self { node, spared_by: 0, is_being_typed: false, word: None }
     }
 }
 
@@ -218,20 +225,17 @@ impl Group {
     }
 
     /// Ends the list being read. `is_conjunct` says that an `AND` stands before or after it.
-    fn end_list(&mut self, matching: Matching, is_conjunct: bool) {
-        let List { mut required, mut optional, mut negated, stars } =
-            std::mem::take(&mut self.list);
+    fn end_list(&mut self, matching: Matching, stop_words: &StopWords, is_conjunct: bool) {
+        let List { mut required, optional, mut negated, stars } = std::mem::take(&mut self.list);
         let is_outermost = self.context.depth == 0;
         if is_outermost && !is_conjunct {
             self.demanded.extend_from_slice(&required);
         }
-        if !required.is_empty() || optional.iter().any(|operand| !operand.is_optional) {
-            optional.retain(|operand| !operand.is_optional);
-        } else if optional.iter().any(|operand| operand.is_being_typed) {
-            optional.retain(|operand| operand.is_being_typed);
-        }
         let mut optional = match matching {
             Matching::Count(_) | Matching::Percent(_) => once_for_each_term(optional),
+            Matching::Keywords => {
+                stop_words::keywords(optional, !required.is_empty(), &stop_words.rows)
+            }
             _ => optional.into_iter().map(|operand| operand.node).collect(),
         };
         // Beside words a `*` is punctuation, as in `2 * 4`.
@@ -292,7 +296,8 @@ impl Parser<'_> {
             }
             self.signals.interrupt();
             let has_and = self.take(Lexeme::And);
-            group.end_list(self.options.matching, has_and || !group.conjuncts.is_empty());
+            let is_conjunct = has_and || !group.conjuncts.is_empty();
+            group.end_list(self.options.matching, &self.stop_words, is_conjunct);
             if has_and {
                 continue;
             }

@@ -53,9 +53,4 @@ impl Parser<'_> {
         }
         Ok(senses)
     }
-
-    /// Whether a word is a stop word in any of the query's languages.
-    pub(super) fn is_stop_word(&self, word: &Word) -> bool {
-        self.reading.analyzers.iter().any(|analyzer| analyzer.is_stop_word(word))
-    }
 }

@@ -245,13 +245,10 @@ impl Parser<'_> {
             node = Node::any(vec![node, others]);
         }
         let is_being_typed = unit.ending == Ending::BeingTyped;
-        let may_become_one = |word: &Word| {
-            is_being_typed && self.reading.analyzers.iter().any(|own| own.starts_stop_word(word))
-        };
-        let is_optional = self.options.matching == Matching::Keywords
-            && (is_stop_word || lone.is_some_and(may_become_one));
+        let keyword = lone.filter(|_| self.options.matching == Matching::Keywords);
+        let spared_by = keyword.map_or(0, |word| self.doing_without(word, is_being_typed));
         let word = lone.map(|word| (word.term.clone(), context.fields));
-        Operand { node, is_optional, is_being_typed, word }
+        Operand { node, spared_by, is_being_typed, word }
     }
 
     /// How many typing errors a word of a unit may have.
@@ -279,7 +276,10 @@ impl Parser<'_> {
         let itself = if takes_forms { self.forms(word) } else { words(Reach::Same) };
         let (mut pattern, is_prefix) = (Pattern::new(), ending != Ending::Finished);
         pattern.push(self.query.alternative(itself, Relation::Typed));
-        for sense in senses.iter().skip(1).filter(|_| takes_forms) {
+        // Even as written, `&` is another word in each language.
+        for sense in
+            senses.iter().skip(1).filter(|own| takes_forms || own.word.folded != word.folded)
+        {
             let forms = self.forms(&sense.word);
             pattern.push(self.query.alternative(forms, Relation::Typed));
         }
@@ -368,7 +368,7 @@ impl Parser<'_> {
         };
         match (context.is_negated, is_lone_stop_word) {
             (true, _) => {}
-            (false, true) => self.stop_words.push(phrase),
+            (false, true) => self.lone_stop_words.push(phrase),
             (false, false) => self.query.sought.push(phrase),
         }
         node
