@@ -100,6 +100,14 @@ impl Concordance {
         self.numbers.get(text).map_or(&ABSENT, |&number| &self.terms[number])
     }
 
+    /// The places of the terms that pass a test, in order.
+    pub(super) fn places_where(&self, test: impl Fn(&str) -> bool) -> Vec<Place> {
+        let terms = self.numbers.iter().filter(|(term, _)| test(term));
+        let mut places = Vec::from_iter(terms.flat_map(|(_, &at)| &self.terms[at].places).copied());
+        places.sort_by_key(|place| (place.row, place.position));
+        places
+    }
+
     /// The terms of some of [`Concordance::words`], each once.
     pub(super) fn terms_of<'a>(
         &self,
@@ -147,7 +155,9 @@ impl<'a> Reader<'a> {
             let is_part = whole != Some((token.ordinal, term));
             self.terms[term].places.push(Place { form, is_part, ..place(token.ordinal) });
         });
-        for Token { start, end, ordinal, .. } in runs.into_iter().chain(joiner.finish()) {
+        let with_inner = |run: Token| std::iter::once(run).chain(run.inner_runs(text));
+        let runs = runs.into_iter().chain(joiner.finish()).flat_map(with_inner);
+        for Token { start, end, ordinal, .. } in runs {
             let mut squashed = String::new();
             analyzer.squash(&text[start..end], &mut squashed);
             if analyzer.can_join(&squashed) {

@@ -1,7 +1,9 @@
 //! The rows that hold a word of a query, in any of the ways that `docs/ranking.md` lists.
 
-use inlay_core::analysis::Word;
-use inlay_tests::oracle::formula::{self, MISTYPED, PARTIAL, SYNONYM_OR_VARIANT};
+use inlay_core::analysis::{Analyzer, Word};
+use inlay_tests::oracle::formula::{
+    self, MISTYPED, PARTIAL, SYNONYM_OR_VARIANT, UNFINISHED_VARIANT,
+};
 use inlay_tests::oracle::is_near;
 
 use super::concordance::{Concordance, Place, Term, by_row, following};
@@ -22,6 +24,12 @@ pub(super) struct Found {
 
 const NEAR: usize = 0;
 const FAR: usize = 1;
+
+/// The terms of each other spelling of a word. They stand side by side.
+pub(super) fn spellings_of(analyzer: &Analyzer, word: &Word) -> Vec<Vec<String>> {
+    let spellings = analyzer.other_spellings(&word.spelling, 0..word.spelling.len()).into_iter();
+    spellings.map(|terms| terms.into_iter().map(|(_, term)| term).collect()).collect()
+}
 
 impl Found {
     pub fn extend(&mut self, other: &Self) {
@@ -128,6 +136,27 @@ impl Found {
         for [left, right] in all.analyzer.splits(&word.folded) {
             let places = following(&all.term(&left).places, &all.term(&right).places);
             self.add_variant(all, &places, 1.0);
+        }
+    }
+
+    /// Adds each way to read a word as one word and the start of the next.
+    pub fn add_unfinished_splits(&mut self, all: &Concordance, word: &Word) {
+        for split in all.analyzer.unfinished_splits(&word.folded) {
+            let first = &all.term(&split.first).places;
+            if !first.is_empty() {
+                let places = following(first, &all.places_where(|term| split.may_end_in(term)));
+                let rows = self.add(all, &places, |_| UNFINISHED_VARIANT);
+                self.count(FAR, rows);
+            }
+        }
+    }
+
+    /// Adds a word's other spellings, such as `pdf` for `pdfs`.
+    pub fn add_spellings(&mut self, all: &Concordance, word: &Word) {
+        for terms in spellings_of(&all.analyzer, word) {
+            let places = terms.iter().map(|term| all.term(term).places.clone());
+            let places = places.reduce(|before, next| following(&before, &next));
+            self.add_variant(all, &places.unwrap_or_default(), 1.0);
         }
     }
 

@@ -7,7 +7,7 @@ use inlay_core::analysis::{Analyzer, Word};
 use inlay_tests::oracle::formula;
 
 use super::concordance::{Concordance, K1, Place, analyze, by_row, compared, following};
-use super::expansions::Found;
+use super::expansions::{Found, spellings_of};
 use crate::corpus::{Passage, Query, QueryKind, SearchOptions, popularity};
 use crate::engines::Hit;
 
@@ -101,7 +101,14 @@ fn joinable(analyzer: &Analyzer, items: &[Item]) -> Vec<(Range<usize>, Word)> {
 pub(super) fn terms_of(analyzer: &Analyzer, items: &[Item]) -> Vec<String> {
     let joined = joinable(analyzer, items).into_iter().map(|(_, word)| word.term);
     let split = items.iter().flat_map(|item| analyzer.splits(&item.word.folded)).flatten();
-    items.iter().map(|item| item.word.term.clone()).chain(joined).chain(split).collect()
+    let respelled = items.iter().flat_map(|item| spellings_of(analyzer, &item.word)).flatten();
+    items
+        .iter()
+        .map(|item| item.word.term.clone())
+        .chain(joined)
+        .chain(split)
+        .chain(respelled)
+        .collect()
 }
 
 /// Matches come in order of id.
@@ -127,14 +134,19 @@ impl Concordance {
     }
 
     /// How many rows match plain or required words in a minimal index. It has no places, and so of
-    /// all variants finds only a query's words joined.
+    /// all variants finds only a query's words joined, and other spellings of one word.
     pub(super) fn count_in_minimal(&self, query: &Query) -> usize {
         let items = Item::all_of(&self.analyzer, query, SearchOptions::DEFAULT);
         let (mut found, mut held) = (vec![Found::default(); items.len()], vec![0; self.rows()]);
         for (run, word) in joinable(&self.analyzer, &items) {
             found[run].iter_mut().for_each(|own| own.add_term(self, &word.term));
         }
-        for own in found {
+        for (mut own, item) in found.into_iter().zip(&items) {
+            for terms in spellings_of(&self.analyzer, &item.word) {
+                if let [only] = &terms[..] {
+                    own.add_term(self, only);
+                }
+            }
             let rows: HashSet<u32> = own.rows.iter().map(|(row, _)| *row).collect();
             rows.into_iter().for_each(|row| held[row as usize] += 1);
         }
@@ -261,6 +273,12 @@ impl Concordance {
                 variants.add_joined_in_query(self, &word, is_prefix);
             } else if !self.analyzer.is_stop_word(&word) {
                 variants.add_splits(self, &word);
+                if is_prefix && items.len() == 1 {
+                    variants.add_unfinished_splits(self, &word);
+                }
+            }
+            if run.len() == 1 {
+                variants.add_spellings(self, &word);
             }
             found[run].iter_mut().for_each(|own| own.extend(&variants));
         }

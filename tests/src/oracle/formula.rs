@@ -4,6 +4,8 @@
 pub const SYNONYM_OR_VARIANT: f64 = 0.9;
 /// That of a word that only starts with the query's, and the most that a part of a word has.
 pub const PARTIAL: f64 = 0.8;
+/// That of a word split in two while it is being typed.
+pub const UNFINISHED_VARIANT: f64 = 0.4;
 /// By the number of typing errors.
 pub const MISTYPED: [f64; 3] = [0.0, 0.5, 0.3];
 pub const STOP_WORD: f64 = 0.25;

@@ -100,7 +100,10 @@ impl Meaning {
             let word = |run: &str| {
                 let words = run.split(|c: char| !c.is_ascii_alphabetic()).filter(|w| !w.is_empty());
                 let words: Vec<String> = words.map(str::to_owned).collect();
-                (!words.is_empty()).then_some((Occur::Bare, Atom::Joined(words)))
+                let inside = run.trim_matches(|c: char| !c.is_ascii_alphabetic());
+                let is_loose = inside.split('-').eq(&words);
+                let atom = if is_loose { Atom::Joined } else { Atom::Name };
+                (!words.is_empty()).then_some((Occur::Bare, atom(words)))
             };
             plain = text.split([' ', '"', '(', ')', '*']).filter_map(word).collect::<Vec<_>>();
             &plain
@@ -270,6 +273,7 @@ impl Reader<'_> {
                         | Atom::Within(..)
                         | Atom::Typos(..)
                         | Atom::Joined(_)
+                        | Atom::Name(_)
                 )
         };
         let mut star = None;

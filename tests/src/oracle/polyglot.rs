@@ -22,8 +22,18 @@ const TAGS: [(Option<&str>, &str, &str); 9] = [
     (Some("Korean"), "english", "ko"),
     (None, "english", "en"),
 ];
-const ROOTS: [&str; 9] =
-    ["strom", "rechnung", "książk", "trådløs", "häus", "haus", "gift", "pracuj", "kartoffel"];
+const ROOTS: [&str; 10] = [
+    "hos",
+    "strom",
+    "rechnung",
+    "książk",
+    "trådløs",
+    "häus",
+    "haus",
+    "gift",
+    "pracuj",
+    "kartoffel",
+];
 const ENDINGS: [&str; 14] =
     ["", "", "", "", "a", "ą", "ę", "ów", "ąc", "e", "en", "er", "s", "ing"];
 
@@ -129,20 +139,25 @@ fn respells(prefix: &str, word: &str) -> bool {
 
 fn is_compound(language: &str, (typed, own): (&str, &str), word: &str) -> bool {
     let (whole, folded) = (stem(language, word), fold(typed));
-    if !matches!(language, "german" | "danish") || own.len() < 4 || whole.len() < 7 {
+    let is_vowel = |c| "aeiouy".contains(c);
+    let is_long = folded.len() >= 4 && own.len() >= if own.starts_with(is_vowel) { 4 } else { 3 };
+    if !matches!(language, "german" | "danish") || !is_long || whole.len() < 6 {
         return false;
     }
-    let is_vowel = |c| "aeiouy".contains(c);
     let is_word = |text: &str| text.len() >= 3 && text.contains(is_vowel);
     let start = if own.len() >= 6 && folded.starts_with(own) { own } else { &folded };
     let rest =
         whole.strip_prefix(start).filter(|rest| rest.len() > 3 || !rest.starts_with(is_vowel));
     let in_compound = stem(language, &format!("lagtorm{typed}")).split_off(7);
-    let ends_so = |end: &str| end.len() >= 4 && whole.strip_suffix(end).is_some_and(is_word);
-    let mut cuts = word.char_indices().map(|(at, _)| at).filter(|&at| at >= 3);
+    let ends_so = |end: &str| whole.strip_suffix(end).is_some_and(is_word);
+    let mut cuts = word
+        .char_indices()
+        .map(|(at, _)| at)
+        .filter(|&at| at >= 3 && word[at..].chars().count() >= 4);
     let has_form =
         fold(word).ends_with(&folded) || cuts.any(|at| stem(language, &word[at..]) == own);
-    rest.is_some_and(is_word) || ((ends_so(own) || ends_so(&in_compound)) && has_form)
+    rest.is_some_and(is_word)
+        || ((ends_so(own) || (in_compound.len() >= 4 && ends_so(&in_compound))) && has_form)
 }
 
 fn stem(language: &str, word: &str) -> String {

@@ -112,7 +112,8 @@ impl Author<'_> {
                 words.push(self.start_of(&last));
                 Atom::PhrasePrefix(words)
             }
-            7..9 => Atom::Joined(self.common_words(2, 3)),
+            7 => Atom::Joined(self.common_words(2, 3)),
+            8 => Atom::Name(self.common_words(2, 3)),
             21 => {
                 let (word, has_star) = (self.word(), self.rng.bool());
                 let word = if has_star { self.start_of(&word) } else { word };

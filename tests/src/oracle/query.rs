@@ -66,6 +66,8 @@ pub enum Atom {
     Typos(String, Option<usize>),
     /// `built-in`
     Joined(Vec<String>),
+    /// `max_size`
+    Name(Vec<String>),
     Phrase(Vec<String>),
     /// `"red fox"~N`
     Near(Vec<String>, usize),
@@ -171,6 +173,7 @@ impl fmt::Display for Atom {
             Self::Typos(word, None) => write!(out, "{word}~"),
             Self::Typos(word, Some(typos)) => write!(out, "{word}~{typos}"),
             Self::Joined(words) => write!(out, "{}", words.join("-")),
+            Self::Name(words) => write!(out, "{}", words.join("_")),
             Self::Phrase(words) => write!(out, "\"{}\"", words.join(" ")),
             Self::Near(words, slop) => write!(out, "\"{}\"~{slop}", words.join(" ")),
             Self::PhrasePrefix(words) => write!(out, "\"{}\"*", words.join(" ")),

@@ -1,10 +1,10 @@
 //! What the words of a query stand for: their forms, prefixes, typing errors, synonyms and variants.
 
-use super::formula::{self, MISTYPED, PARTIAL, SYNONYM_OR_VARIANT};
+use super::formula::{self, MISTYPED, PARTIAL, SYNONYM_OR_VARIANT, UNFINISHED_VARIANT};
 use super::lexicon::{WordSet, is_near};
 use super::meaning::{Neighbours, Place, Reader, Rule, Summand};
 use super::pattern::{Pattern, Role, Shape, Way};
-use super::query::Atom;
+use super::query::{Atom, Matching};
 
 /// Words that are found together.
 pub(super) struct Unit {
@@ -19,6 +19,8 @@ pub(super) struct Unit {
     /// `None` if it is not quoted, or must be found as written.
     slop: Option<usize>,
     has_variants: bool,
+    /// Whether hyphens alone join its words.
+    is_loose: bool,
 }
 
 impl Unit {
@@ -40,6 +42,7 @@ impl Reader<'_> {
             | Atom::Within(word, _)
             | Atom::Typos(word, _) => std::slice::from_ref(word),
             Atom::Joined(words)
+            | Atom::Name(words)
             | Atom::Phrase(words)
             | Atom::Near(words, _)
             | Atom::PhrasePrefix(words) => words,
@@ -67,6 +70,7 @@ impl Reader<'_> {
                 && !has_star
                 && !is_open
                 && self.words <= 100,
+            is_loose: matches!(atom, Atom::Joined(_)),
         }
     }
 
@@ -148,6 +152,7 @@ impl Reader<'_> {
                 0,
             ));
         }
+        let mut unfinished = Pattern::new();
         if units.len() > 1 || units[0].words.len() > 1 {
             shapes.push(Shape::Word(lexicon.select(closeness)));
         } else if !lexicon.is_stop_word(&joined) {
@@ -159,9 +164,27 @@ impl Reader<'_> {
                     shapes.push(self.run(&[lexicon.stem(left), lexicon.stem(right)]));
                 }
             }
+            if is_prefix && (self.words == 1 || self.query.matching != Matching::Any) {
+                unfinished = self.unfinished_splits(&joined);
+            }
         }
         let way = |shape| Way { shape, factor: SYNONYM_OR_VARIANT, role: Role::Far };
-        shapes.into_iter().map(way).filter(Way::is_possible).collect()
+        shapes.into_iter().map(way).chain(unfinished).filter(Way::is_possible).collect()
+    }
+
+    /// The ways to read a word that is being typed as one word and the start of the next.
+    fn unfinished_splits(&self, typed: &str) -> Pattern {
+        let lexicon = self.lexicon;
+        let way = |(left, right): (&str, &str)| {
+            let stem = lexicon.stem(left);
+            let is_fit = !lexicon.is_stop_word(left)
+                && !lexicon.is_stop_word(right)
+                && stem != lexicon.stem(typed);
+            let seconds = lexicon.select(|_, own| f64::from(own.starts_with(right)));
+            let shape = Shape::Run(vec![lexicon.forms(&stem), seconds]);
+            is_fit.then_some(Way { shape, factor: UNFINISHED_VARIANT, role: Role::Far })
+        };
+        (3..typed.len() - 1).map(|at| typed.split_at(at)).filter_map(way).collect()
     }
 
     fn run(&self, stems: &[String]) -> Shape {
@@ -210,7 +233,13 @@ impl Reader<'_> {
                 self.follow(previous, at, self.lexicon.forms(&self.lexicon.stem(word)));
             }
         }
-        let rules = vec![
+        let keywords = unit.words.iter().zip(&sets);
+        let keywords =
+            keywords.filter(|(word, _)| word.len() > 1 && !self.lexicon.is_stop_word(word));
+        let apart = Vec::from_iter(
+            keywords.map(|(_, set)| Rule::Phrase(vec![set.clone()], 0, place.field)),
+        );
+        let mut rules = vec![
             Rule::Phrase(sets, unit.slop.unwrap_or(0), place.field),
             Rule::Holds(others, place.field),
         ];
@@ -220,6 +249,10 @@ impl Reader<'_> {
             (true, _) => {}
             (false, true) => self.lone_stop_words.extend(rules.iter().cloned()),
             (false, false) => self.sought.extend(rules.iter().cloned()),
+        }
+        if unit.is_loose && unit.has_variants && !place.is_negated && apart.len() > 1 {
+            self.sought.extend(apart.iter().cloned());
+            rules.push(Rule::all(apart));
         }
         Rule::AtLeast(1, rules)
     }

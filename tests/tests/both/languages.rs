@@ -24,6 +24,18 @@ const CASES: &[(&str, &str, &[&str], &[&str])] = &[
     ("german", "muen*", &["München", "Muenchen"], &["Mund"]),
     ("german", "mün*", &["München", "Muenchen", "Mund"], &[]),
     ("german", "Mueller", &["Müller", "Muller"], &[]),
+    ("german", "hose", &["Jeanshose", "Lederhosen", "Hosenträger"], &["Pathos", "Hospital"]),
+    ("german", "käse", &["Ziegenkäse", "Käsekuchen"], &["Kasten"]),
+    ("german", "dose", &["Teedose"], &[]),
+    ("german", "ende", &["Enden"], &["laufende"]),
+    ("german", "1000", &["1.000 Euro", "1000 Euro"], &["11.000 Euro"]),
+    ("german", "2.500.000", &["2500000 Euro", "2.500.000 Euro"], &["2.500 Euro"]),
+    ("english", "1000", &["1,000 euros"], &["1.000 inches"]),
+    ("danish", "aarhus", &["Århus", "Aarhus"], &[]),
+    ("danish", "gård", &["gaarden", "gården"], &[]),
+    ("danish", "aarh*", &["Århus", "Aarhus"], &["arhundrede"]),
+    ("norwegian", "ålesund", &["Aalesund"], &[]),
+    ("danish", "kage", &["chokoladekager"], &[]),
     ("dutch", "huis", &["gasthuizen", "huisarts"], &[]),
     ("swedish", "skola", &["grundskolor"], &[]),
     ("norwegian", "forsikring", &["bilforsikringen"], &[]),
@@ -121,6 +133,17 @@ on_both_hosts! {
         assert_eq!(found(db, "\"rechnung\""), [2]);
         assert_eq!(db.lines("SELECT term FROM inlay_terms('docs_search')", &[]).len(), 3);
         assert_sound(db);
+    }
+
+    fn a_compound_is_found_while_its_last_word_is_typed(db: &Db) {
+        by_row(db);
+        db.run("INSERT INTO docs VALUES (10, 'de', 'Ihre Stromrechnung'), (11, 'de', 'Ihre Rechnung'), (12, 'en', 'Ihre Stromrechnung')");
+        let typing = r#"{"prefix": true, "match": "all"}"#;
+        for typed in ["rech", "rechnu", "rechnung", "ihre rechn"] {
+            let ids = db.integers("SELECT id FROM docs_search($1, $2) ORDER BY _score DESC", params![typed, typing]);
+            assert_eq!(ids, [11, 10], "{typed}");
+        }
+        assert_eq!(highlight(db, "rechn", "die Stromrechnung", typing), "die [Stromrechnung]");
     }
 
     fn a_field_has_its_own_language(db: &Db) {

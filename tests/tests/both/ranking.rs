@@ -93,6 +93,8 @@ on_both_hosts! {
             &["email", "e-mail"],
             &["xr2040", "XR-2040", "XR 2040"],
             &["500mg", "500 mg"],
+            &["1.5l", "1.5 L"],
+            &["15l", "15 L"],
             &["usa", "U.S.A."],
             &["nodejs", "node js", "Node.js"],
             &["sanjose", "San José"],
@@ -150,6 +152,34 @@ on_both_hosts! {
         };
         assert_eq!(marked("riodej", "Rio de Janeiro state"), "<mark>Rio de Janeiro</mark> state");
         assert_eq!(marked("git", "git-buildpackage"), "<mark>git</mark>-buildpackage");
+    }
+
+    fn a_word_is_split_while_it_is_typed(db: &Db) {
+        docs(db, &["a soft tooth brush", "a soft toothbrush", "brush a soft tooth", "the new iPhone 15"]);
+        let typing = r#"{"prefix": true, "match": "all"}"#;
+        for typed in ["toothbr", "toothbrus", "toothbrush", "soft toothbru"] {
+            assert_eq!(best_first(db, typed, typing), [2, 1], "{typed}");
+        }
+        assert_eq!(best_first(db, "iphone1", r#"{"prefix": true}"#), [4]);
+        let marked = "SELECT inlay_highlight('docs_search', 'toothbr', 'a tooth, and tooth brushes', $1)";
+        assert_eq!(db.lines(marked, params![typing]), ["a tooth, and <mark>tooth brushes</mark>"]);
+    }
+
+    fn an_operator_waits_for_its_operand_to_be_typed(db: &Db) {
+        docs(db, &["red fox", "orange and android", "red hen"]);
+        for options in [r#"{"prefix": true}"#, r#"{"prefix": true, "match": "all"}"#] {
+            for typed in ["red OR", "red AND ", "red NOT", "red AND NOT", "(red OR)", "red OR ("] {
+                assert_eq!(found_with(db, typed, options), [1, 3], "{typed}");
+            }
+            assert_eq!(found_with(db, "OR", options), [2]);
+        }
+    }
+
+    fn joined_words_rank_first_side_by_side(db: &Db) {
+        docs(db, &["reset my password", "my password reset", "my new password"]);
+        assert_eq!(best_first(db, "password-reset", "{}"), [2, 1]);
+        assert_eq!(found_with(db, "password-reset", r#"{"variants": false}"#), [2]);
+        assert_eq!(highlight(db, "password-reset", "reset a password-reset"), "<mark>reset</mark> a <mark>password-reset</mark>");
     }
 
     fn a_long_title_must_be_equal_to_its_end(db: &Db) {

@@ -13,7 +13,7 @@ use crate::common::{budget, limits};
 use crate::reading::query::{Analyzers, Expansion, ExpansionId, Query, Reach};
 use crate::reading::search::closeness::{self, Distance};
 use crate::storage::segment::hidden;
-use crate::text::analysis::{Joiner, Language, Needle, Token, Word};
+use crate::text::analysis::{Joiner, Language, Needle, Token, UnfinishedSplit, Word};
 use crate::{Error, Result};
 
 /// Bounds the memory of words already seen.
@@ -31,6 +31,8 @@ pub(super) enum Target {
     /// A word as written, a prefix or a word with typing errors.
     Near(Distance),
     Within(Needle),
+    /// The second word of a split.
+    Unfinished(UnfinishedSplit),
 }
 
 impl Target {
@@ -38,6 +40,7 @@ impl Target {
         match self {
             Self::Near(distance) => distance.grade(word.folded.as_bytes()),
             Self::Within(needle) => closeness::within(needle, word.into()),
+            Self::Unfinished(split) => split.may_end_in(&word.term).into(),
         }
     }
 }
@@ -67,6 +70,7 @@ impl Finder {
     pub fn new(analyzers: Analyzers, query: &Query) -> Self {
         let (mut of_term, mut whole_only) = (HashMap::<String, Lists>::new(), Lists::new());
         let (mut targets, mut joined, mut sequences) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unfinished = Vec::new();
         for (id, expansion) in query.expansions.iter().enumerate() {
             match expansion {
                 Expansion::Term(term) | Expansion::Forms(Word { term, .. }) => {
@@ -81,6 +85,9 @@ impl Finder {
                     joined.push((id, *reach, Distance::new(text, *reach)))
                 }
                 Expansion::Run(terms) => sequences.push((id, vec![terms.clone()])),
+                Expansion::UnfinishedSplit(folded, analyzer) => {
+                    unfinished.push((id, analyzer.unfinished_splits(folded)))
+                }
                 Expansion::Split(folded, analyzer) => {
                     let splits = analyzer.splits(folded).into_iter();
                     sequences.push((id, splits.map(|pair| (0..).zip(pair).collect()).collect()));
@@ -95,15 +102,26 @@ impl Finder {
         };
         let mut sequence = |terms: Vec<_>| terms.into_iter().map(&mut part).collect();
         let sequences = sequences.into_iter();
-        let sequences =
+        let mut sequences: Vec<_> =
             sequences.map(|(id, all)| (id, all.into_iter().map(&mut sequence).collect())).collect();
+        let mut starts = Vec::new();
+        for (id, splits) in unfinished {
+            let sequence = |split: UnfinishedSplit| {
+                of_term.entry_ref(&split.first).or_default().push(lists);
+                starts.push(split.start.clone());
+                targets.push((lists + 1, Target::Unfinished(split)));
+                lists += 2;
+                vec![(0, lists - 2), (1, lists - 1)]
+            };
+            sequences.push((id, splits.into_iter().map(sequence).collect()));
+        }
 
         let is_kept = |byte: usize| {
             analyzers.iter().all(|own| own.language().keeps_ascii_initials())
                 && (byte as u8).is_ascii_alphanumeric()
         };
         let mut initials = std::array::from_fn(|byte| !is_kept(byte));
-        for initial in of_term.keys().filter_map(|term| term.bytes().next()) {
+        for initial in of_term.keys().chain(&starts).filter_map(|term| term.bytes().next()) {
             initials[usize::from(initial)] = true;
             initials[usize::from(initial.to_ascii_uppercase())] = true;
         }
@@ -199,6 +217,8 @@ impl Finder {
         outcome?;
         let mut hidden = Vec::new();
         joins.extend(joiner.finish());
+        let with_inner = |run: Token| std::iter::once(run).chain(run.inner_runs(text));
+        let joins = Vec::from_iter(joins.into_iter().flat_map(with_inner));
         for (run, term) in self.hidden_terms(text, &words, &joins) {
             for (id, reach, distance) in &self.joined {
                 let typed = distance.matcher.text();

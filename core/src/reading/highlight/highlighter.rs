@@ -180,9 +180,10 @@ impl Highlighter {
         let mut terms = Distinct::default();
         let clause = |pattern: &Pattern| {
             let term = match &self.query.expansions[pattern[0].expansion] {
-                Expansion::Term(term) | Expansion::Hidden(term, _) | Expansion::Split(term, _) => {
-                    term
-                }
+                Expansion::Term(term)
+                | Expansion::Hidden(term, _)
+                | Expansion::Split(term, _)
+                | Expansion::UnfinishedSplit(term, _) => term,
                 Expansion::Forms(word) => &word.term,
                 Expansion::Words(words) => &words.folded,
                 Expansion::Run(terms) => &terms[0].1,

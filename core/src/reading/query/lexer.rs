@@ -49,8 +49,8 @@ pub(super) enum Suffix {
     Tilde(Option<u32>),
 }
 
-/// Never fails: what is not valid syntax is read as words.
-pub(super) fn lex<'a>(text: &'a str, definition: &Definition) -> Vec<Lexeme<'a>> {
+/// Never fails: what is not valid syntax is read as words. `is_typing` says that more may follow.
+pub(super) fn lex<'a>(text: &'a str, definition: &Definition, is_typing: bool) -> Vec<Lexeme<'a>> {
     let mut lexemes = Vec::new();
     let mut rest = text.trim_start();
     // Once one search for a closing quote has failed, all later ones would.
@@ -87,7 +87,11 @@ pub(super) fn lex<'a>(text: &'a str, definition: &Definition) -> Vec<Lexeme<'a>>
         });
         rest = rest.trim_start();
     }
-    repair(&mut lexemes);
+    drop_unpaired(&mut lexemes);
+    if is_typing {
+        drop_last_operators(&mut lexemes);
+    }
+    spell_out_lone_operators(&mut lexemes);
     lexemes
 }
 
@@ -149,8 +153,8 @@ fn split_suffix(run: &str) -> (&str, Suffix) {
     }
 }
 
-/// Drops parentheses that have no partner, and turns operators that lack an operand into words.
-fn repair(lexemes: &mut Vec<Lexeme<'_>>) {
+/// Drops parentheses that have no partner.
+fn drop_unpaired(lexemes: &mut Vec<Lexeme<'_>>) {
     let (mut open, mut is_unpaired) =
         (Vec::new(), SmallVec::<[bool; 16]>::from_elem(false, lexemes.len()));
     for (at, lexeme) in lexemes.iter().enumerate() {
@@ -168,7 +172,21 @@ fn repair(lexemes: &mut Vec<Lexeme<'_>>) {
     }
     let mut unpaired = is_unpaired.into_iter();
     lexemes.retain(|_| unpaired.next() != Some(true));
+}
 
+/// Drops the operators whose right operand is still to be typed.
+fn drop_last_operators(lexemes: &mut Vec<Lexeme<'_>>) {
+    let Some(last) = lexemes.iter().rposition(|own| *own != Lexeme::Close) else { return };
+    let is_operator = |own: &Lexeme<'_>| matches!(own, Lexeme::And | Lexeme::Or | Lexeme::Not);
+    if let Some(left) = lexemes[..=last].iter().rposition(|own| !is_operator(own))
+        && matches!(lexemes[left], Lexeme::Item(..) | Lexeme::Close)
+    {
+        lexemes.drain(left + 1..last + 1);
+    }
+}
+
+/// Turns the operators that lack an operand into words.
+fn spell_out_lone_operators(lexemes: &mut [Lexeme<'_>]) {
     for at in (0..lexemes.len()).rev() {
         let has_right =
             matches!(lexemes.get(at + 1), Some(Lexeme::Item(..) | Lexeme::Open(_) | Lexeme::Not));

@@ -30,6 +30,8 @@ pub(crate) enum Relation {
     Synonym,
     /// It is the word split, joined to its neighbours, or in a compound.
     Variant,
+    /// It is a longer word that starts with this one, split or in a compound.
+    UnfinishedVariant,
     /// It is a synonym of a word that starts with this one.
     SynonymOfLonger,
     Mistyped,
@@ -47,6 +49,8 @@ pub(crate) enum Expansion {
     Run(Sequence),
     /// Each way to write a folded word as two, in one language.
     Split(String, Analyzer),
+    /// Each way to read a folded word as one word and the start of the next.
+    UnfinishedSplit(String, Analyzer),
     /// The words that have something inside them.
     Within(Needle),
     /// The [hidden](crate::storage::segment::hidden) terms whose text, with its first character,
@@ -98,7 +102,7 @@ impl Expansion {
 
     /// Whether finding its rows takes much more than looking up a term.
     pub fn is_costly(&self) -> bool {
-        self.is_wide() || matches!(self, Self::Run(_) | Self::Split(..))
+        self.is_wide() || matches!(self, Self::Run(_) | Self::Split(..) | Self::UnfinishedSplit(..))
     }
 
     pub fn of_sequence(mut terms: Sequence) -> Self {

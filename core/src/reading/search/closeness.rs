@@ -10,6 +10,8 @@ use crate::text::analysis::{Forms, Needle, Word, has_latin_accents};
 const SYNONYM_OR_VARIANT: f32 = 0.9;
 /// The grade of a word that only starts with the query's, and the most that a part of a word has.
 const PARTIAL: f32 = 0.8;
+/// Where an unfinished word is cut is only a guess. So low, ranking can mostly do without making it.
+const UNFINISHED_VARIANT: f32 = 0.4;
 /// By the number of typing errors.
 const MISTYPED: [f32; 3] = [0.0, 0.5, 0.3];
 /// Few people type accents, so a row that has them loses little. Whoever does type them means them.
@@ -29,6 +31,7 @@ pub(crate) fn of_relation(relation: Relation) -> f32 {
         Relation::Typed | Relation::Mistyped => 1.0,
         Relation::Synonym | Relation::Variant => SYNONYM_OR_VARIANT,
         Relation::SynonymOfLonger => SYNONYM_OR_VARIANT * PARTIAL,
+        Relation::UnfinishedVariant => UNFINISHED_VARIANT,
     }
 }
 

@@ -38,6 +38,7 @@ mod sieve;
 mod sort;
 pub(crate) mod tally;
 pub(crate) mod typos;
+mod unfinished;
 mod values;
 mod whole_field;
 mod within;

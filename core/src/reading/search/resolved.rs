@@ -111,6 +111,11 @@ impl<'a> SegmentContext<'a> {
             Expansion::Run(terms) => {
                 members.runs.extend(self.run(terms.iter().map(|(at, term)| (*at, &term[..])))?);
             }
+            Expansion::UnfinishedSplit(folded, analyzer) => {
+                for split in analyzer.unfinished_splits(folded) {
+                    members.runs.extend(self.unfinished_run(&split)?);
+                }
+            }
             Expansion::Split(folded, analyzer) => {
                 let splits = || analyzer.splits(folded);
                 for [left, right] in self.resolved.splits[id].get_or_init(splits) {

@@ -68,7 +68,7 @@ impl<'a> SegmentContext<'a> {
     ) -> Result<()> {
         match needle {
             Needle::Start { folded, .. } => self.for_each_entry(words, folded, visit),
-            Needle::Inside(text) | Needle::End(text) => {
+            Needle::Inside(text) | Needle::End(text) | Needle::Later { folded: text, .. } => {
                 let (first, text) = (text.as_bytes().first(), text.as_bytes());
                 self.for_each_entry(words, "", |word| {
                     let is_text = |piece: &[u8]| piece.first() == first && piece == text;
@@ -80,7 +80,7 @@ impl<'a> SegmentContext<'a> {
         }
     }
 
-    fn for_each_entry(
+    pub(super) fn for_each_entry(
         self,
         tree: TreeReader<'a>,
         prefix: &str,

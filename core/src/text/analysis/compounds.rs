@@ -3,10 +3,13 @@
 //! There is no list of words, so a row's words alone decide whether it matches. A word is taken for
 //! a *constituent* wherever it ends or starts a longer one and leaves enough to be a word.
 
-use super::{Analyzer, Forms, Language, Word, untagged};
+use super::{Analyzer, Forms, Language, Needle, Word, have_one_language, untagged};
 
-/// A shorter stem is in too many words by chance.
+/// A shorter word is in too many others by chance.
 const LEAST_LETTERS: usize = 4;
+/// The stem of `Hose` has lost a letter. One so short must start with a consonant, or else `Ende`
+/// would find `laufende`.
+const LEAST_STEM: usize = 3;
 /// The fewest letters of the rest of a compound.
 const LEAST_REST: usize = 3;
 /// A stem this long starts compounds as it is. A shorter one needs the word's ending too, or else
@@ -42,13 +45,24 @@ impl Analyzer {
 
     /// Whether a term of this language is long enough to be that of a compound.
     pub(crate) fn may_be_compound(&self, term: &str) -> bool {
-        self.has_compounds() && is_letters(untagged(term), LEAST_LETTERS + LEAST_REST)
+        self.has_compounds() && is_letters(untagged(term), LEAST_STEM + LEAST_REST)
+    }
+
+    fn may_be_constituent(&self, word: &Word) -> bool {
+        self.has_compounds() && word.folded.len() >= LEAST_LETTERS && !self.is_stop_word(word)
+    }
+
+    /// What finds a word that is still being typed in the later part of a compound.
+    pub(crate) fn unfinished_constituent(&self, word: &Word) -> Option<Needle> {
+        let is_fit = self.may_be_constituent(word) && is_letters(&word.folded, LEAST_LETTERS);
+        is_fit.then(|| Needle::Later { folded: word.folded.clone(), term: word.term.clone() })
     }
 
     /// `None` if the word is not to be sought in compounds.
     pub(crate) fn constituent(&self, word: &Word) -> Option<Constituent> {
         let stem = word.stem();
-        if !self.has_compounds() || !is_letters(stem, LEAST_LETTERS) || self.is_stop_word(word) {
+        let least = if stem.starts_with(is_vowel) { LEAST_LETTERS } else { LEAST_STEM };
+        if !self.may_be_constituent(word) || !is_letters(stem, least) {
             return None;
         }
         let (mut compound, mut endings) = (Word::default(), vec![word.term.clone()]);
@@ -67,13 +81,11 @@ impl Analyzer {
 impl Constituent {
     /// Whether every word with this term is a compound that starts with the constituent.
     pub fn starts(&self, term: &str) -> bool {
-        let is_own_language =
-            term[untagged(term).len()..] == self.term[untagged(&self.term).len()..];
         // A short rest that starts with a vowel is an ending, as in `Hund` and `hundert`.
         let is_word = |rest: &str| {
             is_like_word(rest) && (rest.len() > LEAST_REST || !rest.starts_with(is_vowel))
         };
-        is_own_language
+        have_one_language(term, &self.term)
             && *term != self.term
             && self.analyzer.may_be_compound(term)
             && untagged(term).strip_prefix(&self.start).is_some_and(is_word)
@@ -95,6 +107,12 @@ impl Constituent {
         let cuts = spelling.char_indices().rev().take(most).skip(LEAST_LETTERS - 1);
         folded.ends_with(&self.folded) || cuts.filter(|(at, _)| *at >= LEAST_REST).any(is_form)
     }
+}
+
+/// Whether `word` has `start` after what could be a word.
+pub(super) fn has_later(word: &str, start: &str) -> bool {
+    let mut cuts = (LEAST_REST..word.len()).filter_map(|at| word.split_at_checked(at));
+    cuts.any(|(front, rest)| rest.starts_with(start) && is_like_word(front))
 }
 
 fn is_letters(text: &str, least: usize) -> bool {

@@ -5,8 +5,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::chars::{Class, plain_punctuation};
-use super::{Analyzer, Token, Word};
+use super::chars::{Class, Cluster, plain_punctuation};
+use super::{Analyzer, Token, Word, signs};
 
 /// A longer run is a path or an address, which nobody types without its punctuation.
 const MOST_WORDS: u32 = 8;
@@ -18,7 +18,7 @@ const PARTICLES: [&str; 7] = ["down", "in", "off", "on", "out", "over", "up"];
 /// In a longer word, two letters at either end are nearly always a syllable and no word.
 const SHORT_WORD: usize = 6;
 /// A longer word is not split.
-const MOST_SPLIT_BYTES: usize = 48;
+pub(super) const MOST_SPLIT_BYTES: usize = 48;
 
 /// Finds the runs of joined words among a text's tokens.
 #[derive(Default, Clone, Copy)]
@@ -58,7 +58,18 @@ impl Joiner {
     fn is_continued_by(&self, text: &str, token: Token) -> bool {
         let is_number = |text: &str| !text.bytes().any(|byte| byte.is_ascii_alphabetic());
         match text.get(self.end..token.start).unwrap_or_default() {
+            // `3.5mm` is not `35mm`.
+            "-" | "_" | "."
+                if text.as_bytes()[self.end - 1].is_ascii_digit() && self.words <= MOST_WORDS =>
+            {
+                let run = &text[self.start..token.end];
+                let is_decimal = |three: &[u8]| matches!(three, [b'0'..=b'9', b'.', b'0'..=b'9']);
+                run.len() > MOST_BYTES
+                    || is_number(run)
+                    || !run.as_bytes().windows(3).any(is_decimal)
+            }
             "-" | "_" | "." => true,
+            "&" => signs::ampersand(text, Cluster::at(text, self.end)).is_some(),
             " " | ")" | ") " => {
                 text.as_bytes()[self.end - 1].is_ascii_digit()
                     && text[token.start..token.end].bytes().all(|byte| byte.is_ascii_digit())
@@ -67,6 +78,40 @@ impl Joiner {
             gap if gap.len() == 3 => gap == "–" || gap.chars().map(plain_punctuation).eq(['-']),
             _ => false,
         }
+    }
+}
+
+impl Token {
+    /// For a [run](Joiner) of three words or more: each two neighbours of which one is a letter, as
+    /// `E-Mail` in `E-Mail-Adresse`. No query is [split](Analyzer::splits) into those.
+    pub fn inner_runs(self, text: &str) -> Vec<Self> {
+        let run = &text[self.start..self.end];
+        let is_in_word = |at: usize| run.as_bytes().get(at).is_some_and(u8::is_ascii_alphanumeric);
+        let is_alone = |(at, byte): (usize, u8)| {
+            !is_in_word(at + 1) && !is_in_word(at.wrapping_sub(1)) && byte.is_ascii_alphabetic()
+        };
+        if !run.bytes().enumerate().any(is_alone) {
+            return Vec::new();
+        }
+        let is_gap = |c| "-_.&–) ".contains(plain_punctuation(c));
+        let (mut words, mut end) = (Vec::new(), 0);
+        for word in run.split(is_gap).filter(|word| !word.is_empty()) {
+            let start = end + run[end..].find(|c| !is_gap(c)).unwrap_or(0);
+            end = start + word.len();
+            words.push((
+                start,
+                end,
+                matches!(word.as_bytes(), [only] if only.is_ascii_alphabetic()),
+            ));
+        }
+        let pairs = (self.ordinal..).zip(words.windows(2)).filter(|(_, two)| two[0].2 || two[1].2);
+        let pairs = pairs.map(|(ordinal, two)| Self {
+            start: self.start + two[0].0,
+            end: self.start + two[1].1,
+            ordinal,
+            is_part: false,
+        });
+        if words.len() > 2 { pairs.collect() } else { Vec::new() }
     }
 }
 
@@ -128,7 +173,7 @@ impl Analyzer {
 }
 
 /// Whether a text is only letters and digits, of scripts that put spaces between words.
-fn is_spaced(text: &str) -> bool {
+pub(super) fn is_spaced(text: &str) -> bool {
     text.chars().all(|c| match c {
         ..='\x7f' => c.is_ascii_alphanumeric(),
         _ => Class::of(c).is_alphanumeric() || Class::of(c) == Class::Extension,

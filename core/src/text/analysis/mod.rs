@@ -21,11 +21,13 @@ mod scan;
 mod scripts;
 mod signs;
 mod snowball;
+mod spellings;
 mod stem;
 mod stems;
 mod stop_words;
 #[cfg(test)]
 mod tests;
+mod unfinished;
 
 use std::convert::Infallible;
 use std::fmt::Write;
@@ -37,9 +39,11 @@ pub(crate) use fold::fold_in_pieces;
 pub use joined::Joiner;
 pub use language::Language;
 pub(crate) use needle::{Forms, Needle};
+pub(crate) use query::is_loosely_joined;
 pub use rules::Rules;
 use scan::{Role, Scanner};
 pub(crate) use stems::Stems;
+pub use unfinished::UnfinishedSplit;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::Result;
@@ -97,6 +101,10 @@ pub(crate) fn has_latin_accents(spelling: &str) -> bool {
 /// A term without the tag of its language.
 pub(crate) fn untagged(term: &str) -> &str {
     term.split_once(TAG_SIGN).map_or(term, |(stem, _)| stem)
+}
+
+fn have_one_language(term: &str, other: &str) -> bool {
+    term[untagged(term).len()..] == other[untagged(other).len()..]
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -238,7 +246,7 @@ impl Analyzer {
         } else {
             vec![word.folded.clone()]
         };
-        for spelling in spellings {
+        for spelling in spellings.into_iter().chain(self.with_other_aa(&word.spelling)) {
             self.analyze(&spelling, &mut other);
             if other.term != word.term && !terms.contains(&other.term) {
                 terms.push(other.term.clone());

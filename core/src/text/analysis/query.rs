@@ -38,6 +38,19 @@ fn is_joint(between: &str) -> bool {
     !is_pause && marks.chars().all(|mark| "-_.:/\\@&=?#+%~>·".contains(mark))
 }
 
+/// Whether a group is ordinary words that a row may as well have apart, as `password-reset` and
+/// `wine/red` are. Codes, addresses and names in programs have digits or other marks.
+pub(crate) fn is_loosely_joined(text: &str, group: &[Token]) -> bool {
+    let is_loose = |two: &[Token]| {
+        let mut marks = text.get(two[0].end..two[1].start).unwrap_or_default().chars();
+        marks.next().is_some_and(|mark| "-/&+".contains(plain_punctuation(mark)))
+            && marks.next().is_none()
+    };
+    let has_digit =
+        |token: &Token| text[token.start..token.end].chars().any(|c| Class::of(c) == Class::Digit);
+    group.len() > 1 && group.windows(2).all(is_loose) && !group.iter().any(has_digit)
+}
+
 /// The words of a compound, leaving out the numbers that a decimal covers: the decimal is rarer,
 /// and as the last token it lets `3.1*` find `3.11`.
 fn compound(run: &[(Token, Role)]) -> Vec<Token> {

@@ -35,6 +35,13 @@ impl Builder<'_> {
 
     /// Adds a run of words that punctuation joins.
     pub(super) fn add_joined(&mut self, row: u32, field: u8, text: &str, run: Token) {
+        self.add_run(row, field, text, run);
+        for inner in run.inner_runs(text) {
+            self.add_run(row, field, text, inner);
+        }
+    }
+
+    fn add_run(&mut self, row: u32, field: u8, text: &str, run: Token) {
         let (analyzer, HiddenTerms { text: squashed, word, key, .. }) =
             (&self.analyzer, &mut self.hidden);
         squashed.clear();

@@ -4,10 +4,11 @@ use super::Parser;
 use super::signals::LEAST_PREFIX;
 use super::words::{Ending, Unit};
 use crate::Result;
+use crate::reading::query::matching::Matching;
 use crate::reading::query::synonyms::{self, Start};
 use crate::reading::query::{Expansion, Pattern, Reach, Relation, Sequence, Words};
 use crate::storage::segment::hidden;
-use crate::text::analysis::{Needle, Word};
+use crate::text::analysis::{Analyzer, Needle, Word};
 
 /// Up to this many units in a row are tried as one word, or more if they are all digits.
 const MOST_JOINED: usize = 3;
@@ -31,12 +32,23 @@ impl Parser<'_> {
                 self.effort.spend(200)?;
             }
         }
+        for (unit, to) in units.iter().zip(others.chunks_mut(1)) {
+            for terms in unit.spellings.iter().filter(|_| unit.squashed.is_some()) {
+                self.add_spelling(terms.clone(), to);
+            }
+        }
         Ok(others)
     }
 
     fn add(&mut self, expansion: Expansion, relation: Relation, to: &mut [Pattern]) {
         let alternative = self.query.alternative(expansion, relation);
         to.iter_mut().for_each(|pattern| pattern.push(alternative));
+    }
+
+    fn add_spelling(&mut self, terms: Sequence, to: &mut [Pattern]) {
+        if terms.len() == 1 || (terms.len() > 1 && !self.schema.layout.is_minimal) {
+            self.add(Expansion::of_sequence(terms), Relation::Variant, to);
+        }
     }
 
     /// Adds the synonyms of the longest run at the start of `units` that has any, and returns its
@@ -102,12 +114,15 @@ impl Parser<'_> {
     /// Adds the first of `units` split in two and in compounds, and each run that starts with it joined into one word.
     fn add_variants(&mut self, language: usize, units: &[Unit], others: &mut [Pattern]) {
         let (analyzer, mut joined) = (self.reading.analyzers[language], String::new());
+        let mut has_decimal = false;
         for (count, unit) in (1..=MOST_DIGIT_GROUPS).zip(units) {
             let Some(squashed) = &unit.squashed else { return };
             joined.push_str(squashed);
-            if count > MOST_JOINED && !joined.bytes().all(|byte| byte.is_ascii_digit()) {
+            let is_number = joined.bytes().all(|byte| byte.is_ascii_digit());
+            if count > MOST_JOINED && !is_number {
                 return;
             }
+            has_decimal |= unit.words.iter().any(|(_, word)| word.folded.contains('.'));
             let is_prefix =
                 unit.ending == Ending::BeingTyped && joined.chars().count() >= LEAST_PREFIX;
             let to = &mut others[..count];
@@ -121,10 +136,23 @@ impl Parser<'_> {
                     if let Some(needle) = analyzer.constituent(word).map(Needle::Constituent) {
                         self.add(Expansion::Within(needle), Relation::Variant, to);
                     }
+                    if is_prefix {
+                        self.add_unfinished(analyzer, word, to);
+                    }
                 }
                 self.add_hidden_joins(word, is_prefix, to);
                 if self.is_one_item && self.signals.words == 1 {
                     self.add_names(unit, word, is_prefix, to);
+                }
+            } else if has_decimal && !is_number {
+                // `3.5 mm` is `3.5mm`, and not `35mm`.
+                if let [first, second] = &units[..count]
+                    && let ([(_, first)], [(_, second)]) = (&first.words[..], &second.words[..])
+                {
+                    self.add_spelling(
+                        analyzer.terms_of(&[&first.folded[..], &second.folded].concat()),
+                        to,
+                    );
                 }
             } else if analyzer.can_join(&joined) {
                 let mut word = Word::default();
@@ -136,6 +164,18 @@ impl Parser<'_> {
                     let longer = Words { folded, reach: Reach::Longer, is_whole: false, except };
                     self.add(Expansion::Words(longer), Relation::Variant, to);
                 }
+            }
+        }
+    }
+
+    /// Adds what the last word may become, split or in a compound. That is costly, and so is left out
+    /// where other words keep its rows among the matches.
+    fn add_unfinished(&mut self, analyzer: Analyzer, word: &Word, to: &mut [Pattern]) {
+        if self.signals.words == 1 || self.options.matching != Matching::Any {
+            let split = Expansion::UnfinishedSplit(word.folded.clone(), analyzer);
+            let in_compound = analyzer.unfinished_constituent(word).map(Expansion::Within);
+            for expansion in [split].into_iter().chain(in_compound) {
+                self.add(expansion, Relation::UnfinishedVariant, to);
             }
         }
     }

@@ -62,7 +62,7 @@ pub(super) fn parse(
     let lexemes = if options.is_plain {
         vec![Lexeme::Item(Modifiers::default(), Item::Words(text, Suffix::None))]
     } else {
-        lexer::lex(text, schema.definition())
+        lexer::lex(text, schema.definition(), options.prefix)
     };
     let has_words = |lexeme: &Lexeme<'_>| match lexeme {
         Lexeme::Item(_, Item::Words(text, _) | Item::Phrase(text, _)) => {

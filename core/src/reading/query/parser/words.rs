@@ -12,9 +12,9 @@ use crate::reading::query::lexer::{Item, Suffix};
 use crate::reading::query::matching::Matching;
 use crate::reading::query::{
     Expansion, ExpansionId, FEW, Fuzzy, Node, Pattern, PatternId, Phrase, Reach, Relation, Scored,
-    Words,
+    Sequence, Words,
 };
-use crate::text::analysis::{Needle, Token, Word};
+use crate::text::analysis::{Analyzer, Needle, Token, Word, is_loosely_joined};
 
 /// A longer query is a pasted text, whose later words cost more to try joined and split than they
 /// could find.
@@ -30,6 +30,10 @@ pub(super) struct Unit {
     pub has_open_start: bool,
     /// Its text without punctuation, if it may have variants.
     pub squashed: Option<String>,
+    /// The terms of its other spellings, in any of the query's languages.
+    pub spellings: Vec<Sequence>,
+    /// Whether its words may also stand apart, if it may have variants.
+    is_loose: bool,
     pub ending: Ending,
     /// The typing errors allowed in each word. `None` leaves that to the word's length.
     typos: Option<u32>,
@@ -108,6 +112,8 @@ impl Parser<'_> {
                     senses,
                     has_open_start: false,
                     squashed: None,
+                    spellings: Vec::new(),
+                    is_loose: false,
                     ending,
                     typos: Some(0),
                     quoting,
@@ -144,16 +150,19 @@ impl Parser<'_> {
                 analyzer.try_analyze(&text[token.start..token.end], &mut word, self.effort)?;
                 self.effort.spend(50).map(|()| (token.ordinal, word))
             };
-            let written = &text[group[0].start..group[group.len() - 1].end];
+            let range = group[0].start..group[group.len() - 1].end;
+            let written = &text[range.clone()];
             let has_open_start =
                 !self.options.is_plain && matches!(&text[..group[0].start], "*" | "＊");
             let has_variants = self.options.variants
                 && !has_open_start
                 && self.signals.words <= WORDS_WITH_VARIANTS
                 && written.len() <= limits::WORD_BYTES;
-            let mut squashed = has_variants.then(String::new);
+            let (mut squashed, mut spellings) = (has_variants.then(String::new), Vec::new());
             if let Some(squashed) = &mut squashed {
                 analyzer.squash(written, squashed);
+                let in_language = |own: &Analyzer| own.other_spellings(text, range.clone());
+                spellings.extend(self.reading.analyzers.iter().flat_map(in_language));
             }
             let words: Vec<_> = group.iter().map(analyze).collect::<Result<_>>()?;
             units.push(Unit {
@@ -161,6 +170,9 @@ impl Parser<'_> {
                 words,
                 has_open_start,
                 squashed,
+                spellings,
+                // Whoever excludes `heat-pump` still wants the rows that have its words apart.
+                is_loose: !context.is_negated && is_loosely_joined(text, &group),
                 ending: Ending::Finished,
                 // An error in what is excluded would hide rows that the user did not name.
                 typos: (self.options.fuzzy.is_none() || context.is_negated).then_some(0),
@@ -236,8 +248,11 @@ impl Parser<'_> {
 
         let slop = if let Quoting::Near(slop) = unit.quoting { slop } else { 0 };
         let is_lone = is_stop_word && unit.ending == Ending::Finished && !context.is_signed;
-        let phrase = Phrase { parts, slop, fields: context.fields };
-        let mut node = self.phrase_node(phrase, is_lone, context);
+        let apart = self.keywords_apart(unit, &parts, context);
+        let phrase =
+            self.phrase_node(Phrase { parts, slop, fields: context.fields }, is_lone, context);
+        // A row that has the phrase has its keywords too.
+        let mut node = apart.unwrap_or(phrase);
         if unit.words.len() > 1 && !others.is_empty() {
             let others = self.query.patterns.intern(others);
             clauses.into_iter().for_each(|clause| self.query.imply(others, clause));
@@ -249,6 +264,26 @@ impl Parser<'_> {
         let spared_by = keyword.map_or(0, |word| self.doing_without(word, is_being_typed));
         let word = lone.map(|word| (word.term.clone(), context.fields));
         Operand { node, spared_by, is_being_typed, word }
+    }
+
+    /// The node for the rows that have a unit's keywords in any order, if it is loose and has several.
+    /// `built-in` and `e-mail` have one, and mean nothing apart.
+    fn keywords_apart(
+        &mut self,
+        unit: &Unit,
+        parts: &[(u32, PatternId)],
+        context: Context,
+    ) -> Option<Node> {
+        if !unit.is_loose || unit.squashed.is_none() {
+            return None;
+        }
+        let is_keyword = |word: &Word| word.folded.chars().count() > 1 && !self.is_stop_word(word);
+        let keywords = unit.words.iter().zip(parts).filter(|((_, word), _)| is_keyword(word));
+        let keywords: Vec<_> =
+            keywords.map(|(_, part)| Phrase::word(part.1, context.fields)).collect();
+        let has_several = keywords.len() > 1;
+        let nodes = keywords.into_iter().map(|word| self.phrase_node(word, false, context));
+        has_several.then(|| Node::all(nodes.collect()))
     }
 
     /// How many typing errors a word of a unit may have.
