@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 
 use crate::Result;
 use crate::common::effort::Effort;
@@ -67,6 +68,23 @@ impl Interner {
         self.ends.push(self.text.len() as u32);
         self.ids.insert_unique(widen(half), (id, half), |&(_, half)| widen(half));
         id
+    }
+
+    /// Starts to load all that looking up some texts will read, one step at a time for all of them.
+    /// Returns the ids that they probably have.
+    pub fn prefetch_texts<'t>(&self, texts: impl Iterator<Item = &'t [u8]>) -> SmallVec<[u32; 64]> {
+        let mut ids: SmallVec<_> = texts.map(|text| self.hasher.hash_one(text) as u32).collect();
+        ids.retain(|slot| {
+            let half = *slot;
+            let found = self.ids.find(widen(half), |entry| entry.1 == half);
+            found.inspect(|entry| *slot = entry.0).is_some()
+        });
+        ids.iter().for_each(|&id| self.prefetch_end(id));
+        for text in ids.iter().map(|&id| self.get(id)) {
+            simd::prefetch(text.first());
+            simd::prefetch(text.last());
+        }
+        ids
     }
 
     /// Prefetches for a loop over ids, of which `later` are still to come: the offset of the one

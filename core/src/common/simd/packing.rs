@@ -19,9 +19,23 @@ pub(crate) fn get_packed(padded: &[u8], width: u8, index: usize) -> u64 {
     u64::from_le_bytes(word) >> (bit % 8) & !(u64::MAX << width)
 }
 
-/// Appends `values`, which fit `width` bits, padded to a whole byte.
+/// Appends each of `values` as its `number`, which fits `width` bits, padded to a whole byte.
 #[inline]
-pub(crate) fn pack(out: &mut Vec<u8>, width: u8, values: impl IntoIterator<Item = u64>) {
+pub(crate) fn pack<T: Copy>(out: &mut Vec<u8>, width: u8, values: &[T], number: impl Fn(T) -> u64) {
+    if width == 0 {
+        return;
+    }
+    // Four narrow values are packed as one, and eight end at a whole byte.
+    let (most, rest) = values.split_at(if width <= 16 { values.len() / 8 * 8 } else { 0 });
+    if !most.is_empty() {
+        let joined = |four: &[T; 4]| four.iter().rfold(0, |all, &own| all << width | number(own));
+        pack_each(out, 4 * width, most.as_chunks().0.iter().map(joined));
+    }
+    pack_each(out, width, rest.iter().map(|&value| number(value)));
+}
+
+#[inline]
+fn pack_each(out: &mut Vec<u8>, width: u8, values: impl Iterator<Item = u64>) {
     let (mut pending, mut bits) = (0u64, 0u32);
     for value in values {
         pending |= value << bits;
@@ -32,5 +46,7 @@ pub(crate) fn pack(out: &mut Vec<u8>, width: u8, values: impl IntoIterator<Item 
             pending = value.unbounded_shr(u32::from(width) - bits);
         }
     }
-    out.extend_from_slice(&pending.to_le_bytes()[..bits.div_ceil(8) as usize]);
+    let end = out.len() + bits.div_ceil(8) as usize;
+    out.extend_from_slice(&pending.to_le_bytes());
+    out.truncate(end);
 }

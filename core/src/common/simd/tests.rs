@@ -24,7 +24,7 @@ fn at_each_level(check: impl Fn(&mut Rng)) {
 /// Set bits follow the values, as another block might.
 fn padded(width: u8, values: &[u32]) -> Vec<u8> {
     let mut padded = Vec::new();
-    pack(&mut padded, width, values.iter().map(|&value| value.into()));
+    pack(&mut padded, width, values, u64::from);
     padded.extend([0xFF; PADDING]);
     padded
 }

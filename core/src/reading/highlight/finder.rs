@@ -251,8 +251,7 @@ impl Finder {
         words: &[Range<u32>],
         joins: &'t [Token],
     ) -> impl Iterator<Item = (Run, String)> + use<'t> {
-        let is_short = words.len() <= hidden::WHOLE_FIELD_WORDS as usize
-            && text.len() <= hidden::MOST_FIELD_BYTES;
+        let is_short = hidden::is_short_field(text, words.len());
         let whole = words.first().zip(words.last()).filter(|_| is_short && !self.joined.is_empty());
         let whole = whole.map(|(first, last)| {
             let term = String::from(hidden::WHOLE_FIELD) + &hidden::of_field(&self.squashed(text));

@@ -24,7 +24,7 @@ pub(crate) fn append(file: &mut FileWriter, width: u8, mut values: &[u64]) -> Co
         let (now, later) = values.split_at(fitting.min(values.len()));
         match fitting {
             0 => file.buffer.resize(file.buffer.len() + file.room(), 0),
-            _ => pack(&mut file.buffer, column.width, now.iter().copied()),
+            _ => pack(&mut file.buffer, column.width, now, |value| value),
         }
         if !later.is_empty() {
             file.end_chunk();

@@ -1,14 +1,13 @@
 //! Terms that serve ranking and variants, and that no word gives. Each is a control character and
 //! then a text. They have postings and places as other terms do, but no forms, and add to no length.
 
-use std::borrow::Cow;
-
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::trigrams;
 use crate::schema::Schema;
 use crate::text::analysis::Rules;
 
-/// A whole field of up to [`WHOLE_FIELD_WORDS`] words, squashed.
+/// A whole field that is [short](is_short_field), squashed.
 pub(crate) const WHOLE_FIELD: char = '\x02';
 /// The term of words that punctuation joins, written as one, at the place of the first. If
 /// stemming changes it, it is there unstemmed too, for prefixes and typing errors.
@@ -21,7 +20,7 @@ pub(crate) const LANGUAGE: char = '\x07';
 /// term, and its entry is empty.
 pub(crate) const REVERSED: char = '\x08';
 
-pub(crate) const WHOLE_FIELD_WORDS: u32 = 16;
+const WHOLE_FIELD_WORDS: usize = 16;
 /// A field of so few words and more bytes is no name or title.
 pub(crate) const MOST_FIELD_BYTES: usize = 1024;
 /// The term of a longer field ends in a hash.
@@ -32,13 +31,26 @@ pub(crate) fn are_kept(schema: &Schema) -> bool {
     schema.analyzer.rules() >= Rules::Two && !schema.layout.is_minimal
 }
 
+/// Whether a field with this text and so many words has a [`WHOLE_FIELD`] term.
+pub(crate) fn is_short_field(text: &str, words: usize) -> bool {
+    (1..=WHOLE_FIELD_WORDS).contains(&words) && text.len() <= MOST_FIELD_BYTES
+}
+
 /// What the term of a whole field keeps of its squashed text.
-pub(crate) fn of_field(squashed: &str) -> Cow<'_, str> {
-    if squashed.len() <= WHOLE_FIELD_BYTES {
-        return squashed.into();
+pub(crate) fn of_field(squashed: &str) -> String {
+    let mut kept = squashed.to_owned();
+    shorten_field(&mut kept, 0);
+    kept
+}
+
+/// Replaces the squashed text of a field, which is `text` from `start` on, with what its term keeps.
+pub(crate) fn shorten_field(text: &mut String, start: usize) {
+    if text.len() - start > WHOLE_FIELD_BYTES {
+        let hash = xxh3_64(&text.as_bytes()[start..]) as u32;
+        text.truncate(text.floor_char_boundary(start + WHOLE_FIELD_BYTES));
+        text.push(' ');
+        text.extend((0..8).rev().filter_map(|at| char::from_digit(hash >> (4 * at) & 15, 16)));
     }
-    let start = &squashed[..squashed.floor_char_boundary(WHOLE_FIELD_BYTES)];
-    format!("{start} {:08x}", xxh3_64(squashed.as_bytes()) as u32).into()
 }
 
 pub(crate) fn of_language(tag: &str) -> String {
@@ -48,6 +60,12 @@ pub(crate) fn of_language(tag: &str) -> String {
 /// The [`REVERSED`] key of a term. That of a term's end is the start of it.
 pub(crate) fn reversed(term: &str) -> String {
     std::iter::once(REVERSED).chain(term.chars().rev()).collect()
+}
+
+/// Whether a term only ever selects rows or places, and so needs no lengths or champions.
+pub(crate) fn is_unscored(term: &[u8]) -> bool {
+    let kinds = [PART as u8, LANGUAGE as u8, trigrams::FIRST_BYTE];
+    term.first().is_some_and(|kind| kinds.contains(kind))
 }
 
 #[inline]

@@ -13,7 +13,7 @@ use crate::storage::file::varint;
 use crate::{Error, Result};
 
 /// One occurrence of a term in a field.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Place {
     pub position: u32,
     pub form: u32,

@@ -7,7 +7,7 @@
 //! The last term of a text is its last character and its end, so every character starts a term, and
 //! one or two characters are found as the prefix of some. All postings are in text field 0.
 
-const FIRST_BYTE: u8 = 0x05;
+pub(super) const FIRST_BYTE: u8 = 0x05;
 
 /// A character, or [`EDGE`].
 pub(crate) type Symbol = u32;

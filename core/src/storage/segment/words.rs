@@ -129,11 +129,12 @@ impl WordWriter {
     pub fn push(&mut self, file: &mut FileWriter, key: &[u8], term: &[u8], counts: &[(u8, u32)]) {
         self.payload.clear();
         varint::put_relative(&mut self.payload, key, term);
+        let mut ranks = SmallVec::<[Rank; 4]>::new();
         for &(field, rows) in counts {
+            ranks.push(rank(key, (field, rows)));
             self.payload.push(field);
             varint::put(&mut self.payload, rows.into());
         }
-        let ranks: SmallVec<[Rank; 4]> = counts.iter().map(|&count| rank(key, count)).collect();
         self.tree.push(file, key, &self.payload, &ranks);
     }
 

@@ -36,10 +36,20 @@ impl Joiner {
         if token.ordinal < self.next_ordinal {
             return None;
         }
-        let gap = text.as_bytes().get(self.end..token.start).unwrap_or_default();
-        let is_plain_space = gap == b" " && !text.as_bytes()[token.start].is_ascii_digit();
+        let around =
+            text.as_bytes().get(token.start.wrapping_sub(1)..).and_then(<[u8]>::first_chunk);
+        let is_apart = matches!(around, Some([b' ', first]) if !first.is_ascii_digit());
+        if is_apart && self.words <= 1 {
+            *self = Self {
+                start: token.start,
+                end: token.end,
+                next_ordinal: token.ordinal + 1,
+                words: 1,
+            };
+            return None;
+        }
         let mut run = None;
-        if is_plain_space || self.words == 0 || !self.is_continued_by(text, token) {
+        if is_apart || self.words == 0 || !self.is_continued_by(text, token) {
             run = self.finish();
             self.start = token.start;
         }
@@ -55,7 +65,7 @@ impl Joiner {
         is_run.then(|| Token { start, end, ordinal: self.next_ordinal - words, is_part: false })
     }
 
-    fn is_continued_by(&self, text: &str, token: Token) -> bool {
+    fn is_continued_by(self, text: &str, token: Token) -> bool {
         let is_number = |text: &str| !text.bytes().any(|byte| byte.is_ascii_alphabetic());
         match text.get(self.end..token.start).unwrap_or_default() {
             // `3.5mm` is not `35mm`.
@@ -119,6 +129,9 @@ impl Analyzer {
     /// Appends a text folded, and without its spaces and punctuation. The signs of `C++` and `C#`
     /// stay.
     pub fn squash(&self, text: &str, out: &mut String) {
+        if squash_plain(text, out) {
+            return;
+        }
         let (folded, mut last) = ((!text.is_ascii()).then(|| self.fold(text)), ' ');
         for c in folded.as_deref().unwrap_or(text).chars() {
             let is_kept = match c {
@@ -170,6 +183,35 @@ impl Analyzer {
         }
         splits
     }
+}
+
+/// The fast path of [`Analyzer::squash`], for a short text in ASCII without `+` and `#`. For any
+/// other it appends nothing, and returns false.
+fn squash_plain(text: &str, out: &mut String) -> bool {
+    const SPECIAL: u8 = 0x80;
+    /// What each byte becomes: 0 if it is dropped.
+    const SQUASHED: [u8; 256] = {
+        let (mut table, mut byte) = ([SPECIAL; 256], 0u8);
+        while byte.is_ascii() {
+            table[byte as usize] = match byte {
+                b'+' | b'#' => SPECIAL,
+                _ if byte.is_ascii_alphanumeric() => byte.to_ascii_lowercase(),
+                _ => 0,
+            };
+            byte += 1;
+        }
+        table
+    };
+    let (mut squashed, mut kept) = ([0; 256], 0u8);
+    if text.len() >= squashed.len() {
+        return false;
+    }
+    for byte in text.bytes().map(|byte| SQUASHED[usize::from(byte)]) {
+        squashed[usize::from(kept)] = byte;
+        kept += u8::from(byte != 0);
+    }
+    // No UTF-8 has that byte after ASCII.
+    str::from_utf8(&squashed[..kept.into()]).map(|squashed| out.push_str(squashed)).is_ok()
 }
 
 /// Whether a text is only letters and digits, of scripts that put spaces between words.

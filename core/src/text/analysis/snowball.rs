@@ -13,8 +13,36 @@ pub(super) fn stem(language: Language, rules: Rules, word: &str) -> Cow<'_, str>
     let older = older(language).filter(|_| !rules.stems_before_folding());
     match older {
         Some(algorithm) => rust_stemmers::Stemmer::create(algorithm).stem(word),
+        None if language == Language::English && lacks_english_ending(word) => word.into(),
         None => current(language, word),
     }
+}
+
+/// Whether a word's last letters end none of the suffixes that the English stemmer knows. Half of
+/// the rare words of a text are such, and stemming is most of what a new word costs.
+fn lacks_english_ending(word: &str) -> bool {
+    let &[.., before, last] = word.as_bytes() else { return false };
+    let is_ending = matches!(last, b'e' | b's' | b'y')
+        || matches!(
+            &[before, last],
+            b"al"
+                | b"ci"
+                | b"ed"
+                | b"er"
+                | b"gi"
+                | b"ic"
+                | b"li"
+                | b"ll"
+                | b"ng"
+                | b"nt"
+                | b"on"
+                | b"or"
+                | b"sm"
+                | b"st"
+                | b"ti"
+                | b"ul"
+        );
+    !is_ending && word.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 /// The algorithm of rules 1, if it is not the current one.
@@ -56,5 +84,23 @@ fn current(language: Language, word: &str) -> Cow<'_, str> {
         German Greek Hindi Hungarian Indonesian Irish Italian Lithuanian Nepali Norwegian Persian
         Polish Portuguese Romanian Russian Serbian Sesotho Spanish Swedish Tamil Turkish Ukrainian
         Yiddish
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_english_stemmer_keeps_the_words_that_are_not_shown_to_it() {
+        let letters = || 'a'..='z';
+        for front in ["", "yo", "generaliza", "communica", "sensationa", "helpless", "technolog"] {
+            for (a, b) in letters().flat_map(|a| letters().map(move |b| (a, b))) {
+                for word in letters().map(|c| format!("{front}{a}{b}{c}")) {
+                    let is_kept = || current(Language::English, &word) == word;
+                    assert!(!lacks_english_ending(&word) || is_kept(), "{word}");
+                }
+            }
+        }
     }
 }

@@ -119,24 +119,19 @@ impl Builder<'_> {
         effort: &Effort<'_>,
     ) -> Result<u32> {
         let (analyzer, mut tokens) = (self.analyzer, std::mem::take(&mut self.tokens));
-        let (text, mut length) = (&*visible.text, 0);
-        let mut joiner = hidden::are_kept(self.schema).then(Joiner::default);
-        analyzer.try_tokenize(text, |mut token| {
-            length = token.ordinal + 1;
-            token.ordinal += visible.gaps_before(token.start);
-            tokens.push(token);
-            if let Some(run) = joiner.as_mut().and_then(|joiner| joiner.push(text, token)) {
-                self.add_joined(row, field, text, run);
-            }
+        let (text, mut joiner) = (&*visible.text, Joiner::default());
+        analyzer.try_tokenize(text, |token| {
             if tokens.len() == TOKENS_AT_ONCE {
-                self.add_tokens(row, field, text, &tokens, effort)?;
+                self.add_tokens((row, field), visible, &mut tokens, &mut joiner, effort)?;
                 tokens.clear();
                 self.write_run_if_due(row, effort)?;
             }
+            tokens.push(token);
             Ok(())
         })?;
-        self.add_tokens(row, field, text, &tokens, effort)?;
-        if let Some(mut joiner) = joiner {
+        let length = tokens.last().map_or(0, |token| token.ordinal + 1);
+        self.add_tokens((row, field), visible, &mut tokens, &mut joiner, effort)?;
+        if hidden::are_kept(self.schema) {
             if let Some(run) = joiner.finish() {
                 self.add_joined(row, field, text, run);
             }
@@ -152,12 +147,16 @@ impl Builder<'_> {
     #[inline(never)]
     fn add_tokens(
         &mut self,
-        row: u32,
-        field: u8,
-        text: &str,
-        tokens: &[Token],
+        (row, field): (u32, u8),
+        visible: &VisibleText<'_>,
+        tokens: &mut [Token],
+        joiner: &mut Joiner,
         effort: &Effort<'_>,
     ) -> Result<()> {
+        let text = &*visible.text;
+        if visible.gaps_before(text.len()) > 0 {
+            tokens.iter_mut().for_each(|token| token.ordinal += visible.gaps_before(token.start));
+        }
         debug_assert!(tokens.len() <= TOKENS_AT_ONCE);
         debug_assert!(tokens.is_sorted_by_key(|token| token.ordinal), "positions never fall");
         self.vocabulary.prefetch_tokens(self.analyzer.language(), text, tokens, effort)?;
@@ -180,6 +179,7 @@ impl Builder<'_> {
         );
         if hidden::are_kept(self.schema) {
             self.add_parts(row, field, tokens);
+            self.add_runs((row, field), text, tokens, joiner);
         }
         effort.spend(6 * tokens.len())
     }
@@ -194,13 +194,19 @@ impl Builder<'_> {
     #[cold]
     pub(super) fn write_run(&mut self, effort: &Effort<'_>) -> Result<()> {
         let layout = &self.schema.layout;
-        self.vocabulary.forget_tokens();
-        self.occurrences.drain_pending();
+        self.settle();
         self.runs.add(layout, &self.vocabulary, &self.occurrences, effort)?;
         self.vocabulary = Vocabulary::new(layout.is_minimal);
-        self.hidden = HiddenTerms::default();
         self.occurrences = Occurrences::new(layout.units.len());
         Ok(())
+    }
+
+    /// Stores every occurrence that is still on its way, and frees what only adding rows needs.
+    pub(super) fn settle(&mut self) {
+        self.add_waiting();
+        self.occurrences.drain_pending();
+        self.vocabulary.forget_tokens();
+        self.hidden = HiddenTerms::default();
     }
 
     /// Lists a row whose field is not UTF-8, unless another kind of that field does.

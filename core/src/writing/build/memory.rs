@@ -89,6 +89,7 @@ impl Builder<'_> {
         let per_row = size_of::<Key>() + 4 * self.columns.len() + 16;
         self.vocabulary.bytes()
             + self.occurrences.bytes()
+            + self.hidden.bytes()
             + self.keys.len() * per_row
             + self.long_key_bytes
             + self.values.iter().map(ValuesBuilder::bytes).sum::<usize>()

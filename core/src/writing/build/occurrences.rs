@@ -1,8 +1,15 @@
 //! Every term's occurrences while a segment is built, at about three bytes each.
 //!
-//! Each term appends to a chain of slices of one arena. An occurrence is up to three varints: the
-//! gap in rows with the low bits of its *variant* (its form and field), the position, and the rest
-//! of the variant if it has more. A zero byte and an address lead to the next slice.
+//! Each term appends to a chain of slices of one arena. A zero byte and an address lead to the next
+//! slice. An occurrence is a record of two to eight bytes, which takes no branch to write or read:
+//!
+//! ```text
+//! 3 bits  its bytes − 1
+//! 2 bits  which of the `SHAPES` it has
+//! then    its variant (its form and field), its position, and in the rest the gap in rows
+//! ```
+//!
+//! One that fits no shape is the byte `WIDE`, and varints for those three numbers.
 //!
 //! Consecutive tokens belong to unrelated terms, so each append would miss the processor's cache
 //! twice. Appends are therefore pipelined: `extend` prefetches a term's chain, the next `advance`
@@ -20,10 +27,46 @@ const LARGE_ARENA: usize = 16 << 20;
 const LARGEST_SLICE: u32 = 2048;
 /// The zero byte and the `u32` address that end a slice.
 const LINK_BYTES: u32 = 5;
-/// In the low two bits of a record's first varint, this says that the variant follows the position.
-const ESCAPE: u64 = 3;
+/// Each shape is wider than the one before.
+const SHAPES: [Shape; 4] =
+    [Shape::new(2, 6), Shape::new(3, 8), Shape::new(4, 13), Shape::new(8, 19)];
+/// By the logarithm of a variant, and by that of a position: the first shape that it fits, or else
+/// the number of shapes.
+const FITTING: [[u8; 64]; 2] = {
+    let (mut fitting, mut at) = ([[0; 64]; 2], 0);
+    while at < 64 * SHAPES.len() {
+        let (shape, bit) = (&SHAPES[at / 64], at % 64);
+        fitting[0][bit] += (shape.variant_mask >> bit == 0) as u8;
+        fitting[1][bit] += (shape.position_mask >> bit == 0) as u8;
+        at += 1;
+    }
+    fitting
+};
+/// The bits of a record's length and shape.
+const HEAD_BITS: u32 = 5;
+/// Neither this byte nor a link's can start another record, which is at least two bytes long.
+const WIDE: u8 = 8;
 
-#[derive(Debug, Clone, Copy)]
+/// Where a record has its numbers.
+struct Shape {
+    variant_mask: u64,
+    position_mask: u64,
+    position_shift: u32,
+    gap_shift: u32,
+}
+
+impl Shape {
+    const fn new(variant_bits: u32, position_bits: u32) -> Self {
+        Self {
+            variant_mask: (1 << variant_bits) - 1,
+            position_mask: (1 << position_bits) - 1,
+            position_shift: HEAD_BITS + variant_bits,
+            gap_shift: HEAD_BITS + variant_bits + position_bits,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Occurrence {
     pub row: u32,
     pub field: u8,
@@ -137,29 +180,29 @@ impl Occurrences {
         let (chain, position) = (&mut self.chains[term as usize], place.position);
         debug_assert!(row >= chain.last_row, "rows arrive in ascending order");
         let variant = u64::from(place.form) << self.field_bits | u64::from(field);
-        let head = (u64::from(row - chain.last_row) + 1) << 2 | variant.min(ESCAPE);
-        chain.last_row = row;
-        if head >= 1 << 28 || position >= 1 << 21 || variant >= 1 << 7 {
-            return self.push_wide(term, head, position, variant);
-        }
-        let (mut record, mut length) = short_varint(head as u32);
-        let (packed, more) = short_varint(position);
-        record |= packed << (8 * length);
-        length += more;
-        record |= (variant * u64::from(variant >= ESCAPE)) << (8 * length);
-        length += u32::from(variant >= ESCAPE);
-        let at = chain.reserve(&mut self.arena, length);
-        self.arena[at..at + 8].copy_from_slice(&record.to_le_bytes());
+        let gap = row - std::mem::replace(&mut chain.last_row, row);
+        let (position, gap) = (u64::from(position), u64::from(gap));
+        let fitting = |which: usize, number: u64| FITTING[which][(number | 1).ilog2() as usize];
+        let number = fitting(0, variant).max(fitting(1, position));
+        let Some(shape) = SHAPES.get(usize::from(number)) else {
+            return self.push_wide(term, variant, position, gap);
+        };
+        let record = gap << shape.gap_shift
+            | position << shape.position_shift
+            | variant << HEAD_BITS
+            | u64::from(number) << 3;
+        let last_byte = (record | 1 << 8).ilog2() / 8;
+        let at = chain.reserve(&mut self.arena, last_byte + 1);
+        self.arena[at..at + 8].copy_from_slice(&(record | u64::from(last_byte)).to_le_bytes());
     }
 
     #[cold]
-    fn push_wide(&mut self, term: u32, head: u64, position: u32, variant: u64) {
+    fn push_wide(&mut self, term: u32, variant: u64, position: u64, gap: u64) {
         self.record.clear();
-        varint::put(&mut self.record, head);
-        varint::put(&mut self.record, position.into());
-        if variant >= ESCAPE {
-            varint::put(&mut self.record, variant);
-        }
+        self.record.push(WIDE);
+        [variant, position, gap]
+            .into_iter()
+            .for_each(|number| varint::put(&mut self.record, number));
         let at = self.chains[term as usize].reserve(&mut self.arena, self.record.len() as u32);
         self.arena[at..][..self.record.len()].copy_from_slice(&self.record);
     }
@@ -194,6 +237,20 @@ pub(super) struct ChainReader<'a> {
 }
 
 impl ChainReader<'_> {
+    /// Fills the front of `batch` with the next occurrences, and returns their number.
+    #[inline(never)]
+    pub fn read(&mut self, batch: &mut [Occurrence]) -> usize {
+        // A copy can stay in registers.
+        let (mut own, mut count) = (self.clone(), 0);
+        while let Some(slot) = batch.get_mut(count)
+            && let Some(found) = own.next()
+        {
+            (*slot, count) = (found, count + 1);
+        }
+        *self = own;
+        count
+    }
+
     /// Visits each row, with an address for [`ChainReader::row_at`].
     #[inline]
     pub fn for_each_row(mut self, mut visit: impl FnMut(u32, u32)) {
@@ -226,22 +283,19 @@ impl Iterator for ChainReader<'_> {
         if self.rest.len() == self.left_at_end {
             return None;
         }
-        if let [0, link @ ..] = self.rest {
-            self.rest = &self.arena[u32::from_le_bytes(*link.first_chunk()?) as usize..];
+        let mut word = u64::from_le_bytes(*self.rest.first_chunk()?);
+        if word as u8 == 0 {
+            self.rest = &self.arena[(word >> 8) as u32 as usize..];
             [64, 128, 192].into_iter().for_each(|ahead| simd::prefetch(self.rest.get(ahead)));
+            word = u64::from_le_bytes(*self.rest.first_chunk()?);
         }
-        let (head, position, variant) = match take_short(&mut self.rest) {
-            Some(record) => record,
-            None => {
-                let (record, length) = take_wide(self.rest)?;
-                self.rest = &self.rest[length..];
-                record
-            }
-        };
-        self.row += (head >> 2) as u32 - 1;
+        let ([variant, position, gap], length) =
+            if word as u8 == WIDE { decode_wide(self.rest)? } else { decode(word) };
+        self.rest = &self.rest[length..];
+        self.row += gap as u32;
         let field = (variant & !(u64::MAX << self.field_bits)) as u8;
         let form = (variant >> self.field_bits) as u32;
-        Some(Occurrence { row: self.row, field, place: Place { position, form } })
+        Some(Occurrence { row: self.row, field, place: Place { position: position as u32, form } })
     }
 }
 
@@ -273,54 +327,21 @@ impl Chain {
     }
 }
 
-/// The varint of a value under 2^28, and its length, without a branch.
-#[inline]
-fn short_varint(value: u32) -> (u64, u32) {
-    debug_assert!(value < 1 << 28);
-    let length = (((value | 1).ilog2() * 37) >> 8) + 1;
-    let spread = value & 0x7F
-        | (value << 1) & 0x7F00
-        | (value << 2) & 0x7F_0000
-        | (value << 3) & 0x7F00_0000;
-    (u64::from(spread | 0x0080_8080 >> (32 - 8 * length)), length)
-}
-
-/// Decodes a record that lies within eight bytes as its head, position and variant, or gives
-/// `None`. The lengths of the varints are unpredictable, so it does not branch on them.
+/// The numbers of the record that `word` starts with, and its length.
 #[inline(always)]
-fn take_short(rest: &mut &[u8]) -> Option<(u64, u32, u64)> {
-    let word = u64::from_le_bytes(*rest.first_chunk()?);
-    let ends = !word & 0x8080_8080_8080_8080;
-    let [head_bits, both_bits] =
-        [ends, ends & ends.wrapping_sub(1)].map(|ends| ends.trailing_zeros() + 1);
-    let field = |from: u32, to: u32| {
-        let bytes = word.unbounded_shr(from) & !u64::MAX.unbounded_shl(to - from);
-        bytes & 0x7F | bytes >> 1 & 0x3F80 | bytes >> 2 & 0x1F_C000 | bytes >> 3 & 0xFE0_0000
-    };
-    let (head, escaped) = (field(0, head_bits), word.unbounded_shr(both_bits) & 0xFF);
-    let has_escape = head & ESCAPE == ESCAPE;
-    if (head_bits > 32)
-        | (both_bits - head_bits > 24)
-        | (both_bits > 56)
-        | (has_escape & (escaped >= 0x80))
-    {
-        return None;
-    }
-    *rest = &rest[(both_bits / 8 + u32::from(has_escape)) as usize..];
-    Some((
-        head,
-        field(head_bits, both_bits) as u32,
-        std::hint::select_unpredictable(has_escape, escaped, head & ESCAPE),
-    ))
+fn decode(word: u64) -> ([u64; 3], usize) {
+    let (last_byte, shape) = (word & 7, &SHAPES[(word >> 3 & 3) as usize]);
+    let record = word & u64::MAX >> (56 - 8 * last_byte);
+    let variant = record >> HEAD_BITS & shape.variant_mask;
+    let position = record >> shape.position_shift & shape.position_mask;
+    ([variant, position, record >> shape.gap_shift], last_byte as usize + 1)
 }
 
-/// Decodes a record of any size, and also returns its length.
 #[cold]
-fn take_wide(bytes: &[u8]) -> Option<((u64, u32, u64), usize)> {
-    let rest = &mut &*bytes;
-    let (head, position) = (varint::take(rest)?, varint::take_u32(rest)?);
-    let variant = if head & ESCAPE == ESCAPE { varint::take(rest)? } else { head & ESCAPE };
-    Some(((head, position, variant), bytes.len() - rest.len()))
+fn decode_wide(bytes: &[u8]) -> Option<([u64; 3], usize)> {
+    let rest = &mut &bytes[1..];
+    let numbers = [varint::take(rest)?, varint::take(rest)?, varint::take(rest)?];
+    Some((numbers, bytes.len() - rest.len()))
 }
 
 #[cfg(test)]

@@ -106,6 +106,7 @@ impl Runs {
                 writer.push_key(files, term);
                 return effort.spend(30).and_then(|()| files.spill(chunks));
             }
+            writer.start_term(term);
             writer.start_row(files, 0, length);
             forms.clear();
             for &(mut payload) in payloads {

@@ -15,6 +15,15 @@ use crate::text::analysis::Token;
 
 pub(super) const SHORT: usize = 16;
 const EMPTY: u128 = 0;
+/// By a token's length: the bytes of its key that are text, and the others.
+const KEY_PARTS: [(u128, u128); SHORT + 1] = {
+    let (mut parts, mut length) = ([(0, u128::MAX); SHORT + 1], 0);
+    while length < SHORT {
+        parts[length] = (!(u128::MAX << (8 * length)), (length as u128 + 1) << 120);
+        length += 1;
+    }
+    parts
+};
 /// A growing table is initialised this many slots at a time, so that it can be interrupted.
 const SLOTS_AT_ONCE: usize = 1 << 16;
 
@@ -62,14 +71,8 @@ impl ShortTokens {
         let (bytes, splat) = (bytemuck::cast::<_, i8x16>(bytes), |byte| i8x16::splat(byte as i8));
         let is_capital = bytes.simd_gt(splat(b'A' - 1)) & splat(b'Z' + 1).simd_gt(bytes);
         let bytes = bytemuck::cast(bytes | is_capital & splat(b'a' - b'A'));
-        let packed = match length {
-            ..SHORT => {
-                u128::from_le_bytes(bytes) & !(u128::MAX << (8 * length))
-                    | (length as u128 + 1) << 120
-            }
-            _ => u128::MAX,
-        };
-        let key = self.hashed(packed);
+        let (text_mask, rest) = KEY_PARTS[length.min(SHORT)];
+        let key = self.hashed(u128::from_le_bytes(bytes) & text_mask | rest);
         simd::prefetch(self.slots.get(key.1 & (self.slots.len() - 1)));
         key
     }

@@ -1,18 +1,19 @@
 //! Writes terms and their postings, in the layouts that `segment` reads. Building and merging both
 //! end here.
 //!
-//! For each term in order, call `start_row` and `push_place` for each of its rows, and then
-//! `finish_term`. Only about one block is held in memory, with the term's directory and candidate
+//! For each term in order, call `start_term`, then `start_row` and `push_place` for each of its rows,
+//! and then `finish_term`. Only about one block is held in memory, with the term's directory and candidate
 //! champions. A pending merge stores the writer, which it may do between any two rows.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::champions::ChampionSelector;
 use crate::common::simd::{BLOCK, pack, width_of};
 use crate::storage::file::tree::{Tree, TreeWriter};
 use crate::storage::file::{CHUNK_DATA, FileWriter, column, varint};
 use crate::storage::segment::terms::{Location, Term};
-use crate::storage::segment::{BlockSummary, Files, Parts, Place, interpolative};
+use crate::storage::segment::{BlockSummary, Files, Parts, Place, hidden, interpolative};
 
 const FLAG: u8 = 0x80;
 /// A lone block this small goes in the dictionary, which saves its address and a read.
@@ -49,6 +50,8 @@ pub(crate) struct TermWriter {
     /// The fields that hold the term in any buffered row.
     used: Vec<u8>,
     #[serde(skip)]
+    is_unscored: bool,
+    #[serde(skip)]
     scratch: Scratch,
 }
 
@@ -63,6 +66,7 @@ struct FieldPostings {
 #[derive(Debug, Default)]
 struct Scratch {
     block: Vec<u8>,
+    gaps: Vec<u32>,
     places: Vec<u64>,
     forms: Vec<u8>,
     entry: Vec<u8>,
@@ -96,6 +100,11 @@ impl TermWriter {
     /// checks this, since its rows come from stored bytes.
     pub fn is_next(&self, row: u32) -> bool {
         self.rows.last().is_none_or(|&last| last < row)
+    }
+
+    /// Starts a term, or takes one up again. A minimal index needs no such call.
+    pub fn start_term(&mut self, term: &[u8]) {
+        self.is_unscored = hidden::is_unscored(term);
     }
 
     /// Starts the posting of a row above all before it, with its length in units. In a full index,
@@ -198,13 +207,13 @@ impl TermWriter {
                     .zip(counts(field))
                     .for_each(|(sum, &count)| *sum += unit * count as i32 as f32);
             }
-            if !self.is_minimal {
-                let by_field = |slot| {
-                    self.used
-                        .iter()
-                        .map(|&field| (field, counts(field)[slot]))
-                        .filter(|count| count.1 > 0)
-                        .collect()
+            if !self.is_minimal && !self.is_unscored {
+                let by_field = |slot: usize| {
+                    let mut held = SmallVec::new();
+                    for &field in self.used.iter().filter(|&&field| counts(field)[slot] > 0) {
+                        held.push((field, counts(field)[slot]));
+                    }
+                    held
                 };
                 self.champions.add_block((rows, lengths, &weighted), by_field);
             }
@@ -238,9 +247,7 @@ impl TermWriter {
         self.scratch.block.clear();
         cutoff.put(&mut self.scratch.block);
         self.encode_postings(champions.len(), true);
-        self.rows.clear();
-        self.lengths.clear();
-        self.used.drain(..).for_each(|field| self.fields[usize::from(field)].counts.fill(0));
+        self.discard_written(champions.len());
         if self.scratch.block.len() > CHUNK_DATA {
             return None;
         }
@@ -271,7 +278,7 @@ impl TermWriter {
         }
         let is_sparse = (rows[count - 1] - rows[0]) as usize >= SPARSE * count || count == 1;
         self.scratch.block.clear();
-        self.encode_postings(count, is_sparse);
+        self.encode_postings(count, is_sparse && !self.is_unscored);
         self.encode_places(positions, count);
     }
 
@@ -281,8 +288,11 @@ impl TermWriter {
         let (rows, lengths) = (&self.rows[..count], &self.lengths[..count]);
         let fields = || self.used.iter().map(|&field| (field, &self.fields[usize::from(field)]));
         let span = (rows[count - 1] - rows[0]) as usize + 1;
-        let gaps = || rows.windows(2).map(|pair| pair[1] - pair[0] - 1);
-        let gap_width = width_of(gaps().fold(0, |all, gap| all | gap).into());
+        let gaps = &mut self.scratch.gaps;
+        gaps.clear();
+        gaps.push(0);
+        gaps.extend(rows.array_windows().map(|[before, row]| row - before - 1));
+        let gap_width = width_of(gaps.iter().fold(0, |all, gap| all | gap).into());
         // A bitmap is probed without being decoded, which is worth a few bytes.
         let is_bitmap = count > 1 && span <= 8 * count && gap_width > 0;
 
@@ -295,25 +305,21 @@ impl TermWriter {
             if count > 1 {
                 block.push(gap_width);
             }
-            pack(block, gap_width, std::iter::once(0).chain(gaps().map(u64::from)));
+            pack(block, gap_width, gaps, u64::from);
         }
         block.push(self.used.len() as u8);
         for (field, postings) in fields() {
             let (least, most) = extremes(&postings.counts[..count]);
             let (least, width) = (least.min(1), width_of((most - least.min(1)).into()));
             block.extend([field, width | (least as u8) << 7]);
-            pack(
-                block,
-                width,
-                postings.counts[..count].iter().map(|count| u64::from(count - least)),
-            );
+            pack(block, width, &postings.counts[..count], |count| (count - least).into());
         }
         if carries_lengths {
             let (shortest, longest) = extremes(lengths);
             let width = width_of((longest - shortest).into());
             varint::put(block, shortest.into());
             block.push(width);
-            pack(block, width, lengths.iter().map(|length| u64::from(length - shortest)));
+            pack(block, width, lengths, |length| (length - shortest).into());
         }
     }
 
@@ -321,11 +327,19 @@ impl TermWriter {
     /// location.
     fn encode_places(&mut self, positions: &mut FileWriter, count: usize) {
         let fields = || self.used.iter().map(|&field| &self.fields[usize::from(field)]);
-        let places = || fields().map(|postings| &postings.places[..postings.places_of(count)]);
+        let is_all = count == self.rows.len();
+        let places = || {
+            fields().map(|postings| match is_all {
+                true => &postings.places[..],
+                false => &postings.places[..postings.places_of(count)],
+            })
+        };
         let (mut all_positions, mut all_forms) = (0, 0);
-        for place in places().flatten() {
-            all_positions |= place.position;
-            all_forms |= place.form;
+        for places in places() {
+            for place in places {
+                all_positions |= place.position;
+                all_forms |= place.form;
+            }
         }
         // A column of width 0 may hold only one place for each row and field.
         if all_positions == 0 {
@@ -351,6 +365,16 @@ impl TermWriter {
     /// Removes the first `count` postings from the buffers.
     fn discard_written(&mut self, count: usize) {
         let waiting = self.rows.len();
+        if count == waiting {
+            self.rows.clear();
+            self.lengths.clear();
+            for &field in &self.used {
+                let postings = &mut self.fields[usize::from(field)];
+                postings.places.clear();
+                postings.counts[..count].fill(0);
+            }
+            return self.used.clear();
+        }
         self.rows.drain(..count);
         self.lengths.drain(..count);
         self.used.retain(|&field| {

@@ -34,8 +34,7 @@ impl Builder<'_> {
         others: Option<&[LiveSegment]>,
         effort: &Effort<'_>,
     ) -> Result<SegmentMeta> {
-        self.vocabulary.forget_tokens();
-        self.occurrences.drain_pending();
+        self.settle();
         let mut files = Files::new()?;
         let order = self.key_order()?;
         let sum = |lengths: &Vec<u32>| lengths.iter().map(|&length| u64::from(length)).sum();
@@ -129,7 +128,8 @@ impl Builder<'_> {
         let (first_forms, form_words) = vocabulary.words_by_term();
         let mut writer = TermWriter::new(&self.schema.layout.units, parts);
         let mut word_counts = WordCounts::new(writer.field_count(), vocabulary.words.len());
-        let (mut lengths, mut batch, mut rows) =
+        let mut in_order = [Occurrence::default(); OCCURRENCES_AT_ONCE];
+        let (mut lengths, mut reordered, mut rows) =
             (Cow::Borrowed(&self.columns[LENGTH_COLUMN][..]), Vec::new(), Vec::new());
         if let Some(row_of) = renumbered {
             for (&row, &length) in row_of.iter().zip(&self.columns[LENGTH_COLUMN]) {
@@ -148,8 +148,9 @@ impl Builder<'_> {
             }
             let forms = &form_words[first_forms[term as usize] as usize..]
                 [..vocabulary.form_counts[term as usize] as usize];
+            writer.start_term(vocabulary.terms.get(term));
             word_counts.start_term(forms.len());
-            let (mut last_row, mut chain) = (None, self.occurrences.of(term));
+            let (mut last_row, mut chain) = (u32::MAX, self.occurrences.of(term));
             if let Some(row_of) = renumbered {
                 rows.clear();
                 chain.clone().for_each_row(|arrival, address| {
@@ -162,22 +163,25 @@ impl Builder<'_> {
             // the address of each one's occurrences, in the new order.
             let mut rows = rows.chunks(OCCURRENCES_AT_ONCE);
             loop {
-                let mut take = |found: Occurrence| {
-                    simd::prefetch(lengths.get(found.row as usize));
-                    batch.push(found);
+                let batch = if renumbered.is_none() {
+                    let count = chain.read(&mut in_order);
+                    &in_order[..count]
+                } else {
+                    reordered.clear();
+                    for &(row, address) in rows.next().unwrap_or_default() {
+                        chain.row_at(address, |field, place| {
+                            reordered.push(Occurrence { row, field, place })
+                        });
+                    }
+                    &reordered[..]
                 };
-                if renumbered.is_none() {
-                    chain.by_ref().take(OCCURRENCES_AT_ONCE).for_each(&mut take);
-                }
-                for &(row, address) in rows.next().unwrap_or_default() {
-                    chain.row_at(address, |field, place| take(Occurrence { row, field, place }));
-                }
                 if batch.is_empty() {
                     break;
                 }
                 effort.spend(30 + 2 * batch.len())?;
-                for found in batch.drain(..) {
-                    if last_row.replace(found.row) != Some(found.row) {
+                batch.iter().for_each(|found| simd::prefetch(lengths.get(found.row as usize)));
+                for &found in batch {
+                    if std::mem::replace(&mut last_row, found.row) != found.row {
                         debug_assert!(writer.is_next(found.row), "a term's rows ascend");
                         writer.start_row(files, found.row, lengths[found.row as usize]);
                     }

@@ -66,6 +66,7 @@ pub(super) fn merge(step: &Step<'_>, output: &mut Output, progress: &mut Progres
             continue;
         }
         heads.clear();
+        progress.writer.start_term(union.key());
         for &number in &union.current {
             let term = Term::parse(union.cursors[number].shared_payload())?;
             if progress.positions[number] == (0, 0) {
