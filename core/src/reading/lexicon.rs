@@ -83,15 +83,11 @@ impl IndexReader {
         if live.is_whole() {
             return Ok(true);
         }
-        let (reader, mut term) = (live.reader(self.host()), Vec::new());
-        if reader.meta.parts.is_minimal {
+        if live.segment.meta.parts.is_minimal {
             let term = Term::parse(word.shared_payload())?;
             return Ok(live.holding(self.host(), word.key(), &term)? > 0);
         }
-        let mut counts = words::parse(word.key(), word.payload(), &mut term)?;
-        for removed in [&live.deleted, &live.hidden] {
-            words::subtract(&mut counts, &removed.holding_word(&reader, &term, word.key())?);
-        }
-        Ok(!counts.is_empty())
+        let entry = (word.key(), word.payload());
+        Ok(!live.holding_word(self.host(), entry, None, &mut Vec::new())?.is_empty())
     }
 }

@@ -3,7 +3,7 @@
 
 use super::Search;
 use super::boosted::Boosted;
-use super::fusion::{Fusion, FusionInput};
+use super::fusion::{Basis, Fusion, FusionInput};
 use super::nearest::Nearest;
 use super::ranking::Ranking;
 use crate::common::options::Options;
@@ -68,8 +68,8 @@ impl IndexReader {
         let (weights, mut inputs) = (options.fusion, Vec::new());
         let within = |query: Query| self.start_within(query, &required, unboosted);
         for (text, query) in worded {
-            let (label, search) = (("query", text.into()), within(query.clone())?);
-            inputs.push(FusionInput { label, weight: weights.words, search });
+            let (label, search) = (text.into(), within(query.clone())?);
+            inputs.push(FusionInput { basis: Basis::Query, label, weight: weights.words, search });
         }
         for (number, vector) in vectors.iter().enumerate() {
             let nearest =
@@ -81,18 +81,18 @@ impl IndexReader {
             }
             let field = self.definition().vector_fields().nth(vector.field);
             let (label, search) =
-                (("vector", field.map(|field| field.0).into()), within(query)?.ranked_by(nearest));
+                (field.map(|field| field.0).into(), within(query)?.ranked_by(nearest));
             let is_liked = number >= options.vectors.len();
             let weight = if is_liked { weights.like } else { weights.vector };
-            inputs.push(FusionInput { label, weight, search });
+            inputs.push(FusionInput { basis: Basis::Vector, label, weight, search });
         }
         if let Some(key) = liked_text {
             let query = base.with_any_of(self.interesting_terms(key, options)?);
             if !is_fused {
                 return self.start_within(query, &required, options);
             }
-            let (label, search) = (("like", key.to_json()?), within(query)?);
-            inputs.push(FusionInput { label, weight: weights.like, search });
+            let (label, search) = (key.to_json()?, within(query)?);
+            inputs.push(FusionInput { basis: Basis::Like, label, weight: weights.like, search });
         }
 
         inputs.retain(|input| input.weight > 0.0);

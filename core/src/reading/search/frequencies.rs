@@ -162,15 +162,8 @@ impl Search {
         let (mut rows, mut term) = (0, Vec::new());
         for live in &self.searcher.segments {
             effort.spend(if live.is_whole() { 100 } else { 2000 })?;
-            let reader = live.reader(host);
-            let Some(payload) = reader.words().get(key)? else { continue };
-            let mut counts = words::parse(key, &payload, &mut term)?;
-            counts.retain(|count| count.0 == field);
-            for removed in [&live.deleted, &live.hidden] {
-                if removed.len() > 0 && !counts.is_empty() {
-                    words::subtract(&mut counts, &removed.holding_word(&reader, &term, key)?);
-                }
-            }
+            let Some(payload) = live.reader(host).words().get(key)? else { continue };
+            let counts = live.holding_word(host, (key, &payload), Some(field), &mut term)?;
             rows += counts.first().map_or(0, |count| u64::from(count.1));
         }
         Ok(rows)

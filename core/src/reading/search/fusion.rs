@@ -3,8 +3,7 @@
 //! A row matches if any ranking has it. It scores `weight / (60 + rank)` for each ranking that has it
 //! among its best `depth` rows. A row that none has so high scores for its best rank alone, with the
 //! least weight, which puts it after all of those. Rankings are read past `depth` only when such a
-//! row is asked for,
-//! and for a row far down only each row's best rank is kept, in eight bytes.
+//! row is asked for, and for a row far down only each row's best rank is kept, in eight bytes.
 
 use std::cell::{OnceCell, Ref, RefCell};
 
@@ -38,10 +37,31 @@ const ALWAYS_LISTED: usize = 4096;
 /// The ranks that count for a row, from 1 and ascending, each with the index of its input.
 type RowRanks = SmallVec<[(usize, usize); 2]>;
 
+/// What a ranking goes by.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Basis {
+    Query,
+    Vector,
+    /// The words of the row that `like` names.
+    Like,
+}
+
+impl Basis {
+    /// What `inlay_explain` calls it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Query => "query",
+            Self::Vector => "vector",
+            Self::Like => "like",
+        }
+    }
+}
+
 /// One ranking to fuse.
 pub(crate) struct FusionInput {
-    /// The option that asked for it and its value, as `inlay_explain` shows them.
-    pub label: (&'static str, Json),
+    pub basis: Basis,
+    /// The query's text, the vector's field or the row's key, as `inlay_explain` shows it.
+    pub label: Json,
     pub weight: f64,
     pub search: Search,
 }
@@ -224,7 +244,7 @@ impl Ranking for Fusion {
         let own = if is_match { self.ranks_of(host, &ranks, id)? } else { RowRanks::new() };
         for (number, (facts, input)) in rankings.iter_mut().zip(&self.inputs).enumerate() {
             let rank = own.iter().find(|entry| entry.1 == number).map(|entry| entry.0);
-            facts.insert(input.label.0.into(), input.label.1.clone());
+            facts.insert(input.basis.name().into(), input.label.clone());
             facts.insert("rank".into(), rank.into());
             facts.insert(
                 "share".into(),
@@ -267,10 +287,12 @@ fn share(
     ranks: &[(usize, usize)],
     (rank, input): (usize, usize),
 ) -> f64 {
+    // Past `depth` the least weight puts a row after all that some ranking has within it.
     let weights = inputs.iter().map(|input| input.weight);
     let weight = if rank > depth { weights.fold(f64::MAX, f64::min) } else { inputs[input].weight };
+    // A row that is first by a query's words, and in no other ranking, could tie with the nearest one.
     let has_lead = ranks == [(1, input)]
-        && inputs[input].label.0 == "query"
-        && inputs.iter().any(|other| other.label.0 == "vector");
+        && inputs[input].basis == Basis::Query
+        && inputs.iter().any(|other| other.basis == Basis::Vector);
     weight / (DAMPING + rank as f64 - if has_lead { LEAD_OF_WORDS } else { 0.0 })
 }

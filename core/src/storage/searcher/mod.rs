@@ -18,6 +18,7 @@ use crate::schema::Schema;
 use crate::storage::file::Reader;
 use crate::storage::segment::keys::KeyReader;
 use crate::storage::segment::terms::{Term, failure};
+use crate::storage::segment::words::{self, FieldCounts};
 use crate::storage::segment::{Removed, Segment, SegmentReader};
 use crate::{Key, Result};
 
@@ -87,6 +88,25 @@ impl LiveSegment {
         let gone = self.deleted.holding_term(&segment, text, term)?
             + self.hidden.holding_term(&segment, text, term)?;
         Ok(term.rows.saturating_sub(gone))
+    }
+
+    /// How many live rows hold the word with this entry in the word dictionary, in each field or
+    /// `only` in one. It overwrites `term` with the word's.
+    pub fn holding_word(
+        &self,
+        host: &dyn ReadHost,
+        (key, payload): (&[u8], &[u8]),
+        only: Option<u8>,
+        term: &mut Vec<u8>,
+    ) -> Result<FieldCounts> {
+        let mut counts = words::parse(key, payload, term)?;
+        counts.retain(|count| only.is_none_or(|field| count.0 == field));
+        for removed in [&self.deleted, &self.hidden] {
+            if removed.len() > 0 && !counts.is_empty() {
+                words::subtract(&mut counts, &removed.holding_word(&self.reader(host), term, key)?);
+            }
+        }
+        Ok(counts)
     }
 
     /// The live rows with these sorted keys.

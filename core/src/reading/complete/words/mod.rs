@@ -16,9 +16,10 @@ use crate::Result;
 use crate::common::limits;
 use crate::schema::definition::FieldKind;
 use crate::storage::file::forward_cursor::ForwardCursor;
-use crate::storage::file::tree::{BestFirst, Rank, Ranking, TreeReader, Within};
+use crate::storage::file::tree::{BestFirst, Rank, TreeReader, Within};
 use crate::storage::searcher::RowId;
-use crate::storage::segment::{Postings, words};
+use crate::storage::segment::Postings;
+use crate::storage::segment::words::{self, ByCount, FieldCounts};
 use crate::text::analysis::{Analyzer, Word};
 
 /// Source rows are fetched this many at a time.
@@ -84,16 +85,6 @@ pub(super) fn open<'a>(
     Ok(Some(Box::new(words)))
 }
 
-impl Ranking for Words<'_> {
-    const READS_KEYS: bool = true;
-
-    #[inline]
-    fn rank(ordinal: u32, key: &[u8], payload: &[u8], field: u8) -> Option<(Rank, u32)> {
-        let count = words::counts(payload)?.iter().copied().find(|count| count.0 == field)?;
-        Some((words::rank(key, count), ordinal))
-    }
-}
-
 impl<'a> WordField<'a> {
     /// The entries of a segment's dictionary that match, in whichever field they occur.
     fn ranges(&self, segment: usize) -> Result<Vec<Range<u32>>> {
@@ -114,33 +105,40 @@ impl<'a> WordField<'a> {
 
     /// Adds a segment's rows, given the word's entry there.
     fn count(&self, segment: usize, payload: &[u8], word: &mut Counting) -> Result<()> {
-        let (live, mut count) = (&self.context.searcher.segments[segment], 0);
-        let mut counts = words::parse(&word.key, payload, &mut word.term)?;
-        counts.retain(|count| count.0 == self.field);
-        self.context.effort.spend(100)?;
-        if counts.is_empty() {
-            return Ok(());
-        }
-        if self.context.among.is_some() {
+        let Context { index, searcher, among, effort, .. } = self.context;
+        let (live, mut count) = (&searcher.segments[segment], 0);
+        effort.spend(100)?;
+        if among.is_none() {
+            let (entry, field) = ((&word.key[..], payload), Some(self.field));
+            let counts = live.holding_word(index.host(), entry, field, &mut word.term)?;
+            count = counts.first().map_or(0, |count| count.1.into());
+        } else if self.is_among(&words::parse(&word.key, payload, &mut word.term)?) {
             self.for_each_row(segment, (&word.key, &word.term), |_, is_there| {
                 count += u64::from(is_there()?);
                 Ok(ControlFlow::Continue(()))
             })?;
-        } else {
-            let reader = live.reader(self.context.index.host());
-            for removed in [&live.deleted, &live.hidden].into_iter().filter(|rows| rows.len() > 0) {
-                words::subtract(
-                    &mut counts,
-                    &removed.holding_word(&reader, &word.term, &word.key)?,
-                );
-            }
-            count = counts.first().map_or(0, |count| count.1.into());
         }
         word.count += count;
         if count > 0 {
             word.segments.push(segment);
         }
         Ok(())
+    }
+
+    /// Counts a word over all segments.
+    fn count_everywhere(&self, key: Vec<u8>) -> Result<Counting> {
+        let mut word = Counting { key, ..Counting::default() };
+        for &segment in self.context.in_use {
+            if let Some(payload) = self.dictionary(segment).get(&word.key)? {
+                self.count(segment, &payload, &mut word)?;
+            }
+        }
+        self.context.effort.spend(20 * self.context.in_use.len()).map(|()| word)
+    }
+
+    /// Whether this field is among those that hold a word.
+    fn is_among(&self, counts: &FieldCounts) -> bool {
+        counts.iter().any(|count| count.0 == self.field)
     }
 
     fn dictionary(&self, segment: usize) -> TreeReader<'a> {
@@ -284,7 +282,7 @@ impl Matches for MatchingWords<'_> {
             let entry = cursor.move_to(ordinal)?;
             let counts = words::parse(entry.key(), entry.payload(), &mut term)?;
             words.context.effort.spend(OPEN_COST as usize)?;
-            if counts.iter().all(|count| count.0 != words.field) {
+            if !words.is_among(&counts) {
                 continue;
             }
             let mut best = None;
@@ -340,13 +338,7 @@ impl<'a> Dictionary<'a> for Words<'a> {
     ) -> Result<()> {
         self.words.dictionary(segment).each_at(ascending, |key, _| {
             if self.seen.insert(key.to_vec()) {
-                let mut word = Counting { key: key.to_vec(), ..Counting::default() };
-                for &segment in self.words.context.in_use {
-                    if let Some(payload) = self.words.dictionary(segment).get(key)? {
-                        self.words.count(segment, &payload, &mut word)?;
-                    }
-                }
-                self.offer(word, top);
+                self.offer(self.words.count_everywhere(key.to_vec())?, top);
             }
             Ok(())
         })
@@ -360,8 +352,8 @@ impl<'a> Dictionary<'a> for Words<'a> {
         top: &mut TopCandidates,
     ) -> Result<()> {
         let (context, own) = (self.words.context, sources[at].segment);
-        let met =
-            sources[at].take::<Self>(limit, |ordinal| !self.seen_at.contains(&(own, ordinal)))?;
+        let met = sources[at]
+            .take::<ByCount>(limit, |ordinal| !self.seen_at.contains(&(own, ordinal)))?;
         if met.is_empty() {
             return Ok(());
         }

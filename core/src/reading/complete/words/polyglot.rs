@@ -58,14 +58,7 @@ impl<'a> Dictionary<'a> for Polyglot<'a> {
             }
             let mut count = 0;
             for &tag in &self.tags {
-                let mut word = Counting { key: key_in(tag, key), ..Counting::default() };
-                for &segment in field.context.in_use {
-                    if let Some(payload) = field.dictionary(segment).get(&word.key)? {
-                        field.count(segment, &payload, &mut word)?;
-                    }
-                }
-                count += word.count;
-                field.context.effort.spend(20 * field.context.in_use.len())?;
+                count += field.count_everywhere(key_in(tag, key))?.count;
             }
             self.inner
                 .offer(Counting { key: key_in(None, key), count, ..Counting::default() }, top);
@@ -80,7 +73,7 @@ impl<'a> Dictionary<'a> for Polyglot<'a> {
         limit: StepLimit,
         top: &mut TopCandidates,
     ) -> Result<()> {
-        let met = sources[at].take::<Words<'_>>(limit, |_| true)?;
+        let met = sources[at].take::<words::ByCount>(limit, |_| true)?;
         self.offer_at(sources[at].segment, &met, top)
     }
 
