@@ -87,7 +87,8 @@ impl Error {
         valid: impl IntoIterator<Item = S>,
     ) -> Self {
         let mut valid: Vec<String> = valid.into_iter().map(|name| name.as_ref().into()).collect();
-        valid.dedup();
+        let mut listed = hashbrown::HashSet::new();
+        valid.retain(|name| listed.insert(name.clone()));
         let is_far = |near: &str| {
             !near.contains(name)
                 && (name.len() > 64 || strsim::osa_distance(name, near) > near.len() / 3)

@@ -157,7 +157,11 @@ impl<'a> Browsing<'a> {
             .filter(|(_, row)| filter.as_ref().is_none_or(|filter| filter.passes(row)))
             .filter(|(_, row)| query.as_ref().is_none_or(|query| query.matches(row)))
             .collect();
-        let question = Question { prefix: &prefix, fields: &fields, fuzzy, sort };
+        let is_text = |value: &model::Scalar| matches!(value, model::Scalar::Text(_));
+        let has_text = |row: &Row| row.values.iter().flatten().flatten().any(is_text);
+        let takes_words = fields.is_empty() && !self.rows.values().any(has_text);
+        let asked = if takes_words { &TEXT_FIELDS[..] } else { &fields };
+        let question = Question { prefix: &prefix, fields: asked, fuzzy, sort };
         let right = completions::complete(&rows, &question);
         let right: Vec<_> =
             right.into_iter().take(limit).map(|line| line + "|items_search").collect();

@@ -109,7 +109,12 @@ impl Polyglot {
         let mut counts = BTreeMap::<String, u64>::new();
         for body in self.0.values().filter_map(|row| row.texts().next()) {
             for word in BTreeSet::from_iter(body.split_whitespace()) {
-                if fold(word).starts_with(&fold(prefix)) {
+                let spelled_out = |text: &str| {
+                    fold(&text.replace('ä', "ae").replace('ö', "oe").replace('ü', "ue"))
+                };
+                if fold(word).starts_with(&fold(prefix))
+                    || spelled_out(word).starts_with(&spelled_out(prefix))
+                {
                     *counts.entry(word.to_owned()).or_default() += 1;
                 }
             }

@@ -296,6 +296,47 @@ on_both_hosts! {
         assert_eq!(complete(db, "bak", r#"{"field": "tags"}"#), ["tags|baking|2|[1,2]"]);
     }
 
+    fn words_complete_while_no_value_field_holds_text(db: &Db) {
+        people(db, "name, age value, born value");
+        assert_eq!(values(db, "ger", ""), ["gerda", "gérard"]);
+        db.run("DELETE FROM people; SELECT inlay_ensure('people_search', 'people', 'name, age value, country value')");
+        add(db, 5, "Gerd");
+        assert_eq!(values(db, "ger", ""), ["gerd"]);
+        db.run("INSERT INTO people (id, country) VALUES (6, 'Germany'); SELECT inlay_optimize('people_search')");
+        assert_eq!(values(db, "ger", ""), ["Germany"]);
+        db.run("DELETE FROM people WHERE id = 6");
+        assert_eq!(values(db, "ger", ""), ["gerd"]);
+    }
+
+    fn german_umlauts_may_be_spelled_out(db: &Db) {
+        db.run(
+            r#"CREATE TABLE places (id integer PRIMARY KEY, name text, size integer, doc text);
+               INSERT INTO places (id, name, size) VALUES (1, 'München', 5), (2, 'Mund', 9), (3, 'Muenster', 7),
+               (4, 'Mund', 1), (5, 'Müller Michael', 2), (6, 'Mueller', 3), (7, 'Müllers', 4), (8, 'Müllers', 4);
+               UPDATE places SET doc = '{"name": "' || name || '"}';
+               SELECT inlay_create('de', 'places', '(name) AS words, name value, size value, doc json value', '{"language": "german"}');
+               SELECT inlay_create('en', 'places', 'name value')"#,
+        );
+        for field in ["name", "doc.name", "words"] {
+            for others in ["", r#", "filter": {"size": {"$gt": 0}}"#] {
+                let check = |prefix: &str, sort: &str, expected: &[&str]| {
+                    let found = ask(db, "de", prefix, &format!(r#"{{"field": "{field}"{others}{sort}}}"#));
+                    let word = |line: &&str| line.to_lowercase().replace(" michael", "");
+                    let words = Vec::from_iter(expected.iter().map(word));
+                    assert!(if field == "words" { found == words } else { found == expected }, "{prefix}: {found:?}");
+                };
+                check("muen", "", &["Muenster|1", "München|1"]);
+                check("MÜN", "", &["Mund|2", "Muenster|1", "München|1"]);
+                check("mün", r#", "sort": "size""#, &["Mund|2", "München|1", "Muenster|1"]);
+                check("muen", r#", "sort": "size""#, &["München|1", "Muenster|1"]);
+                check("muellers", "", &["Müllers|2"]);
+            }
+        }
+        assert_eq!(ask(db, "de", "müller", r#"{"limit": 2}"#), ["Mueller|1", "Müllers|2"]);
+        assert_eq!(ask(db, "de", "mueller michael", ""), ["Müller Michael|1"]);
+        assert_eq!(ask(db, "en", "muen", ""), ["Muenster|1"]);
+    }
+
     fn a_star_and_named_expressions_make_value_fields(db: &Db) {
         people(db, "* value, (upper(substr(country, 1, 3))) AS code value, (tags || '') AS hobbies value");
         assert_eq!(values(db, "ca", ""), ["CAN", "Canada"]);
@@ -378,6 +419,7 @@ on_both_hosts! {
         for (options, parts) in [
             (r#"{"field": "contry"}"#, &["contry", "country"][..]),
             (r#"{"feild": "name"}"#, &["feild", "field"]),
+            (r#"{"zzzzzz": 1}"#, &["sort, filter, fuzzy, language, match"]),
             (r#"{"limit": -1}"#, &["limit", "-1"]),
             (r#"{"sort": "-agee"}"#, &["agee", "age"]),
             (r#"{"query": 5}"#, &["query", "string"]),

@@ -303,6 +303,9 @@ on_both_hosts! {
         assert_eq!(complete("{}"), ["hotel|3|[4,5,7]", "houses|1|[1]"]);
         assert_eq!(complete(r#"{"limit": 1}"#), ["hotel|3|[4,5,7]"]);
         assert_eq!(complete(r#"{"filter": {"lang": ["de", "pt_BR"]}}"#), ["hotel|2|[4,7]"]);
+        for others in ["", r#", "sort": "lang""#, r#", "query": "hotel""#] {
+            assert_eq!(complete(&format!(r#"{{"language": "de"{others}}}"#)), ["hotel|1|[7]"]);
+        }
     }
 
     fn languages_are_checked_and_ensure_keeps_them(db: &Db) {

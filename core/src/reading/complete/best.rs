@@ -12,6 +12,7 @@ use hashbrown::HashSet;
 
 use super::Context;
 use super::keys::SmallestKeys;
+use super::scan::Scanned;
 use super::sorted::Matches;
 use crate::Result;
 use crate::common::effort::Effort;
@@ -127,11 +128,6 @@ pub(super) trait Dictionary<'a> {
     /// The sources of the entries that match, the largest segment's first.
     fn sources(&self) -> Result<Vec<Source<'a>>>;
 
-    /// Offers the entries that no source gives, as those of a JSON path.
-    fn offer_unranked(&mut self, _top: &mut TopCandidates) -> Result<()> {
-        Ok(())
-    }
-
     /// The entries of one segment that match, of which about `wanted` will be needed.
     fn matches(&self, segment: usize, wanted: usize) -> Result<Box<dyn Matches + 'a>>;
 
@@ -172,15 +168,36 @@ pub(super) struct Source<'a> {
     pub segment: usize,
     /// Whether its ranks bound counts over the whole index, rather than over its own segment.
     is_counted: bool,
-    pub entries: BestFirst<'a>,
+    entries: Entries<'a>,
     /// How many of its entries can add up to one candidate.
     pub entries_per_candidate: u64,
     /// A rank, and the least spelling at it.
     spelling: (Option<Rank>, Vec<u8>),
 }
 
+pub(super) enum Entries<'a> {
+    Ranked(BestFirst<'a>),
+    Scanned(Scanned),
+}
+
+impl Entries<'_> {
+    fn peek(&self) -> Option<Rank> {
+        match self {
+            Self::Ranked(entries) => entries.peek(),
+            Self::Scanned(entries) => entries.peek(),
+        }
+    }
+
+    fn step<R: Ranking>(&mut self) -> Result<Option<u32>> {
+        match self {
+            Self::Ranked(entries) => entries.step::<R>(),
+            Self::Scanned(entries) => Ok(entries.step()),
+        }
+    }
+}
+
 impl<'a> Source<'a> {
-    pub fn new(segment: usize, is_counted: bool, entries: BestFirst<'a>) -> Self {
+    pub fn new(segment: usize, is_counted: bool, entries: Entries<'a>) -> Self {
         Self {
             segment,
             is_counted,
@@ -273,8 +290,10 @@ impl<'f, 'a> Field<'f, 'a> {
         let (sum, most) = summed.fold((0u64, 0), |(sum, most), (_, source)| {
             (sum.saturating_add(source.count()), source.count().max(most))
         });
-        if self.sources[at].is_counted {
-            self.sources[at].entries.ignore_below(top.least().saturating_sub(sum));
+        if let Source { is_counted: true, entries: Entries::Ranked(entries), .. } =
+            &mut self.sources[at]
+        {
+            entries.ignore_below(top.least().saturating_sub(sum));
         }
         let above = top.least().max(rival).saturating_sub(sum).max(most);
         Ok(Some((at, StepLimit { above, entries: top.wanted.min(BATCH) })))
@@ -331,7 +350,6 @@ pub(super) fn search<'a>(
         top = context.top(wanted);
         fields.iter_mut().try_for_each(|field| field.dictionary.tally(&mut top))?;
     }
-    dictionaries.iter_mut().try_for_each(|dictionary| dictionary.offer_unranked(&mut top))?;
     Ok(top.into_sorted())
 }
 

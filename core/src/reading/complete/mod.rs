@@ -8,8 +8,10 @@
 mod best;
 mod keys;
 mod prefix;
+mod scan;
 mod sorted;
 mod starts;
+mod umlauts;
 mod values;
 mod words;
 
@@ -25,16 +27,18 @@ use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
 use crate::common::rows::RowSet;
-use crate::reading::query::{Node, Query, SearchOptions, Sort};
+use crate::reading::query::{Lexicon, Node, Query, SearchOptions, Sort};
 use crate::reading::reader::IndexReader;
-use crate::schema::definition::{Definition, ValueField};
+use crate::schema::definition::ValueField;
 use crate::storage::searcher::{LiveSegment, RowId, Searcher, ValueCounts};
+use crate::storage::segment::values::ValuesReader;
+use crate::text::analysis::Language;
 use crate::text::scalar;
 use crate::{Error, Key, Result};
 
 /// These mean what they do in a search. The last few only say how to read the option `query`.
-const SEARCH_OPTIONS: [&str; 7] =
-    ["filter", "fuzzy", "sort", "match", "prefix", "synonyms", "syntax"];
+const SEARCH_OPTIONS: [&str; 8] =
+    ["filter", "fuzzy", "language", "sort", "match", "prefix", "synonyms", "syntax"];
 
 /// A value or word, with its number of rows and the smallest of their keys.
 #[derive(Debug)]
@@ -78,6 +82,7 @@ struct Scope<'a> {
     index: &'a IndexReader,
     searcher: &'a Searcher,
     among: Option<Vec<RowSet>>,
+    language: Option<Language>,
     effort: &'a Effort<'a>,
 }
 
@@ -91,6 +96,8 @@ struct Context<'a> {
     among: Option<&'a [RowSet]>,
     /// The segments that have such rows.
     in_use: &'a [usize],
+    /// The one language whose words are wanted.
+    language: Option<Language>,
     prefix: &'a Prefix,
     closeness: Closeness,
     given: &'a Given,
@@ -138,8 +145,9 @@ impl Request {
     }
 
     /// The fields to complete, in order of name. By default they are the value fields but those of
-    /// JSON, or the text fields if there are none.
-    fn fields_of<'d>(&'d self, definition: &'d Definition) -> Vec<(&'d str, Kind)> {
+    /// JSON, or the text fields if no row has text in any of them.
+    fn fields_of<'d>(&'d self, index: &'d IndexReader) -> Result<Vec<(&'d str, Kind)>> {
+        let definition = index.definition();
         let values = || {
             let fields = definition
                 .value_fields()
@@ -163,12 +171,18 @@ impl Request {
         };
         let mut fields: Vec<_> = match &self.fields {
             Some(names) => names.iter().filter_map(named).collect(),
-            None if values().next().is_some() => values().collect(),
-            None => words().collect(),
+            None => values().collect(),
         };
+        // A minimal index cannot complete words, and says so only if it has nothing else.
+        let has_words = words().next().is_some() && !index.searcher()?.schema.layout.is_minimal;
+        if self.fields.is_none()
+            && (fields.is_empty() || (has_words && !hold_text(index, &fields)?))
+        {
+            fields = words().collect();
+        }
         fields.sort_by_key(|&(name, _)| name);
         fields.dedup();
-        fields
+        Ok(fields)
     }
 
     /// The best completions in one index, in order.
@@ -184,10 +198,15 @@ impl Request {
         options.prefix &= self.search_options.clone().is_given("prefix");
         let (searcher, effort) = (index.searcher()?, &Effort::new(index.host()));
         let among = self.rows_that_count(index, &options, effort)?;
-        let prefix = Prefix::new(prefix, options.fuzzy, searcher.schema.analyzer, effort)?;
+        let read =
+            |typed: &str| Prefix::new(typed, options.fuzzy, searcher.schema.analyzer, effort);
+        let (typed, mut prefix) = (prefix, read(prefix)?);
+        if umlauts::may_be_in(typed) && is_german(index, options.language)? {
+            prefix.guess_umlauts(read(&umlauts::spell_out(typed))?);
+        }
         let sort = options.sort.filter(|_| self.is_sorted);
-        let scope = Scope { index, searcher, among, effort };
-        scope.complete(&self.fields_of(index.definition()), &prefix, sort, self.limit)
+        let scope = Scope { index, searcher, among, language: options.language, effort };
+        scope.complete(&self.fields_of(index)?, &prefix, sort, self.limit)
     }
 
     /// Each segment's rows, if a query, a filter or row-level security may leave most out.
@@ -210,6 +229,37 @@ impl Request {
             .map(|segment| search.matches(index.host(), effort, segment).map(Some))
             .collect()
     }
+}
+
+/// Whether the `named` language is German, or else any that a search would be read in.
+fn is_german(index: &IndexReader, named: Option<Language>) -> Result<bool> {
+    let (definition, german) = (index.definition(), Language::German);
+    if let Some(named) = named {
+        return Ok(named == german);
+    }
+    Ok(definition.language == german
+        || definition.field_languages().any(|own| own == Some(german))
+        || (definition.language_field().is_some() && index.languages()?.contains(&german)))
+}
+
+/// Whether a live row has a text value in any of these fields.
+fn hold_text(index: &IndexReader, fields: &[(&str, Kind)]) -> Result<bool> {
+    for (_, kind) in fields {
+        let &Kind::Values { field, .. } = kind else { continue };
+        for live in &index.searcher()?.segments {
+            let mut values = ValuesReader::new(&live.reader(index.host()), field)?;
+            let texts = values.first_of(scalar::TEXT)?..values.dictionary.len();
+            if !texts.is_empty()
+                && (live.is_whole()
+                    || !values
+                        .first_rows(values.entries_of(texts)?, 1, |row| live.is_live(row))?
+                        .is_empty())
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// A value's spelling, and its number of rows.
@@ -235,7 +285,7 @@ pub(crate) fn facets_of_all(
     let effort = &Effort::new(host);
     let prefix = Prefix::new("", None, searcher.schema.analyzer, effort)?;
     let field = ("", Kind::Values { field, text_only: true });
-    let scope = Scope { index, searcher, among: None, effort };
+    let scope = Scope { index, searcher, among: None, language: None, effort };
     let found = scope.complete(&[field], &prefix, None, limit)?;
     Ok(Some(found.into_iter().map(|completion| (completion.value, completion.count)).collect()))
 }
@@ -262,6 +312,7 @@ impl Scope<'_> {
                 searcher,
                 among,
                 in_use,
+                language: self.language,
                 prefix,
                 closeness,
                 given: &given,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::umlauts;
 use crate::Result;
 use crate::common::effort::Effort;
 use crate::reading::query::Fuzzy;
@@ -20,16 +21,25 @@ pub(super) enum Closeness {
     Near,
 }
 
-/// The readings of a prefix for each kind of entry. An entry may match any of them.
+/// The readings of a prefix for each kind of entry.
 pub(super) struct Prefix {
-    texts: Vec<String>,
+    texts: Readings,
     /// Their punctuation is a part of them, so this is the prefix as written.
-    numbers_and_dates: [String; 1],
+    numbers_and_dates: Readings,
     /// A text field's dictionary holds words with their punctuation, and Korean in syllables and
     /// not in keystrokes.
-    words: Vec<String>,
+    words: Readings,
     fuzzy: Option<Fuzzy>,
     rules: Rules,
+}
+
+/// An entry may match any of `all`.
+struct Readings {
+    all: Vec<String>,
+    /// So many come first that are as typed. The others guess at [umlauts], and an entry that only
+    /// they find must also match one of `spelled_out`.
+    typed: usize,
+    spelled_out: Vec<String>,
 }
 
 /// What one pass looks for in one kind of entry.
@@ -39,6 +49,23 @@ pub(super) struct Pattern<'a> {
     pub readings: &'a [String],
     /// The readings with their typing errors, if the closeness is [`Closeness::Near`].
     pub near: Vec<FuzzyMatcher>,
+    /// See [`Pattern::without_guesses`].
+    sure: Option<[&'a [String]; 2]>,
+}
+
+impl Readings {
+    fn new(all: Vec<String>) -> Self {
+        Self { typed: all.len(), all, spelled_out: Vec::new() }
+    }
+
+    fn guess_umlauts(&mut self, spelled_out: Vec<String>) {
+        for guess in spelled_out.iter().flat_map(|reading| umlauts::foldings(reading)) {
+            if !self.all.contains(&guess) {
+                self.all.push(guess);
+            }
+        }
+        self.spelled_out = spelled_out;
+    }
 }
 
 impl Prefix {
@@ -70,44 +97,67 @@ impl Prefix {
         for text in texts.iter_mut().filter(|text| !text.is_ascii()) {
             *text = hangul::keystrokes(text);
         }
-        Ok(Self { texts, numbers_and_dates: [written], words, fuzzy, rules })
+        let [texts, numbers_and_dates, words] = [texts, vec![written], words].map(Readings::new);
+        Ok(Self { texts, numbers_and_dates, words, fuzzy, rules })
+    }
+
+    /// Also matches what `spelled_out` does, which is this prefix with its [umlauts] so.
+    pub fn guess_umlauts(&mut self, spelled_out: Self) {
+        self.texts.guess_umlauts(spelled_out.texts.all);
+        self.words.guess_umlauts(spelled_out.words.all);
     }
 
     pub fn in_texts(&self, closeness: Closeness) -> Pattern<'_> {
         // Older starts cannot tell a whole value from its last word, which millions may share.
         let is_known = closeness != Closeness::Whole || self.rules.completes_without_punctuation();
-        self.pattern(closeness, if is_known { &self.texts } else { &[] })
+        if is_known { self.pattern(closeness, &self.texts) } else { Pattern::of(closeness, &[]) }
     }
 
     pub fn in_numbers_and_dates(&self, closeness: Closeness) -> Pattern<'_> {
-        let readings = if closeness == Closeness::Near { &[][..] } else { &self.numbers_and_dates };
-        self.pattern(closeness, readings)
+        match closeness {
+            Closeness::Near => Pattern::of(closeness, &[]),
+            _ => self.pattern(closeness, &self.numbers_and_dates),
+        }
     }
 
     pub fn in_words(&self, closeness: Closeness) -> Pattern<'_> {
         self.pattern(closeness, &self.words)
     }
 
-    fn pattern<'a>(&self, closeness: Closeness, readings: &'a [String]) -> Pattern<'a> {
-        let mut near = Vec::new();
-        let can_match = match closeness {
-            Closeness::Whole => readings.iter().all(|reading| !reading.is_empty()),
-            Closeness::Start => true,
+    fn pattern<'a>(&self, closeness: Closeness, readings: &'a Readings) -> Pattern<'a> {
+        let typed = &readings.all[..readings.typed];
+        match closeness {
+            Closeness::Whole if typed.iter().any(String::is_empty) => Pattern::of(closeness, &[]),
+            Closeness::Whole | Closeness::Start => {
+                let has_guesses = typed.len() < readings.all.len();
+                let sure = has_guesses.then_some([typed, &readings.spelled_out]);
+                Pattern { sure, ..Pattern::of(closeness, &readings.all) }
+            }
             Closeness::Near => {
                 // Punctuation does not count towards the length.
-                let allowed = readings.iter().filter_map(|text| Some(self.fuzzy?.typos(text)));
-                if let Some(typos @ 1..) = allowed.min() {
-                    let matcher = |text: &String| FuzzyMatcher::new(text.trim_end(), true, typos);
-                    near.extend(readings.iter().map(matcher));
+                let allowed = typed.iter().filter_map(|text| Some(self.fuzzy?.typos(text)));
+                let Some(typos @ 1..) = allowed.min() else { return Pattern::of(closeness, &[]) };
+                let matcher = |text: &String| FuzzyMatcher::new(text.trim_end(), true, typos);
+                Pattern {
+                    near: typed.iter().map(matcher).collect(),
+                    ..Pattern::of(closeness, typed)
                 }
-                !near.is_empty()
             }
-        };
-        Pattern { closeness, readings: if can_match { readings } else { &[] }, near }
+        }
     }
 }
 
 impl<'a> Pattern<'a> {
+    fn of(closeness: Closeness, readings: &'a [String]) -> Self {
+        Self { closeness, readings, near: Vec::new(), sure: None }
+    }
+
+    /// If some readings guess at [umlauts], an entry that matches must also match the first of
+    /// these patterns, or the second once it is spelled out.
+    pub fn without_guesses(&self) -> Option<[Self; 2]> {
+        self.sure.map(|both| both.map(|readings| Self::of(self.closeness, readings)))
+    }
+
     /// Whether a word, or one of a value's starts, matches.
     pub fn matches(&self, text: &str) -> bool {
         let mut readings = self.readings.iter();

@@ -7,7 +7,9 @@ use smallvec::SmallVec;
 
 use super::Context;
 use super::prefix::{Closeness, Pattern, union};
+use super::scan::Scanned;
 use super::sorted::{Matches, RowOrder};
+use super::umlauts;
 use crate::Result;
 use crate::common::rows::RowSet;
 use crate::reading::search::typos::FuzzyMatcher;
@@ -57,7 +59,7 @@ impl<'a> ValuePattern<'a> {
         let mut readings = texts.readings.iter().chain(others.readings);
         let must_check = match closeness {
             // A path has no stored starts.
-            _ if field.path.is_some() => true,
+            _ if field.path.is_some() || texts.without_guesses().is_some() => true,
             Closeness::Whole => readings.any(|reading| !is_stored_whole(reading)),
             Closeness::Start => readings.any(|reading| reading.len() > LATER_BYTES),
             Closeness::Near => true,
@@ -80,13 +82,27 @@ impl<'a> ValuePattern<'a> {
         let Context { searcher, effort, .. } = self.context;
         effort.spend(100 + text.len())?;
         let (is_text, rules) = (scalar::is_text(key), searcher.schema.analyzer.rules());
-        let starts = Starts::new(&String::from_utf8_lossy(text), is_text, rules, effort)?;
         let category = if is_text { TEXT_CATEGORY } else { NUMBER_AND_DATE_CATEGORY };
-        let pattern = &self.patterns[usize::from(category)];
-        Ok(match pattern.closeness {
+        let (pattern, text) =
+            (&self.patterns[usize::from(category)], String::from_utf8_lossy(text));
+        let meets = |starts: &Starts, pattern: &Pattern<'_>| match pattern.closeness {
             Closeness::Whole => starts.whole().any(|text| pattern.matches(text)),
             _ => starts.all().any(|text| pattern.matches(text)),
-        })
+        };
+        let starts = Starts::new(&text, is_text, rules, effort)?;
+        let is_met = meets(&starts, pattern);
+        match pattern.without_guesses() {
+            Some([typed, spelled_out]) if is_met && !meets(&starts, &typed) => {
+                let starts = Starts::new(&umlauts::spell_out(&text), is_text, rules, effort)?;
+                Ok(meets(&starts, &spelled_out))
+            }
+            _ => Ok(is_met),
+        }
+    }
+
+    /// The values of a path that may match in one category.
+    pub fn scan(&self, values: &ValuesReader<'_>, category: u8) -> Result<Scanned> {
+        Scanned::new(values, (category, &self.patterns[usize::from(category)]), self.context.effort)
     }
 
     /// The starts to visit in one category, if any may match.
@@ -198,10 +214,14 @@ impl<'a> MatchingValues<'a> {
             ordinals.remove_all(&RowSet::full(self.values.first_of(self.pattern.first_kind)?));
             return Ok(ordinals);
         }
-        if self.values.dictionary.ordinals_of_path().is_some() {
-            return self.gather_by_text();
-        }
         let (mut ordinals, mut cursor) = (RowSet::new(distinct), starts_of(&self.values).cursor(0));
+        if self.values.dictionary.ordinals_of_path().is_some() {
+            for category in CATEGORIES {
+                let scanned = self.pattern.scan(&self.values, category)?;
+                scanned.ordinals().for_each(|ordinal| ordinals.insert(ordinal));
+            }
+            return Ok(ordinals);
+        }
         for (category, ranges) in CATEGORIES.into_iter().zip(&self.ranges) {
             for entry in ranges.iter().cloned().flatten() {
                 if let Some(start) = Start::parse(cursor.move_to(entry)?.payload())
@@ -210,19 +230,6 @@ impl<'a> MatchingValues<'a> {
                     ordinals.insert(start.ordinal);
                 }
                 self.pattern.context.effort.spend(2)?;
-            }
-        }
-        Ok(ordinals)
-    }
-
-    /// It keeps every wide value, whose key does not tell.
-    fn gather_by_text(&self) -> Result<RowSet> {
-        let dictionary = &self.values.dictionary;
-        let (mut ordinals, mut cursor) = (RowSet::new(dictionary.len()), dictionary.cursor());
-        for ordinal in self.values.first_of(self.pattern.first_kind)?..dictionary.len() {
-            let key = cursor.move_to(ordinal)?.key();
-            if scalar::is_wide(key) || self.pattern.matches(key, &scalar::spelling(key))? {
-                ordinals.insert(ordinal);
             }
         }
         Ok(ordinals)

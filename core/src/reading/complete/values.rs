@@ -5,7 +5,7 @@ use std::rc::Rc;
 use hashbrown::HashSet;
 
 use super::Context;
-use super::best::{Candidate, Dictionary, Places, Source, StepLimit, TopCandidates};
+use super::best::{Candidate, Dictionary, Entries, Places, Source, StepLimit, TopCandidates};
 use super::keys::SmallestKeys;
 use super::sorted::Matches;
 use super::starts::{CATEGORIES, CHECK_COST, MatchingValues, ValuePattern, starts_of};
@@ -162,31 +162,22 @@ impl<'a> Values<'a> {
 impl<'a> Dictionary<'a> for Values<'a> {
     fn sources(&self) -> Result<Vec<Source<'a>>> {
         let mut sources = Vec::new();
-        if self.field.path.is_some() {
-            return Ok(sources);
-        }
         for (segment, live) in self.context.segments() {
             let (starts, is_counted) = (self.starts(segment), live.segment.meta.parts.is_counted);
             for category in CATEGORIES {
-                if let Some(within) = self.pattern.within(&starts, category)? {
-                    let entries = BestFirst::new(starts, within, category);
+                if self.field.path.is_some() {
+                    let scanned =
+                        self.pattern.scan(&self.value_counts.segments[segment].1, category)?;
+                    if scanned.peek().is_some() {
+                        sources.push(Source::new(segment, false, Entries::Scanned(scanned)));
+                    }
+                } else if let Some(within) = self.pattern.within(&starts, category)? {
+                    let entries = Entries::Ranked(BestFirst::new(starts, within, category));
                     sources.push(Source::new(segment, is_counted, entries));
                 }
             }
         }
         Ok(sources)
-    }
-
-    fn offer_unranked(&mut self, top: &mut TopCandidates) -> Result<()> {
-        if self.field.path.is_none() {
-            return Ok(());
-        }
-        for &segment in self.context.in_use {
-            let values = &self.value_counts.segments[segment].1;
-            let ordinals = values.first_of(self.pattern.first_kind)?..values.dictionary.len();
-            self.offer_at(segment, &Vec::from_iter(ordinals), top)?;
-        }
-        Ok(())
     }
 
     fn matches(&self, segment: usize, wanted: usize) -> Result<Box<dyn Matches + 'a>> {
@@ -221,6 +212,10 @@ impl<'a> Dictionary<'a> for Values<'a> {
         if rank.category == TEXT_CATEGORY {
             let entry = self.value_counts.segments[segment].1.dictionary.entry(rank.tie as u32)?;
             return Ok(scalar::spelling(entry.key()).into_owned());
+        }
+        // A path has no starts to put its numbers and dates in order of spelling.
+        if self.field.path.is_some() {
+            return Ok(Vec::new());
         }
         // A start is in lower case, and capitals come first.
         let entry = self.starts(segment).entry(rank.tie as u32)?;

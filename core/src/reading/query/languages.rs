@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Fields;
 use crate::Result;
 use crate::schema::Schema;
+use crate::schema::definition::Definition;
 use crate::text::analysis::{Analyzer, Language, Word};
 
 /// What the parser may ask of the rows that the statement sees. No other row may change an answer.
@@ -22,6 +23,17 @@ pub(crate) trait Lexicon {
 /// One for each language. There is at least one, and the first names the query's terms.
 pub(crate) type Analyzers = SmallVec<[Analyzer; 2]>;
 
+/// Whether a search in the `named` language reads a text field, given any language of its `own`.
+pub(crate) fn is_searched_in(
+    definition: &Definition,
+    named: Language,
+    own: Option<Language>,
+) -> bool {
+    let own = own.unwrap_or(definition.language);
+    // Names and codes are the same in every language.
+    own == named || own == Language::None || definition.language_field().is_some()
+}
+
 /// The analyzers for a query in the `named` language, or else in all that the rows are in, and the
 /// fields that it searches.
 pub(super) fn choose(
@@ -36,10 +48,8 @@ pub(super) fn choose(
     }
     let (mut languages, mut fields, mut is_all) = (Vec::from_iter(named), Fields::NONE, true);
     for (field, own) in (0..=u8::MAX).zip(definition.field_languages()) {
-        let own = own.or(named.filter(|_| is_by_row)).unwrap_or(definition.language);
-        // Names and codes are the same in every language.
-        if is_by_row || named.is_none_or(|named| named == own) || own == Language::None {
-            languages.push(own);
+        if named.is_none_or(|named| is_searched_in(definition, named, own)) {
+            languages.push(own.or(named.filter(|_| is_by_row)).unwrap_or(definition.language));
             fields = fields.union(Fields::only(field));
         } else {
             is_all = false;

@@ -32,7 +32,7 @@ pub(crate) use self::boost::{Boost, Curve};
 pub use self::condition::{Comparison, Condition};
 pub(crate) use self::filter::parse as parse_filter;
 pub(crate) use self::fuzzy::Fuzzy;
-pub(crate) use self::languages::{Analyzers, Lexicon};
+pub(crate) use self::languages::{Analyzers, Lexicon, is_searched_in};
 pub(crate) use self::node::{Fields, Node, Phrase};
 pub(crate) use self::options::{SearchOptions, Sort};
 pub(crate) use self::pattern::{

@@ -12,6 +12,7 @@ use crate::common::rows::RowSet;
 use crate::host::ReadHost;
 use crate::schema::definition::ValueField;
 use crate::storage::searcher::ValueCounts;
+use crate::storage::segment::path_column::PathColumn;
 use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar;
 
@@ -57,18 +58,25 @@ impl Search {
         if matcher.matches_all() && values.dictionary.len() < matcher.max_matches / LISTING_COST {
             return tally_all(context, field, values, first);
         }
-        if field.path.is_some() {
+        let most = matcher.max_matches.into();
+        let mut column =
+            PathColumn::open(&context.segment, (field, &mut values), most, context.effort)?;
+        if field.path.is_some() && column.is_none() {
             let entries = values.entries_of(first..values.dictionary.len())?;
             let listings = u64::from(LISTING_COST) * u64::from(values.dictionary.len());
             let cost = entries.end.saturating_sub(entries.start).saturating_add(listings);
-            if values.prefers_listing(cost, matcher.max_matches.into()) {
+            if values.prefers_listing(cost, most) {
                 return tally_listed(context, values, first, &matcher.collect_live()?);
             }
         }
-        let mut counter = Counter::new(&values, matcher.max_matches.into());
+        let mut counter = Counter::new(&values, most);
         matcher.for_each_batch(&mut |rows| {
             context.live.retain_live(rows);
-            counter.add(&mut values, rows).map(ControlFlow::Continue)
+            match &mut column {
+                Some(column) => counter.add(column, rows)?,
+                None => counter.add(&mut values, rows)?,
+            }
+            Ok(ControlFlow::Continue(()))
         })?;
         Ok(counter.finish(first))
     }

@@ -13,6 +13,7 @@ use crate::Result;
 use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
 use crate::storage::searcher::ValueCounts;
+use crate::storage::segment::path_column::PathColumn;
 use crate::storage::segment::value_dictionary::ValueDictionary;
 use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar;
@@ -25,6 +26,26 @@ pub(crate) type Tally = Vec<(u32, u32)>;
 
 /// Keys with their counts.
 type Totals = Vec<(Vec<u8>, u64)>;
+
+/// Leads from rows to their values.
+pub(crate) trait Ordinals {
+    fn of_rows(&mut self, ascending: &[u32], visit: impl FnMut(u32)) -> Result<()>;
+}
+
+impl Ordinals for ValuesReader<'_> {
+    #[inline]
+    fn of_rows(&mut self, ascending: &[u32], mut visit: impl FnMut(u32)) -> Result<()> {
+        self.for_each_ordinal(ascending, |_, ordinal| visit(ordinal))
+    }
+}
+
+impl Ordinals for PathColumn {
+    #[inline]
+    fn of_rows(&mut self, ascending: &[u32], visit: impl FnMut(u32)) -> Result<()> {
+        self.for_each_ordinal(ascending, visit);
+        Ok(())
+    }
+}
 
 /// Counts the ordinals of one segment. The variant depends on how many rows there are for each
 /// value.
@@ -49,12 +70,10 @@ impl Counter {
         }
     }
 
-    pub fn add(&mut self, values: &mut ValuesReader<'_>, ascending: &[u32]) -> Result<()> {
+    pub fn add(&mut self, values: &mut impl Ordinals, ascending: &[u32]) -> Result<()> {
         match self {
-            Self::Listed(listed) => {
-                values.for_each_ordinal(ascending, |_, ordinal| listed.push(ordinal))
-            }
-            Self::Marked(counts, met) => values.for_each_ordinal(ascending, |_, ordinal| {
+            Self::Listed(listed) => values.of_rows(ascending, |ordinal| listed.push(ordinal)),
+            Self::Marked(counts, met) => values.of_rows(ascending, |ordinal| {
                 if let Some(count) = counts.get_mut(ordinal as usize) {
                     *count = count.wrapping_add(1);
                     met.insert(ordinal);
@@ -62,7 +81,7 @@ impl Counter {
             }),
             Self::ByOrdinal(counts) => {
                 let counts = &mut counts[..];
-                values.for_each_ordinal(ascending, |_, ordinal| {
+                values.of_rows(ascending, |ordinal| {
                     if let Some(count) = counts.get_mut(ordinal as usize) {
                         *count = count.wrapping_add(1);
                     }

@@ -13,6 +13,7 @@ pub(crate) mod hidden;
 pub(crate) mod interpolative;
 pub(crate) mod keys;
 pub(crate) mod minimal;
+pub(crate) mod path_column;
 mod places;
 mod postings;
 mod probe;

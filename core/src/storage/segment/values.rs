@@ -28,7 +28,7 @@ use crate::{Error, Result};
 pub(crate) const TEXT_CATEGORY: u8 = 0;
 pub(crate) const NUMBER_AND_DATE_CATEGORY: u8 = 1;
 /// Ordinals are read this many at a time.
-const GATHERED: usize = 256;
+pub(super) const GATHERED: usize = 256;
 /// Reading this many entries of `rows` takes as long as finding one row's values at a path.
 const ENTRIES_PER_SEARCH: u64 = 16;
 

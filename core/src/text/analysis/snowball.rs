@@ -10,12 +10,13 @@ use super::{Language, Rules};
 
 /// The stem of a word in lower case.
 pub(super) fn stem(language: Language, rules: Rules, word: &str) -> Cow<'_, str> {
-    let older = older(language).filter(|_| !rules.stems_before_folding());
-    match older {
-        Some(algorithm) => rust_stemmers::Stemmer::create(algorithm).stem(word),
-        None if language == Language::English && lacks_english_ending(word) => word.into(),
-        None => current(language, word),
+    if !rules.stems_before_folding()
+        && let Some(stem) = older(language, word)
+    {
+        return stem;
     }
+    let is_kept = language == Language::English && lacks_english_ending(word);
+    if is_kept { word.into() } else { current(language, word) }
 }
 
 /// Whether a word's last letters end none of the suffixes that the English stemmer knows. Half of
@@ -45,28 +46,21 @@ fn lacks_english_ending(word: &str) -> bool {
     !is_ending && word.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
-/// The algorithm of rules 1, if it is not the current one.
-fn older(language: Language) -> Option<Older> {
-    Some(match language {
-        Language::Arabic => Older::Arabic,
-        Language::Danish => Older::Danish,
-        Language::Dutch => Older::Dutch,
-        Language::English => Older::English,
-        Language::Finnish => Older::Finnish,
-        Language::French => Older::French,
-        Language::German => Older::German,
-        Language::Hungarian => Older::Hungarian,
-        Language::Italian => Older::Italian,
-        Language::Norwegian => Older::Norwegian,
-        Language::Portuguese => Older::Portuguese,
-        Language::Romanian => Older::Romanian,
-        Language::Russian => Older::Russian,
-        Language::Spanish => Older::Spanish,
-        Language::Swedish => Older::Swedish,
-        Language::Tamil => Older::Tamil,
-        Language::Turkish => Older::Turkish,
-        _ => return None,
-    })
+/// The stem by the algorithm of rules 1, if that is not the current one.
+fn older(language: Language, word: &str) -> Option<Cow<'_, str>> {
+    // As in `current`, the constants let the linker drop the other algorithms.
+    macro_rules! stem_in {
+        ($($name:ident)*) => {
+            match language {
+                $(Language::$name => Some(rust_stemmers::Stemmer::create(Older::$name).stem(word)),)*
+                _ => None,
+            }
+        };
+    }
+    stem_in! {
+        Arabic Danish Dutch English Finnish French German Hungarian Italian Norwegian Portuguese
+        Romanian Russian Spanish Swedish Tamil Turkish
+    }
 }
 
 fn current(language: Language, word: &str) -> Cow<'_, str> {

@@ -8,19 +8,21 @@ use std::rc::Rc;
 use hashbrown::{HashMap, HashSet};
 
 use super::Context;
-use super::best::{Candidate, Dictionary, Places, Source, StepLimit, TopCandidates};
+use super::best::{Candidate, Dictionary, Entries, Places, Source, StepLimit, TopCandidates};
 use super::keys::SmallestKeys;
 use super::prefix::{Closeness, Pattern, union};
 use super::sorted::{Matches, RowOrder};
+use super::umlauts;
 use crate::Result;
 use crate::common::limits;
+use crate::reading::query::is_searched_in;
 use crate::schema::definition::FieldKind;
 use crate::storage::file::forward_cursor::ForwardCursor;
 use crate::storage::file::tree::{BestFirst, Rank, TreeReader, Within};
 use crate::storage::searcher::RowId;
 use crate::storage::segment::Postings;
 use crate::storage::segment::words::{self, ByCount, FieldCounts};
-use crate::text::analysis::{Analyzer, Word};
+use crate::text::analysis::{Analyzer, Word, fold};
 
 /// Source rows are fetched this many at a time.
 const FETCHED_AT_ONCE: usize = 1024;
@@ -36,6 +38,8 @@ struct WordField<'a> {
     context: Context<'a>,
     field: u8,
     pattern: Pattern<'a>,
+    /// The analyzer of the one language that is wanted, if each row has its own.
+    only: Option<Analyzer>,
 }
 
 /// Those of one segment.
@@ -73,13 +77,19 @@ pub(super) fn open<'a>(
 ) -> Result<Option<Box<dyn Dictionary<'a> + 'a>>> {
     context.index.definition().require_full("completing a text field", "counts of words")?;
     let pattern = context.prefix.in_words(context.closeness);
-    if pattern.readings.is_empty() {
+    let schema = &context.searcher.schema;
+    let own = schema.language_of_field(Some(field));
+    if pattern.readings.is_empty()
+        || !context.language.is_none_or(|named| is_searched_in(schema.definition(), named, own))
+    {
         return Ok(None);
     }
+    let only = context.language.filter(|_| own.is_none());
+    let only = only.map(|language| schema.analyzer.in_language(language));
     let (words, (seen, seen_at)) =
-        (Rc::new(WordField { context, field, pattern }), Default::default());
+        (Rc::new(WordField { context, field, pattern, only }), Default::default());
     let words = Words { words, place, seen, seen_at };
-    if context.searcher.schema.language_of_field(Some(field)).is_none() {
+    if own.is_none() {
         return Ok(Some(Box::new(polyglot::Polyglot::new(words)?)));
     }
     Ok(Some(Box::new(words)))
@@ -134,6 +144,20 @@ impl<'a> WordField<'a> {
             }
         }
         self.context.effort.spend(20 * self.context.in_use.len()).map(|()| word)
+    }
+
+    /// Whether a word with this tag is in a language that is wanted.
+    fn takes_tag(&self, tag: Option<&str>) -> bool {
+        self.only.is_none_or(|only| only.tag() == tag)
+    }
+
+    /// Whether a word was found only by a wrong guess at umlauts, as `mund` is for `muen`.
+    fn is_misread(&self, key: &[u8]) -> bool {
+        self.pattern.without_guesses().is_some_and(|[typed, spelled_out]| {
+            let own = fold(&umlauts::spell_out(&String::from_utf8_lossy(words::spelling(key))));
+            !typed.matches(&String::from_utf8_lossy(words::folded(key)))
+                && !spelled_out.matches(own.trim_start_matches(['#', '@']))
+        })
     }
 
     /// Whether this field is among those that hold a word.
@@ -233,7 +257,7 @@ impl<'a> WordField<'a> {
         let effort = self.context.effort;
         analyzer.try_tokenize(text, |token| {
             analyzer.try_analyze(&text[token.start..token.end], &mut word, effort)?;
-            if self.pattern.matches(&word.folded) {
+            if self.pattern.matches(&word.folded) && self.takes_tag(word.tag) {
                 let mut key = Vec::new();
                 words::put_key(&mut key, &word);
                 keys.insert(key);
@@ -282,7 +306,7 @@ impl Matches for MatchingWords<'_> {
             let entry = cursor.move_to(ordinal)?;
             let counts = words::parse(entry.key(), entry.payload(), &mut term)?;
             words.context.effort.spend(OPEN_COST as usize)?;
-            if !words.is_among(&counts) {
+            if !words.is_among(&counts) || !words.takes_tag(words::tag(entry.key())) {
                 continue;
             }
             let mut best = None;
@@ -302,7 +326,7 @@ impl Matches for MatchingWords<'_> {
 impl Words<'_> {
     fn offer(&self, word: Counting, top: &mut TopCandidates) {
         let Counting { key, term, count, segments } = word;
-        if count >= top.least() {
+        if count >= top.least() && !self.words.is_misread(&key) {
             let (value, places) = (words::spelling(&key).to_vec(), Places::Word(term, segments));
             top.offer(Candidate { count, value, field: self.place, key, places });
         }
@@ -319,7 +343,7 @@ impl<'a> Dictionary<'a> for Words<'a> {
             };
             if !matches!(&within, Within::Ordinals(ranges) if ranges.is_empty()) {
                 let entries = BestFirst::new(words.dictionary(segment), within, words.field);
-                sources.push(Source::new(segment, false, entries));
+                sources.push(Source::new(segment, false, Entries::Ranked(entries)));
             }
         }
         Ok(sources)

@@ -15,7 +15,7 @@ use crate::storage::segment::words;
 
 pub(super) struct Polyglot<'a> {
     inner: Words<'a>,
-    /// The tag of each language that a live row is in.
+    /// The tag of each language that is wanted, and that a live row is in.
     tags: Vec<Option<&'static str>>,
 }
 
@@ -23,7 +23,9 @@ impl<'a> Polyglot<'a> {
     pub fn new(inner: Words<'a>) -> Result<Self> {
         let context = inner.words.context;
         let tag = |language| context.searcher.schema.analyzer.in_language(language).tag();
-        Ok(Self { tags: context.index.languages()?.into_iter().map(tag).collect(), inner })
+        let mut tags = Vec::from_iter(context.index.languages()?.into_iter().map(tag));
+        tags.retain(|&tag| inner.words.takes_tag(tag));
+        Ok(Self { tags, inner })
     }
 }
 
