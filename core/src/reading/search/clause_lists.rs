@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::candidates::{Candidates, ProbeHits};
 use super::clauses::ScoringClause;
 use super::closeness;
+use super::kept::KeptSlot;
 use super::matcher::SegmentContext;
 use super::members::MemberReader;
 use super::merged::Merged;
@@ -13,7 +14,7 @@ use super::posting_list::PostingList;
 use super::scorer::Scorer;
 use super::sieve::Sieve;
 use crate::Result;
-use crate::reading::query::{Alternative, Fields, Query, Relation};
+use crate::reading::query::{Alternative, Fields, Relation};
 
 /// Members other than the word itself that have up to this many rows are merged. Reading all of one
 /// costs about what probing it for a few batches of rows would.
@@ -21,7 +22,12 @@ const MERGED_ROWS: u32 = 512;
 /// With more lists than this, a bound for a range of rows costs more to find than it saves.
 const FEW_LISTS: usize = 4;
 
+/// The postings that will become one list for each closeness: rows with their `tf`.
+type Unmerged = SmallVec<[(f32, Vec<(u32, f32)>); 4]>;
+
 pub(super) struct ClauseLists<'a> {
+    context: SegmentContext<'a>,
+    scorer: &'a Scorer,
     /// In descending order of closeness, and the commoner first.
     pub lists: Vec<PostingList<'a>>,
     /// Its index among the search's scoring clauses.
@@ -35,8 +41,8 @@ pub(super) struct ClauseLists<'a> {
     pub rows: u32,
     /// An upper bound on its estimates.
     pub highest: f64,
-    /// The highest closeness of the alternatives that have not been opened; 0 if there are none.
-    pub deferred: f32,
+    /// The alternatives that have not been opened, in ascending order of their highest closeness.
+    deferred: SmallVec<[(f32, Alternative); 4]>,
 }
 
 /// What one clause gives one row.
@@ -48,73 +54,151 @@ pub(super) struct WordScore {
     pub score: f64,
 }
 
+/// A row that has the term of one of a clause's lists.
+#[derive(Clone, Copy)]
+pub(super) struct ListHit {
+    list: usize,
+    /// The row's index among those probed.
+    pub at: usize,
+    pub tf: f32,
+    /// The score at the list's highest closeness.
+    pub highest: f64,
+}
+
 impl<'a> ClauseLists<'a> {
-    /// Opens the alternatives that cost only the lookup of a term.
+    /// Opens the alternatives that are likely to lead to the best rows, and cost only a lookup.
     pub fn new(
-        context: SegmentContext<'a>,
+        (context, scorer): (SegmentContext<'a>, &'a Scorer),
         (number, clause): (usize, &'a ScoringClause),
         is_required: bool,
     ) -> Result<Self> {
+        let (query, mut unmerged) = (context.query, Unmerged::new());
         let mut lists = Self {
+            context,
+            scorer,
             lists: Vec::new(),
             number,
             clause,
-            fields: context.query.scored[number].fields,
+            fields: query.scored[number].fields,
             is_required,
             is_low_impact: false,
             rows: 0,
             highest: 0.0,
-            deferred: 0.0,
+            deferred: SmallVec::new(),
         };
-        lists.open_where(context, None, |costly| costly.is_none())?;
+        for &alternative in &query.scored[number].pattern {
+            let closeness = closeness::highest(query, alternative);
+            if let Some(kept) = lists.slot_of(alternative).and_then(KeptSlot::get) {
+                let term = clause.estimator(closeness, false);
+                lists.lists.push(PostingList::of_kept(kept, closeness, term));
+            } else if query.expansions[alternative.expansion].is_costly()
+                || alternative.relation == Relation::Variant
+            {
+                lists.deferred.push((closeness, alternative));
+            } else {
+                lists.open(alternative, None, &mut unmerged)?;
+            }
+        }
+        lists.deferred.sort_by(|a, b| a.0.total_cmp(&b.0));
+        lists.merge(unmerged)?;
         Ok(lists)
     }
 
-    /// Opens the deferred alternatives that can have at least this closeness. Returns whether that
-    /// added any list.
-    pub fn open_down_to(
-        &mut self,
-        context: SegmentContext<'a>,
-        least: f32,
-        sieve: Option<&Sieve<'_>>,
-    ) -> Result<bool> {
-        let (before, wanted) = (self.lists.len(), least..=self.deferred);
-        if self.deferred > 0.0 && !wanted.is_empty() {
-            self.open_where(context, sieve, |costly| {
-                costly.is_some_and(|most| wanted.contains(&most))
-            })?;
-        }
-        Ok(self.lists.len() > before)
+    /// The highest closeness of the alternatives that have not been opened; 0 if there are none.
+    pub fn closest_deferred(&self) -> f32 {
+        self.deferred.last().map_or(0.0, |closest| closest.0)
     }
 
-    /// `is_wanted` is given the highest closeness of an alternative if it is a costly one.
-    fn open_where(
-        &mut self,
-        context: SegmentContext<'a>,
-        sieve: Option<&Sieve<'_>>,
-        is_wanted: impl Fn(Option<f32>) -> bool,
-    ) -> Result<()> {
-        let (query, mut deferred) = (context.query, 0.0f32);
-        let is_first = is_wanted(None);
-        let mut merged = SmallVec::<[(f32, Vec<(u32, f32)>); 4]>::new();
-        for &alternative in &query.scored[self.number].pattern {
-            let is_costly = query.expansions[alternative.expansion].is_costly();
-            let costly = is_costly.then(|| closeness::highest(query, alternative));
-            if is_wanted(costly) {
-                self.open(context, alternative, sieve, &mut |row, tf, closeness| {
-                    let at = merged.iter().position(|known| known.0 == closeness);
-                    match at {
-                        Some(at) => merged[at].1.push((row, tf)),
-                        None => merged.push((closeness, vec![(row, tf)])),
-                    }
-                })?;
-            } else if let Some(most) = costly.filter(|&most| is_first || most <= self.deferred) {
-                deferred = deferred.max(most);
+    /// The deferred alternatives that can have at least this closeness.
+    pub fn deferred_down_to(&self, least: f32) -> impl Iterator<Item = Alternative> {
+        self.deferred.iter().filter(move |own| own.0 >= least).map(|own| own.1)
+    }
+
+    /// Opens those of them whose lists the cache has, or should have from now on.
+    pub fn open_kept(&mut self, least: f32) -> Result<()> {
+        for at in (0..self.deferred.len()).rev() {
+            let (closeness, alternative) = self.deferred[at];
+            if closeness >= least
+                && let Some(slot) = self.slot_of(alternative)
+                && let Some(kept) = slot.get_or_merge(&self.clause.scorer)?
+            {
+                let term = self.clause.estimator(closeness, false);
+                self.lists.push(PostingList::of_kept(kept, closeness, term));
+                self.deferred.remove(at);
             }
         }
-        for (closeness, postings) in merged {
-            context.effort.spend(2 * postings.len())?;
-            let merged = Merged::new(postings, context.segment.rows());
+        self.merge(Unmerged::new())
+    }
+
+    /// Opens all of them.
+    pub fn open_down_to(&mut self, least: f32, sieve: Option<&Sieve<'_>>) -> Result<()> {
+        let mut unmerged = Unmerged::new();
+        while let Some(&(closeness, alternative)) = self.deferred.last()
+            && closeness >= least
+        {
+            self.open(alternative, sieve, &mut unmerged)?;
+            self.deferred.pop();
+        }
+        self.merge(unmerged)
+    }
+
+    fn slot_of(&self, alternative: Alternative) -> Option<KeptSlot<'a>> {
+        KeptSlot::new((self.context, self.scorer), alternative.expansion, self.fields)
+    }
+
+    /// Adds a list for each common member, and leaves all other postings in `unmerged`.
+    fn open(
+        &mut self,
+        alternative: Alternative,
+        sieve: Option<&Sieve<'_>>,
+        unmerged: &mut Unmerged,
+    ) -> Result<()> {
+        let (context, id) = (self.context, alternative.expansion);
+        let (factor, scorer) = (closeness::of_relation(alternative.relation), &self.clause.scorer);
+        let weight = |field| scorer.weight(field);
+        let mut merge = |row, tf, grade: f32| {
+            match unmerged.iter_mut().find(|known| known.0 == factor * grade) {
+                Some(known) => known.1.push((row, tf)),
+                None => unmerged.push((factor * grade, vec![(row, tf)])),
+            }
+        };
+        let estimator =
+            || self.clause.estimator(closeness::highest(context.query, alternative), false);
+        if let Some(sieve) = sieve.filter(|_| context.has_runs_to_find(id)) {
+            let among = |term: &_| sieve.rows_of_run((self.number, &estimator()), term);
+            for run in context.runs_among(id, &among)? {
+                run.for_each(weight, |row, tf| merge(row, tf, 1.0));
+            }
+            return Ok(());
+        }
+        let members = context.members(id)?;
+        members.runs.iter().for_each(|run| run.for_each(weight, |row, tf| merge(row, tf, 1.0)));
+        if let Some(sieve) = sieve.filter(|_| members.are_worth_sieving())
+            && let estimator = estimator()
+            && let Some(least) = sieve.least_estimate(self.number, &estimator)
+        {
+            return sieve.read(&members.terms, (&estimator, least), self.fields, merge);
+        }
+        let is_word_itself = members.terms.len() == 1 && alternative.relation == Relation::Typed;
+        let mut reader = MemberReader::new(context);
+        for member in &members.terms {
+            if !is_word_itself && member.term.rows <= MERGED_ROWS {
+                reader.read(member, self.fields, weight, &mut merge)?;
+            } else {
+                let is_own = self.clause.neighbouring == Some(id);
+                let term = self.clause.estimator(factor * member.grade, is_own);
+                let reader = MemberReader::new(context);
+                self.lists.push(PostingList::of_reader(member, reader, factor, term));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes lists of `unmerged`, and takes stock of all lists.
+    fn merge(&mut self, unmerged: Unmerged) -> Result<()> {
+        for (closeness, postings) in unmerged {
+            self.context.effort.spend(2 * postings.len())?;
+            let merged = Merged::new(postings, self.context.segment.rows());
             let term = self.clause.estimator(closeness, false);
             self.lists.push(PostingList::of_merged(merged, closeness, term));
         }
@@ -122,66 +206,17 @@ impl<'a> ClauseLists<'a> {
             .sort_by(|a, b| b.closeness().total_cmp(&a.closeness()).then(b.rows.cmp(&a.rows)));
         self.rows = self.lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum));
         self.highest = self.lists.iter().map(|list| list.highest).fold(0.0, f64::max);
-        self.deferred = deferred;
-        Ok(())
-    }
-
-    /// Adds a list for each common member, and gives `merge` the row, `tf` and closeness of all
-    /// other postings.
-    fn open(
-        &mut self,
-        context: SegmentContext<'a>,
-        alternative: Alternative,
-        sieve: Option<&Sieve<'_>>,
-        merge: &mut impl FnMut(u32, f32, f32),
-    ) -> Result<()> {
-        let (query, id) = (context.query, alternative.expansion);
-        let (factor, scorer) = (closeness::of_relation(alternative.relation), &self.clause.scorer);
-        let mut merge_graded = |row, tf, grade: f32| merge(row, tf, factor * grade);
-        if let Some(sieve) = sieve.filter(|_| query.expansions[id].is_wide())
-            && let Some(least) = sieve.least_estimate(self.number)
-        {
-            let estimator = &self.clause.estimator(closeness::highest(query, alternative), false);
-            let members = context.members_where(id, &mut sieve.test(estimator, least))?;
-            return sieve.read(&members.terms, (estimator, least), self.fields, merge_graded);
-        }
-        let members = context.members(id)?;
-        let (weight, mut reader) = (|field| scorer.weight(field), MemberReader::new(context));
-        let is_word_itself = members.terms.len() == 1 && alternative.relation == Relation::Typed;
-        for member in &members.terms {
-            if !is_word_itself && member.term.rows <= MERGED_ROWS {
-                reader.read(member, self.fields, weight, &mut merge_graded)?;
-            } else {
-                let is_own = self.clause.neighbouring == Some(id);
-                let term = self.clause.estimator(factor * member.grade, is_own);
-                self.lists.push(PostingList::of_reader(
-                    member,
-                    MemberReader::new(context),
-                    factor,
-                    term,
-                ));
-            }
-        }
-        members.runs.iter().for_each(|run| run.for_each(weight, |row, tf| merge(row, tf, factor)));
         Ok(())
     }
 
     /// An upper bound on what the deferred alternatives would give a row.
     pub fn highest_deferred(&self) -> Option<f64> {
-        (self.deferred > 0.0).then(|| self.clause.estimator(self.deferred, false).at_ratio(0.0))
+        self.deferred.last().map(|closest| self.clause.estimator(closest.0, false).at_ratio(0.0))
     }
 
     /// An upper bound on its estimates, once all is opened.
     pub fn highest_of_all(&self) -> f64 {
         self.highest.max(self.highest_deferred().unwrap_or(0.0))
-    }
-
-    /// Whether the closest of the deferred alternatives are prefixes or typing errors.
-    pub fn defers_wide(&self, query: &Query) -> bool {
-        query.scored[self.number].pattern.iter().any(|&own| {
-            query.expansions[own.expansion].is_wide()
-                && closeness::highest(query, own) == self.deferred
-        })
     }
 
     /// Whether a row's estimate is its score for this clause.
@@ -239,25 +274,40 @@ impl<'a> ClauseLists<'a> {
         Ok(())
     }
 
-    /// Overwrites `scores` with what each row has from its best member. `norms` are the rows'.
-    pub fn score(
+    /// Appends the rows' hits, list by list. `norms` are the rows'.
+    pub fn find_hits(
         &mut self,
         (ascending, norms): (&[u32], &[f32]),
         probed: &mut ProbeHits,
+        hits: &mut Vec<ListHit>,
+    ) -> Result<()> {
+        self.context.effort.spend((10 + ascending.len()) * self.lists.len())?;
+        for (number, list) in self.lists.iter_mut().enumerate() {
+            list.probe(ascending, probed)?;
+            let (scorer, closeness) = (&self.clause.scorer, list.closeness());
+            hits.extend(probed.iter().map(|(at, tf)| {
+                let highest = scorer.close_at_ratio(closeness, norms[at] / tf);
+                ListHit { list: number, at, tf, highest }
+            }));
+        }
+        Ok(())
+    }
+
+    /// Overwrites `scores` with what each row has from the best of its `hits`.
+    pub fn score(
+        &mut self,
+        (ascending, norms): (&[u32], &[f32]),
+        hits: &[ListHit],
         scores: &mut Vec<WordScore>,
     ) -> Result<()> {
         scores.clear();
         scores.resize(ascending.len(), WordScore::default());
         let (scorer, mut rows, mut closeness) = (&self.clause.scorer, Vec::new(), Vec::new());
-        for list in &mut self.lists {
-            list.probe(ascending, probed)?;
-            if probed.indexes.is_empty() {
-                continue;
-            }
+        for hits in hits.chunk_by(|a, b| a.list == b.list) {
             rows.clear();
-            rows.extend(probed.iter().map(|(at, _)| ascending[at]));
-            list.read_closeness(&rows, self.fields, &mut closeness)?;
-            for ((at, tf), &closeness) in probed.iter().zip(&closeness) {
+            rows.extend(hits.iter().map(|hit| ascending[hit.at]));
+            self.lists[hits[0].list].read_closeness(&rows, self.fields, &mut closeness)?;
+            for (&ListHit { at, tf, .. }, &closeness) in hits.iter().zip(&closeness) {
                 let score = scorer.close_at_ratio(closeness, norms[at] / tf);
                 let best = &mut scores[at];
                 if closeness > 0.0 && (score, closeness, tf) > (best.score, best.closeness, best.tf)

@@ -35,12 +35,12 @@ pub(crate) fn of_relation(relation: Relation) -> f32 {
     }
 }
 
-/// No word is closer by this alternative.
+/// No word is closer by this alternative, unless a closer one of its pattern has it too.
 pub(super) fn highest(query: &Query, alternative: Alternative) -> f32 {
     let grade = match query.expansions[alternative.expansion].reach() {
         Reach::Same => 1.0,
         Reach::Longer => PARTIAL,
-        Reach::Mistyped { .. } => MISTYPED[1],
+        Reach::Mistyped { typos, .. } => MISTYPED[usize::from(typos)],
     };
     of_relation(alternative.relation) * grade
 }

@@ -11,6 +11,9 @@ use crate::reading::query::Fields;
 use crate::storage::segment::Postings;
 use crate::storage::segment::terms::Term;
 
+/// Fewer postings than this are read sooner than a sieve is made.
+const SIEVED_POSTINGS: u64 = 4096;
+
 #[derive(Default)]
 pub(crate) struct Members {
     pub terms: Vec<Member>,
@@ -45,6 +48,10 @@ impl Members {
     pub fn postings(&self) -> u64 {
         let terms = self.terms.iter().map(|member| u64::from(member.term.rows));
         terms.chain(self.runs.iter().map(|run| run.places.len() as u64)).sum()
+    }
+
+    pub fn are_worth_sieving(&self) -> bool {
+        self.terms.len() > 1 && self.postings() > SIEVED_POSTINGS
     }
 
     /// Adds the rows that hold any in one of `fields`.

@@ -23,16 +23,10 @@ impl Merged {
         }
         let mut set = RowSet::new(segment_rows);
         postings.iter().for_each(|posting| set.insert(posting.0));
-        // A row's index in the list is the number of bits before its own.
-        let count = |before: &mut u32, word: &u64| {
-            Some(std::mem::replace(before, *before + word.count_ones()))
-        };
-        let before_word: Vec<u32> = set.words().iter().scan(0, count).collect();
-        let (mut rows, mut tfs) = (vec![0; set.len() as usize], vec![0.0f32; set.len() as usize]);
+        let count = set.len() as usize;
+        let (ranks, mut rows, mut tfs) = (Ranks::new(set), vec![0; count], vec![0.0f32; count]);
         for (row, tf) in postings.into_iter().filter(|posting| posting.0 < segment_rows) {
-            let word = row as usize / 64;
-            let earlier = set.words()[word] & !(u64::MAX << (row % 64));
-            let at = (before_word[word] + earlier.count_ones()) as usize;
+            let at = ranks.index_of(row);
             (rows[at], tfs[at]) = (row, tfs[at].max(tf));
         }
         Self { rows, tfs }
@@ -53,6 +47,40 @@ impl Merged {
         } else {
             for_each_common(ascending, rows, hit);
         }
+    }
+}
+
+/// A set of rows that tells each one's index among them.
+pub(super) struct Ranks {
+    set: RowSet,
+    /// For each 64-bit word of the set, the number of rows before it.
+    before: Vec<u32>,
+}
+
+impl Ranks {
+    pub fn new(set: RowSet) -> Self {
+        let (mut before, mut count) = (Vec::with_capacity(set.words().len()), 0);
+        for word in set.words() {
+            before.push(count);
+            count += word.count_ones();
+        }
+        Self { set, before }
+    }
+
+    pub fn set(&self) -> &RowSet {
+        &self.set
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.set.words()) + size_of_val(&self.before[..])
+    }
+
+    /// How many rows of the set are below `row`, which must be one of the segment's.
+    #[inline]
+    pub fn index_of(&self, row: u32) -> usize {
+        let word = row as usize / 64;
+        let earlier = self.set.words()[word] & !(u64::MAX << (row % 64));
+        (self.before[word] + earlier.count_ones()) as usize
     }
 }
 

@@ -20,6 +20,7 @@ mod explain;
 mod facets;
 mod frequencies;
 mod fusion;
+mod kept;
 mod like;
 mod matcher;
 mod members;
@@ -288,7 +289,7 @@ impl Search {
                 let rows: Vec<u32> = batch.iter().map(|&at| ids[at].row).collect();
                 NormReader::new(&self.scorer, &context.segment).read(&rows, &mut norms)?;
                 let own = scorer
-                    .score((&rows, &norms), &mut probed, |at, share| visit(batch[at], share))?;
+                    .score((&rows, &norms), 0.0, &mut probed, |at, share| visit(batch[at], share))?;
                 batch.iter().zip(own).for_each(|(&at, score)| scores[at] = score.unwrap_or(0.0));
             }
         }

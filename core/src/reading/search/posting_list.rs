@@ -1,17 +1,20 @@
 //! The rows that hold one member of a scoring clause in a segment, in blocks with a bound on their
-//! scores. Stored postings and those merged for this query look alike here.
+//! scores. Stored postings and merged ones look alike here.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use multiversion::multiversion;
 
 use super::candidates::{Candidates, NormReader, ProbeHits};
+use super::kept::KeptList;
 use super::members::{Member, MemberReader};
 use super::merged::Merged;
 use super::scorer::{Scorer, TermScorer};
 use crate::Result;
 use crate::common::simd::{BLOCK, SLACK};
 use crate::reading::query::Fields;
+use crate::storage::segment::champions::Cutoff;
 use crate::storage::segment::{LastRows, Postings};
 
 pub(super) struct PostingList<'a> {
@@ -26,6 +29,8 @@ pub(super) struct PostingList<'a> {
     pub bounds: Vec<f32>,
     /// An upper bound on all its estimates, which [`PostingList::find_bounds`] tightens.
     pub highest: f64,
+    /// Whether its rows have yet to be ranked.
+    pub is_new: bool,
     /// The block last asked about in [`PostingList::blocks_within`].
     hint: usize,
 }
@@ -37,6 +42,7 @@ enum Source<'a> {
         merged: Merged,
         last_rows: Vec<[u8; 4]>,
     },
+    Kept(Rc<KeptList>),
 }
 
 impl<'a> PostingList<'a> {
@@ -61,9 +67,14 @@ impl<'a> PostingList<'a> {
         Self::new(Source::Merged { merged, last_rows }, rows as u32, closeness, term)
     }
 
+    pub fn of_kept(kept: Rc<KeptList>, closeness: f32, term: TermScorer) -> Self {
+        let rows = kept.rows();
+        Self::new(Source::Kept(kept), rows, closeness, term)
+    }
+
     fn new(source: Source<'a>, rows: u32, factor: f32, term: TermScorer) -> Self {
         let highest = term.at_ratio(0.0);
-        Self { source, factor, term, rows, bounds: Vec::new(), highest, hint: 0 }
+        Self { source, factor, term, rows, bounds: Vec::new(), highest, is_new: true, hint: 0 }
     }
 
     pub fn member(&self) -> Option<&'a Member> {
@@ -114,6 +125,11 @@ impl<'a> PostingList<'a> {
                 let ratio = |tfs| scorer.least_ratio(highest(tfs), 0);
                 ratios = merged.tfs.chunks(BLOCK).map(ratio).collect();
             }
+            Source::Kept(kept) => {
+                let (offset, least) = kept.cutoffs();
+                let factor = scorer.ratio_beyond(Cutoff { offset, least: 1.0 });
+                ratios = least.iter().map(|least| factor * least).collect();
+            }
         }
         self.term.to_bounds(&mut ratios);
         (self.highest, self.bounds) = (self.term.round(highest(&ratios)), ratios);
@@ -128,6 +144,7 @@ impl<'a> PostingList<'a> {
                 reader.postings().map_or(LastRows(&[]), Postings::last_rows)
             }
             Source::Merged { last_rows, .. } => LastRows(last_rows),
+            Source::Kept(kept) => kept.last_rows(),
         }
     }
 
@@ -170,6 +187,12 @@ impl<'a> PostingList<'a> {
                 out.rows.append(&merged.rows[range]);
                 out.score_from(start, None, &self.term, threshold, norms)
             }
+            Source::Kept(kept) => {
+                let start = out.len();
+                let count = kept.read_block(index, out.rows.block_room(), out.tfs.block_room());
+                out.rows.set_len(start + count);
+                out.score_from(start, None, &self.term, threshold, norms)
+            }
         }
     }
 
@@ -195,6 +218,7 @@ impl<'a> PostingList<'a> {
                 }
             }
             Source::Merged { merged, .. } => merged.probe(ascending, probed),
+            Source::Kept(kept) => kept.probe(ascending, probed),
         }
         Ok(())
     }

@@ -21,7 +21,8 @@ use crate::storage::segment::terms::{FIRST_WORD, Term};
 use crate::storage::segment::{Postings, SegmentReader, hidden, minimal, words};
 use crate::{Error, Result};
 
-type TermTest<'t> = &'t mut dyn FnMut(&Term) -> Result<bool>;
+/// Given the rarest term of a run, the ascending rows in which to look for the run. `None` stands for all.
+type Among<'t> = &'t dyn Fn(&Term) -> Result<Option<Vec<u32>>>;
 
 /// The expansions of one search that have been looked up so far.
 pub(crate) struct Resolved {
@@ -48,27 +49,42 @@ impl Resolved {
 impl<'a> SegmentContext<'a> {
     /// Fails if the query's expansions match too many rows in all.
     pub fn members(self, id: ExpansionId) -> Result<&'a Members> {
-        let cell = &self.resolved.members[self.number * self.query.expansions.len() + id];
-        if let Some(members) = cell.get() {
+        if let Some(members) = self.cell(id).get() {
             return Ok(members);
         }
-        let members = self.members_where(id, &mut |_| Ok(true))?;
-        Ok(cell.get_or_init(|| members))
-    }
-
-    /// The same without keeping them. Of a wide expansion, it leaves out the terms that fail a test.
-    pub fn members_where(self, id: ExpansionId, is_wanted: TermTest<'_>) -> Result<Members> {
         self.effort.spend(100)?;
-        let members = self.resolve(id, is_wanted)?;
+        let members = self.resolve(id)?;
         if self.query.expansions[id].is_costly() {
-            let rows = members.postings().min(self.segment.rows().into());
-            let left = self.resolved.allowance.get().checked_sub(rows);
-            self.resolved.allowance.set(left.ok_or_else(too_wide)?);
+            self.allow(members.postings())?;
         }
-        Ok(members)
+        Ok(self.cell(id).get_or_init(|| members))
     }
 
-    fn resolve(self, id: ExpansionId, is_wanted: TermTest<'_>) -> Result<Members> {
+    /// Whether an expansion stands for runs, which have not been looked up.
+    pub fn has_runs_to_find(self, id: ExpansionId) -> bool {
+        matches!(self.query.expansions[id], Expansion::Run(_) | Expansion::Split(..))
+            && self.cell(id).get().is_none()
+    }
+
+    /// The runs of an expansion in some rows. They are not kept.
+    pub fn runs_among(self, id: ExpansionId, among: Among<'_>) -> Result<Vec<Run>> {
+        let runs = self.runs(id, among)?;
+        self.allow(runs.iter().map(|run| run.places.len() as u64).sum())?;
+        Ok(runs)
+    }
+
+    fn cell(self, id: ExpansionId) -> &'a OnceCell<Members> {
+        &self.resolved.members[self.number * self.query.expansions.len() + id]
+    }
+
+    fn allow(self, postings: u64) -> Result<()> {
+        let rows = postings.min(self.segment.rows().into());
+        let left = self.resolved.allowance.get().checked_sub(rows);
+        self.resolved.allowance.set(left.ok_or_else(too_wide)?);
+        Ok(())
+    }
+
+    fn resolve(self, id: ExpansionId) -> Result<Members> {
         let (expansion, mut members) = (&self.query.expansions[id], Members::default());
         match expansion {
             Expansion::Within(needle) if self.segment.meta.parts.is_minimal => {
@@ -96,9 +112,7 @@ impl<'a> SegmentContext<'a> {
                 }
             }
             Expansion::Within(needle) => members.terms = self.within(expansion, needle)?,
-            Expansion::Words(words) => {
-                members.terms = self.of_words(expansion, words, is_wanted)?
-            }
+            Expansion::Words(words) => members.terms = self.of_words(expansion, words)?,
             Expansion::Hidden(text, reach) => {
                 let distance = Distance::new(text, *reach);
                 self.for_each_term(&distance.matcher, |text, term| {
@@ -108,8 +122,16 @@ impl<'a> SegmentContext<'a> {
                     );
                 })?;
             }
+            Expansion::Run(_) | Expansion::Split(..) => members.runs = self.runs(id, &|_| Ok(None))?,
+        }
+        Ok(members)
+    }
+
+    fn runs(self, id: ExpansionId, among: Among<'_>) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        match &self.query.expansions[id] {
             Expansion::Run(terms) => {
-                members.runs.extend(self.run(terms.iter().map(|(at, term)| (*at, &term[..])))?);
+                runs.extend(self.run(terms.iter().map(|(at, term)| (*at, &term[..])), among)?);
             }
             Expansion::UnfinishedSplit(folded, analyzer) => {
                 for split in analyzer.unfinished_splits(folded) {
@@ -119,11 +141,12 @@ impl<'a> SegmentContext<'a> {
             Expansion::Split(folded, analyzer) => {
                 let splits = || analyzer.splits(folded);
                 for [left, right] in self.resolved.splits[id].get_or_init(splits) {
-                    members.runs.extend(self.run([(0, &left[..]), (1, right)].into_iter())?);
+                    runs.extend(self.run([(0, &left[..]), (1, right)].into_iter(), among)?);
                 }
             }
+            _ => {}
         }
-        Ok(members)
+        Ok(runs)
     }
 
     /// The member for a term, given the grade of each form. `None` if all are 0.
@@ -157,14 +180,11 @@ impl<'a> SegmentContext<'a> {
         self,
         expansion: &Expansion,
         wanted: &Words,
-        is_wanted: TermTest<'_>,
     ) -> Result<Vec<Member>> {
         let (distance, mut members) = (Distance::new(&wanted.folded, wanted.reach), Vec::new());
         let mut consider = |entry: &ForwardCursor<'_>| {
-            let term = Term::parse(entry.shared_payload())?;
-            if is_wanted(&term)?
-                && wanted.except.as_ref().is_none_or(|own| own.as_bytes() != entry.key())
-            {
+            if wanted.except.as_ref().is_none_or(|own| own.as_bytes() != entry.key()) {
+                let term = Term::parse(entry.shared_payload())?;
                 let grade = |form: &[u8]| distance.grade(words::folded(form));
                 members.extend(self.graded(expansion, entry.key(), term, grade)?);
             }
@@ -229,7 +249,7 @@ impl<'a> SegmentContext<'a> {
     }
 
     /// Where some terms stand in a row, each at its distance from the first. `None` if nowhere.
-    fn run<'t>(self, texts: impl Iterator<Item = (u32, &'t str)> + Clone) -> Result<Option<Run>> {
+    fn run<'t>(self, texts: impl Iterator<Item = (u32, &'t str)> + Clone, among: Among<'_>) -> Result<Option<Run>> {
         // The longest is the likeliest to be missing.
         let mut longest_first: SmallVec<[_; 2]> = texts.clone().collect();
         longest_first.sort_by_key(|(_, text)| Reverse(text.len()));
@@ -242,16 +262,10 @@ impl<'a> SegmentContext<'a> {
         terms.sort_by_key(|(_, term)| term.rows);
         let open = |(_, term): &(u32, Term)| Postings::open(&self.segment, term);
         let (mut rarest, mut second) = (open(&terms[0])?, open(&terms[1])?);
-        let (mut rows, mut batch) = (Vec::new(), Vec::new());
-        for index in 0..rarest.blocks() {
-            rarest.prefetch(index + 2);
-            batch.extend_from_slice(rarest.block(index)?.rows()?);
-            if batch.len() >= 512 || index + 1 == rarest.blocks() {
-                self.effort.spend(batch.len())?;
-                second.retain(&mut batch)?;
-                rows.append(&mut batch);
-            }
-        }
+        let rows = match among(&terms[0].1)? {
+            Some(mut rows) => second.retain(&mut rows).map(|()| rows)?,
+            None => rows_of_both(&mut rarest, &mut second, self.effort)?,
+        };
         if rows.is_empty() {
             return Ok(None);
         }
@@ -266,6 +280,24 @@ impl<'a> SegmentContext<'a> {
         let name = || texts.map(|(_, text)| text).collect::<Vec<_>>().join(" ");
         Ok((!places.is_empty()).then(|| Run { name: name(), places }))
     }
+}
+
+fn rows_of_both(
+    rarer: &mut Postings<'_>,
+    commoner: &mut Postings<'_>,
+    effort: &Effort<'_>,
+) -> Result<Vec<u32>> {
+    let (mut rows, mut batch) = (Vec::new(), Vec::new());
+    for index in 0..rarer.blocks() {
+        rarer.prefetch(index + 2);
+        batch.extend_from_slice(rarer.block(index)?.rows()?);
+        if batch.len() >= 512 || index + 1 == rarer.blocks() {
+            effort.spend(batch.len())?;
+            commoner.retain(&mut batch)?;
+            rows.append(&mut batch);
+        }
+    }
+    Ok(rows)
 }
 
 fn too_wide() -> Error {

@@ -3,13 +3,16 @@
 use super::Search;
 use super::boost::Factors;
 use super::candidates::ProbeHits;
-use super::clause_lists::{ClauseLists, WordScore};
+use super::clause_lists::{ClauseLists, ListHit, WordScore};
 use super::matcher::SegmentContext;
 use super::members::weighted_count;
 use super::phrase::{PhraseMatcher, Positions};
 use super::whole_field;
 use crate::Result;
 use crate::storage::segment::Postings;
+
+/// Covers the rounding of counts that are summed in another order.
+const SLACK: f32 = 1e-5;
 
 /// One part of a row's score.
 #[derive(Clone, Copy)]
@@ -38,16 +41,17 @@ pub(super) struct SegmentScorer<'a> {
     /// One for each pair of neighbours, opened when a row first holds both words.
     pairs: Vec<Option<Box<PhraseMatcher<'a>>>>,
     words: Vec<WordScore>,
-    /// Indexed by clause and then by row.
-    is_held: Vec<bool>,
+    /// One for each of `clauses`.
+    hits: Vec<Vec<ListHit>>,
+    /// The highest `tf` of any list, indexed by the number of a clause and then by row.
+    tfs: Vec<f32>,
 }
 
 impl<'a> SegmentScorer<'a> {
-    /// It knows no [costly](crate::reading::query::Expansion::is_costly) expansion until
-    /// its clauses open them.
+    /// It knows no deferred expansion until its clauses open them.
     pub fn new(search: &'a Search, context: SegmentContext<'a>) -> Result<Self> {
         let open =
-            |clause: (usize, _)| ClauseLists::new(context, clause, search.plan.required[clause.0]);
+            |clause: (usize, _)| ClauseLists::new((context, &search.scorer), clause, search.plan.required[clause.0]);
         let bonuses = search.whole_field.as_ref().map(|own| whole_field::bonuses(context, own));
         Ok(Self {
             search,
@@ -57,13 +61,17 @@ impl<'a> SegmentScorer<'a> {
             factors: Factors::new(context, &search.boosts)?,
             pairs: search.pairs.iter().map(|_| None).collect(),
             words: Vec::new(),
-            is_held: Vec::new(),
+            hits: Vec::new(),
+            tfs: Vec::new(),
         })
     }
 
     pub fn open_all(&mut self) -> Result<()> {
-        let context = self.context;
-        self.clauses.iter_mut().try_for_each(|own| own.open_down_to(context, 0.0, None).map(drop))
+        for clause in &mut self.clauses {
+            clause.open_kept(0.0)?;
+            clause.open_down_to(0.0, None)?;
+        }
+        Ok(())
     }
 
     /// Whether the sum of a row's estimates is its score.
@@ -79,67 +87,110 @@ impl<'a> SegmentScorer<'a> {
         f64::from(self.clauses.is_empty() && !self.factors.is_empty())
     }
 
-    /// Each row's score, or `None` if it lacks clauses that every match holds. `norms` are the
-    /// rows'. `visit` is shown each part of a score, with the index of its row.
+    /// Each row's score. It is `None` if the row lacks clauses that every match holds, and may be if it
+    /// is below `least`. `norms` are the rows'. `visit` is shown each part of a score, with the index
+    /// of its row.
+    ///
+    /// Each row starts with a bound from its counts. Places are costly to read, so they lower it for
+    /// one pair or word after another, and only while it still reaches `least`.
     pub fn score(
         &mut self,
         (ascending, norms): (&[u32], &[f32]),
+        least: f64,
         probed: &mut ProbeHits,
         mut visit: impl FnMut(usize, Share),
     ) -> Result<Vec<Option<f64>>> {
-        let (count, mut sums) = (ascending.len(), vec![self.base(); ascending.len()]);
-        let (mut holds_any, mut holds_required) =
-            (vec![!self.search.plan.is_scored; count], vec![true; count]);
-        self.is_held.clear();
-        self.is_held.resize(count * self.clauses.len(), false);
-        for clause in &mut self.clauses {
-            self.context.effort.spend((10 + count) * clause.lists.len())?;
-            clause.score((ascending, norms), probed, &mut self.words)?;
-            for (at, word) in self.words.iter().enumerate() {
-                let is_held = word.closeness > 0.0;
-                self.is_held[clause.number * count + at] = is_held;
-                holds_any[at] |= is_held;
-                holds_required[at] &= is_held || !clause.is_required;
-                sums[at] += word.score;
-                visit(at, Share::Word(clause.number, *word));
-            }
-        }
-        for pair in 0..self.pairs.len() {
-            self.for_each_neighbours(pair, ascending, |at, tf, search| {
-                let score = search.pairs[pair].at_ratio(norms[at] / tf);
-                sums[at] += score;
-                visit(at, Share::Neighbours { pair, tf, score });
-            })?;
-        }
+        let count = ascending.len();
+        let mut sums = self.bounds_of_words((ascending, norms), probed)?;
         for (at, row) in ascending.iter().enumerate() {
             if let Ok(found) = self.bonuses.binary_search_by_key(row, |bonus| bonus.0) {
                 sums[at] += self.bonuses[found].1;
                 visit(at, Share::WholeField(self.bonuses[found].1));
             }
         }
-        if !self.factors.is_empty() {
-            let mut factors = Vec::new();
-            self.factors.read(ascending, true, &mut factors)?;
-            for (at, factor) in factors.into_iter().enumerate() {
-                sums[at] *= factor;
-                visit(at, Share::Boost(factor));
+        for pair in 0..self.pairs.len() {
+            self.for_each_bound(pair, norms, |at, bound| sums[at] += bound);
+        }
+        let mut factors = Vec::new();
+        self.factors.read(ascending, true, &mut factors)?;
+        let competes = |sums: &[f64], at: usize| sums[at] * factors[at] >= least;
+
+        let mut rows = Vec::new();
+        for pair in 0..self.pairs.len() {
+            rows.clear();
+            self.for_each_bound(pair, norms, |at, bound| {
+                rows.extend(competes(&sums, at).then_some(ascending[at]));
+                sums[at] -= bound;
+            });
+            self.for_each_neighbours(pair, &rows, |row, tf, search| {
+                let at = ascending.partition_point(|&other| other < row);
+                let score = search.pairs[pair].at_ratio(norms[at] / tf);
+                sums[at] += score;
+                visit(at, Share::Neighbours { pair, tf, score });
+            })?;
+        }
+
+        let (mut holds_any, mut holds_required) =
+            (vec![!self.search.plan.is_scored; count], vec![true; count]);
+        for (clause, hits) in self.clauses.iter_mut().zip(&mut self.hits) {
+            hits.retain(|hit| competes(&sums, hit.at));
+            clause.score((ascending, norms), hits, &mut self.words)?;
+            for (at, highest) in highest_of_each(hits, count).into_iter().enumerate() {
+                let word = self.words[at];
+                holds_any[at] |= word.closeness > 0.0;
+                holds_required[at] &= word.closeness > 0.0 || !clause.is_required;
+                sums[at] -= highest - word.score;
+                visit(at, Share::Word(clause.number, word));
             }
         }
-        Ok((0..count).map(|at| (holds_any[at] && holds_required[at]).then_some(sums[at])).collect())
+        if !self.factors.is_empty() {
+            factors.iter().enumerate().for_each(|(at, &own)| visit(at, Share::Boost(own)));
+        }
+        let counts = |at: usize| holds_any[at] && holds_required[at] && competes(&sums, at);
+        Ok((0..count).map(|at| counts(at).then(|| sums[at] * factors[at])).collect())
     }
 
-    /// Visits the index of each row in which a pair's words stand side by side, with their `tf`.
+    /// Finds the rows' hits, and returns the most that each row's words can sum to.
+    fn bounds_of_words(
+        &mut self,
+        (ascending, norms): (&[u32], &[f32]),
+        probed: &mut ProbeHits,
+    ) -> Result<Vec<f64>> {
+        let (count, mut sums) = (ascending.len(), vec![self.base(); ascending.len()]);
+        self.hits.resize_with(self.clauses.len(), Vec::new);
+        self.tfs.clear();
+        self.tfs.resize(count * self.clauses.len(), 0.0);
+        for (clause, hits) in self.clauses.iter_mut().zip(&mut self.hits) {
+            hits.clear();
+            clause.find_hits((ascending, norms), probed, hits)?;
+            let tfs = &mut self.tfs[clause.number * count..][..count];
+            hits.iter().for_each(|hit| tfs[hit.at] = tfs[hit.at].max(hit.tf));
+            sums.iter_mut().zip(highest_of_each(hits, count)).for_each(|(sum, own)| *sum += own);
+        }
+        Ok(sums)
+    }
+
+    /// Visits the index of each row that holds both words of a pair, with the most that the pair can
+    /// score there. It occurs no more often than either word.
+    fn for_each_bound(&self, pair: usize, norms: &[f32], mut visit: impl FnMut(usize, f64)) {
+        let words = self.context.query.neighbours[pair].words;
+        let [first, second] = words.map(|word| &self.tfs[word.0 * norms.len()..][..norms.len()]);
+        for (at, tf) in first.iter().zip(second).map(|(a, b)| a.min(*b)).enumerate() {
+            if tf > 0.0 {
+                visit(at, self.search.pairs[pair].at_ratio(norms[at] / (tf * (1.0 + SLACK))));
+            }
+        }
+    }
+
+    /// Visits those of some ascending rows in which a pair's words stand side by side, with their `tf`.
     fn for_each_neighbours(
         &mut self,
         pair: usize,
-        ascending: &[u32],
-        mut visit: impl FnMut(usize, f32, &Search),
+        rows: &[u32],
+        mut visit: impl FnMut(u32, f32, &Search),
     ) -> Result<()> {
-        let (context, count) = (self.context, ascending.len());
+        let context = self.context;
         let (neighbours, scorer) = (context.query.neighbours[pair], &self.search.pairs[pair]);
-        let holds_both =
-            |at: &usize| neighbours.words.iter().all(|word| self.is_held[word.0 * count + at]);
-        let rows: Vec<u32> = (0..count).filter(holds_both).map(|at| ascending[at]).collect();
         if rows.is_empty() {
             return Ok(());
         }
@@ -166,12 +217,18 @@ impl<'a> SegmentScorer<'a> {
             }
         };
         let mut places = Vec::new();
-        phrase.for_each_end(&rows, |row, field| places.push((row, field)))?;
+        phrase.for_each_end(rows, |row, field| places.push((row, field)))?;
         places.sort_unstable();
         for places in places.chunk_by(|a, b| a.0 == b.0) {
-            let at = ascending.partition_point(|&row| row < places[0].0);
-            visit(at, weighted_count(places, |field| scorer.weight(field)), self.search);
+            visit(places[0].0, weighted_count(places, |field| scorer.weight(field)), self.search);
         }
         Ok(())
     }
+}
+
+/// For each of `count` rows, the highest score of its hits.
+fn highest_of_each(hits: &[ListHit], count: usize) -> Vec<f64> {
+    let mut highest = vec![0.0f64; count];
+    hits.iter().for_each(|hit| highest[hit.at] = highest[hit.at].max(hit.highest));
+    highest
 }

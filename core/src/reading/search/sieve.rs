@@ -1,8 +1,10 @@
-//! Reads of a wide expansion only the postings that could change the best rows.
+//! Reads of a costly expansion only the postings that could change the best rows.
 //!
 //! Once the other expansions have set a threshold, a row can reach it in two ways. It scores well by
-//! those, which few rows do, and they can be listed. Or it does by the wide expansions alone, which
+//! those, which few rows do, and they can be listed. Or it does by the costly expansions alone, which
 //! takes a high `tf`. So thousands of terms can be passed over at the cost of decoding their rows.
+
+use std::cell::OnceCell;
 
 use super::candidates::{Candidates, NormReader, ProbeHits};
 use super::clause_lists::ClauseLists;
@@ -14,46 +16,59 @@ use crate::Result;
 use crate::common::rows::RowSet;
 use crate::common::simd::BLOCK;
 use crate::reading::query::Fields;
-use crate::storage::segment::Postings;
 use crate::storage::segment::terms::Term;
 
 /// A sieve passes too much to pay, if a posting needs under this share of its highest estimate.
 const LEAST_SHARE: f64 = 0.85;
+/// The same for a run, whose rows cost much more to check.
+const LEAST_SHARE_OF_RUN: f64 = 0.45;
 /// A member with up to this many rows is read in full, and not by its bounds.
 const READ_ROWS: u32 = 512;
 
 pub(super) struct Sieve<'a> {
     context: SegmentContext<'a>,
     scorer: &'a Scorer,
-    /// The rows that could reach the threshold with the help of a bonus or of an opened list.
-    rows: RowSet,
+    /// The rows that could reach the threshold with the help of a bonus, a boost or an opened list.
     ascending: Vec<u32>,
-    /// The threshold, less the most that any other row can have from all clauses.
+    rows: OnceCell<RowSet>,
+    /// The least sum of estimates with which any other row can be among the best.
+    needed: f64,
+    /// That, less the most that such a row can have from all clauses.
     margin: f64,
     /// By clause, its part of that most.
     shares: Vec<f64>,
 }
 
 impl<'a> Sieve<'a> {
-    /// `needed` is the least sum of estimates with which a row can be among the best. `None` if it is
-    /// too low to rule much out.
+    /// A sieve that goes by the clauses' bounds alone. `needed` is the least sum of estimates with
+    /// which a row that is not `favoured` can be among the best.
     pub fn new(
         (context, scorer): (SegmentContext<'a>, &'a Scorer),
-        clauses: &mut [ClauseLists<'a>],
-        bonuses: &[(u32, f64)],
+        clauses: &[ClauseLists<'a>],
+        favoured: &[u32],
         needed: f64,
-    ) -> Result<Option<Self>> {
+    ) -> Self {
+        let mut shares = vec![0.0; clauses.len()];
+        clauses.iter().for_each(|own| shares[own.number] = own.highest_of_all());
+        let (ascending, margin) = (favoured.to_vec(), needed - shares.iter().sum::<f64>());
+        Self { context, scorer, ascending, rows: OnceCell::new(), needed, margin, shares }
+    }
+
+    /// Lists the rows that score well by the opened lists, so that all others need more of the
+    /// deferred ones. It does nothing if they would still need little.
+    pub fn narrow(&mut self, clauses: &mut [ClauseLists<'a>]) -> Result<()> {
+        let (context, needed) = (self.context, self.needed);
         let mut shares = vec![0.0; clauses.len()];
         clauses.iter().for_each(|own| shares[own.number] = own.highest_deferred().unwrap_or(0.0));
         let mut margin = needed - shares.iter().sum::<f64>();
-        if shares.iter().all(|&share| margin + share <= LEAST_SHARE * share) {
-            return Ok(None);
+        if clauses.len() == 1 || shares.iter().all(|&share| margin + share <= LEAST_SHARE * share) {
+            return Ok(());
         }
         let all: f64 = clauses.iter().map(ClauseLists::highest_of_all).sum();
         let mut rows = RowSet::new(context.segment.rows());
-        bonuses.iter().for_each(|bonus| rows.insert(bonus.0));
+        rows.insert_all(&self.ascending);
         let (mut norms, mut found) =
-            (NormReader::new(scorer, &context.segment), Candidates::default());
+            (NormReader::new(self.scorer, &context.segment), Candidates::default());
         clauses.sort_by_key(|clause| clause.rows);
         for clause in clauses.iter_mut().rev() {
             // As in MaxScore, the commonest clauses are left out while they cannot lift a row enough.
@@ -69,44 +84,42 @@ impl<'a> Sieve<'a> {
                 })?;
             }
         }
-        let ascending = rows.iter().collect();
-        Ok(Some(Self { context, scorer, rows, ascending, margin, shares }))
+        (self.ascending, self.margin, self.shares) = (rows.iter().collect(), margin, shares);
+        self.rows = rows.into();
+        Ok(())
     }
 
     /// The least estimate with which a posting of a clause matters in any row. `None` if so many
     /// reach it that the clause is better read in full.
-    pub fn least_estimate(&self, clause: usize) -> Option<f64> {
-        let share = self.shares[clause];
-        Some(self.margin + share).filter(|&least| least > LEAST_SHARE * share)
+    pub fn least_estimate(&self, clause: usize, estimator: &TermScorer) -> Option<f64> {
+        Some(self.margin + self.shares[clause])
+            .filter(|&least| least > LEAST_SHARE * estimator.at_ratio(0.0))
     }
 
-    /// A test of a term that costs little, and is false only if none of its postings matters.
-    pub fn test(&self, estimator: &TermScorer, least: f64) -> impl FnMut(&Term) -> Result<bool> {
-        let (least_tf, mut open, mut tfs) = (self.least_tf(estimator, least), None, [0.0; _]);
-        move |term| {
-            if term.rows as usize > BLOCK {
-                return Ok(true);
-            }
-            let postings: &mut Box<Postings<'_>> = match &mut open {
-                None => open.insert(Postings::open(&self.context.segment, term)?),
-                Some(postings) => {
-                    Postings::turn_to(postings, term)?;
-                    postings
-                }
-            };
-            if postings.blocks() > 1 {
-                return Ok(true);
-            }
-            let block = postings.block(0)?;
-            if block.rows()?.iter().any(|&row| self.rows.contains(row)) {
-                return Ok(true);
-            }
-            if least_tf.is_finite() {
-                block.tfs(|field| estimator.weight(field), &mut tfs)?;
-                return Ok(tfs[..block.len()].iter().any(|&tf| tf >= least_tf));
-            }
-            Ok(false)
+    /// Ascending rows, among which are all where a run with this term matters. A run is no commoner
+    /// in a row than any of its terms. `None` if those may be most of the term's rows.
+    pub fn rows_of_run(
+        &self,
+        (clause, estimator): (usize, &TermScorer),
+        term: &Term,
+    ) -> Result<Option<Vec<u32>>> {
+        let least = self.margin + self.shares[clause];
+        if (term.rows as usize) < BLOCK + 2 * self.ascending.len()
+            || least <= LEAST_SHARE_OF_RUN * estimator.at_ratio(0.0)
+        {
+            return Ok(None);
         }
+        let (context, member) = (self.context, Member::whole(&[], term.clone()));
+        let mut list =
+            PostingList::of_reader(&member, MemberReader::new(context), 1.0, estimator.clone());
+        let (mut rows, mut norms) = (Vec::new(), NormReader::new(self.scorer, &context.segment));
+        for_each_reaching(context, &mut list, least, (&mut norms, &mut Default::default()), |own| {
+            rows.extend_from_slice(own)
+        })?;
+        rows.extend_from_slice(&self.ascending);
+        rows.sort();
+        rows.dedup();
+        Ok(Some(rows))
     }
 
     /// Visits the row, `tf` and grade of the postings of `members` that matter, and some others.
@@ -122,6 +135,11 @@ impl<'a> Sieve<'a> {
             (MemberReader::new(context), NormReader::new(self.scorer, &context.segment));
         let (mut found, mut probed) = (Candidates::default(), ProbeHits::default());
         let (mut rows, mut grades) = (Vec::new(), Vec::new());
+        let passing = self.rows.get_or_init(|| {
+            let mut set = RowSet::new(context.segment.rows());
+            set.insert_all(&self.ascending);
+            set
+        });
         for member in members {
             if member.term.rows <= READ_ROWS && member.grades.is_none() {
                 reader.read(
@@ -129,7 +147,7 @@ impl<'a> Sieve<'a> {
                     fields,
                     |field| estimator.weight(field),
                     |row, tf, grade| {
-                        if tf >= least_tf || self.rows.contains(row) {
+                        if tf >= least_tf || passing.contains(row) {
                             visit(row, tf, grade);
                         }
                     },
@@ -139,7 +157,7 @@ impl<'a> Sieve<'a> {
             rows.clear();
             let postings = reader.turn_to(member)?;
             if (member.term.rows as usize) < 4 * self.ascending.len() {
-                postings.for_each_in(&self.rows, |block, slot| {
+                postings.for_each_in(passing, |block, slot| {
                     block.rows().map(|own| rows.push(own[slot]))
                 })?;
             } else {

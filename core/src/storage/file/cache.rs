@@ -1,6 +1,7 @@
 //! A bounded cache of chunks whose checksums have been verified, with least-recently-used eviction.
 //! Files are immutable and their ids are never reused, so nothing needs invalidating.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasherDefault, Hash, Hasher};
 use std::ops::Range;
@@ -8,6 +9,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
+use super::derived::{Derived, DerivedKey};
 use super::{File, JOINED};
 use crate::common::budget::Budget;
 use crate::common::{budget, simd};
@@ -21,6 +23,8 @@ const SPARE_BYTES: usize = 16 << 20;
 pub struct Cache {
     slots: RefCell<HashMap<ChunkKey, Slot, BuildHasherDefault<KeyHasher>>>,
     bytes: Cell<usize>,
+    /// It may take up to half of the capacity.
+    derived: RefCell<Derived>,
     capacity: Cell<usize>,
     /// Advances on each miss, which is all the resolution that eviction needs.
     clock: Cell<u64>,
@@ -77,6 +81,7 @@ impl Cache {
         Self {
             slots: RefCell::default(),
             bytes: Cell::new(0),
+            derived: RefCell::default(),
             capacity: Cell::new(bytes),
             clock: Cell::new(0),
             readers: RefCell::default(),
@@ -129,8 +134,21 @@ impl Cache {
         self.shrink_to(self.capacity.get());
     }
 
+    pub(crate) fn derived(&self, key: DerivedKey) -> Option<Rc<dyn Any>> {
+        self.derived.borrow_mut().get(key)
+    }
+
+    /// Keeps what was worked out from a file, unless the system is short of memory.
+    pub(crate) fn keep_derived(&self, key: DerivedKey, value: Rc<dyn Any>, bytes: usize) {
+        if budget::can_spare(SPARE_BYTES) {
+            self.derived.borrow_mut().insert(key, value, bytes);
+            self.shrink_to(self.capacity.get());
+        }
+    }
+
     /// Frees the chunks of a file that will not be read again.
     pub(crate) fn forget(&self, file: File) {
+        self.derived.borrow_mut().forget(file.id);
         let mut slots = self.slots.borrow_mut();
         (0..file.chunks())
             .flat_map(|number| [number, JOINED + number])
@@ -151,7 +169,9 @@ impl Cache {
 
     /// Evicts an eighth at a time, least recently used first, to spread the cost of choosing.
     fn shrink_to(&self, bytes: usize) {
-        while self.bytes.get() > bytes {
+        let mut derived = self.derived.borrow_mut();
+        derived.shrink_to(bytes / 2);
+        while self.bytes.get() + derived.bytes() > bytes {
             let mut slots = self.slots.borrow_mut();
             let mut ages: Vec<_> = slots.iter().map(|(key, slot)| (slot.last_used, *key)).collect();
             let last = ages.len() / 8;

@@ -6,6 +6,7 @@
 
 mod cache;
 pub(crate) mod column;
+mod derived;
 pub(crate) mod fixed_size;
 pub(crate) mod forward_cursor;
 mod memory;
@@ -24,6 +25,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use cache::Cache;
 pub(crate) use cache::{ReadGuard, Reader};
+pub(crate) use derived::DerivedKey;
 pub(crate) use memory::MemoryChunks;
 pub(crate) use writer::FileWriter;
 

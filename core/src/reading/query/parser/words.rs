@@ -325,7 +325,8 @@ impl Parser<'_> {
                 pattern.push(self.query.alternative(Expansion::Within(needle), Relation::Typed));
             }
         }
-        if typos > 0 {
+        // Words with one error are much quicker to find, and often leave the others no chance.
+        for typos in 1..=typos {
             let mistyped = words(Reach::Mistyped { typos, is_prefix });
             pattern.push(self.query.alternative(mistyped, Relation::Mistyped));
         }

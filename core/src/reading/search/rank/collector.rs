@@ -22,6 +22,8 @@ pub(super) struct TopKCollector {
     initial_threshold: f64,
     /// The rows that have been offered. Several lists may lead to the same row.
     offered: Offered,
+    /// Whether a row may have several entries, of which the best counts.
+    has_repeats: bool,
 }
 
 enum Offered {
@@ -36,11 +38,20 @@ impl TopKCollector {
         } else {
             Offered::Many(RowSet::new(segment_rows))
         };
-        Self { wanted, entries: Vec::new(), last: None, initial_threshold, offered }
+        Self { wanted, entries: Vec::new(), last: None, initial_threshold, offered, has_repeats: false }
     }
 
     pub fn wanted(&self) -> usize {
         self.wanted
+    }
+
+    /// Lets every row be offered again, now that its score may have risen.
+    pub fn start_over(&mut self) {
+        match &mut self.offered {
+            Offered::Few(rows) => rows.clear(),
+            Offered::Many(rows) => rows.clear(),
+        }
+        self.has_repeats = !self.entries.is_empty();
     }
 
     #[inline]
@@ -74,6 +85,16 @@ impl TopKCollector {
         let surplus = if self.wanted <= SHORT { 0 } else { self.wanted / 4 };
         let is_due = self.last.is_none() || self.entries.len() - self.wanted > surplus;
         if is_due && self.entries.len() >= self.wanted {
+            self.cut();
+        }
+    }
+
+    fn cut(&mut self) {
+        if self.has_repeats {
+            self.entries.sort_unstable_by_key(|hit| (hit.unpack().0, *hit));
+            self.entries.dedup_by_key(|hit| hit.unpack().0);
+        }
+        if self.entries.len() >= self.wanted {
             let (row, score) = self.entries.select_nth_unstable(self.wanted - 1).1.unpack();
             self.last = Some((score.to_bits(), row));
             self.entries.truncate(self.wanted);
@@ -82,8 +103,9 @@ impl TopKCollector {
 
     /// At most `wanted` rows with their scores, best first.
     pub fn into_sorted(mut self) -> impl Iterator<Item = (u32, f64)> {
+        self.cut();
         self.entries.sort_unstable();
-        self.entries.into_iter().take(self.wanted).map(PackedHit::unpack)
+        self.entries.into_iter().map(PackedHit::unpack)
     }
 }
 

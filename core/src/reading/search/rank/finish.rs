@@ -35,8 +35,11 @@ impl Ranker<'_, '_> {
     /// if `later` is added afterwards.
     #[inline]
     fn add_estimates(&mut self, probes: &[Probe], threshold: f64, later: f64) -> Result<()> {
-        let Scratch { candidates, probed, .. } = self.scratch;
         for (at, probe) in probes.iter().enumerate() {
+            if !self.scorer.factors.is_empty() {
+                self.keep_boosted_enough(probe.remaining)?;
+            }
+            let Scratch { candidates, probed, .. } = self.scratch;
             if candidates.len() == 0 {
                 break;
             }
@@ -48,6 +51,22 @@ impl Ranker<'_, '_> {
                 candidates.keep_at_least(needed);
             }
         }
+        Ok(())
+    }
+
+    /// Keeps the candidates that could reach the threshold with their own boosts, if `remaining` were
+    /// added. Most have a far lower boost than the highest.
+    fn keep_boosted_enough(&mut self, remaining: f64) -> Result<()> {
+        let Scratch { candidates, factors, survivors, .. } = self.scratch;
+        let (threshold, more) = (self.collector.threshold(0), remaining + self.rounding);
+        self.scorer.factors.read(&candidates.rows, false, factors)?;
+        survivors.resize(candidates.len(), 0);
+        let mut kept = 0;
+        for (at, (score, factor)) in (0..).zip(candidates.scores.iter().zip(&*factors)) {
+            survivors[kept] = at;
+            kept += usize::from((score + more) * factor >= threshold);
+        }
+        candidates.keep(&survivors[..kept]);
         Ok(())
     }
 
@@ -111,8 +130,8 @@ impl Ranker<'_, '_> {
             best.dedup_by_key(|own| own.row);
             let (rows, norms): (Vec<u32>, Vec<f32>) =
                 best.iter().map(|own| (own.row, own.norm)).unzip();
-            let scores = self.scorer.score((&rows, &norms), probed, |_, _| {})?;
-            // A row that is no match is offered too, below any threshold, so that it counts as seen.
+            let scores = self.scorer.score((&rows, &norms), self.collector.threshold(0), probed, |_, _| {})?;
+            // A row that has no score is offered too, below any threshold, so that it counts as seen.
             let scores = scores.into_iter().map(|score| score.unwrap_or(f64::NEG_INFINITY));
             self.collector.offer(rows.into_iter().zip(scores));
             waiting.retain(|own| own.competes(&self.collector));

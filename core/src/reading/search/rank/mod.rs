@@ -22,6 +22,7 @@ mod finish;
 mod segments;
 mod single_term;
 mod strategy;
+mod widen;
 mod windows;
 
 use std::ops::ControlFlow;
@@ -30,10 +31,10 @@ use multiversion::multiversion;
 
 use self::collector::TopKCollector;
 use self::finish::Waiting;
+use super::Search;
 use super::candidates::{Candidates, NormReader, ProbeHits};
 use super::matcher::{Matcher, SegmentContext};
 use super::posting_list::PostingList;
-use super::scorer::Scorer;
 use super::segment_scorer::SegmentScorer;
 use crate::Result;
 use crate::common::simd::BLOCK;
@@ -54,19 +55,25 @@ const SLACK: f64 = 1e-12;
 
 /// The state of ranking one segment.
 struct Ranker<'a, 'r> {
+    search: &'a Search,
     context: SegmentContext<'a>,
     /// Its clauses are in the order in which they drive.
     scorer: &'r mut SegmentScorer<'a>,
     norms: NormReader<'a>,
     /// What a row must still meet once it holds every required clause, or at least one if none is
-    /// required.
+    /// required. It is opened when some row first may match, which sets `has_ranked`.
     residual: Matcher<'a>,
+    has_ranked: bool,
     collector: TopKCollector,
     /// Whether estimates are scores.
     is_exact: bool,
     /// How far rounding to the grid can take a score above its estimate.
     rounding: f64,
-    /// The highest boost of a row that is still to be ranked, which is 1 if there is no boost.
+    /// The rows that have a bonus or have been listed for their boosts, ascending.
+    favoured: Vec<u32>,
+    /// The highest boost of any row, which is 1 if there is no boost.
+    first_factor: f64,
+    /// The same of the rows that are being ranked.
     highest_factor: f64,
     /// For now, rows with a lower estimate than this are passed over.
     guess: f64,
@@ -106,20 +113,25 @@ impl Driver {
 
 impl<'a, 'r> Ranker<'a, 'r> {
     fn new(
+        search: &'a Search,
         context: SegmentContext<'a>,
-        formula: &'a Scorer,
-        (scorer, residual): (&'r mut SegmentScorer<'a>, Matcher<'a>),
+        scorer: &'r mut SegmentScorer<'a>,
         collector: TopKCollector,
         scratch: &'r mut Scratch,
     ) -> Self {
+        let highest_factor = scorer.factors.highest();
         Self {
+            search,
             context,
-            norms: NormReader::new(formula, &context.segment),
-            residual,
+            norms: NormReader::new(&search.scorer, &context.segment),
+            residual: Matcher::every(context),
+            has_ranked: false,
             collector,
-            is_exact: scorer.estimates_are_exact(),
-            rounding: 2.0 * formula.grid_step() * context.query.neighbours.len() as f64,
-            highest_factor: scorer.factors.highest(),
+            is_exact: false,
+            rounding: 2.0 * search.scorer.grid_step() * context.query.neighbours.len() as f64,
+            favoured: scorer.bonuses.iter().map(|bonus| bonus.0).collect(),
+            first_factor: highest_factor,
+            highest_factor,
             guess: 0.0,
             scorer,
             scratch,
@@ -129,9 +141,15 @@ impl<'a, 'r> Ranker<'a, 'r> {
     /// The least estimate with which a row numbered `first` or higher can still enter the collector.
     #[inline]
     fn needed(&self, first: u32) -> f64 {
+        self.needed_with(first, self.highest_factor)
+    }
+
+    /// The same for a row whose boost is at most `factor`.
+    #[inline]
+    fn needed_with(&self, first: u32, factor: f64) -> f64 {
         let mut threshold = self.collector.threshold(first);
-        if self.highest_factor != 1.0 && threshold > 0.0 {
-            threshold = threshold / self.highest_factor * (1.0 - SLACK);
+        if factor != 1.0 && threshold > 0.0 {
+            threshold = threshold / factor * (1.0 - SLACK);
         }
         self.guess.max(threshold - self.rounding)
     }
@@ -162,7 +180,7 @@ impl<'a, 'r> Ranker<'a, 'r> {
         }
         for clause in drivers {
             for list in 0..self.scorer.clauses[clause].lists.len() {
-                self.rank_driven_by(Driver { clause, list })?;
+                self.rank_driven_by(Driver { clause, list }, clause + 1..self.scorer.clauses.len())?;
             }
             self.score_waiting()?;
         }
@@ -221,12 +239,10 @@ impl<'a, 'r> Ranker<'a, 'r> {
         self.norms.read(&candidates.rows, &mut candidates.norms)
     }
 
-    /// Ranks the rows of one list that hold no earlier clause. Blocks whose bound cannot reach the
-    /// threshold are not read.
-    fn rank_driven_by(&mut self, driver: Driver) -> Result<()> {
-        let later = driver.clause + 1..self.scorer.clauses.len();
-        let most_added: f64 =
-            self.scorer.clauses[later.clone()].iter().map(|own| own.highest).sum();
+    /// Ranks the rows of one list that hold no other clauses than the `probed` ones. Blocks whose bound
+    /// cannot reach the threshold are not read.
+    fn rank_driven_by(&mut self, driver: Driver, probed: impl Iterator<Item = usize> + Clone) -> Result<()> {
+        let most_added: f64 = probed.clone().map(|at| self.scorer.clauses[at].highest).sum();
         if driver.list(self.scorer).highest + most_added < self.needed(0) {
             return Ok(());
         }
@@ -235,7 +251,7 @@ impl<'a, 'r> Ranker<'a, 'r> {
         let clauses = &self.scorer.clauses;
         let is_late =
             |probe: &Probe| clauses[probe.clause].is_low_impact && self.residual.has_phrase();
-        let mut probes: Vec<Probe> = later.map(|clause| Probe { clause, remaining: 0.0 }).collect();
+        let mut probes: Vec<Probe> = probed.map(|clause| Probe { clause, remaining: 0.0 }).collect();
         probes.sort_by_key(|probe| (is_late(probe), !clauses[probe.clause].is_required));
         let early = probes.partition_point(|probe| !is_late(probe));
         let promising = |ranker: &mut Self, first: u32, from: usize| {
