@@ -22,7 +22,7 @@ clippy = cargo clippy --workspace --exclude inlay-postgres --features inlay-fuzz
 fuzzing = -max_total_time=$(FUZZ_SECONDS) -timeout=20
 # conda-forge builds PostgreSQL 15 and 16 without ICU, which these tests need.
 icu_tests = backfill::a_backfill_follows_the_order fields::ilike dumps::a_backfill_starts_over fields::keys_come_back \
-	plans::text_keys_break_ties production::columns_keep_their_collations shards::shards_answer
+	plans::text_keys_break_ties policies::a_loose_collation production::columns_keep_their_collations shards::shards_answer
 has_icu = $(shell grep 'define USE_ICU' "$$($(PG_CONFIG) --includedir-server)/pg_config.h")
 # Only the copying runs as root, and only where it must.
 as_owner = $$([ -n "$(DESTDIR)" ] || [ -w "$$($(PG_CONFIG) --pkglibdir)" ] || echo sudo)

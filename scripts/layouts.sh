@@ -6,12 +6,12 @@ cd "$(dirname "$0")/.."
 
 # The adapter names most of the structs that it uses. It reaches these only through others.
 reached="CustomScanState EquivalenceClass ExprContext FunctionCallInfoBaseData FormData_pg_index
-    IndexScanDescData Instrumentation NullableDatum PathTarget PlanState PortalData RangeTblEntry
+    IndexScanDescData Instrumentation NullableDatum PathTarget PlanState PortalData QueryDesc RangeTblEntry
     RelOptInfo PlannerInfo ScanState Scan SPITupleTable SysScanDescData TableAmRoutine TableScanDescData
-    TupleDescData TupleTableSlotOps TypeCacheEntry Var Const Param HeapTupleData ProjectionInfo"
+    _DestReceiver TupleDescData TupleTableSlotOps TypeCacheEntry Var Const Param HeapTupleData ProjectionInfo"
 named=$(grep -rhoE 'pg_sys::[A-Z][A-Za-z_]+' pg_ext/src | cut -d : -f 3)
 headers="postgres funcapi access/genam access/relscan access/tableam catalog/objectaccess commands/event_trigger
-    commands/trigger executor/spi nodes/extensible nodes/supportnodes utils/rel utils/typcache"
+    commands/trigger executor/execdesc executor/spi nodes/extensible nodes/supportnodes utils/rel utils/typcache"
 
 # A line for the offset of each field, and one for each struct's size.
 layouts() {

@@ -4,23 +4,24 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use inlay_core::definition::{self, Definition, NameCase};
-use inlay_core::host::{Access, Visibility as _};
+use inlay_core::host::Access;
 use inlay_core::sql::Database;
 use inlay_core::{Error, OpenIndex, Result};
 
 use crate::access;
 use crate::pg::catalog::{self, Function, Table, UniqueIndex};
-use crate::pg::{self, Code, Codec, Lock, Oid, Session, Snapshot, roles, sql, transaction};
-use crate::schema::layout::Layout;
+use crate::pg::{self, Code, Codec, Lock, Oid, Snapshot, roles, sql, transaction};
 use crate::schema::names::Name;
 use crate::schema::watching::{Behind, members_of};
 use crate::schema::wrappers::{self, Wrapper};
 use crate::schema::{install, registry};
+use crate::statement::{Opened, Statement};
 use crate::storage::Storage;
 
 /// The database as one call of a function in one query sees it.
 #[derive(Default)]
 pub struct PostgresDatabase {
+    statement: Rc<Statement>,
     /// The index last opened for reading, so that a function called on every row opens it once.
     last_read: RefCell<Option<LastRead>>,
 }
@@ -29,12 +30,14 @@ struct LastRead {
     name: String,
     /// The snapshot's.
     stamp: u128,
-    session: Session,
-    layout: Rc<Layout>,
-    index: OpenIndex,
+    opened: Opened,
 }
 
 impl PostgresDatabase {
+    pub fn within(statement: Rc<Statement>) -> Self {
+        Self { statement, last_read: RefCell::default() }
+    }
+
     pub fn wrapper(&self, name: &str) -> Result<Rc<Wrapper>> {
         match Wrapper::named(name)? {
             Some(wrapper) => Ok(wrapper),
@@ -47,20 +50,14 @@ impl PostgresDatabase {
         let stamp = snapshot.stamp();
         if let Some(last) = &*self.last_read.borrow()
             && (&*last.name, last.stamp) == (name, stamp)
-            && last.session.is_unchanged()
-            && !last.layout.is_stale.get()
+            && last.opened.session.is_unchanged()
+            && !last.opened.host.layout.is_stale.get()
         {
-            return Ok(last.index.clone());
+            return Ok(last.opened.index.clone());
         }
-        let host = access::read(&self.wrapper(name)?.storage, snapshot)?;
-        let (layout, index) = (Rc::clone(&host.layout), host.open()?);
-        self.last_read.replace(Some(LastRead {
-            name: name.to_owned(),
-            stamp,
-            session: Session::now(host.hides_rows()),
-            layout,
-            index: index.clone(),
-        }));
+        let opened = self.statement.open(access::read(&self.wrapper(name)?.storage, snapshot)?)?;
+        let index = opened.index.clone();
+        self.last_read.replace(Some(LastRead { name: name.to_owned(), stamp, opened }));
         Ok(index)
     }
 }

@@ -10,6 +10,7 @@ use crate::database::PostgresDatabase;
 use crate::pg::call::Call;
 use crate::pg::sql::{identifier, literal};
 use crate::pg::{self, Arena, Codec, Oid, Scalar, sql, transaction};
+use crate::statement::Statement;
 
 /// Declares every function in the current schema. The install and upgrade scripts call this, with
 /// the path of the library.
@@ -94,9 +95,17 @@ impl Site {
                     "this release of Inlay has no function {name}; run ALTER EXTENSION inlay UPDATE"
                 ))
             })?;
-        let shares_snapshot = function.effect == Effect::Reads && call.is_for_each_row();
+        let statement = match function.effect {
+            Effect::Reads if call.is_in_one_run() => Some(Statement::of(call.run())),
+            Effect::Reads => Statement::known(call.run()),
+            _ => None,
+        };
         let codecs = call.argument_types().into_iter().map(Codec::new).collect();
-        Ok(Self { function, codecs, database: shares_snapshot.then(Rc::default) })
+        Ok(Self {
+            function,
+            codecs,
+            database: statement.map(PostgresDatabase::within).map(Rc::new),
+        })
     }
 }
 

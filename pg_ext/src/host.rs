@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use inlay_core::host::{
     ALL_ENTRIES, Change, ChunkReader, ChunkWriter, ColumnsVisitor, Entry, EntryId, Host, Interrupt,
-    KeyRange, OtherWriters, Queue, QueueChanges, ReadHost, RowVisitor, Scope, Source, SourceColumn,
-    Stretch, Visibility, WriteHost,
+    KeyRange, OtherWriters, Policy, Queue, QueueChanges, ReadHost, RowVisitor, Scope, Source,
+    SourceColumn, Stretch, Visibility, WriteHost,
 };
 use inlay_core::joined::{self, Joined};
 use inlay_core::{Error, Key, OpenIndex, Result};
@@ -22,9 +22,9 @@ use crate::pg::{self, Arena, Codec, Snapshot, roles, transaction};
 use crate::ranges::Ranges;
 use crate::schema::layout::Layout;
 use crate::schema::{names, wrappers};
-use crate::source;
 use crate::storage::queue::Horizon;
 use crate::storage::{Storage, manifest, queue};
+use crate::{policy, source};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -49,6 +49,8 @@ pub struct PostgresHost {
     /// The queue's horizon under `snapshot`, once it has been read.
     horizon: RefCell<Option<Horizon>>,
     is_settled: bool,
+    /// Why the core last did not run the policies inside the index.
+    pub fallback: RefCell<Option<String>>,
 }
 
 impl PostgresHost {
@@ -57,12 +59,17 @@ impl PostgresHost {
             || transaction::id_if_assigned().is_none()
             || !layout.members().iter().any(|table| transaction::has_pending_triggers(table.id));
         let (snapshot, purpose) = (RefCell::new(snapshot), Cell::new(purpose));
-        let (has_written, horizon) = Default::default();
-        Rc::new(Self { layout, snapshot, purpose, has_written, horizon, is_settled })
+        let (has_written, horizon, fallback) = Default::default();
+        Rc::new(Self { layout, snapshot, purpose, has_written, horizon, is_settled, fallback })
     }
 
     pub fn open(self: &Rc<Self>) -> Result<OpenIndex> {
         Ok(OpenIndex::new(self.layout.index.clone()?, Rc::clone(self) as Rc<dyn Host>))
+    }
+
+    /// Whether two readers see the same index and the same rows, given the same session.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.layout, &other.layout) && self.purpose == other.purpose
     }
 
     pub fn snapshot(&self) -> Rc<Snapshot> {
@@ -212,6 +219,18 @@ impl Visibility for PostgresHost {
         matches!(self.purpose.get(), Purpose::Read { hides_rows: true, .. })
     }
 
+    fn policy(&self) -> Result<Policy> {
+        self.read(|_, snapshot| policy::current(&self.layout, &snapshot))
+    }
+
+    fn note_fallback(&self, reason: &str) {
+        self.fallback.replace(Some(reason.to_owned()));
+    }
+
+    fn is_visible(&self, key: &Key) -> Result<bool> {
+        self.read(|_, snapshot| source::is_visible(&self.layout, &snapshot, key))
+    }
+
     fn visible_keys(&self, visit: &mut dyn FnMut(Key) -> Result<()>) -> Result<()> {
         self.read(|_, snapshot| source::visible_keys(&self.layout, &snapshot, visit))
     }
@@ -230,6 +249,14 @@ impl ReadHost for PostgresHost {
 
     fn manifest(&self) -> Result<Option<Vec<u8>>> {
         self.read(manifest::bytes)
+    }
+
+    fn as_owner(&self) -> Option<Rc<dyn ReadHost>> {
+        let Purpose::Read { stamp, hides_rows: true } = self.purpose.get() else { return None };
+        self.layout.is_view().then(|| {
+            let purpose = Purpose::Read { stamp, hides_rows: false };
+            Self::new(Rc::clone(&self.layout), self.snapshot(), purpose) as Rc<dyn ReadHost>
+        })
     }
 }
 

@@ -6,8 +6,10 @@
 //! | `storage` | How are an index's own tables read and written? |
 //! | `schema` | Which objects make up an index? |
 //! | `ranges`, `source`, `joined` | How are a table's rows read, and a view's? |
+//! | `policy` | Which filter do a reader's policies equal? |
 //! | `host` | How does the core read and write an open index? |
 //! | `access` | Who may open an index, under which locks and snapshot? |
+//! | `statement` | What do the calls in one query share? |
 //! | `changes` | How does a write reach the index? Triggers, then upkeep at commit |
 //! | `ddl` | How does an index follow the user's DDL? |
 //! | `database`, `generations` | How are indexes found, created, and replaced while they answer? |
@@ -23,10 +25,12 @@ mod generations;
 mod host;
 mod joined;
 mod pg;
+mod policy;
 mod ranges;
 mod schema;
 mod search;
 mod source;
+mod statement;
 mod storage;
 
 use pgrx::pg_guard;

@@ -28,6 +28,12 @@ impl RowSet {
         Self { words }
     }
 
+    /// Without any row from `rows` on, which damaged data may have named.
+    pub fn below(mut self, rows: u32) -> Self {
+        self.words.resize(rows.div_ceil(64) as usize, 0);
+        Self::of_words(self.words, rows)
+    }
+
     /// A bit for each row.
     pub fn words(&self) -> &[u64] {
         &self.words

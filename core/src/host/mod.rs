@@ -15,12 +15,15 @@
 
 mod chunks;
 pub mod joined;
+mod policy;
 mod queue;
 mod source;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 pub use self::chunks::{CHUNK_BYTES, ChunkReader, ChunkWriter};
+pub use self::policy::{FieldTest, Policy, RowFilter};
 pub use self::queue::{ALL_ENTRIES, Change, Entry, EntryId, Queue, QueueChanges, Scope};
 pub use self::source::{
     ColumnsVisitor, KeyRange, OwnedRow, Row, RowVisitor, Source, SourceColumn, Stretch, Visibility,
@@ -67,6 +70,11 @@ pub trait ReadHost: Interrupt + ChunkReader + Queue + Visibility {
     /// The last bytes given to [`WriteHost::publish`]; `None` in storage that is new, emptied, or
     /// restored without its data.
     fn manifest(&self) -> Result<Option<Vec<u8>>>;
+
+    /// A host in the same state that reads the source as its owner, if this one does not.
+    fn as_owner(&self) -> Option<Rc<dyn ReadHost>> {
+        None
+    }
 
     /// Whether this goes on reading chunks that its own connection deletes later.
     fn outlives_own_writes(&self) -> bool {

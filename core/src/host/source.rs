@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::policy::Policy;
 use crate::schema::definition::ColumnType;
 use crate::{Key, Result, Value};
 
@@ -118,6 +119,24 @@ pub trait Visibility: Source {
     /// Whether row-level security may hide rows from the caller.
     fn hides_rows(&self) -> bool {
         false
+    }
+
+    /// The caller's policies as they stand now. Called only if `hides_rows`.
+    fn policy(&self) -> Result<Policy> {
+        Ok(Policy::Opaque("this host gives no filter".into()))
+    }
+
+    /// Learns why the policies are not run inside the index, so that it can tell the user.
+    fn note_fallback(&self, _reason: &str) {}
+
+    /// Whether the caller may see the row with this key. Called only for a table, if `hides_rows`.
+    fn is_visible(&self, key: &Key) -> Result<bool> {
+        let mut is_listed = false;
+        self.visible_keys(&mut |listed| {
+            is_listed |= listed == *key;
+            Ok(())
+        })?;
+        Ok(is_listed)
     }
 
     /// Visits the key of each row that the caller may see. Called only for a table, if `hides_rows`.

@@ -8,3 +8,4 @@ pub(crate) mod overlay;
 pub(crate) mod query;
 pub(crate) mod reader;
 pub(crate) mod search;
+mod visibility;

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use crate::common::effort::Effort;
 use crate::common::options::Options;
-use crate::host::ReadHost;
+use crate::host::{Policy, ReadHost};
 use crate::reading::overlay::{Freshness, Overlays};
 use crate::reading::query::{Query, SearchOptions, SynonymCache};
+use crate::reading::visibility::{Narrowed, Restrictions};
 use crate::schema::Schema;
 use crate::schema::definition::Definition;
 use crate::storage::file::{Cache, ReadGuard};
@@ -15,15 +16,23 @@ use crate::storage::manifest::Manifest;
 use crate::storage::searcher::{RowId, Searcher};
 use crate::text::analysis::Rules;
 use crate::writing::indexer::{Indexer, Sink, build_rows};
-use crate::{Key, Result};
+use crate::{Error, Key, Result};
 
 /// What a connection keeps of an index between the statements that read it.
 #[derive(Default)]
 pub(crate) struct ReadCaches {
     pub overlays: Overlays,
+    restrictions: Restrictions,
     synonyms: SynonymCache,
     /// The rules of the stored index, and the host's stamp when they were read.
     rules: Cell<Option<(Rules, u128)>>,
+}
+
+impl ReadCaches {
+    /// Lets go of the searchers that were made from the overlays'.
+    pub fn release_restrictions(&self) {
+        self.restrictions.clear();
+    }
 }
 
 /// Opens a searcher when one is first needed, and keeps it. Clones share it.
@@ -102,17 +111,52 @@ impl IndexReader {
         let (index, host) = (&*self.0.index, self.host());
         host.check_attached()?;
         index.reads.update(|reads| reads + 1);
-        let of_all_rows = || self.0.caches.overlays.searcher(index, host, self.0.freshness);
-        let searcher = if !host.hides_rows() {
-            of_all_rows()?
-        } else if index.definition().is_view() {
-            Rc::new(self.index_visible_rows()?)
-        } else {
-            Rc::new(of_all_rows()?.restricted(host)?)
-        };
+        let searcher = if host.hides_rows() { self.visible()? } else { self.of_all_rows()? };
         let guard =
             (!host.outlives_own_writes()).then(|| ReadGuard::new(&index.cache, searcher.clone()));
         Ok(&self.0.searcher.get_or_init(|| (searcher, guard)).0)
+    }
+
+    fn of_all_rows(&self) -> Result<Rc<Searcher>> {
+        // The overlay serves every role that the connection takes.
+        let owner = self.host().as_owner();
+        let host = owner.as_deref().unwrap_or(self.host());
+        self.0.caches.overlays.searcher(&self.0.index, host, self.0.freshness)
+    }
+
+    /// The rows that the caller's policies show. If the index cannot tell, the host is asked for them.
+    fn visible(&self) -> Result<Rc<Searcher>> {
+        let host = self.host();
+        match self.filtered()? {
+            Ok(searcher) => return Ok(searcher),
+            Err(reason) => host.note_fallback(&reason),
+        }
+        if self.definition().is_view() {
+            return self.index_visible_rows().map(Rc::new);
+        }
+        let whole = self.of_all_rows()?;
+        whole.restricted(host, whole.listed_rows(host)?).map(Rc::new)
+    }
+
+    /// Runs the caller's policies inside the index.
+    fn filtered(&self) -> Result<Narrowed> {
+        let (host, is_view) = (self.host(), self.definition().is_view());
+        // A row may have changed its tenant, and have no entry in the queue yet.
+        if !host.is_settled() {
+            return Ok(Err("a write has triggers that have yet to fire".into()));
+        }
+        let filter = match host.policy()? {
+            Policy::Filter(filter) => filter,
+            Policy::Opaque(reason) => return Ok(Err(reason)),
+        };
+        // Reading the rest of a view as its owner could fail on a hidden row, and quote it.
+        if is_view && self.0.index.stored(host)?.manifest.backfill.is_some() {
+            return Ok(Err("the index has yet to read all of the view".into()));
+        }
+        match self.of_all_rows() {
+            Err(Error::Backlog) if is_view => Ok(Err("too many rows wait for inlay_work".into())),
+            whole => self.0.caches.restrictions.under_policy(&whole?, host, filter),
+        }
     }
 
     /// Indexes the whole source in memory. Row-level security on the tables of a view can change the

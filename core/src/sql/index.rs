@@ -52,6 +52,7 @@ impl Dependents for Caches {
     fn release_searches(&self) {
         self.row_scores.clear();
         self.text_scores.clear();
+        self.reading.release_restrictions();
     }
 
     fn release_segments(&self) {

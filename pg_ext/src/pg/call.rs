@@ -37,6 +37,16 @@ macro_rules! export {
 }
 pub(crate) use export;
 
+/// Tells a run of a query from the others under way, by its memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Run(pg_sys::MemoryContext);
+
+impl Run {
+    pub fn of(executor: &pg_sys::EState) -> Self {
+        Self(executor.es_query_cxt)
+    }
+}
+
 pub struct Call(pg_sys::FunctionCallInfo);
 
 impl Call {
@@ -96,12 +106,26 @@ impl Call {
         }
     }
 
-    /// Whether an argument comes from a query's row, so that all calls from this place belong to
-    /// one run of that query. Any other place may outlive its statement: PL/pgSQL keeps an
-    /// expression that needs no query for a whole transaction.
-    pub fn is_for_each_row(&self) -> bool {
-        // SAFETY: the expression is null or valid.
-        unsafe { reads_row(self.site().fn_expr, null_mut()) }
+    /// The memory that this place lives in.
+    pub fn run(&self) -> Run {
+        Run(self.site().fn_mcxt)
+    }
+
+    /// Whether all calls from this place are sure to belong to one run of a query: it is in the
+    /// client's own query, it returns a set, or an argument comes from a row. Any other place may
+    /// outlive its statement: PL/pgSQL keeps an expression that needs no query for a whole transaction.
+    pub fn is_in_one_run(&self) -> bool {
+        // SAFETY: each pointer is null or valid while a function runs.
+        unsafe {
+            let query = pg_sys::ActivePortal.as_ref().and_then(|portal| portal.queryDesc.as_ref());
+            let executor = query.and_then(|query| query.estate.as_ref());
+            let rows =
+                node_as::<pg_sys::ReturnSetInfo>(self.info().resultinfo, NodeTag::T_ReturnSetInfo);
+            let context = rows.and_then(|rows| rows.econtext.as_ref());
+            executor.is_some_and(|executor| Run::of(executor) == self.run())
+                || context.is_some_and(|context| Run(context.ecxt_per_query_memory) == self.run())
+                || reads_row(self.site().fn_expr, null_mut())
+        }
     }
 
     pub fn result(&self, value: Option<Scalar<'_>>) -> Datum {

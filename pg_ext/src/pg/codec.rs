@@ -196,7 +196,8 @@ impl Codec {
                     Value::Text(CStr::from_ptr(iso).to_bytes().into())
                 }
                 Form::Array(element) => Value::List(element.elements(datum)),
-                Form::Uuid | Form::Printed => Value::Text(Cow::Borrowed(self.print(datum))),
+                Form::Uuid => base.as_uuid().map(spell_uuid).into(),
+                Form::Printed => Value::Text(Cow::Borrowed(self.print(datum))),
             }
         }
     }
@@ -256,6 +257,18 @@ impl Codec {
             (0..count as usize).map(|at| self.value(element(at))).collect()
         }
     }
+}
+
+/// As the server prints it, at a fraction of the cost.
+fn spell_uuid(value: u128) -> String {
+    let mut text = String::with_capacity(36);
+    for (at, byte) in value.to_be_bytes().into_iter().enumerate() {
+        text.extend(matches!(at, 4 | 6 | 8 | 10).then_some('-'));
+        text.extend(
+            [byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[digit as usize])),
+        );
+    }
+    text
 }
 
 fn is_stored_as(type_id: Oid, other: Oid) -> bool {

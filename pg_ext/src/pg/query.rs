@@ -89,6 +89,10 @@ impl Parsed {
         }
     }
 
+    pub(super) fn into_tree(self) -> *mut pg_sys::Query {
+        self.0
+    }
+
     pub fn columns(&self) -> usize {
         // SAFETY: the tree is valid, and this list holds targets.
         unsafe {

@@ -11,10 +11,12 @@ use pgrx::{PgList, pg_guard};
 use super::plan::constant_text;
 use super::restrictions::Test;
 use super::rows::Hits;
+use crate::pg::call::Run;
 use crate::pg::{
     Arena, Codec, Relation, Scalar, Snapshot, allocate, c_string, items, keep_until_reset, raise,
 };
 use crate::schema::record::open_source;
+use crate::statement::Statement;
 
 pub const NAME: &CStr = c"Inlay Search";
 
@@ -149,7 +151,8 @@ unsafe extern "C-unwind" fn begin(
         let storage = constant_text(expressions[0]).unwrap_or_default();
         let snapshot =
             (*executor).es_snapshot.as_ref().map_or_else(Snapshot::active, |s| Snapshot::copy(s));
-        let hits = Hits::open(&storage, snapshot, &settings.labels, &wanted)
+        let statement = Statement::of(Run::of(&*executor));
+        let hits = Hits::open(statement, &storage, snapshot, &settings.labels, &wanted)
             .unwrap_or_else(|error| raise(error));
         let members = hits.host().layout.members().iter();
         let _source = members.filter_map(|table| open_source(table.id).ok()).collect();
@@ -269,6 +272,9 @@ unsafe extern "C-unwind" fn explain(
             show(c"Narrowed By", "key");
         } else if !fields.is_empty() {
             show(c"Narrowed By", &fields.join(", "));
+        }
+        if let Some(way) = running.hits.describe_security().unwrap_or_else(|error| raise(error)) {
+            show(c"Row Security", &way);
         }
     }
 }

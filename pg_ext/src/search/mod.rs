@@ -15,6 +15,7 @@ pub use plan::{install_planner_hook, support};
 
 use crate::pg::call::Call;
 use crate::pg::{Scalar, Snapshot};
+use crate::statement::Statement;
 use rows::Hits;
 
 pub fn materialize(call: Call) -> Result<Datum> {
@@ -23,7 +24,11 @@ pub fn materialize(call: Call) -> Result<Datum> {
     let result = call.rows();
     let columns: Vec<_> = result.types.iter().copied().enumerate().collect();
     let labels: Vec<usize> = result.names.iter().map(|name| rows::label(name)).collect();
-    let mut hits = Hits::open(&storage.unwrap_or_default(), Snapshot::active(), &labels, &columns)?;
+    let statement =
+        call.remembered(|| Ok(call.is_in_one_run().then(|| Statement::of(call.run()))))?;
+    let statement = Option::clone(&statement).unwrap_or_default();
+    let mut hits =
+        Hits::open(statement, &storage.unwrap_or_default(), Snapshot::active(), &labels, &columns)?;
     hits.start(SearchRequest {
         query: query.as_deref(),
         options: options.as_deref(),

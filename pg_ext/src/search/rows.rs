@@ -4,17 +4,19 @@ use std::rc::Rc;
 
 use inlay_core::definition::{Definition, Field, FieldKind};
 use inlay_core::host::{Source as _, Visibility as _};
-use inlay_core::{Cursor, Error, Hit, OpenIndex, Result, SearchRequest};
+use inlay_core::{Cursor, Error, Hit, Result, SearchRequest};
 use pgrx::pg_sys::FLOAT8OID;
 
 use crate::access;
 use crate::host::PostgresHost;
 use crate::joined::Reader;
-use crate::pg::{self, Arena, Code, Oid, Reading, Scalar, Session, Snapshot, roles};
+use crate::pg::{self, Arena, Code, Oid, Reading, Scalar, Snapshot, roles};
+use crate::policy::Proof;
 use crate::schema::install::shown_fields;
 use crate::schema::names::clipped;
 use crate::schema::record::Origin;
 use crate::source::{Fields, Finder, catch};
+use crate::statement::{Opened, Statement};
 
 #[derive(Clone, Copy)]
 enum Output {
@@ -48,9 +50,8 @@ pub fn field_at(definition: &Definition, position: usize, kind: FieldKind) -> Op
 
 /// It must not outlive the memory context in which it was opened.
 pub struct Hits {
-    index: OpenIndex,
-    /// The session for which `index` reads, if policies apply.
-    session: Option<Session>,
+    statement: Rc<Statement>,
+    opened: Opened,
     cursor: Option<Cursor>,
     /// For each column that the caller declares, its position now.
     positions: Vec<Option<usize>>,
@@ -72,13 +73,14 @@ struct Shape {
 impl Hits {
     /// The caller declares columns with these [`label`]s, and wants those in `wanted`: a position and a type each.
     pub fn open(
+        statement: Rc<Statement>,
         storage: &str,
         snapshot: Rc<Snapshot>,
         labels: &[usize],
         wanted: &[(usize, Oid)],
     ) -> Result<Self> {
         let host = access::read(storage, snapshot)?;
-        let (index, layout) = (host.open()?, &host.layout);
+        let (opened, layout) = (statement.open(Rc::clone(&host))?, &host.layout);
         let (source, record) = (layout.attached_source()?, &layout.record);
         let key = |at| {
             if source.codec(at).is_reversible() { Output::Key(at) } else { Output::Column(at) }
@@ -123,9 +125,8 @@ impl Hits {
             .then(|| Finder::new(source, host.snapshot(), Reading::Tracked));
         let reader = (fetches && layout.is_view())
             .then(|| Reader::new(layout, host.snapshot(), host.hides_rows()));
-        let session = host.hides_rows().then(|| Session::now(true));
         let shape = Shape { reader: reader.transpose()?, host, outputs, finder, fields };
-        Ok(Self { index, session, cursor: None, positions, arena: Arena::new(), shape })
+        Ok(Self { statement, opened, cursor: None, positions, arena: Arena::new(), shape })
     }
 
     /// The name of the column that the caller declares at `position`, if that is a value field.
@@ -144,27 +145,47 @@ impl Hits {
     /// Policies are chosen for the role that opens a query. They can be asked here only as the
     /// current user, whose own may show more, so a cursor under policies cannot change hands.
     fn check_user(&self) -> Result<()> {
-        match &self.session {
-            Some(session) if session.user() != roles::current() => Err(pg::error(
-                Code::ERRCODE_INSUFFICIENT_PRIVILEGE,
-                format!(
-                    "role {} opened this search under row-level security; fetch its rows as that role",
-                    roles::name(session.user())
-                ),
-            )),
-            _ => Ok(()),
+        let user = self.opened.session.user();
+        if !self.host().hides_rows() || user == roles::current() {
+            return Ok(());
         }
+        let name = roles::name(user);
+        Err(pg::error(
+            Code::ERRCODE_INSUFFICIENT_PRIVILEGE,
+            format!(
+                "role {name} opened this search under row-level security; fetch its rows as that role"
+            ),
+        ))
+    }
+
+    /// How policies are applied, if any are: as the last search did, or else as the next would.
+    pub fn describe_security(&self) -> Result<Option<String>> {
+        let (host, definition) = (&self.opened.host, self.definition());
+        if !host.hides_rows() {
+            return Ok(None);
+        }
+        let fallback = host.fallback.borrow().clone();
+        let fields = fallback.map(|reason| Ok(Err(reason))).unwrap_or_else(|| {
+            Arena::scratch(|| {
+                Ok(Proof::find(&host.layout)?.map(|proof| proof.field_names(definition)))
+            })
+        })?;
+        Ok(Some(match fields {
+            Ok(fields) if fields.is_empty() => "in the index".into(),
+            Ok(fields) => format!("in the index, by {}", fields.join(", ")),
+            Err(reason) if host.layout.is_view() => format!("by reading the view, since {reason}"),
+            Err(reason) => format!("by listing keys, since {reason}"),
+        }))
     }
 
     /// Starts a search over the rows that policies show now, as a sort would read them.
     pub fn start(&mut self, request: SearchRequest<'_>) -> Result<()> {
         self.cursor = None;
         self.check_user()?;
-        if self.session.as_ref().is_some_and(|session| !session.is_unchanged()) {
-            self.index = self.shape.host.open()?;
-            self.session = Some(Session::now(true));
+        if self.host().hides_rows() && !self.opened.session.is_unchanged() {
+            self.opened = self.statement.open(Rc::clone(&self.shape.host))?;
         }
-        self.cursor = Some(self.index.search(request)?);
+        self.cursor = Some(self.opened.index.search(request)?);
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use inlay_core::{Key, Result};
 pub use self::fields::{Fields, catch};
 pub use self::finder::Finder;
 use crate::pg::{self, Arena, Codec, Reading, Snapshot, roles, sql};
-use crate::ranges::Ranges;
+use crate::ranges::{Ranges, parameters};
 use crate::schema::layout::{Layout, Source, selected};
 use crate::schema::record::{Origin, open_source};
 
@@ -97,6 +97,15 @@ pub fn visible_keys(
     );
     let numbers = selected(key.len());
     sql::each_row(&query, snapshot, |row| layout.key(&numbers, row).map_or(Ok(()), &mut *visit))
+}
+
+/// The same, for one row.
+pub fn is_visible(layout: &Layout, snapshot: &Snapshot, key: &Key) -> Result<bool> {
+    let Some(parameters) = &parameters(layout, key)? else { return Ok(false) };
+    let query = sql::Query { text: &Ranges::new(layout)?.by_key(), parameters, is_repeated: true };
+    let found = query.first_row(snapshot);
+    Ok(found.and_then(|row| layout.key(&selected(layout.record.key_length), row)).as_ref()
+        == Some(key))
 }
 
 /// Reading plain columns runs no one's code and depends on no setting, so it skips the switch.

@@ -47,6 +47,9 @@ pub(crate) enum Node {
     Rows(Rc<[RowId]>),
     /// The rows in a set for each of the searcher's segments.
     Within(Rc<[RowSet]>),
+    /// At least the live rows. It changes no answer, but lets a searcher that hides most of its
+    /// rows start from the others.
+    Shown,
     /// With no children, every row.
     All(Vec<Node>),
     /// With no children, no row.

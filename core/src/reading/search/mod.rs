@@ -26,6 +26,7 @@ mod matcher;
 mod members;
 mod merged;
 mod nearest;
+mod passing;
 mod phrase;
 mod plan;
 mod posting_list;
@@ -51,6 +52,7 @@ pub(crate) use self::clauses::ScoringClause;
 pub use self::cursor::{Cursor, Hit};
 use self::frequencies::Listed;
 use self::matcher::{Matcher, SegmentContext};
+pub(crate) use self::passing::passing;
 use self::plan::Plan;
 use self::ranking::Ranking;
 use self::resolved::Resolved;
@@ -108,6 +110,9 @@ impl Search {
         if searcher.unkeyed_rows > 0 {
             let unkeyed = query.pattern_of_term(String::from_utf8_lossy(failure::UNKEYED).into());
             query.require(Node::Holds(unkeyed, Fields::ALL).not());
+        }
+        if searcher.is_restricted {
+            query.require(Node::Shown);
         }
         // This covers the few sets of rows that may be made between two checks of the budget.
         budget::reserve(searcher.rows as usize)?;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::LiveSegment;
+use super::{LiveSegment, Searcher};
 use crate::common::limits;
+use crate::common::rows::RowSet;
 use crate::host::ReadHost;
 use crate::storage::segment::Postings;
 use crate::storage::segment::keys::KeyReader;
@@ -39,6 +40,25 @@ pub(crate) fn failed_rows(
         }
     }
     Ok(failed)
+}
+
+/// For each segment, the rows that have failed, live or not; and those of them that are left out whole.
+pub(crate) fn failure_sets(
+    searcher: &Searcher,
+    host: &dyn ReadHost,
+) -> Result<(Vec<RowSet>, Vec<RowSet>)> {
+    let (mut failed, mut unkeyed) = (searcher.empty_sets(), searcher.empty_sets());
+    for (at, segment) in searcher.segments.iter().enumerate() {
+        let reader = segment.reader(host);
+        let mut terms = reader.terms().cursor(0);
+        // Each failed row has a count of attempts, and those sort before the messages.
+        while reader.meta.parts.has_failures && terms.advance()? && terms.key() < failure::MESSAGE {
+            let sets = if terms.key() == failure::UNKEYED { &mut unkeyed } else { &mut failed };
+            let term = Term::parse(terms.shared_payload())?;
+            Postings::open(&reader, &term)?.insert_into(&mut sets[at])?;
+        }
+    }
+    Ok((failed, unkeyed))
 }
 
 /// Up to `limit` of the rows that have tries left, each with the number of its next.

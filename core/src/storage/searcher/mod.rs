@@ -3,12 +3,13 @@
 
 mod failures;
 mod keys;
+mod restricted;
 mod value_counts;
 
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-pub(crate) use failures::{due_for_retry, failed_rows};
+pub(crate) use failures::{due_for_retry, failed_rows, failure_sets};
 pub(crate) use keys::{Keys, RowId};
 pub(crate) use value_counts::{Holdings, ValueCounts};
 
@@ -167,6 +168,8 @@ pub(crate) struct Searcher {
     pub unkeyed_rows: u64,
     /// The sum of each text field's lengths.
     pub lengths: Vec<u64>,
+    /// Whether it is some of another searcher's rows, and so may hide most of a segment.
+    pub is_restricted: bool,
 }
 
 impl Reader for Searcher {
@@ -204,29 +207,7 @@ impl Searcher {
             rows: rows.saturating_sub(unkeyed_rows),
             unkeyed_rows,
             lengths,
+            is_restricted: false,
         })
-    }
-
-    /// These rows, less those that row-level security hides from the caller. It takes time in
-    /// proportion to the rows that the caller sees.
-    pub fn restricted(&self, host: &dyn ReadHost) -> Result<Self> {
-        let rows_of = |segment: &LiveSegment| segment.segment.meta.parts.rows;
-        let mut visible: Vec<_> = self.segments.iter().map(|s| RowSet::new(rows_of(s))).collect();
-        let mut keys = self.keys(host);
-        host.visible_keys(&mut |key| {
-            keys.find(&key)?.into_iter().for_each(|id| visible[id.segment].insert(id.row));
-            Ok(())
-        })?;
-        let mut segments = self.segments.clone();
-        for (segment, visible) in segments.iter_mut().zip(visible) {
-            let mut unseen = RowSet::full(rows_of(segment));
-            unseen.remove_all(&visible);
-            unseen.remove_all(segment.deleted.set());
-            segment.hidden = Rc::new(Removed::of_set(unseen));
-            segment.lengths =
-                segment.reader(host).lengths_of(&Vec::from_iter(visible.iter()))?.into();
-            host.check_interrupt()?;
-        }
-        Self::new(self.schema.clone(), segments, host)
     }
 }

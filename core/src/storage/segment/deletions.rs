@@ -136,12 +136,23 @@ pub(crate) struct Removed {
     unlogged: usize,
     /// The other rows, in the order added.
     log: Vec<u32>,
+    /// For a set that is made by [`Removed::all_but`]. It never grows.
+    others: Option<Others>,
     /// The stored deletions that were last read into the set.
     source: Deletions,
     terms: Counted<u32>,
     words: Counted<Vec<FieldCounts>>,
     /// By value field.
     values: RefCell<HashMap<ValueField, ValueCounts>>,
+}
+
+/// The rows of a segment that are not in a [`Removed`]. They may be far fewer, so the cached counts
+/// of terms and words are theirs.
+#[derive(Debug, Clone)]
+pub(crate) struct Others {
+    /// Ascending.
+    pub rows: Vec<u32>,
+    pub set: RowSet,
 }
 
 /// How many rows the set had when these counts were taken, and the count for each value's ordinal.
@@ -151,8 +162,17 @@ type ValueCounts = (u32, HashMap<u32, u32>);
 type Counted<T> = RefCell<HashMap<Box<[u8]>, (u32, T)>>;
 
 impl Removed {
-    pub fn of_set(set: RowSet) -> Self {
-        Self { unlogged: set.len() as usize, set, ..Self::default() }
+    /// All of a segment's rows but `others`.
+    pub fn all_but(others: RowSet, segment_rows: u32) -> Self {
+        let (others, mut set) = (others.below(segment_rows), RowSet::full(segment_rows));
+        set.remove_all(&others);
+        let others = Others { rows: others.iter().collect(), set: others };
+        let unlogged = segment_rows as usize - others.rows.len();
+        Self { set, unlogged, others: Some(others), ..Self::default() }
+    }
+
+    pub fn others(&self) -> Option<&Others> {
+        self.others.as_ref()
     }
 
     #[inline]
@@ -183,6 +203,7 @@ impl Removed {
     }
 
     pub fn insert(&mut self, segment_rows: u32, row: u32) {
+        debug_assert!(self.others.is_none());
         if self.len() == 0 {
             self.set = RowSet::new(segment_rows);
         }
@@ -199,20 +220,12 @@ impl Removed {
         text: &[u8],
         term: &Term,
     ) -> Result<u32> {
-        // When few rows are left, as under row-level security, it is cheaper to count those.
-        let (all, others) = (segment.rows(), segment.rows().saturating_sub(self.len()));
-        if self.unlogged > 0 && others < term.rows {
-            let mut rest = RowSet::full(all);
-            rest.remove_all(&self.set);
-            let mut rest = rest.iter().collect();
-            Postings::open(segment, term)?.retain(&mut rest)?;
-            return Ok(term.rows.saturating_sub(rest.len() as u32));
-        }
         let add = |count: &mut u32, _: &mut Block<'_>, _| {
             *count += 1;
             Ok(())
         };
-        self.counted(&self.terms, segment, (text, term), |count| *count, add)
+        let count = self.counted(&self.terms, segment, (text, term), |count| *count, add)?;
+        Ok(if self.others.is_some() { term.rows.saturating_sub(count) } else { count })
     }
 
     /// How many of these rows hold `word`, a form of the term `text`, in each field.
@@ -229,7 +242,7 @@ impl Removed {
         let (mut seen, listed) = (Vec::new(), term.forms(text).count());
         let of_form =
             |forms: &Vec<FieldCounts>| forms.get(form as usize).cloned().unwrap_or_default();
-        self.counted(&self.words, segment, (text, &term), of_form, |forms, block, slot| {
+        let add = |forms: &mut Vec<FieldCounts>, block: &mut Block<'_>, slot| {
             forms.resize(listed, FieldCounts::new());
             let places = block.places()?;
             for column in 0..places.columns() {
@@ -241,7 +254,15 @@ impl Removed {
                 }
             }
             Ok(())
-        })
+        };
+        let counts = self.counted(&self.words, segment, (text, &term), of_form, add)?;
+        if self.others.is_none() {
+            return Ok(counts);
+        }
+        let of_all = segment.words().get(word)?.and_then(|payload| words::counts(&payload));
+        let mut of_all = of_all.ok_or_else(|| Error::damaged("a malformed word"))?;
+        words::subtract(&mut of_all, &counts);
+        Ok(of_all)
     }
 
     /// How many of these rows hold a value.
@@ -279,7 +300,7 @@ impl Removed {
         read: impl Fn(&T) -> R,
         mut add: impl FnMut(&mut T, &mut Block<'_>, usize) -> Result<()>,
     ) -> Result<R> {
-        if self.len() == 0 {
+        if self.len() == 0 && self.others.is_none() {
             return Ok(read(&T::default()));
         }
         if let Some((_, count)) = cache.borrow().get(text).filter(|(seen, _)| *seen == self.len()) {
@@ -287,13 +308,14 @@ impl Removed {
         }
         let (seen, mut count) = cache.borrow_mut().remove(text).unwrap_or_default();
         let mut postings = Postings::open(segment, term)?;
-        if (self.len() - seen) as usize * PROBE_COST < term.rows as usize {
-            postings.for_each_of(self.since(seen).into_owned(), |block, slot| {
-                add(&mut count, block, slot)
-            })?;
+        let new = self.others().map_or((self.len() - seen) as usize, |others| others.rows.len());
+        if new * PROBE_COST < term.rows as usize {
+            let rows = self.others().map_or_else(|| self.since(seen), |own| own.rows[..].into());
+            postings.for_each_of(rows.into_owned(), |block, slot| add(&mut count, block, slot))?;
         } else {
             count = T::default();
-            postings.for_each_in(&self.set, |block, slot| add(&mut count, block, slot))?;
+            let set = self.others().map_or(&self.set, |others| &others.set);
+            postings.for_each_in(set, |block, slot| add(&mut count, block, slot))?;
         }
         let result = read(&count);
         if term.rows >= LEAST_CACHED_ROWS {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::SegmentReader;
 use crate::storage::file::FileWriter;
 use crate::storage::file::column::{ColumnReader, ColumnWriter};
+use crate::storage::file::forward_cursor::ForwardCursor;
 use crate::storage::file::tree::{Tree, TreeCursor, TreeReader, TreeWriter};
 pub(crate) use crate::storage::records::Keys;
 use crate::{Key, Result};
@@ -80,6 +81,15 @@ impl<'a> KeyReader<'a> {
             }
             Self::Any(_, cursor) => Ok(Key::from_bytes(cursor.move_to(row)?.key())),
         }
+    }
+
+    /// [`KeyReader::find`] for the bytes of each of some ascending keys, in one pass.
+    pub fn find_each(&mut self, ascending: &[&[u8]]) -> Result<Vec<Option<u32>>> {
+        let Self::Any(tree, _) = self else {
+            return ascending.iter().map(|key| self.find(&Key::from_bytes(key))).collect();
+        };
+        let mut cursor = ForwardCursor::new(*tree)?;
+        ascending.iter().map(|key| Ok(cursor.find(key)?.then(|| cursor.ordinal()))).collect()
     }
 
     /// The row with this key, deleted or not.

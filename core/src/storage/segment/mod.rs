@@ -29,7 +29,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub(crate) use block::Block;
-pub(crate) use deletions::{Deletions, Removed};
+pub(crate) use deletions::{Deletions, Others, Removed};
 pub(crate) use directory::{BlockSummary, IMPACTS_PER_BLOCK, Impacts, LastRows};
 use hashbrown::HashMap;
 pub(crate) use places::Place;

@@ -23,7 +23,7 @@ use crate::host::ReadHost;
 use crate::reading::query::{Fields, Node, Query, SubstringFilter};
 use crate::schema::definition::Definition;
 use crate::storage::searcher::{LiveSegment, Searcher};
-use crate::storage::segment::{Block, Postings, SegmentReader};
+use crate::storage::segment::{Block, Others, Postings, SegmentReader};
 
 /// Rows are handed on about this many at a time.
 const BATCH: usize = 512;
@@ -64,6 +64,7 @@ pub(crate) struct Matcher<'a> {
 enum Kind<'a> {
     Term(Box<Postings<'a>>, Fields),
     Set(RowSet),
+    Shown(&'a Others),
     Values(Box<ValueMatcher<'a>>),
     /// Lists rows only by trying each, so it is paired with a matcher for one of its words.
     Phrase(Box<PhraseMatcher<'a>>),
@@ -110,6 +111,10 @@ impl<'a> Matcher<'a> {
             },
             Node::Substring(filter) => return Self::of_substring(context, filter),
             Node::Within(sets) => return Ok(Self::of_set(context, sets[context.number].clone())),
+            Node::Shown => match context.live.hidden.others() {
+                None => return Ok(Self::every(context)),
+                Some(shown) => (Kind::Shown(shown), shown.rows.len() as u32),
+            },
             Node::Rows(ids) => {
                 let mut set = RowSet::new(context.segment.rows());
                 let here = ids.iter().filter(|id| id.segment == context.number);
@@ -210,6 +215,7 @@ impl<'a> Matcher<'a> {
         match &mut self.kind {
             Kind::Term(postings, fields) => retain_in_postings(postings, *fields, rows)?,
             Kind::Set(set) => rows.retain(|&row| set.contains(row)),
+            Kind::Shown(_) => self.context.live.retain_live(rows),
             Kind::Values(values) => values.retain(rows)?,
             Kind::Phrase(phrase) => phrase.retain(rows)?,
             Kind::Source(filter) => substrings::retain_checked(self.context, filter, rows)?,
@@ -238,6 +244,7 @@ impl<'a> Matcher<'a> {
         let rows = self.context.segment.rows();
         match &mut self.kind {
             Kind::Set(set) => return Ok(set.clone()),
+            Kind::Shown(shown) => return Ok(shown.set.clone()),
             Kind::All(children) if children.is_empty() => return Ok(RowSet::full(rows)),
             Kind::Not(child) => {
                 let mut set = RowSet::full(rows);
@@ -343,6 +350,7 @@ impl<'a> Matcher<'a> {
                     retain_in_enough(*count, children, rows).and_then(|()| visit(rows))
                 })
             }
+            Kind::Shown(shown) => in_batches(shown.rows.iter().copied(), effort, visit),
             Kind::Values(values) => values.for_each_batch(visit),
             _ => in_batches_of_set(&self.collect()?, effort, visit),
         }

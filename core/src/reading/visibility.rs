@@ -1,0 +1,190 @@
+//! Narrows a searcher to the rows that pass a [`RowFilter`].
+//!
+//! No one checks these rows again, so unlike a condition from `WHERE` the filter must give exactly
+//! the right ones. What a segment stores is not always what the host compares:
+//!
+//! | The row's value | Is stored as | So |
+//! | --- | --- | --- |
+//! | could not be indexed | NULL | the row is *doubtful*: the host is asked about it by its key |
+//! | is a time that is infinite, or outside the years 1 to 9999 | text, out of order | it is doubtful under a bound |
+//! | is text that is a JSON array, or is not UTF-8 | other texts | the filter cannot be used, since only its segment is marked |
+//! | is a long text | its start and a hash | a filter that lists a long text cannot be used |
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+use super::query::{Node, Span, ValueFilter, Values};
+use super::search::passing;
+use crate::common::budget;
+use crate::common::rows::RowSet;
+use crate::host::{FieldTest, ReadHost, RowFilter};
+use crate::schema::definition::{FieldKind, ValueField};
+use crate::storage::searcher::{RowId, Searcher, failure_sets};
+use crate::text::scalar::{self, TEXT};
+use crate::{Result, Value};
+
+/// Asking about more rows than this, one by one, may cost more than listing all the keys.
+const MOST_DOUBTFUL: u64 = 256;
+/// A connection keeps so many narrowed searchers of an index, within so many bytes.
+const MOST_KEPT: usize = 32;
+const KEPT_BYTES: usize = 8 << 20;
+
+/// A searcher, or why the index cannot tell which rows pass.
+pub(crate) type Narrowed = Result<Rc<Searcher>, String>;
+
+/// The narrowed searchers that a connection keeps, the most recently used last. Each is a function
+/// of a searcher and a filter alone, so it serves any statement or role that comes to the same two.
+#[derive(Default)]
+pub(crate) struct Restrictions(RefCell<Vec<Kept>>);
+
+struct Kept {
+    whole: Weak<Searcher>,
+    filter: RowFilter,
+    part: Rc<Searcher>,
+    bytes: usize,
+}
+
+impl Restrictions {
+    /// The rows that a policy shows, given the filter that equals it.
+    pub fn under_policy(
+        &self,
+        whole: &Rc<Searcher>,
+        host: &dyn ReadHost,
+        filter: RowFilter,
+    ) -> Result<Narrowed> {
+        // Rows that were left out whole can differ for a reader of a view.
+        if filter == RowFilter::constant(true) && whole.unkeyed_rows == 0 {
+            return Ok(Ok(whole.clone()));
+        }
+        let mut all = self.0.take();
+        all.retain(|kept| kept.whole.strong_count() > 0);
+        let is_wanted = |kept: &Kept| {
+            std::ptr::eq(kept.whole.as_ptr(), Rc::as_ptr(whole)) && kept.filter == filter
+        };
+        let kept = match all.iter().position(is_wanted) {
+            Some(at) => all.remove(at),
+            None => {
+                budget::reserve(whole.rows as usize)?;
+                let part = match visible_rows(whole, host, &filter)? {
+                    Ok(rows) => Rc::new(whole.restricted(host, rows)?),
+                    Err(reason) => return Ok(Err(reason)),
+                };
+                let bytes = whole.rows as usize / 4 + 4 * part.rows as usize;
+                Kept { whole: Rc::downgrade(whole), filter, part, bytes }
+            }
+        };
+        let part = all.push_mut(kept).part.clone();
+        let bytes = |all: &[Kept]| all.iter().map(|kept| kept.bytes).sum::<usize>();
+        while all.len() > MOST_KEPT || (all.len() > 2 && bytes(&all) > KEPT_BYTES) {
+            all.remove(0);
+        }
+        self.0.replace(all);
+        Ok(Ok(part))
+    }
+
+    pub fn clear(&self) {
+        self.0.take();
+    }
+}
+
+fn visible_rows(
+    whole: &Searcher,
+    host: &dyn ReadHost,
+    filter: &RowFilter,
+) -> Result<Result<Vec<RowSet>, String>> {
+    let mut translator = Translator { searcher: whole, nulls: Vec::new(), unordered: Vec::new() };
+    let node = match translator.node(filter) {
+        Ok(node) => node,
+        Err(reason) => return Ok(Err(reason)),
+    };
+    let mut visible = passing(whole, host, &node)?;
+    let mut doubts = translator.unordered;
+    if whole.segments.iter().any(|live| live.segment.meta.parts.has_failures) {
+        let (failed, unkeyed) = failure_sets(whole, host)?;
+        doubts.push(Node::Within(unkeyed.into()));
+        doubts.push(Node::all(vec![Node::Within(failed.into()), Node::any(translator.nulls)]));
+    }
+    if doubts.is_empty() {
+        return Ok(Ok(visible));
+    }
+    let doubtful = passing(whole, host, &Node::any(doubts))?;
+    // A view's row may have failed only for what its owner sees, so no key can stand for it.
+    let most = if whole.schema.definition().is_view() { 0 } else { MOST_DOUBTFUL };
+    if doubtful.iter().map(RowSet::len).sum::<u64>() > most {
+        return Ok(Err("some rows have failed to index, or hold times with no order there".into()));
+    }
+    let mut keys = whole.keys(host);
+    for (segment, (visible, doubtful)) in visible.iter_mut().zip(&doubtful).enumerate() {
+        visible.remove_all(doubtful);
+        for row in doubtful.iter() {
+            if host.is_visible(&keys.of(RowId { segment, row })?)? {
+                visible.insert(row);
+            }
+        }
+    }
+    Ok(Ok(visible))
+}
+
+/// Turns a filter into a node that is right for every row that is not doubtful.
+struct Translator<'a> {
+    searcher: &'a Searcher,
+    /// For each field that is tested, the rows in which it is NULL.
+    nulls: Vec<Node>,
+    /// For each bound, the rows whose values are not in its order.
+    unordered: Vec<Node>,
+}
+
+impl Translator<'_> {
+    fn node(&mut self, filter: &RowFilter) -> Result<Node, String> {
+        let mut each = |parts: &[RowFilter]| -> Result<Vec<Node>, String> {
+            parts.iter().map(|part| self.node(part)).collect()
+        };
+        Ok(match filter {
+            RowFilter::All(parts) => Node::all(each(parts)?),
+            RowFilter::Any(parts) => Node::any(each(parts)?),
+            RowFilter::Not(inner) => self.node(inner)?.not(),
+            RowFilter::Field(position, test) => self.leaf(*position, test)?,
+        })
+    }
+
+    fn leaf(&mut self, position: usize, test: &FieldTest) -> Result<Node, String> {
+        let fields = &self.searcher.schema.definition().fields;
+        let (name, earlier) = (&fields[position].name, fields[..position].iter());
+        assert!(fields[position].kind == FieldKind::Value && !fields[position].has_paths());
+        let field = ValueField::whole(earlier.filter(|own| own.kind == FieldKind::Value).count());
+        let within = |spans| {
+            let values = Rc::new(Values::Within(spans));
+            Node::Values(ValueFilter { field, values, is_hint: false })
+        };
+        let null = within(vec![Span::Key(scalar::NULL.to_vec())]);
+        self.nulls.push(null.clone());
+        let mut stored = self.searcher.segments.iter().map(|live| &live.segment.meta.parts.values);
+        Ok(match test {
+            FieldTest::IsNull => null,
+            FieldTest::IsOneOf(_) if stored.any(|all| all[field.number].differs_from_host) => {
+                return Err(format!("{name} has held a JSON array, or text that is not UTF-8"));
+            }
+            FieldTest::IsOneOf(values) | FieldTest::HasOneOf(values) => {
+                let keys = values.iter().map(|value| exact_key(value).map(Span::Key));
+                within(keys.collect::<Option<_>>().ok_or_else(|| {
+                    format!("{name} is compared with a text that is too long, or is not UTF-8")
+                })?)
+            }
+            FieldTest::IsBelow { bound, or_equal } => {
+                let mut key =
+                    exact_key(bound).filter(|key| !scalar::is_text(key)).ok_or_else(|| {
+                        format!("{name} is compared with a time that has no order in the index")
+                    })?;
+                key.extend(or_equal.then_some(0));
+                self.unordered.push(within(vec![Span::Keys(vec![TEXT], vec![TEXT + 1])]));
+                within(vec![Span::Keys(vec![key[0]], key)])
+            }
+        })
+    }
+}
+
+/// The value's key in a dictionary, unless another value could have the same.
+fn exact_key(value: &Value<'_>) -> Option<Vec<u8>> {
+    let key = scalar::one(value)?.key();
+    (!value.has_invalid_text() && !scalar::is_wide(&key)).then_some(key)
+}
