@@ -8,4 +8,5 @@ pub(crate) mod overlay;
 pub(crate) mod query;
 pub(crate) mod reader;
 pub(crate) mod search;
+pub(crate) mod tenant;
 mod visibility;

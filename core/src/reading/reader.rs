@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::common::effort::Effort;
 use crate::common::options::Options;
-use crate::host::{Policy, ReadHost};
+use crate::host::{Policy, ReadHost, RowFilter};
 use crate::reading::overlay::{Freshness, Overlays};
 use crate::reading::query::{Query, SearchOptions, SynonymCache};
 use crate::reading::visibility::{Narrowed, Restrictions};
@@ -44,6 +44,8 @@ struct Reading {
     caches: Rc<ReadCaches>,
     host: Rc<dyn ReadHost>,
     freshness: Freshness,
+    /// Under the option `tenant`, the reader of all tenants and the test of this one's rows.
+    tenant: Option<(IndexReader, RowFilter)>,
     rules: Cell<Option<Rules>>,
     searcher: OnceCell<(Rc<Searcher>, Option<ReadGuard>)>,
 }
@@ -56,7 +58,25 @@ impl IndexReader {
         freshness: Freshness,
     ) -> Self {
         let (rules, searcher) = Default::default();
-        Self(Rc::new(Reading { index, caches, host, freshness, rules, searcher }))
+        Self(Rc::new(Reading { index, caches, host, freshness, tenant: None, rules, searcher }))
+    }
+
+    /// Those of this reader's rows that pass a [tenant's](super::tenant) test.
+    pub fn of_tenant(&self, test: RowFilter) -> Self {
+        Self(Rc::new(Reading {
+            index: self.0.index.clone(),
+            caches: self.0.caches.clone(),
+            host: self.0.host.clone(),
+            freshness: self.0.freshness,
+            tenant: Some((self.clone(), test)),
+            rules: Cell::default(),
+            searcher: OnceCell::new(),
+        }))
+    }
+
+    /// Whether a tenant or a policy may leave rows out.
+    pub fn hides_rows(&self) -> bool {
+        self.0.tenant.is_some() || self.host().hides_rows()
     }
 
     pub fn definition(&self) -> &Definition {
@@ -109,6 +129,11 @@ impl IndexReader {
             return Ok(searcher);
         }
         let (index, host) = (&*self.0.index, self.host());
+        if let Some((all, test)) = &self.0.tenant {
+            // That reader lives as long as this one, and guards the chunks of both.
+            let searcher = self.0.caches.restrictions.of_tenant(all.searcher()?, host, test)?;
+            return Ok(&self.0.searcher.get_or_init(|| (searcher, None)).0);
+        }
         host.check_attached()?;
         index.reads.update(|reads| reads + 1);
         let searcher = if host.hides_rows() { self.visible()? } else { self.of_all_rows()? };
@@ -175,7 +200,11 @@ impl IndexReader {
     }
 
     /// The same, for a function that may need no rows.
-    pub fn text_options(&self, options: Options) -> Result<SearchOptions> {
+    pub fn text_options(&self, mut options: Options) -> Result<SearchOptions> {
+        // A reader of all tenants leaves the option, which is then refused and never ignored.
+        if options.is_given("tenant") && self.0.tenant.is_some() {
+            options.take_text("tenant");
+        }
         let effort = Effort::new(self.host());
         SearchOptions::parse(self.schema()?, &self.0.caches.synonyms, options, &effort)
     }

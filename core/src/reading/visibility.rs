@@ -21,7 +21,7 @@ use crate::host::{FieldTest, ReadHost, RowFilter};
 use crate::schema::definition::{FieldKind, ValueField};
 use crate::storage::searcher::{RowId, Searcher, failure_sets};
 use crate::text::scalar::{self, TEXT};
-use crate::{Result, Value};
+use crate::{Error, Result, Value};
 
 /// Asking about more rows than this, one by one, may cost more than listing all the keys.
 const MOST_DOUBTFUL: u64 = 256;
@@ -40,6 +40,8 @@ pub(crate) struct Restrictions(RefCell<Vec<Kept>>);
 struct Kept {
     whole: Weak<Searcher>,
     filter: RowFilter,
+    /// A policy may also show rows that are doubtful.
+    is_policy: bool,
     part: Rc<Searcher>,
     bytes: usize,
 }
@@ -56,21 +58,46 @@ impl Restrictions {
         if filter == RowFilter::constant(true) && whole.unkeyed_rows == 0 {
             return Ok(Ok(whole.clone()));
         }
+        self.get_or_make(whole, host, (&filter, true), || visible_rows(whole, host, &filter))
+    }
+
+    /// The rows that pass a tenant's test. A row whose tenant failed to index is no one's.
+    pub fn of_tenant(
+        &self,
+        whole: &Rc<Searcher>,
+        host: &dyn ReadHost,
+        test: &RowFilter,
+    ) -> Result<Rc<Searcher>> {
+        let rows = || match Translator::new(whole).node(test) {
+            Ok(node) => passing(whole, host, &node).map(Ok),
+            Err(reason) => Ok(Err(reason)),
+        };
+        self.get_or_make(whole, host, (test, false), rows)?.map_err(Error::Invalid)
+    }
+
+    fn get_or_make(
+        &self,
+        whole: &Rc<Searcher>,
+        host: &dyn ReadHost,
+        (filter, is_policy): (&RowFilter, bool),
+        rows: impl FnOnce() -> Result<Result<Vec<RowSet>, String>>,
+    ) -> Result<Narrowed> {
         let mut all = self.0.take();
         all.retain(|kept| kept.whole.strong_count() > 0);
         let is_wanted = |kept: &Kept| {
-            std::ptr::eq(kept.whole.as_ptr(), Rc::as_ptr(whole)) && kept.filter == filter
+            std::ptr::eq(kept.whole.as_ptr(), Rc::as_ptr(whole))
+                && (&kept.filter, kept.is_policy) == (filter, is_policy)
         };
         let kept = match all.iter().position(is_wanted) {
             Some(at) => all.remove(at),
             None => {
                 budget::reserve(whole.rows as usize)?;
-                let part = match visible_rows(whole, host, &filter)? {
+                let part = match rows()? {
                     Ok(rows) => Rc::new(whole.restricted(host, rows)?),
                     Err(reason) => return Ok(Err(reason)),
                 };
                 let bytes = whole.rows as usize / 4 + 4 * part.rows as usize;
-                Kept { whole: Rc::downgrade(whole), filter, part, bytes }
+                Kept { whole: Rc::downgrade(whole), filter: filter.clone(), is_policy, part, bytes }
             }
         };
         let part = all.push_mut(kept).part.clone();
@@ -92,7 +119,7 @@ fn visible_rows(
     host: &dyn ReadHost,
     filter: &RowFilter,
 ) -> Result<Result<Vec<RowSet>, String>> {
-    let mut translator = Translator { searcher: whole, nulls: Vec::new(), unordered: Vec::new() };
+    let mut translator = Translator::new(whole);
     let node = match translator.node(filter) {
         Ok(node) => node,
         Err(reason) => return Ok(Err(reason)),
@@ -134,7 +161,11 @@ struct Translator<'a> {
     unordered: Vec<Node>,
 }
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
+    fn new(searcher: &'a Searcher) -> Self {
+        Self { searcher, nulls: Vec::new(), unordered: Vec::new() }
+    }
+
     fn node(&mut self, filter: &RowFilter) -> Result<Node, String> {
         let mut each = |parts: &[RowFilter]| -> Result<Vec<Node>, String> {
             parts.iter().map(|part| self.node(part)).collect()

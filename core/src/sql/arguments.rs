@@ -42,10 +42,7 @@ impl Arguments<'_> {
 
     /// Opens an index as the options ask to see it.
     pub fn read(&self, name: &str) -> Result<OpenIndex> {
-        self.database
-            .open(name, Access::Read)?
-            .for_options(self.text("options").as_deref())
-            .cloned()
+        self.database.open(name, Access::Read)?.for_options(self.text("options").as_deref())
     }
 
     /// The argument `key`; `None` if it is NULL.

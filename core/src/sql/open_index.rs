@@ -1,6 +1,6 @@
 //! An index as a host adapter calls it, within one statement.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use super::index::{Caches, Index};
@@ -8,12 +8,13 @@ use super::memo::Request;
 use crate::common::budget::{self, Lease};
 use crate::common::effort::Effort;
 use crate::common::options::Options;
-use crate::host::{Ending, Host};
+use crate::host::{Ending, Host, RowFilter};
 use crate::reading::overlay::Freshness;
 use crate::reading::query::Condition;
 use crate::reading::reader::IndexReader;
 use crate::reading::search::row_scores::RowScores;
 use crate::reading::search::{Cursor, Hit};
+use crate::reading::tenant;
 use crate::storage::searcher::Searcher;
 use crate::writing::indexer::{Indexer, Written};
 use crate::writing::upkeep;
@@ -31,6 +32,8 @@ struct Open {
     reader: IndexReader,
     /// The same index, for requests with the option `stale`.
     stale: OnceCell<OpenIndex>,
+    /// The same, for the last tenant that a request named.
+    tenant: RefCell<Option<(RowFilter, OpenIndex)>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -58,18 +61,34 @@ impl OpenIndex {
             host.clone(),
             freshness,
         );
-        Self(Rc::new(Open { index, host, reader, stale: OnceCell::new() }))
+        Self::with_reader(index, host, reader)
+    }
+
+    fn with_reader(index: Rc<Index>, host: Rc<dyn Host>, reader: IndexReader) -> Self {
+        let (stale, tenant) = Default::default();
+        Self(Rc::new(Open { index, host, reader, stale, tenant }))
     }
 
     /// This index as a request with these options sees it.
-    pub(crate) fn for_options(&self, options: Option<&str>) -> Result<&Self> {
-        let defaults = &self.index().definition().defaults;
+    pub(crate) fn for_options(&self, options: Option<&str>) -> Result<Self> {
+        let definition = self.index().definition();
         // JSON spells a letter only as itself or as `\u`, so most requests need not be parsed twice.
-        let may_name_it = |text: &&str| text.contains("stale") || text.contains("\\u");
+        let may_name_it = |text: &&str| ["stale", "tenant\"", "\\u"].iter().any(|s| text.contains(s));
         let mut options = Options::parse(options.filter(may_name_it))?;
-        options.fall_back_on(defaults);
-        let is_stale = options.take_flag("stale")?;
-        Ok(if is_stale { self.stale() } else { self })
+        options.fall_back_on(&definition.defaults);
+        let index = if options.take_flag("stale")? { self.stale() } else { self };
+        let tenant = tenant::take(definition, &mut options)?;
+        Ok(tenant.map_or_else(|| index.clone(), |test| index.of_tenant(test)))
+    }
+
+    fn of_tenant(&self, test: RowFilter) -> Self {
+        let Open { index, host, reader, tenant, .. } = &*self.0;
+        let known = tenant.take().filter(|(known, _)| *known == test).map(|(_, open)| open);
+        let open = known.unwrap_or_else(|| {
+            Self::with_reader(index.clone(), host.clone(), reader.of_tenant(test.clone()))
+        });
+        tenant.replace(Some((test, open.clone())));
+        open
     }
 
     /// This index without the rows that wait for `inlay_work`.

@@ -35,6 +35,7 @@ mod snapshot;
 mod statistics;
 mod substrings;
 mod support;
+mod tenants;
 mod text;
 mod triggers;
 mod vectors;

@@ -245,6 +245,20 @@ fn a_policy_in_the_index_reads_no_row_of_the_table() {
 }
 
 #[test]
+fn the_option_tenant_shows_no_row_that_a_policy_hides() {
+    for policy in ["tenant <> 'b'", "id <> 2"] {
+        let db = reader(&format!(
+            r#"INSERT INTO docs VALUES (4, 'fox', 'c'); ALTER POLICY own ON docs USING ({policy});
+               SELECT inlay_ensure('docs_search', 'docs', 'body, tenant value', '{{"tenant": "tenant"}}')"#
+        ));
+        for (tenant, ids) in [("a", &[1][..]), ("b", &[]), ("c", &[4])] {
+            let sql = format!(r#"SELECT id FROM docs_search('fox', '{{"tenant": "{tenant}"}}')"#);
+            assert_eq!(db.integers(&sql, &[]), ids, "{policy}: {tenant}");
+        }
+    }
+}
+
+#[test]
 fn a_statement_lists_its_keys_once() {
     let db = reader(
         "CREATE SEQUENCE asked; GRANT ALL ON asked TO PUBLIC; ALTER POLICY own ON docs USING (nextval('asked') > 0)",

@@ -37,8 +37,8 @@ use crate::text::scalar;
 use crate::{Error, Key, Result};
 
 /// These mean what they do in a search. The last few only say how to read the option `query`.
-const SEARCH_OPTIONS: [&str; 8] =
-    ["filter", "fuzzy", "language", "sort", "match", "prefix", "synonyms", "syntax"];
+const SEARCH_OPTIONS: [&str; 9] =
+    ["tenant", "filter", "fuzzy", "language", "sort", "match", "prefix", "synonyms", "syntax"];
 
 /// A value or word, with its number of rows and the smallest of their keys.
 #[derive(Debug)]
@@ -209,7 +209,7 @@ impl Request {
         scope.complete(&self.fields_of(index)?, &prefix, sort, self.limit)
     }
 
-    /// Each segment's rows, if a query, a filter or row-level security may leave most out.
+    /// Each segment's rows, if a query, a filter, a tenant or a policy may leave most out.
     fn rows_that_count(
         &self,
         index: &IndexReader,
@@ -218,7 +218,7 @@ impl Request {
     ) -> Result<Option<Vec<RowSet>>> {
         let search = if let Some(query) = &self.query {
             index.compose(query, options, Vec::new())?
-        } else if !options.filters.is_empty() || index.host().hides_rows() {
+        } else if !options.filters.is_empty() || index.hides_rows() {
             let mut query = Query::empty();
             query.root = Node::all(options.filters.clone());
             index.start(query, options)?
@@ -274,7 +274,7 @@ pub(crate) fn facets_of_all(
     limit: usize,
 ) -> Result<Option<Vec<Facet>>> {
     let host = index.host();
-    if host.hides_rows() || field.path.is_some() {
+    if index.hides_rows() || field.path.is_some() {
         return Ok(None);
     }
     for (_, values) in ValueCounts::new(&searcher.segments, host, field)?.segments {

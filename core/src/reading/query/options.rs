@@ -19,7 +19,7 @@ use crate::{Error, Key, Result};
 
 const DEFAULT_DEPTH: usize = 100;
 /// Options that say what one search looks for, and so cannot be an index's defaults.
-const PER_QUERY: [&str; 4] = ["also", "like", "statistics", "vector"];
+const PER_QUERY: [&str; 5] = ["also", "like", "statistics", "tenant", "vector"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]

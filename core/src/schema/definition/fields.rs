@@ -138,6 +138,7 @@ fn take_item(rest: &mut &str, table: &Table) -> Result<Vec<Field>> {
         markup,
         language,
         names_language: false,
+        names_tenant: false,
         is_left_out: false,
     };
     Ok(names.into_iter().map(field).collect())

@@ -5,6 +5,7 @@ mod key;
 mod languages;
 mod name;
 mod table;
+mod tenant;
 pub mod tokens;
 mod values;
 pub mod view;
@@ -96,6 +97,9 @@ pub struct Field {
     /// Whether this is the value field that names each row's language.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub names_language: bool,
+    /// Whether this is the value field that names each row's tenant.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_tenant: bool,
     /// Whether this is a snapshot's field whose column was not kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_left_out: bool,
@@ -132,11 +136,12 @@ impl Definition {
         let watch = options.take("watch", "an object of tables, each with a column or a query")?;
         let maintenance = options.take("maintenance", "\"auto\" or \"manual\"")?;
         let detail = options.take("detail", "\"full\" or \"minimal\"")?;
+        let tenant = options.take("tenant", "the name of a value field")?;
         options.finish()?;
         let key = table.key(key.map(OneOrMany::into_vec))?;
         let mut fields = fields::parse(fields, table)?;
         let language = language.map(|option| option.apply(&mut fields, table)).transpose()?;
-        Ok(Self {
+        let definition = Self {
             source: table.name.clone(),
             watch: watch::parse(watch.unwrap_or_default(), table, &key)?,
             maintenance: maintenance.unwrap_or_default(),
@@ -149,7 +154,8 @@ impl Definition {
             condition: condition.as_deref().map(fields::enclose_condition).transpose()?,
             defaults: defaults.unwrap_or_default(),
             snapshot: None,
-        })
+        };
+        definition.with_tenant(tenant)
     }
 
     pub fn is_view(&self) -> bool {
@@ -297,6 +303,9 @@ impl Definition {
         }
         if self.is_minimal() {
             options["detail"] = serde_json::json!(self.detail);
+        }
+        if let Some(at) = self.tenant_field() {
+            options["tenant"] = self.fields[at].name.as_str().into();
         }
         if let Some(condition) = &self.condition {
             options["where"] = condition.as_str().into();
