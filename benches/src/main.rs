@@ -44,6 +44,9 @@ pub struct Options {
     /// The numbers of generated rows that the suite `scale` indexes
     #[arg(long, value_delimiter = ',', default_value = "1000,100000,1000000,10000000")]
     sizes: Vec<usize>,
+    /// The numbers of generated rows in the suite `tenants`
+    #[arg(long, value_delimiter = ',', default_value = "250000,2500000")]
+    tickets: Vec<usize>,
     /// Queries of each kind
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
     queries: u32,

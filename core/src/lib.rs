@@ -31,6 +31,7 @@ pub use common::key::Key;
 pub use common::limits;
 pub use common::value::Value;
 pub use host::joined;
+pub use reading::order::{Order, ValueOrder};
 pub use reading::query::{Case, Comparison, Condition, Wildcards};
 pub use reading::search::{Cursor, Hit};
 pub use schema::definition;

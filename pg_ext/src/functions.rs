@@ -58,6 +58,10 @@ fn declaration(function: &Function, is_any: &[bool], library: &str) -> String {
     // Reading may start a subtransaction, which a parallel query forbids even to its leader.
     let labels = match function.effect {
         Effect::Pure => "IMMUTABLE PARALLEL SAFE",
+        // The planner can replace this one by a scan, once its support has loaded the library.
+        Effect::Reads if function.name == "inlay_score" => {
+            "STABLE PARALLEL UNSAFE COST 100 SUPPORT inlay_internal.search_support"
+        }
         Effect::Reads => "STABLE PARALLEL UNSAFE COST 100",
         Effect::Writes => "VOLATILE PARALLEL UNSAFE",
     };

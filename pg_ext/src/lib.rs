@@ -14,7 +14,7 @@
 //! | `ddl` | How does an index follow the user's DDL? |
 //! | `database`, `generations` | How are indexes found, created, and replaced while they answer? |
 //! | `functions` | How are the core's SQL functions declared and called? |
-//! | `search` | How does an index's table function become a lazy scan? |
+//! | `search` | How does a search in a query become a lazy scan? |
 
 mod access;
 mod changes;

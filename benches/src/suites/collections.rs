@@ -31,7 +31,7 @@ const RUN_WORDS: usize = 10;
 const GENERATED_QUERIES: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Keys {
+pub enum Keys {
     Integer,
     Text,
     Uuid,
@@ -151,11 +151,11 @@ impl Collection<'_> {
 
 impl Keys {
     /// A row's key starts with this number, so keys are in its order and not in the rows'.
-    fn number(id: i64) -> i64 {
+    pub fn number(id: i64) -> i64 {
         (scatter(id as usize, 0) >> 1) as i64
     }
 
-    fn spell(self, id: i64) -> String {
+    pub fn spell(self, id: i64) -> String {
         let digits = format!("{:016x}{:016x}", Self::number(id), scatter(id as usize, 1));
         match self {
             Self::Uuid => [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-"),
@@ -163,7 +163,7 @@ impl Keys {
         }
     }
 
-    fn read(key: &Value) -> Result<i64> {
+    pub fn read(key: &Value) -> Result<i64> {
         let digits = key.text().trim_start_matches("manuals/").replace('-', "");
         Ok(i64::from_str_radix(digits.get(..16).context("a short key")?, 16)?)
     }
@@ -193,7 +193,7 @@ fn joined(passages: &[Passage]) -> Vec<Passage> {
 
 /// Each row has the title of a random passage, runs of words from two, and a code of six letters
 /// in one row of ten, so that the vocabulary keeps growing as a real one does.
-fn generated(passages: &[Passage], rows: usize) -> Vec<Passage> {
+pub fn generated(passages: &[Passage], rows: usize) -> Vec<Passage> {
     let mut rng = Rng::with_seed(0);
     let row = |id: usize| {
         let sources = [(); 2].map(|()| &passages[rng.usize(..passages.len())]);
@@ -221,7 +221,7 @@ fn paragraphs(texts: &[Passage]) -> Vec<Passage> {
     lines.map(|line| Passage { title: String::new(), body: line.to_owned() }).collect()
 }
 
-fn sample_queries(shop: &Workshop, passages: &[Passage], letters: &str) -> Result<Vec<Query>> {
+pub fn sample_queries(shop: &Workshop, passages: &[Passage], letters: &str) -> Result<Vec<Query>> {
     let (path, lines) = (shop.path("sample.jsonl"), passages.iter().map(serde_json::to_string));
     fs::write(&path, lines.collect::<Result<Vec<_>, _>>()?.join("\n"))?;
     shop.sample_queries(&path, letters)

@@ -19,6 +19,7 @@ mod snapshot;
 mod soak;
 mod statements;
 mod substrings;
+mod tenants;
 mod timing;
 mod typing;
 mod ukrainian;
@@ -49,8 +50,10 @@ pub enum Suite {
     LivedIn,
     /// The best 10 for queries that people typed; needs --data
     Web,
-    /// Unprepared, joined, with snippets, page 50, and under row-level security
+    /// Unprepared, joined, with snippets, and page 50
     Statements,
+    /// Row-level security, the option `tenant` and joins, in a table of each of --tickets
+    Tenants,
     /// Every SQL function, on 100,000 rows
     Functions,
     /// The first query of a connection, and the memory of 50 connections
@@ -111,7 +114,8 @@ impl Suite {
             Self::Churn => search::after_churn(shop),
             Self::LivedIn => lived_in::run(shop),
             Self::Web => web::run(shop),
-            Self::Statements => return statements::run(shop),
+            Self::Statements => statements::run(shop),
+            Self::Tenants => return tenants::run(shop),
             Self::Functions => functions::run(shop),
             Self::Connections => return connections::run(shop),
             Self::Corpora => return collections::corpora(shop),

@@ -45,11 +45,7 @@ const SHOWING: [(&str, &str, &str, Shows); 4] = [
 /// Conditions that only the host can test, which keep one row in so many.
 const CONDITIONS: [(&str, i64); 2] = [("WHERE keeps 50%", 2), ("WHERE keeps 1%", 100)];
 
-pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
-    Ok(vec![shapes(shop)?, row_level_security(shop)?])
-}
-
-fn shapes(shop: &Workshop) -> Result<Table> {
+pub fn run(shop: &Workshop) -> Result<Table> {
     let mut table = Table::new("Statements around a search, µs");
     let passages = shop.passages()?;
     for engine in shop.engines(Engine::is_inlay) {
@@ -123,40 +119,6 @@ fn check_page(expected: &Expected, rows: &Rows) -> Result<()> {
         ensure!(has_score && agree(hit.1, right.1), "{hit:?} stands where {right:?} belongs");
     }
     Ok(())
-}
-
-/// A reader who sees the first rows has the scores of a table of only those.
-fn row_level_security(shop: &Workshop) -> Result<Table> {
-    let mut table = Table::new("Top 10 under row-level security, µs");
-    for engine in shop.engines(|engine| engine == Postgres) {
-        let db = &shop.copy(engine, shop.rows(), "scratch")?.db;
-        db.run(
-            "DROP ROLE IF EXISTS reader; CREATE ROLE reader; GRANT SELECT ON docs TO reader;
-             ALTER TABLE docs ENABLE ROW LEVEL SECURITY; CREATE POLICY visible ON docs USING (false)",
-        );
-        for rows in [1000, 100, 10].map(|one_in| shop.rows() / one_in) {
-            db.run(&format!(
-                "RESET ROLE; ALTER POLICY visible ON docs USING (id <= {rows}); SET ROLE reader"
-            ));
-            let cases = shop.answer_first(rows, shop.queries()?)?;
-            for kind in KINDS {
-                let cases = of_kind(&cases, kind);
-                let check = |at: usize, rows: &Rows| cases[at].1.check(&hits(rows), 10, identity);
-                let label = format!("{rows} rows visible, {}", spelling(&kind));
-                table.row(&label).set_samples(engine, time(shop, db, TOP_TEN, &cases, check)?);
-            }
-            let count = prepare(db, "SELECT count(id) FROM docs")?;
-            let check = |_, count: &Rows| {
-                ensure!(count[0][0].integer() == rows as i64, "the reader sees {count:?} rows");
-                Ok(())
-            };
-            let times = time_checked(shop, [(); 5], |()| count(&[]), check)?;
-            table
-                .row(&format!("{rows} rows visible, `SELECT count(id)`"))
-                .set_samples(engine, times);
-        }
-    }
-    Ok(table)
 }
 
 /// Times a statement whose parameter is a query.

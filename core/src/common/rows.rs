@@ -85,6 +85,11 @@ impl RowSet {
         self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
     }
 
+    /// Keeps the rows that `other`, a set of as many, has too.
+    pub fn retain_all(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
+    }
+
     /// Keeps each row for which `other` has the row `distance` further on.
     pub fn retain_followed(&mut self, other: &Self, distance: u32) {
         let later = other.words.get(distance as usize / 64..).unwrap_or_default();

@@ -17,9 +17,9 @@ impl Lexicon for IndexReader {
             let mut terms = ForwardCursor::new(live.reader(host).terms())?;
             let mut has_term = terms.seek(&start)?;
             while has_term && let Some(tag) = terms.key().strip_prefix(&start) {
-                if let Some(language) =
-                    str::from_utf8(tag).ok().and_then(Language::from_name_or_tag)
-                    && !languages.contains(&language)
+                let named = str::from_utf8(tag).ok().and_then(Language::from_name_or_tag);
+                let language = named.unwrap_or(self.definition().language);
+                if !languages.contains(&language)
                     && live.holding(host, terms.key(), &Term::parse(terms.shared_payload())?)? > 0
                 {
                     languages.push(language);

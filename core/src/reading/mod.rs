@@ -4,6 +4,7 @@
 pub(crate) mod complete;
 pub(crate) mod highlight;
 mod lexicon;
+pub(crate) mod order;
 pub(crate) mod overlay;
 pub(crate) mod query;
 pub(crate) mod reader;

@@ -11,15 +11,16 @@
 //! | is a long text | its start and a hash | a filter that lists a long text cannot be used |
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::{Rc, Weak};
 
-use super::query::{Node, Span, ValueFilter, Values};
-use super::search::passing;
 use crate::common::budget;
+use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
 use crate::host::{FieldTest, ReadHost, RowFilter};
 use crate::schema::definition::{FieldKind, ValueField};
-use crate::storage::searcher::{RowId, Searcher, failure_sets};
+use crate::storage::searcher::{LiveSegment, RowId, Searcher, failure_sets};
+use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar::{self, TEXT};
 use crate::{Error, Result, Value};
 
@@ -68,8 +69,8 @@ impl Restrictions {
         host: &dyn ReadHost,
         test: &RowFilter,
     ) -> Result<Rc<Searcher>> {
-        let rows = || match Translator::new(whole).node(test) {
-            Ok(node) => passing(whole, host, &node).map(Ok),
+        let rows = || match Translator::new(whole).selection(test) {
+            Ok(selection) => selection.of_each(whole, host).map(Ok),
             Err(reason) => Ok(Err(reason)),
         };
         self.get_or_make(whole, host, (test, false), rows)?.map_err(Error::Invalid)
@@ -120,21 +121,28 @@ fn visible_rows(
     filter: &RowFilter,
 ) -> Result<Result<Vec<RowSet>, String>> {
     let mut translator = Translator::new(whole);
-    let node = match translator.node(filter) {
-        Ok(node) => node,
+    let mut visible = match translator.selection(filter) {
+        Ok(selection) => selection.of_each(whole, host)?,
         Err(reason) => return Ok(Err(reason)),
     };
-    let mut visible = passing(whole, host, &node)?;
-    let mut doubts = translator.unordered;
-    if whole.segments.iter().any(|live| live.segment.meta.parts.has_failures) {
-        let (failed, unkeyed) = failure_sets(whole, host)?;
-        doubts.push(Node::Within(unkeyed.into()));
-        doubts.push(Node::all(vec![Node::Within(failed.into()), Node::any(translator.nulls)]));
-    }
-    if doubts.is_empty() {
+    let has_failures = whole.segments.iter().any(|live| live.segment.meta.parts.has_failures);
+    if !has_failures && translator.unordered.is_empty() {
         return Ok(Ok(visible));
     }
-    let doubtful = passing(whole, host, &Node::any(doubts))?;
+    let mut doubtful = Selection::Any(translator.unordered).of_each(whole, host)?;
+    if has_failures {
+        let (failed, unkeyed) = failure_sets(whole, host)?;
+        let with_nulls = Selection::Any(translator.nulls).of_each(whole, host)?;
+        for (at, mut rows) in with_nulls.into_iter().enumerate() {
+            rows.retain_all(&failed[at]);
+            doubtful[at].insert_set(&rows);
+            doubtful[at].insert_set(&unkeyed[at]);
+        }
+    }
+    for (rows, live) in doubtful.iter_mut().zip(&whole.segments) {
+        rows.remove_all(live.deleted.set());
+        rows.remove_all(live.hidden.set());
+    }
     // A view's row may have failed only for what its owner sees, so no key can stand for it.
     let most = if whole.schema.definition().is_view() { 0 } else { MOST_DOUBTFUL };
     if doubtful.iter().map(RowSet::len).sum::<u64>() > most {
@@ -152,13 +160,73 @@ fn visible_rows(
     Ok(Ok(visible))
 }
 
-/// Turns a filter into a node that is right for every row that is not doubtful.
+/// A test of the stored values.
+enum Selection {
+    All(Vec<Selection>),
+    Any(Vec<Selection>),
+    Not(Box<Selection>),
+    /// The rows that have a value with one of these keys.
+    Listed(ValueField, Vec<Vec<u8>>),
+    Between(ValueField, Range<Vec<u8>>),
+}
+
+impl Selection {
+    /// Each segment's rows that pass, deleted ones too.
+    fn of_each(&self, searcher: &Searcher, host: &dyn ReadHost) -> Result<Vec<RowSet>> {
+        let effort = Effort::new(host);
+        searcher.segments.iter().map(|live| self.of(live, (host, &effort))).collect()
+    }
+
+    fn of(
+        &self,
+        live: &LiveSegment,
+        reading @ (host, effort): (&dyn ReadHost, &Effort<'_>),
+    ) -> Result<RowSet> {
+        let rows = live.segment.meta.parts.rows;
+        let has_all_at_first = matches!(self, Self::All(_) | Self::Not(_));
+        let mut set = if has_all_at_first { RowSet::full(rows) } else { RowSet::new(rows) };
+        effort.spend(rows as usize / 256)?;
+        let mut insert = |values: &mut ValuesReader<'_>, entries: Range<u64>| {
+            effort.spend(100 + entries.end.saturating_sub(entries.start) as usize / 4)?;
+            values.rows.for_range(entries, |row| set.insert(row as u32))
+        };
+        match self {
+            Self::Listed(field, keys) => {
+                let mut values = ValuesReader::new(&live.reader(host), *field)?;
+                for key in keys {
+                    let entries = values.find(key)?.map_or(0..0, |value| value.entries);
+                    insert(&mut values, entries)?;
+                }
+            }
+            Self::Between(field, keys) => {
+                let mut values = ValuesReader::new(&live.reader(host), *field)?;
+                let ordinal = |key| values.dictionary.lower_bound(key);
+                let entries = values.entries_of(ordinal(&keys.start)?..ordinal(&keys.end)?)?;
+                insert(&mut values, entries)?;
+            }
+            Self::Not(inner) => set.remove_all(&inner.of(live, reading)?),
+            Self::All(parts) => {
+                for part in parts {
+                    set.retain_all(&part.of(live, reading)?);
+                }
+            }
+            Self::Any(parts) => {
+                for part in parts {
+                    set.insert_set(&part.of(live, reading)?);
+                }
+            }
+        }
+        Ok(set)
+    }
+}
+
+/// Turns a filter into a selection that is right for every row that is not doubtful.
 struct Translator<'a> {
     searcher: &'a Searcher,
     /// For each field that is tested, the rows in which it is NULL.
-    nulls: Vec<Node>,
+    nulls: Vec<Selection>,
     /// For each bound, the rows whose values are not in its order.
-    unordered: Vec<Node>,
+    unordered: Vec<Selection>,
 }
 
 impl<'a> Translator<'a> {
@@ -166,40 +234,37 @@ impl<'a> Translator<'a> {
         Self { searcher, nulls: Vec::new(), unordered: Vec::new() }
     }
 
-    fn node(&mut self, filter: &RowFilter) -> Result<Node, String> {
-        let mut each = |parts: &[RowFilter]| -> Result<Vec<Node>, String> {
-            parts.iter().map(|part| self.node(part)).collect()
+    fn selection(&mut self, filter: &RowFilter) -> Result<Selection, String> {
+        let mut each = |parts: &[RowFilter]| -> Result<Vec<Selection>, String> {
+            parts.iter().map(|part| self.selection(part)).collect()
         };
         Ok(match filter {
-            RowFilter::All(parts) => Node::all(each(parts)?),
-            RowFilter::Any(parts) => Node::any(each(parts)?),
-            RowFilter::Not(inner) => self.node(inner)?.not(),
+            RowFilter::All(parts) => Selection::All(each(parts)?),
+            RowFilter::Any(parts) => Selection::Any(each(parts)?),
+            RowFilter::Not(inner) => Selection::Not(self.selection(inner)?.into()),
             RowFilter::Field(position, test) => self.leaf(*position, test)?,
         })
     }
 
-    fn leaf(&mut self, position: usize, test: &FieldTest) -> Result<Node, String> {
+    fn leaf(&mut self, position: usize, test: &FieldTest) -> Result<Selection, String> {
         let fields = &self.searcher.schema.definition().fields;
         let (name, earlier) = (&fields[position].name, fields[..position].iter());
         assert!(fields[position].kind == FieldKind::Value && !fields[position].has_paths());
         let field = ValueField::whole(earlier.filter(|own| own.kind == FieldKind::Value).count());
-        let within = |spans| {
-            let values = Rc::new(Values::Within(spans));
-            Node::Values(ValueFilter { field, values, is_hint: false })
-        };
-        let null = within(vec![Span::Key(scalar::NULL.to_vec())]);
-        self.nulls.push(null.clone());
+        let null = || Selection::Listed(field, vec![scalar::NULL.to_vec()]);
+        self.nulls.push(null());
         let mut stored = self.searcher.segments.iter().map(|live| &live.segment.meta.parts.values);
         Ok(match test {
-            FieldTest::IsNull => null,
+            FieldTest::IsNull => null(),
             FieldTest::IsOneOf(_) if stored.any(|all| all[field.number].differs_from_host) => {
                 return Err(format!("{name} has held a JSON array, or text that is not UTF-8"));
             }
             FieldTest::IsOneOf(values) | FieldTest::HasOneOf(values) => {
-                let keys = values.iter().map(|value| exact_key(value).map(Span::Key));
-                within(keys.collect::<Option<_>>().ok_or_else(|| {
-                    format!("{name} is compared with a text that is too long, or is not UTF-8")
-                })?)
+                let keys =
+                    values.iter().map(exact_key).collect::<Option<_>>().ok_or_else(|| {
+                        format!("{name} is compared with a text that is too long, or is not UTF-8")
+                    })?;
+                Selection::Listed(field, keys)
             }
             FieldTest::IsBelow { bound, or_equal } => {
                 let mut key =
@@ -207,8 +272,8 @@ impl<'a> Translator<'a> {
                         format!("{name} is compared with a time that has no order in the index")
                     })?;
                 key.extend(or_equal.then_some(0));
-                self.unordered.push(within(vec![Span::Keys(vec![TEXT], vec![TEXT + 1])]));
-                within(vec![Span::Keys(vec![key[0]], key)])
+                self.unordered.push(Selection::Between(field, vec![TEXT]..vec![TEXT + 1]));
+                Selection::Between(field, vec![key[0]]..key)
             }
         })
     }

@@ -9,6 +9,7 @@ use crate::common::budget::{self, Lease};
 use crate::common::effort::Effort;
 use crate::common::options::Options;
 use crate::host::{Ending, Host, RowFilter};
+use crate::reading::order::Order;
 use crate::reading::overlay::Freshness;
 use crate::reading::query::Condition;
 use crate::reading::reader::IndexReader;
@@ -19,7 +20,7 @@ use crate::storage::searcher::Searcher;
 use crate::writing::indexer::{Indexer, Written};
 use crate::writing::upkeep;
 use crate::writing::upkeep::work::Worker;
-use crate::{Key, Result};
+use crate::{Error, Key, Result};
 
 /// An index in one consistent state. Clones share what has been read, so a host that keeps one
 /// for a statement pays once for a function called on every row.
@@ -42,8 +43,8 @@ pub struct SearchRequest<'a> {
     pub options: Option<&'a str>,
     /// How many rows the host expects to take. Only a hint: there is no cap.
     pub expected_rows: Option<usize>,
-    /// The host has promised its planner rows by descending score, then ascending key.
-    pub by_score: bool,
+    /// What the host has promised its planner.
+    pub order: Order,
     pub conditions: Vec<Condition>,
     /// Yield this row alone, if it matches.
     pub only_key: Option<Key>,
@@ -72,9 +73,7 @@ impl OpenIndex {
     /// This index as a request with these options sees it.
     pub(crate) fn for_options(&self, options: Option<&str>) -> Result<Self> {
         let definition = self.index().definition();
-        // JSON spells a letter only as itself or as `\u`, so most requests need not be parsed twice.
-        let may_name_it = |text: &&str| ["stale", "tenant\"", "\\u"].iter().any(|s| text.contains(s));
-        let mut options = Options::parse(options.filter(may_name_it))?;
+        let mut options = parse_if_named(options, &["stale", "tenant"])?;
         options.fall_back_on(&definition.defaults);
         let index = if options.take_flag("stale")? { self.stale() } else { self };
         let tenant = tenant::take(definition, &mut options)?;
@@ -104,21 +103,21 @@ impl OpenIndex {
     }
 
     fn open_cursor(&self, request: SearchRequest<'_>) -> Result<Cursor> {
+        if request.order == Order::ByScore {
+            refuse_sort(request.options)?;
+        }
         if let Some(key) = request.only_key {
             let score = self.score([request.query, request.options], &key)?;
             return Ok(Cursor::of_hits(score.map(|score| Hit { key, score })));
         }
         let reader = self.reader();
-        let mut options = reader.search_options(Options::parse(request.options)?)?;
-        if request.by_score {
-            options.sort = None;
-        }
+        let options = reader.search_options(Options::parse(request.options)?)?;
         let (effort, mut conditions) = (Effort::new(self.host()), Vec::new());
         for condition in &request.conditions {
             conditions.extend(condition.to_node(reader.definition(), &effort)?);
         }
-        let search = reader.compose(request.query.unwrap_or_default(), &options, conditions)?;
-        Ok(Cursor::new(reader.clone(), Rc::new(search), request.expected_rows))
+        let search = (request.query.unwrap_or_default(), options);
+        reader.ordered(search, conditions, &request.order, request.expected_rows)
     }
 
     /// The upkeep that a transaction owes just before it ends: a flush if the queue is long
@@ -171,5 +170,26 @@ impl OpenIndex {
         let make = || Ok(RowScores::new(reader.prepare(query, Options::parse(options)?)?));
         let is_current = |kept: &RowScores| Rc::ptr_eq(&kept.search.searcher, searcher);
         self.caches().row_scores.get_or_make(request, is_current, make)
+    }
+}
+
+/// The options, or none if they cannot have any of these names. JSON spells a letter only as itself
+/// or as `\u`, so most requests need not be parsed twice.
+fn parse_if_named(options: Option<&str>, names: &[&str]) -> Result<Options> {
+    let may_name = |text: &&str| {
+        let is_whole = |(at, name): (usize, &str)| text[at + name.len()..].starts_with('"');
+        text.contains("\\u") || names.iter().any(|name| text.match_indices(name).any(is_whole))
+    };
+    Options::parse(options.filter(may_name))
+}
+
+/// A statement that asks for two orders would get only one. An index's default `sort` gives way.
+fn refuse_sort(options: Option<&str>) -> Result<()> {
+    match parse_if_named(options, &["sort"])?.take_text("sort") {
+        None => Ok(()),
+        Some(_) => Err(Error::Invalid(
+            "the option \"sort\" and ORDER BY _score ask for different orders; leave one out"
+                .into(),
+        )),
     }
 }

@@ -364,6 +364,19 @@ impl Function {
         Some(unsafe { pg_sys::stringToNode(c_string(&body).as_ptr()) }.cast())
     }
 
+    /// Whether its body runs for any arguments, as its caller and under the caller's settings.
+    pub(super) fn runs_as_called(&self) -> bool {
+        let read = |row: Tuple<'_>| {
+            let is_set = |column| row.named(column).and_then(Scalar::as_bool) != Some(false);
+            Some(
+                !is_set(c"prosecdef")
+                    && !is_set(c"proisstrict")
+                    && row.named(c"proconfig").is_none(),
+            )
+        };
+        PROC_BY_ID.rows(&[self.id], read) == [true]
+    }
+
     /// The function's name and parameters, as `ALTER FUNCTION` takes them.
     pub fn sql_signature(&self) -> String {
         // SAFETY: returns a string.

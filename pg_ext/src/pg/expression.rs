@@ -213,21 +213,9 @@ pub struct Forwarding {
 
 impl Forwarding {
     pub fn read(function: &Function) -> Option<Self> {
-        let first = |list: *mut pg_sys::Node| {
-            // SAFETY: the tag is checked, and the lists of a parsed body hold nodes.
-            unsafe { items::<pg_sys::Node>(node_as(list, NodeTag::T_List)?) }.first().copied()
-        };
-        let statement = first(first(function.parsed_body()?)?)?;
-        // SAFETY: the tree is valid, and each tag is checked.
+        let (_, item, call) = first_call(function)?;
+        // SAFETY: the tree is valid, and the tag is checked.
         unsafe {
-            let query = node_as::<pg_sys::Query>(statement, NodeTag::T_Query)?;
-            let from = node_as::<pg_sys::RangeTblEntry>(
-                first(query.rtable.cast())?,
-                NodeTag::T_RangeTblEntry,
-            )?;
-            let item = first(from.functions.cast())?;
-            let item = node_as::<pg_sys::RangeTblFunction>(item, NodeTag::T_RangeTblFunction)?;
-            let call = node_as::<pg_sys::FuncExpr>(item.funcexpr, NodeTag::T_FuncExpr)?;
             let argument = node_as::<pg_sys::Const>(first(call.args.cast())?, NodeTag::T_Const)
                 .filter(|constant| !constant.constisnull)?;
             Some(Self {
@@ -236,6 +224,62 @@ impl Forwarding {
                 columns: declared_columns(item),
             })
         }
+    }
+
+    /// Whether the function does nothing but pass its two arguments on and return all that it gets.
+    /// Its owner may have altered it, or have written one that does more.
+    pub fn is_all_of(function: &Function) -> bool {
+        let Some((query, item, call)) = first_call(function) else { return false };
+        // SAFETY: the tree is valid, and each tag is checked.
+        unsafe {
+            let is_parameter = |(&node, number): (&*mut pg_sys::Node, i32)| {
+                let cast = node_as::<pg_sys::CoerceViaIO>(node, NodeTag::T_CoerceViaIO);
+                let node = cast.map_or(node, |cast| cast.arg.cast());
+                node_as::<pg_sys::Param>(node, NodeTag::T_Param)
+                    .is_some_and(|p| p.paramid == number)
+            };
+            let is_column = |(&target, number): (&*mut pg_sys::TargetEntry, i16)| {
+                let column = node_as::<pg_sys::Var>((*target).expr, NodeTag::T_Var);
+                column.is_some_and(|column| column.varattno == number)
+            };
+            let (arguments, targets) = (items(call.args), items(query.targetList));
+            let lists = [query.groupClause, query.distinctClause, query.sortClause, query.cteList];
+            let conditions =
+                [(*query.jointree).quals, query.havingQual, query.limitCount, query.limitOffset];
+            function.runs_as_called()
+                && [query.rtable, (*query.jointree).fromlist].map(|all| items::<()>(all).len())
+                    == [1, 1]
+                && lists.iter().all(|list| list.is_null())
+                && conditions.iter().all(|condition| condition.is_null())
+                && arguments.iter().skip(1).zip(1..).all(is_parameter)
+                && targets.len() == item.funccolcount as usize
+                && targets.iter().zip(1..).all(is_column)
+        }
+    }
+}
+
+/// The first node in a list of them.
+fn first(list: *mut pg_sys::Node) -> Option<*mut pg_sys::Node> {
+    // SAFETY: the tag is checked, and the lists of a parsed body hold nodes.
+    unsafe { items::<pg_sys::Node>(node_as(list, NodeTag::T_List)?) }.first().copied()
+}
+
+/// The only statement of a function's body, and the call with which its `FROM` starts. They live in
+/// the current memory context.
+fn first_call<'a>(
+    function: &Function,
+) -> Option<(&'a pg_sys::Query, &'a pg_sys::RangeTblFunction, &'a pg_sys::FuncExpr)> {
+    // SAFETY: the tree is valid, and each tag is checked.
+    unsafe {
+        let statements = node_as::<pg_sys::List>(first(function.parsed_body()?)?, NodeTag::T_List)?;
+        let [statement] = items::<pg_sys::Node>(statements)[..] else { return None };
+        let query = node_as::<pg_sys::Query>(statement, NodeTag::T_Query)?;
+        let from = first(query.rtable.cast())?;
+        let from = node_as::<pg_sys::RangeTblEntry>(from, NodeTag::T_RangeTblEntry)?;
+        let item = first(from.functions.cast())?;
+        let item = node_as::<pg_sys::RangeTblFunction>(item, NodeTag::T_RangeTblFunction)?;
+        let call = node_as::<pg_sys::FuncExpr>(item.funcexpr, NodeTag::T_FuncExpr)?;
+        Some((query, item, call))
     }
 }
 

@@ -117,7 +117,7 @@ impl Kind {
 }
 
 /// Whether texts are equal under a collation only if their bytes are.
-pub(super) fn is_bytewise(collation: Oid) -> bool {
+pub fn is_bytewise(collation: Oid) -> bool {
     // SAFETY: a catalogue look-up.
     collation == Oid::INVALID || unsafe { pg_sys::get_collation_isdeterministic(collation) }
 }
@@ -126,7 +126,7 @@ pub(super) fn is_bytewise(collation: Oid) -> bool {
 ///
 /// # Safety
 /// `node` is null or valid.
-pub(super) unsafe fn bare(mut node: *mut Node) -> *mut Node {
+pub unsafe fn bare(mut node: *mut Node) -> *mut Node {
     // SAFETY: the caller's promise; each tag is checked.
     unsafe {
         loop {

@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 
+use inlay_core::Result;
 use pgrx::pg_sys::{self, AclResult::ACLCHECK_OK};
 
-use super::{Oid, owned_string};
+use super::{Code, Oid, error, owned_string};
 
 /// The settings that can change how SQL is parsed, or how a value is computed or printed.
 const PINNED_SETTINGS: [(&CStr, &CStr); 13] = [
@@ -95,6 +96,24 @@ pub fn may_select(table: Oid, columns: &[Option<i16>]) -> bool {
         may_use_schema(pg_sys::get_rel_namespace(table))
             && (pg_sys::pg_class_aclcheck(table, user, select) == ACLCHECK_OK
                 || columns.iter().all(|column| column.map(may_read) == Some(ACLCHECK_OK)))
+    }
+}
+
+/// Fails as a call of the function by the current user would.
+pub fn require_execute(function: Oid) -> Result<()> {
+    let (user, execute) = (current(), pg_sys::ACL_EXECUTE as pg_sys::AclMode);
+    // SAFETY: catalogue look-ups, of which the last returns a string or null.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        let outcome = pg_sys::pg_proc_aclcheck(function, user, execute);
+        #[cfg(not(feature = "pg15"))]
+        let outcome = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, user, execute);
+        if outcome == ACLCHECK_OK {
+            return Ok(());
+        }
+        let name = owned_string(pg_sys::get_func_name(function)).unwrap_or_default();
+        let message = format!("permission denied for function {name}");
+        Err(error(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message))
     }
 }
 

@@ -32,3 +32,8 @@ const INTERNAL_SCHEMA: &str = "inlay_internal";
 fn internal_function(name: &str, parameters: &[Oid]) -> Option<Oid> {
     Function::find(catalog::schema(INTERNAL_SCHEMA)?, name, parameters)
 }
+
+/// The function through which the planner loads the library.
+pub fn support_function() -> Option<Oid> {
+    internal_function("search_support", &[pgrx::pg_sys::INTERNALOID])
+}

@@ -3,17 +3,19 @@
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
+use inlay_core::definition::FieldKind;
 use inlay_core::host::Host;
-use inlay_core::{Condition, Key, Result, SearchRequest, Value};
+use inlay_core::{Condition, Key, Order, Result, SearchRequest, Value, ValueOrder};
+use pgrx::pg_guard;
 use pgrx::pg_sys::{self, CustomScanState, List, Node, TupleTableSlot};
-use pgrx::{PgList, pg_guard};
 
-use super::plan::constant_text;
 use super::restrictions::Test;
-use super::rows::Hits;
+use super::rows::{Hits, Place, mismatch};
+use super::settings::{Promise, Settings};
 use crate::pg::call::Run;
 use crate::pg::{
     Arena, Codec, Relation, Scalar, Snapshot, allocate, c_string, items, keep_until_reset, raise,
+    roles,
 };
 use crate::schema::record::open_source;
 use crate::statement::Statement;
@@ -47,59 +49,6 @@ static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::Custom
     ShutdownCustomScan: None,
 });
 
-/// What the planner tells the scan. A plan must be made of nodes, so this travels as a list.
-pub struct Settings {
-    /// The [`label`](super::rows::label) of each column that the call declares.
-    pub labels: Vec<usize>,
-    pub by_score: bool,
-    pub limit: Option<usize>,
-    /// Whether `tests` are the parts of the only key wanted.
-    pub is_one_key: bool,
-    /// Each with its column's position.
-    pub tests: Vec<(usize, Test)>,
-}
-
-impl Settings {
-    pub fn to_list(&self) -> *mut List {
-        let fixed = [
-            self.labels.len(),
-            self.by_score.into(),
-            self.limit.unwrap_or(0),
-            self.is_one_key.into(),
-        ];
-        let tests = self.tests.iter().flat_map(|&(column, test)| [column, test as usize]);
-        // SAFETY: `lappend_int` takes the empty list.
-        let append = |list, number: usize| unsafe {
-            pg_sys::lappend_int(list, number.try_into().unwrap_or(i32::MAX))
-        };
-        fixed.into_iter().chain(self.labels.iter().copied()).chain(tests).fold(null_mut(), append)
-    }
-
-    /// # Safety
-    /// `list` is a copy of what [`Settings::to_list`] gave.
-    unsafe fn from_list(list: *mut List) -> Self {
-        // SAFETY: the caller's promise.
-        let list = unsafe { PgList::<()>::from_pg(list) };
-        let numbers: Vec<usize> = list.iter_int().map(|number| number as usize).collect();
-        let [width, by_score, limit, is_one_key, ref rest @ ..] = numbers[..] else {
-            unreachable!()
-        };
-        let (labels, tests) = rest.split_at(width);
-        Self {
-            labels: labels.to_vec(),
-            by_score: by_score != 0,
-            limit: (limit > 0).then_some(limit),
-            is_one_key: is_one_key != 0,
-            tests: tests
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&[column, test]| (column, Test::ALL[test]))
-                .collect(),
-        }
-    }
-}
-
 #[repr(C)]
 struct ScanState {
     server: CustomScanState,
@@ -110,6 +59,7 @@ struct ScanState {
 struct Running {
     hits: Hits,
     settings: Settings,
+    order: Order,
     /// The query, the options, and then the operand of each test.
     arguments: Vec<(*mut pg_sys::ExprState, Codec)>,
     has_started: bool,
@@ -143,17 +93,15 @@ unsafe extern "C-unwind" fn begin(
         let plan = &*(*node).ss.ps.plan.cast::<pg_sys::CustomScan>();
         let (settings, expressions) =
             (Settings::from_list(plan.custom_private), items::<Node>(plan.custom_exprs));
-        let column = |target: *mut pg_sys::TargetEntry| {
-            let column = &*(*target).expr.cast::<pg_sys::Var>();
-            (column.varattno as usize - 1, column.vartype)
-        };
-        let wanted: Vec<_> = items(plan.custom_scan_tlist).into_iter().map(column).collect();
-        let storage = constant_text(expressions[0]).unwrap_or_default();
+        let type_of = |target: *mut pg_sys::TargetEntry| pg_sys::exprType((*target).expr.cast());
+        let types = items(plan.custom_scan_tlist).into_iter().map(type_of);
+        let wanted: Vec<_> = settings.columns.iter().copied().zip(types).collect();
         let snapshot =
             (*executor).es_snapshot.as_ref().map_or_else(Snapshot::active, |s| Snapshot::copy(s));
         let statement = Statement::of(Run::of(&*executor));
-        let hits = Hits::open(statement, &storage, snapshot, &settings.labels, &wanted)
+        let hits = Hits::open(statement, &settings.storage, snapshot, &settings.labels, &wanted)
             .unwrap_or_else(|error| raise(error));
+        let order = check(&settings, &hits).unwrap_or_else(|error| raise(error));
         let members = hits.host().layout.members().iter();
         let _source = members.filter_map(|table| open_source(table.id).ok()).collect();
         let argument = |&expression: &*mut Node| {
@@ -162,11 +110,29 @@ unsafe extern "C-unwind" fn begin(
                 Codec::new(pg_sys::exprType(expression)),
             )
         };
-        let arguments = expressions[1..].iter().map(argument).collect();
-        let running = Running { hits, settings, arguments, has_started: false, _source };
+        let arguments = expressions.iter().map(argument).collect();
+        let running = Running { hits, settings, order, arguments, has_started: false, _source };
         (*node.cast::<ScanState>()).running =
             keep_until_reset((*executor).es_query_cxt, Some(running));
     }
+}
+
+/// Fails unless this user may run the plan on the index as it is now. Gives the order of its rows.
+fn check(settings: &Settings, hits: &Hits) -> Result<Order> {
+    settings.function.map_or(Ok(()), |function| roles::require_execute(function.into()))?;
+    let source = hits.host().layout.attached_source()?;
+    if settings.table.is_some_and(|table| table != source.table.id.to_u32()) {
+        return Err(mismatch());
+    }
+    Ok(match settings.order {
+        Promise::None => Order::Unpromised,
+        Promise::Score => Order::ByScore,
+        Promise::ScoreFunction => Order::ByScoreFunction,
+        Promise::Value { column, is_of_times, is_descending, has_nulls_first } => {
+            let field = hits.field_at(column, FieldKind::Value).ok_or_else(mismatch)?.to_owned();
+            Order::ByValue(ValueOrder { field, is_of_times, is_descending, has_nulls_first })
+        }
+    })
 }
 
 impl Running {
@@ -184,7 +150,7 @@ impl Running {
         let values: Vec<Value<'static>> =
             Arena::scratch(|| self.arguments.iter().map(evaluate).collect());
         let (query, options, operands) = (values[0].to_text(), values[1].to_text(), &values[2..]);
-        let condition = |(&(column, test), operand): (&(usize, Test), _)| {
+        let condition = |(&(column, test), operand): (&(Place, Test), _)| {
             let field = self.hits.field_at(column, test.field_kind())?.to_owned();
             Some(Condition { field, comparison: test.comparison(operand)? })
         };
@@ -196,7 +162,7 @@ impl Running {
             query: query.as_deref(),
             options: options.as_deref(),
             expected_rows: self.settings.limit,
-            by_score: self.settings.by_score,
+            order: self.order.clone(),
             only_key: is_one_key.then(|| Key::new(operands)),
             conditions,
         })
@@ -265,13 +231,16 @@ unsafe extern "C-unwind" fn explain(
         };
         show(c"Index", &running.hits.host().name());
         let field =
-            |&(column, test): &(usize, Test)| running.hits.field_at(column, test.field_kind());
+            |&(column, test): &(Place, Test)| running.hits.field_at(column, test.field_kind());
         let mut fields: Vec<&str> = running.settings.tests.iter().filter_map(field).collect();
         fields.dedup();
         if running.settings.is_one_key {
             show(c"Narrowed By", "key");
         } else if !fields.is_empty() {
             show(c"Narrowed By", &fields.join(", "));
+        }
+        if let Order::ByValue(order) = &running.order {
+            show(c"Sorted By", &order.field);
         }
         if let Some(way) = running.hits.describe_security().unwrap_or_else(|error| raise(error)) {
             show(c"Row Security", &way);

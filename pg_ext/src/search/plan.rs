@@ -1,33 +1,38 @@
-//! Replaces a call of the search function by a custom scan that the planner knows to be sorted.
+//! Offers the planner a custom scan for each search, which it knows to be sorted and to stop early.
 
 use std::cell::Cell;
 use std::ptr::null_mut;
-use std::rc::Rc;
 
-use inlay_core::{Index, Result};
-use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, PlannerInfo, RelOptInfo, Var};
-use pgrx::{PgList, pg_guard};
+use inlay_core::Result;
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, PlannerInfo, RelOptInfo, RestrictInfo};
 
-use super::execute::{self, Settings};
-use super::restrictions::{Restriction, Test, plain_family};
-use super::rows::{field_at, label};
+use super::calls::{SEARCH_FUNCTION, Search};
+use super::execute;
+use super::restrictions::{Restriction, Test};
+use super::rows::{Place, field_at};
+use super::settings::{Promise, Settings};
 use crate::pg::call::Call;
-use crate::pg::expression::declared_columns;
-use crate::pg::{Codec, Oid, Scalar, allocate, catalog, items, list, node_as};
-use crate::schema::registry;
+use crate::pg::{allocate, items, list};
 
 /// Few enough that a join looks rows up one by one, and so stops when the search may.
 const EXPECTED_ROWS: f64 = 1000.0;
+/// With fewer, a join might read the table anew for each.
+const LEAST_ROWS: f64 = 10.0;
 const STARTUP_COST: f64 = 10.0;
 const ROW_COST: f64 = 1.0;
+/// The cost of scoring one key. The table leads a join if it gives up to a few thousand rows.
+const KEY_COST: f64 = 0.2;
+/// The share of a table's rows that a search is taken to match. A scan then costs less than calling
+/// `inlay_score` on each of the same rows.
+const MATCHING_SHARE: f64 = 0.1;
 
 thread_local! {
-    static SEARCH_FUNCTION: Cell<Oid> = const { Cell::new(Oid::INVALID) };
     static NEXT_HOOK: Cell<pg_sys::set_rel_pathlist_hook_type> = const { Cell::new(None) };
 }
 
-/// The planner calls this while it sizes the search, which loads the library just before paths
-/// are chosen. That is why nothing needs preloading.
+/// The planner calls this while it sizes the search or simplifies `inlay_score`, which loads the
+/// library before paths are chosen. That is why nothing needs preloading.
 pub fn support(call: Call) -> Result<Datum> {
     let (answer, function) = call.estimate_rows(EXPECTED_ROWS);
     function.inspect(|&function| SEARCH_FUNCTION.set(function));
@@ -54,98 +59,158 @@ unsafe extern "C-unwind" fn choose_path(
         if let Some(next) = NEXT_HOOK.get() {
             pg_sys::ffi::pg_guard_ffi_boundary(|| next(root, relation, position, entry));
         }
-        if (*entry).rtekind == pg_sys::RTEKind::RTE_FUNCTION
-            && let Some(path) =
-                Search::recognize(root, relation, &*entry).and_then(|search| search.path())
+        if let Some(search) = Search::recognize(root, relation, &*entry)
+            && let Some(used) = search.used_columns()
         {
-            (*relation).pathlist = list([path]);
+            // A table can still be read in its other ways. Calling the function is never better.
+            if search.score_call.is_none() {
+                (*relation).pathlist = null_mut();
+            }
+            for way in search.ways() {
+                pg_sys::add_path(relation, search.path(&used, way).cast());
+            }
         }
     }
 }
 
-/// A call of the search function in a query being planned. Its pointers are the planner's.
-struct Search {
-    root: *mut PlannerInfo,
-    relation: *mut RelOptInfo,
-    arguments: Vec<*mut Node>,
-    /// Every column that the call declares: the key's first and the score last.
-    columns: Vec<*mut Var>,
-    labels: Vec<usize>,
-    key_length: usize,
-    index: Rc<Index>,
+/// A test of a column, with its operand.
+type Narrowing = (Place, Test, *mut Node);
+
+/// One way to run a search.
+struct Way {
+    tests: Vec<Narrowing>,
+    is_one_key: bool,
+    /// The relations from whose rows it takes values.
+    outer: pg_sys::Relids,
+    rows: f64,
+    startup_cost: f64,
+    run_cost: f64,
+}
+
+/// What the index can use of one relation's conditions.
+struct Usable {
+    tests: Vec<Narrowing>,
+    /// The share of rows that pass those tests and the relation's policies.
+    share: f64,
+    /// Whether there are other conditions.
+    is_partial: bool,
 }
 
 impl Search {
-    /// # Safety
-    /// The arguments are those of the planner's hook, for a function in FROM.
-    unsafe fn recognize(
-        root: *mut PlannerInfo,
-        relation: *mut RelOptInfo,
-        entry: &pg_sys::RangeTblEntry,
-    ) -> Option<Self> {
-        // SAFETY: the caller's promise; each tag is checked.
-        unsafe {
-            let [function] = items::<pg_sys::RangeTblFunction>(entry.functions)[..] else {
-                return None;
-            };
-            let function = &*function;
-            let call = node_as::<pg_sys::FuncExpr>(function.funcexpr, NodeTag::T_FuncExpr)?;
-            if call.funcid != SEARCH_FUNCTION.get()
-                || entry.funcordinality
-                || pg_sys::is_dummy_rel(relation)
-            {
-                return None;
-            }
-            let arguments = items::<Node>(call.args);
-            let index = registry::layout(&constant_text(arguments[0])?)?.index.clone().ok()?;
-            let key_length = index.definition().key.len();
-            let [types, modifiers, collations] =
-                [function.funccoltypes, function.funccoltypmods, function.funccolcollations]
-                    .map(|l| PgList::<()>::from_pg(l));
-            let column = |at: usize| {
-                let (type_id, modifier, collation) =
-                    (types.get_oid(at)?, modifiers.get_int(at)?, collations.get_oid(at)?);
-                Some(pg_sys::makeVar(
-                    (*relation).relid as i32,
-                    at as i16 + 1,
-                    type_id,
-                    modifier,
-                    collation,
-                    0,
-                ))
-            };
-            let columns: Vec<_> = (0..types.len()).filter_map(column).collect();
-            (key_length < columns.len()).then_some(Self {
-                root,
-                relation,
-                arguments,
-                columns,
-                labels: declared_columns(function).iter().map(|(name, _)| label(name)).collect(),
-                key_length,
-                index,
-            })
+    fn ways(&self) -> Vec<Way> {
+        // SAFETY: the planner's nodes are valid.
+        let relation = unsafe { &*self.relation };
+        let row_cost = ROW_COST + relation.baserestrictcost.per_tuple;
+        let alone = |tests, rows, run_cost| Way {
+            tests,
+            is_one_key: false,
+            outer: relation.lateral_relids,
+            rows,
+            startup_cost: STARTUP_COST,
+            run_cost,
+        };
+        if let Some(key) = self.only_key() {
+            return vec![Way { is_one_key: true, ..alone(key, relation.rows, row_cost) }];
         }
+        let own = self.usable(self.relation, |number| self.place(number));
+        if self.score_call.is_some() {
+            let matches = relation.tuples * own.share * MATCHING_SHARE;
+            return vec![alone(own.tests, relation.rows, matches * ROW_COST)];
+        }
+        let Some(table) = self.joined_table() else {
+            return vec![alone(own.tests, relation.rows, relation.tuples * row_cost)];
+        };
+        let joined = self.usable(table.relation, Place::Stored);
+        let narrowed = |rows: f64| (rows * joined.share).max(LEAST_ROWS.min(rows)).round();
+        let (tests, rows) = ([own.tests, joined.tests].concat(), narrowed(relation.rows));
+        let mut ways = vec![alone(tests, rows, narrowed(relation.tuples) * row_cost)];
+        if joined.is_partial && relation.lateral_relids.is_null() {
+            let part = |(at, column)| (Place::Declared(at), Test::Equal, column);
+            ways.push(Way {
+                tests: table.key.into_iter().enumerate().map(part).collect(),
+                is_one_key: true,
+                // SAFETY: the planner's nodes are valid.
+                outer: unsafe { (*table.relation).relids },
+                rows: 1.0,
+                startup_cost: 0.0,
+                run_cost: KEY_COST,
+            });
+        }
+        ways
     }
 
-    fn path(&self) -> Option<*mut pg_sys::CustomPath> {
-        let (used, order) = (self.used_columns()?, self.order());
-        let (restrictions, is_one_key) = self.narrowing();
+    /// A test for each part of the key, if the query's conditions give them all.
+    fn only_key(&self) -> Option<Vec<Narrowing>> {
+        // SAFETY: this list holds the relation's restrictions.
+        let all: Vec<_> = unsafe {
+            let clauses = items::<RestrictInfo>((*self.relation).baserestrictinfo).into_iter();
+            clauses.filter_map(|info| Restriction::read((*info).clause.cast())).collect()
+        };
+        let part = |at| {
+            let mut tests = all.iter().map(|own| (self.place(own.column), own.test, own.operand));
+            tests.find(|&(place, test, _)| (place, test) == (Place::Declared(at), Test::Equal))
+        };
+        (0..self.key_length()).map(part).collect()
+    }
+
+    /// `relation` is the search's or its table's, and `place` names its columns.
+    fn usable(&self, relation: *mut RelOptInfo, place: impl Fn(i16) -> Place) -> Usable {
+        let (mut tests, mut applied, mut is_partial) = (Vec::new(), Vec::new(), false);
+        // SAFETY: the planner's nodes are valid, and this list holds the relation's restrictions.
+        let share = unsafe {
+            let entry = *(*self.root).simple_rte_array.add((*relation).relid as usize);
+            // Policies take the lowest levels. The index applies them by itself.
+            let policies = items::<Node>((*entry).securityQuals).len();
+            for info in items::<RestrictInfo>((*relation).baserestrictinfo) {
+                if (*info).security_level as usize >= policies {
+                    let test = Restriction::read((*info).clause.cast())
+                        .map(|found| (place(found.column), found.test, found.operand))
+                        .filter(|test| {
+                            field_at(&self.layout, test.0, test.1.field_kind()).is_some()
+                        });
+                    let Some(test) = test else {
+                        is_partial = true;
+                        continue;
+                    };
+                    tests.push(test);
+                }
+                applied.push(info);
+            }
+            let inner = pg_sys::JoinType::JOIN_INNER;
+            pg_sys::clauselist_selectivity(self.root, list(applied), 0, inner, null_mut())
+        };
+        Usable { tests, share, is_partial }
+    }
+
+    /// `used` are the columns that the query reads.
+    fn path(&self, used: &[(Place, *mut Node)], way: Way) -> *mut pg_sys::CustomPath {
+        let (order, keys) = self.order(used);
+        let columns: Vec<_> = used.iter().map(|column| column.0).collect();
+        let tests: Vec<_> = way.tests.iter().map(|&(place, test, _)| (place, test)).collect();
+        let sorted = if let Promise::Value { column, .. } = &order { Some(column) } else { None };
+        let mut places = columns.iter().chain(tests.iter().map(|test| &test.0)).chain(sorted);
+        let names_table = places.any(|place| matches!(place, Place::Stored(_)));
+        let source = self.layout.source.as_ref().filter(|_| names_table);
         // SAFETY: the planner's nodes are valid, and the new ones are in its memory context.
         unsafe {
             let (root, relation) = (&*self.root, &*self.relation);
             let settings = Settings {
+                storage: self.layout.storage.name.clone(),
                 labels: self.labels.clone(),
-                by_score: !order.is_empty(),
+                table: source.map(|source| source.table.id.to_u32()),
+                function: self.function.map(|function| function.to_u32()),
+                columns,
+                order,
                 limit: (root.limit_tuples > 0.0).then_some(root.limit_tuples as usize),
-                is_one_key,
-                tests: restrictions.iter().map(|found| (found.column, found.test)).collect(),
+                is_one_key: way.is_one_key,
+                tests,
             };
-            let rows = if is_one_key { 1.0 } else { relation.tuples };
-            let operands = restrictions.iter().map(|found| found.operand);
-            let expressions = list(self.arguments.iter().copied().chain(operands));
+            let operands = way.tests.iter().map(|test| test.2);
+            let expressions = list(self.arguments.into_iter().chain(operands));
+            let used = list(used.iter().map(|column| column.1));
             let mut path = pg_sys::CustomPath {
                 flags: pg_sys::CUSTOMPATH_SUPPORT_PROJECTION,
-                custom_private: list([settings.to_list(), expressions, list(used)]),
+                custom_private: list([settings.to_list(), expressions, used]),
                 methods: &PATH_METHODS.0,
                 ..Default::default()
             };
@@ -154,113 +219,15 @@ impl Search {
                 pathtype: NodeTag::T_CustomScan,
                 parent: self.relation,
                 pathtarget: relation.reltarget,
-                param_info: pg_sys::get_baserel_parampathinfo(
-                    self.root,
-                    self.relation,
-                    relation.lateral_relids,
-                ),
-                rows: relation.rows,
-                startup_cost: STARTUP_COST,
-                total_cost: STARTUP_COST + rows * (ROW_COST + relation.baserestrictcost.per_tuple),
-                pathkeys: list(order),
+                param_info: pg_sys::get_baserel_parampathinfo(self.root, self.relation, way.outer),
+                rows: way.rows,
+                startup_cost: way.startup_cost,
+                total_cost: way.startup_cost + way.run_cost,
+                pathkeys: list(keys),
                 ..path.path
             };
-            Some(allocate(path))
+            allocate(path)
         }
-    }
-
-    /// The columns that the query reads, or `None` if it reads the row as a whole.
-    fn used_columns(&self) -> Option<Vec<*mut Var>> {
-        // SAFETY: the planner's nodes are valid.
-        let mut numbers: Vec<i16> = unsafe {
-            let trees = self.clauses().chain([(*(*self.relation).reltarget).exprs.cast()]);
-            let flags = pg_sys::PVC_RECURSE_PLACEHOLDERS as i32;
-            let vars = trees
-                .flat_map(|tree| items::<Var>(pg_sys::pull_var_clause(tree, flags)))
-                .map(|var| &*var);
-            vars.filter(|var| var.varno as u32 == (*self.relation).relid)
-                .map(|var| var.varattno)
-                .collect()
-        };
-        numbers.sort_unstable();
-        numbers.dedup();
-        numbers
-            .into_iter()
-            .map(|number| self.columns.get(usize::try_from(number - 1).ok()?).copied())
-            .collect()
-    }
-
-    fn clauses(&self) -> impl Iterator<Item = *mut Node> {
-        // SAFETY: this list holds restrictions.
-        unsafe {
-            items::<pg_sys::RestrictInfo>((*self.relation).baserestrictinfo)
-                .into_iter()
-                .map(|r| (*r).clause.cast())
-        }
-    }
-
-    /// As much of the order that the query wants as the search gives: by descending score, then by
-    /// the key's bytes. Neither is ever NULL, so it does not matter where NULLs go.
-    fn order(&self) -> Vec<*mut pg_sys::PathKey> {
-        let score = self.columns.last().map(|&score| (score, pg_sys::BTGreaterStrategyNumber));
-        let key = self.columns[..self.key_length]
-            .iter()
-            .map(|&column| (column, pg_sys::BTLessStrategyNumber));
-        // SAFETY: the planner's nodes are valid.
-        unsafe {
-            let is_given =
-                |&(wanted, (column, direction)): &(*mut pg_sys::PathKey, (*mut Var, u32))| {
-                    let (wanted, class) = (&*wanted, (*wanted).pk_eclass);
-                    #[cfg(feature = "pg18")]
-                    let wanted_direction = wanted.pk_cmptype;
-                    #[cfg(not(feature = "pg18"))]
-                    let wanted_direction = wanted.pk_strategy as u32;
-                    wanted_direction == direction
-                        && Codec::new((*column).vartype).sorts_as_key()
-                        && plain_family((*column).vartype) == Some(wanted.pk_opfamily)
-                        && !pg_sys::find_ec_member_matching_expr(
-                            class,
-                            column.cast(),
-                            (*self.relation).relids,
-                        )
-                        .is_null()
-                        && ((*class).ec_collation == Oid::INVALID
-                            || catalog::sorts_bytewise((*class).ec_collation))
-                };
-            let wanted = items((*self.root).query_pathkeys).into_iter();
-            wanted
-                .zip(score.into_iter().chain(key))
-                .take_while(is_given)
-                .map(|(wanted, _)| wanted)
-                .collect()
-        }
-    }
-
-    /// The restrictions that the index can use, and whether they are the parts of one key.
-    fn narrowing(&self) -> (Vec<Restriction>, bool) {
-        // SAFETY: the clauses are this relation's.
-        let read = |clause| unsafe { Restriction::read(clause) };
-        let all = || self.clauses().filter_map(read);
-        let part = |at| all().find(|found| found.column == at && found.test == Test::Equal);
-        if let Some(key) = (0..self.key_length).map(part).collect() {
-            return (key, true);
-        }
-        let definition = self.index.definition();
-        let has_field = |found: &Restriction| {
-            field_at(definition, found.column, found.test.field_kind()).is_some()
-        };
-        (all().filter(has_field).collect(), false)
-    }
-}
-
-/// # Safety
-/// `node` is a valid expression.
-pub(super) unsafe fn constant_text(node: *mut Node) -> Option<String> {
-    // SAFETY: the caller's promise; a constant holds a datum of its type.
-    unsafe {
-        let constant =
-            node_as::<pg_sys::Const>(node, NodeTag::T_Const).filter(|c| !c.constisnull)?;
-        Scalar::new(constant.constvalue, constant.consttype).as_string()
     }
 }
 
@@ -271,6 +238,8 @@ static PATH_METHODS: execute::Methods<pg_sys::CustomPathMethods> =
         ReparameterizeCustomPathByChild: None,
     });
 
+/// The scan has no table of its own, so the server takes each expression that is among its columns
+/// from there. That is what replaces the calls of `inlay_score`.
 #[pg_guard]
 unsafe extern "C-unwind" fn make_plan(
     _root: *mut PlannerInfo,
@@ -285,8 +254,8 @@ unsafe extern "C-unwind" fn make_plan(
         let [settings, expressions, used] = items::<List>((*path).custom_private)[..] else {
             unreachable!()
         };
-        let target = |(column, number): (*mut Var, i16)| {
-            pg_sys::makeTargetEntry(column.cast(), number, null_mut(), false)
+        let target = |(column, number): (*mut pg_sys::Expr, i16)| {
+            pg_sys::makeTargetEntry(column, number, null_mut(), false)
         };
         let mut scan = pg_sys::CustomScan {
             flags: (*path).flags,

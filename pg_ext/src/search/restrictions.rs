@@ -4,10 +4,11 @@
 use inlay_core::definition::FieldKind;
 use inlay_core::{Case, Comparison, Value, Wildcards};
 use pgrx::pg_sys::{self, Node, NodeTag, Var};
+use serde::{Deserialize, Serialize};
 
 use crate::pg::{Oid, items, node_as};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Test {
     Equal,
     /// Equal to an element of an array.
@@ -21,17 +22,6 @@ pub enum Test {
 }
 
 impl Test {
-    /// In the order of their numbers.
-    pub const ALL: [Self; 7] = [
-        Self::Equal,
-        Self::AnyOf,
-        Self::AtLeast,
-        Self::AtMost,
-        Self::IsNull,
-        Self::Like,
-        Self::LikeInAnyCase,
-    ];
-
     /// The kind of field that can answer it.
     pub fn field_kind(self) -> FieldKind {
         match self {
@@ -77,15 +67,15 @@ fn is_special_time(value: &Value<'_>) -> bool {
 
 /// A test of one column against an operand that is the same for a whole scan.
 pub struct Restriction {
-    /// The column's position in the table function.
-    pub column: usize,
+    /// The column's number in its relation, which is above 0.
+    pub column: i16,
     pub test: Test,
     pub operand: *mut Node,
 }
 
 impl Restriction {
     /// # Safety
-    /// `clause` is a valid restriction of the search, and of no other relation.
+    /// `clause` is a valid restriction of one relation.
     pub unsafe fn read(clause: *mut Node) -> Option<Self> {
         // SAFETY: the caller's promise; each cast follows the tag.
         unsafe {
@@ -165,23 +155,22 @@ impl Restriction {
 
 /// Types of one kind compare with each other as they do once they have crossed to the core.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+pub enum Kind {
     Integer,
     /// The core reads some texts as dates or lists, so only equality carries over.
     Text,
-    Ordered(Oid),
+    Number(Oid),
+    Time(Oid),
     Unordered(Oid),
 }
 
 impl Kind {
-    fn of(type_id: Oid) -> Option<Self> {
+    pub fn of(type_id: Oid) -> Option<Self> {
         Some(match type_id {
             pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => Self::Integer,
             pg_sys::TEXTOID | pg_sys::VARCHAROID => Self::Text,
-            pg_sys::FLOAT4OID | pg_sys::FLOAT8OID | pg_sys::NUMERICOID => Self::Ordered(type_id),
-            pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => {
-                Self::Ordered(type_id)
-            }
+            pg_sys::FLOAT4OID | pg_sys::FLOAT8OID | pg_sys::NUMERICOID => Self::Number(type_id),
+            pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => Self::Time(type_id),
             pg_sys::BOOLOID | pg_sys::UUIDOID | pg_sys::BYTEAOID => Self::Unordered(type_id),
             _ => return None,
         })
@@ -197,15 +186,15 @@ pub fn plain_family(type_id: Oid) -> Option<Oid> {
     })
 }
 
-/// The position and type of the column that `node` is.
+/// The number and type of the column that `node` is.
 ///
 /// # Safety
 /// `node` is valid.
-unsafe fn as_column(node: *mut Node) -> Option<(usize, Oid)> {
+unsafe fn as_column(node: *mut Node) -> Option<(i16, Oid)> {
     // SAFETY: the caller's promise; each tag is checked.
     let column = unsafe {
         let relabelled = node_as::<pg_sys::RelabelType>(node, NodeTag::T_RelabelType);
         node_as::<Var>(relabelled.map_or(node, |relabelled| relabelled.arg.cast()), NodeTag::T_Var)?
     };
-    Some((usize::try_from(column.varattno - 1).ok()?, column.vartype))
+    (column.varattno > 0).then_some((column.varattno, column.vartype))
 }

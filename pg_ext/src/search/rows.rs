@@ -6,6 +6,7 @@ use inlay_core::definition::{Definition, Field, FieldKind};
 use inlay_core::host::{Source as _, Visibility as _};
 use inlay_core::{Cursor, Error, Hit, Result, SearchRequest};
 use pgrx::pg_sys::FLOAT8OID;
+use serde::{Deserialize, Serialize};
 
 use crate::access;
 use crate::host::PostgresHost;
@@ -13,10 +14,20 @@ use crate::joined::Reader;
 use crate::pg::{self, Arena, Code, Oid, Reading, Scalar, Snapshot, roles};
 use crate::policy::Proof;
 use crate::schema::install::shown_fields;
+use crate::schema::layout::Layout;
 use crate::schema::names::clipped;
 use crate::schema::record::Origin;
 use crate::source::{Fields, Finder, catch};
 use crate::statement::{Opened, Statement};
+
+/// A column, as a plan names it.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    /// By its position among those that the call declares.
+    Declared(usize),
+    /// Any column of the source table, by its number.
+    Stored(i16),
+}
 
 #[derive(Clone, Copy)]
 enum Output {
@@ -26,6 +37,8 @@ enum Output {
     Column(usize),
     /// An expression field, computed from the table.
     Computed(usize),
+    /// Any column of a table that has no partitions, by its number.
+    Stored(i16),
     Score,
 }
 
@@ -41,11 +54,24 @@ pub fn label(name: &str) -> usize {
     xxhash_rust::xxh3::xxh3_64(clipped(name).as_bytes()) as usize & i32::MAX as usize
 }
 
-/// The name of the table function's column at `position`, if that is a field of this kind.
-pub fn field_at(definition: &Definition, position: usize, kind: FieldKind) -> Option<&str> {
-    let name = column_names(definition).nth(position)?;
-    let is_it = |field: &Field| field.name == *name && field.kind == kind;
-    definition.fields.iter().any(is_it).then_some(name)
+/// The name of the field of this kind that a column shows, if the call declares the index's own columns.
+pub fn field_at(layout: &Layout, place: Place, kind: FieldKind) -> Option<&str> {
+    let definition = layout.index.as_ref().ok()?.definition();
+    let is_it = |(field, origin): &(&Field, &Origin)| match (place, origin) {
+        _ if field.kind != kind => false,
+        (Place::Declared(at), _) => column_names(definition).nth(at) == Some(&field.name),
+        (Place::Stored(number), &&Origin::Column(at)) => {
+            layout.source.as_ref().is_some_and(|source| source.numbers[at] == Some(number))
+        }
+        (Place::Stored(_), Origin::Sql(_)) => false,
+    };
+    let (field, _) = definition.fields.iter().zip(&layout.record.fields).find(is_it)?;
+    Some(&field.name)
+}
+
+/// The error for a plan that was made before the index was redefined.
+pub fn mismatch() -> Error {
+    Error::Detached("the columns of its function are no longer the table's".into())
 }
 
 /// It must not outlive the memory context in which it was opened.
@@ -71,13 +97,13 @@ struct Shape {
 }
 
 impl Hits {
-    /// The caller declares columns with these [`label`]s, and wants those in `wanted`: a position and a type each.
+    /// The caller declares columns with these [`label`]s, and wants those in `wanted`: a place and a type each.
     pub fn open(
         statement: Rc<Statement>,
         storage: &str,
         snapshot: Rc<Snapshot>,
         labels: &[usize],
-        wanted: &[(usize, Oid)],
+        wanted: &[(Place, Oid)],
     ) -> Result<Self> {
         let host = access::read(storage, snapshot)?;
         let (opened, layout) = (statement.open(Rc::clone(&host))?, &host.layout);
@@ -93,8 +119,6 @@ impl Hits {
         all.extend(shown_fields(layout.index.clone()?.definition()).map(field));
         all.push(Output::Score);
 
-        let mismatch =
-            || Error::Detached("the columns of its function are no longer the table's".into());
         let names = column_names(layout.index.as_ref().map_err(Error::clone)?.definition());
         let now: Vec<usize> = names.chain(["_score"]).map(label).collect();
         if !labels.starts_with(&now[..record.key_length]) || labels.last() != now.last() {
@@ -105,22 +129,28 @@ impl Hits {
             false => now.iter().position(|other| other == label),
         };
         let positions: Vec<_> = labels.iter().enumerate().map(position).collect();
-        let outputs = wanted.iter().map(|&(at, _)| Some(all[(*positions.get(at)?)?]));
+        let outputs = wanted.iter().map(|&(place, _)| match place {
+            Place::Declared(at) => Some(all[(*positions.get(at)?)?]),
+            Place::Stored(number) => Some(Output::Stored(number)),
+        });
         let outputs: Vec<Output> = outputs.collect::<Option<_>>().ok_or_else(mismatch)?;
         let computes = outputs.iter().any(|output| matches!(output, Output::Computed(_)));
         let compile = || roles::run_pinned_as(layout.storage.owner, || Fields::compile(layout));
         let fields = computes.then(compile).transpose()?;
-        let fits = |(output, &(_, expected)): (&Output, &(usize, Oid))| match *output {
+        let fits = |(output, &(_, expected)): (&Output, &(Place, Oid))| match *output {
             Output::Key(at) | Output::Column(at) => source.codec(at).fits(expected),
             Output::Computed(at) => {
                 fields.as_ref().and_then(|f| f.codec(at)).is_some_and(|c| c.fits(expected))
             }
+            // The plan holds the table's lock, so its columns are as it found them.
+            Output::Stored(_) => true,
             Output::Score => expected == FLOAT8OID,
         };
         if !outputs.iter().zip(wanted).all(fits) {
             return Err(mismatch());
         }
-        let fetches = computes || outputs.iter().any(|output| matches!(output, Output::Column(_)));
+        let fetches =
+            outputs.iter().any(|output| !matches!(output, Output::Key(_) | Output::Score));
         let finder = (fetches && !layout.is_view())
             .then(|| Finder::new(source, host.snapshot(), Reading::Tracked));
         let reader = (fetches && layout.is_view())
@@ -129,9 +159,13 @@ impl Hits {
         Ok(Self { statement, opened, cursor: None, positions, arena: Arena::new(), shape })
     }
 
-    /// The name of the column that the caller declares at `position`, if that is a value field.
-    pub fn field_at(&self, position: usize, kind: FieldKind) -> Option<&str> {
-        field_at(self.definition(), (*self.positions.get(position)?)?, kind)
+    /// The name of the field of this kind that one of the caller's columns shows.
+    pub fn field_at(&self, place: Place, kind: FieldKind) -> Option<&str> {
+        let now = match place {
+            Place::Declared(at) => Place::Declared((*self.positions.get(at)?)?),
+            stored => stored,
+        };
+        field_at(&self.host().layout, now, kind)
     }
 
     pub fn host(&self) -> &PostgresHost {
@@ -232,6 +266,7 @@ impl Shape {
                     Some(part.ok_or_else(|| Error::Damaged("a key of another type".into()))?)
                 }
                 Output::Column(at) => found.and_then(|(leaf, row)| row.get(leaf.numbers[at])),
+                Output::Stored(number) => found.and_then(|(_, row)| row.get(number)),
                 // A field that fails shows as NULL here, and with its error in inlay_failures.
                 Output::Computed(at) => {
                     catch(|| Ok(self.fields.as_ref().and_then(|f| f.compute(at))))?.unwrap_or(None)

@@ -102,6 +102,12 @@ impl<'a> Plan<'a> {
         terms.iter().map(|term| (term.iColumn.try_into().ok(), term.desc != 0)).collect()
     }
 
+    /// Whether that order is only for `GROUP BY` or `DISTINCT`.
+    pub fn only_groups(&mut self) -> bool {
+        // SAFETY: `xBestIndex` is running.
+        unsafe { sqlite!(vtab_distinct(self.info)) != 0 }
+    }
+
     /// Makes the constraint's value the cursor's next argument. SQLite still applies it.
     pub fn pass(&mut self, constraint: Constraint) {
         self.set_usage(constraint, false);

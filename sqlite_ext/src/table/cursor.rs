@@ -7,8 +7,8 @@ use inlay_core::{Cursor, Error, Hit, Key, Result, SearchRequest, Value};
 
 use super::layout::Column;
 use super::planner::{
-    BY_SCORE, COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_MISWRITTEN, QUERY_UNPASSED,
-    WHOLE_ROWS,
+    COLLATED, KEY, LIMIT, OFFSET, OPTIONS, QUERY, QUERY_MISWRITTEN, QUERY_UNPASSED, WHOLE_ROWS,
+    promised_order,
 };
 use super::{Live, conditions, withheld};
 use crate::ffi::{Argument, Query, Reply, TableCursor};
@@ -94,7 +94,7 @@ impl TableCursor for SearchCursor {
             query: query_text.as_deref(),
             options: options_text.as_deref(),
             expected_rows: expected_rows.and_then(|rows| rows.try_into().ok()),
-            by_score: flags & BY_SCORE != 0,
+            order: promised_order(&live.layout, flags),
             only_key: only_key(&live, &attachment, key, flags & COLLATED != 0)?,
         };
         let (hits, hit) = live.handle.shared.progress.during(|| {

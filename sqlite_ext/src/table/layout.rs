@@ -25,6 +25,8 @@ pub struct Filterable {
     pub column: usize,
     pub name: String,
     pub affinity: Affinity,
+    /// Whether it holds whole values, and SQL orders any text among them by its UTF-8 bytes.
+    pub is_plain: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -64,7 +66,15 @@ impl Layout {
                 Some(source) if source.is_rowid => Affinity::Integer,
                 source => Affinity::of(source.map_or("", |source| &source.declared_type)),
             };
-            Some(Filterable { kind: field.kind, column, name: field.name.clone(), affinity })
+            let is_binary = source.is_some_and(|at| declaration.columns[at].collation == "BINARY");
+            let is_plain = is_utf8 && is_binary && !field.has_paths();
+            Some(Filterable {
+                kind: field.kind,
+                column,
+                name: field.name.clone(),
+                affinity,
+                is_plain,
+            })
         });
         Ok(Self {
             key_columns: key.len(),

@@ -3,8 +3,13 @@
 //! A plan's number is a set of the flags below. The first five are also its arguments, in order,
 //! and those of its [`conditions`] follow.
 
+use inlay_core::definition::FieldKind;
+use inlay_core::{Order, ValueOrder};
+
+use super::layout::{Filterable, Layout};
 use super::{Live, conditions};
 use crate::ffi::{Connection, Constraint, Operator, Plan};
+use crate::schema::Affinity;
 
 pub const QUERY: u32 = 1;
 pub const OPTIONS: u32 = 1 << 1;
@@ -13,7 +18,7 @@ pub const KEY: u32 = 1 << 2;
 pub const LIMIT: u32 = 1 << 3;
 pub const OFFSET: u32 = 1 << 4;
 /// Rows must come by descending score, then by key.
-pub const BY_SCORE: u32 = 1 << 5;
+const BY_SCORE: u32 = 1 << 5;
 /// The key is compared under its columns' collations, and not only by bytes.
 pub const COLLATED: u32 = 1 << 6;
 /// The statement gives its query by another operator than `=`, such as `MATCH`.
@@ -22,6 +27,11 @@ pub const QUERY_MISWRITTEN: u32 = 1 << 7;
 pub const WHOLE_ROWS: u32 = 1 << 8;
 /// The statement uses `_query`, and SQLite passes no value for it: see [`super::withheld`].
 pub const QUERY_UNPASSED: u32 = 1 << 9;
+/// Rows must come by a value field, then by key. The number of that field among the layout's
+/// filterable ones is in the bits from [`SORTED_FIELD_SHIFT`] on.
+const BY_VALUE: u32 = 1 << 10;
+const DESCENDING: u32 = 1 << 11;
+const SORTED_FIELD_SHIFT: u32 = 16;
 
 /// Searching is lazy, so a scan is priced for its first rows. That puts it outermost in a join,
 /// where it keeps its order and `LIMIT` stops it, unless the other side is down to a row or two.
@@ -59,11 +69,12 @@ pub fn choose(db: Connection, live: &Live, plan: &mut Plan<'_>) -> Option<()> {
         flags |= WHOLE_ROWS;
     }
     let order = plan.order();
-    if is_natural_order(live, &order) {
+    let given = order_flags(layout, plan, &order);
+    if let Some(given) = given {
         plan.consume_order();
-        flags |= BY_SCORE;
+        flags |= given;
     }
-    if order.is_empty() || flags & BY_SCORE != 0 {
+    if order.is_empty() || given.is_some() {
         for (operator, flag) in [(Operator::Limit, LIMIT), (Operator::Offset, OFFSET)] {
             if let Some(constraint) = plan.constraints(operator).into_iter().find(|c| c.is_usable) {
                 plan.pass(constraint);
@@ -94,11 +105,42 @@ fn key_constraints(live: &Live, plan: &mut Plan<'_>) -> Option<Vec<(Constraint, 
     constraints.collect()
 }
 
-/// `_score DESC`, and perhaps the start of the key.
-fn is_natural_order(live: &Live, order: &[(Option<usize>, bool)]) -> bool {
-    let layout = &live.layout;
+/// The flags for `_score DESC` or a column of numbers, and perhaps then the start of the key.
+fn order_flags(
+    layout: &Layout,
+    plan: &mut Plan<'_>,
+    order: &[(Option<usize>, bool)],
+) -> Option<u32> {
+    let (&(column, is_descending), rest) = order.split_first()?;
     let key_columns = if layout.is_key_bytewise { layout.key_columns } else { 0 };
-    let key = (0..key_columns).map(|column| (Some(column), false));
-    let natural: Vec<_> = std::iter::once((Some(layout.score()), true)).chain(key).collect();
-    !order.is_empty() && natural.starts_with(order)
+    if !(0..key_columns).map(|column| (Some(column), false)).collect::<Vec<_>>().starts_with(rest) {
+        return None;
+    }
+    if column == Some(layout.score()) {
+        return is_descending.then_some(BY_SCORE);
+    }
+    // The core would sort the text in other columns no sooner than SQLite does.
+    let is_sortable = |field: &Filterable| {
+        (Some(field.column), field.kind) == (column, FieldKind::Value)
+            && matches!(field.affinity, Affinity::Integer | Affinity::Real)
+            && field.is_plain
+    };
+    let number = layout.filterable.iter().position(is_sortable).filter(|_| !plan.only_groups())?;
+    let direction = if is_descending { DESCENDING } else { 0 };
+    Some(BY_VALUE | direction | (number as u32) << SORTED_FIELD_SHIFT)
+}
+
+/// The order that a plan with these flags has promised. SQLite takes NULL for the least value, and
+/// does not offer an order that says otherwise.
+pub fn promised_order(layout: &Layout, flags: u32) -> Order {
+    if flags & BY_VALUE == 0 {
+        return if flags & BY_SCORE == 0 { Order::Unpromised } else { Order::ByScore };
+    }
+    let is_descending = flags & DESCENDING != 0;
+    Order::ByValue(ValueOrder {
+        field: layout.filterable[(flags >> SORTED_FIELD_SHIFT) as usize].name.clone(),
+        is_of_times: false,
+        is_descending,
+        has_nulls_first: !is_descending,
+    })
 }

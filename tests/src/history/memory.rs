@@ -44,7 +44,7 @@ impl InMemory {
             query: Some(&text),
             options: Some(&options),
             expected_rows,
-            by_score: true,
+            order: inlay_core::Order::ByScore,
             ..SearchRequest::default()
         })?;
         Ok(cursor.map(|hit| {

@@ -419,7 +419,7 @@ on_both_hosts! {
         for (options, parts) in [
             (r#"{"field": "contry"}"#, &["contry", "country"][..]),
             (r#"{"feild": "name"}"#, &["feild", "field"]),
-            (r#"{"zzzzzz": 1}"#, &["sort, filter, fuzzy, language, match"]),
+            (r#"{"zzzzzz": 1}"#, &["sort, tenant, filter, fuzzy, language, match"]),
             (r#"{"limit": -1}"#, &["limit", "-1"]),
             (r#"{"sort": "-agee"}"#, &["agee", "age"]),
             (r#"{"query": 5}"#, &["query", "string"]),

@@ -202,7 +202,7 @@ on_both_hosts! {
         let right = db.integers("SELECT id FROM docs ORDER BY v DESC NULLS LAST, id", &[]);
         assert_eq!((0..13).flat_map(page).collect::<Vec<_>>(), right);
         assert_eq!(db.integers(&format!("SELECT id FROM {search} WHERE v < 6 LIMIT 2"), &[]), [5, 12]);
-        assert_eq!(db.integers(&format!("SELECT id FROM {search} ORDER BY _score DESC LIMIT 1"), &[]), [1]);
+        assert_eq!(db.integers(&format!("SELECT id FROM {search} ORDER BY v NULLS LAST, id LIMIT 1"), &[]), [7]);
     }
 
     fn facets_count_all_matches(db: &Db) {

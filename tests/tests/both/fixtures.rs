@@ -87,7 +87,8 @@ fn check_release(host: Host, name: &str, state: &str) {
 fn rules_in_use(db: &Db) -> u32 {
     let advice = db.lines("SELECT advice FROM inlay_status('docs_search')", &[]).concat();
     let is_older = advice.contains("a rebuild would bring rules 2");
-    let count = |query| db.one("SELECT inlay_count('docs_search', $1)", params![query]).integer();
+    let count = r#"SELECT inlay_count('docs_search', $1, '{"variants": false}')"#;
+    let count = |query| db.one(count, params![query]).integer();
     assert!(count("pdfs") > 0);
     assert_eq!(count("pdf"), if is_older { 0 } else { count("pdfs") });
     if is_older { 1 } else { 2 }

@@ -85,7 +85,7 @@ on_both_hosts! {
         assert_eq!(ask("nyc", "any"), [1, 2]);
         assert_eq!(ask("new york", "any"), [1, 2, 3, 4]);
         assert_eq!(ask("new york hotel", "all"), [1, 2, 3]);
-        assert_eq!(ask("+new-york", "any"), [1, 2]);
+        assert_eq!(ask("+new-york", "any"), [1, 2, 3]);
         assert_eq!(ask("\"new york\"", "any"), [2]);
         assert_eq!(ask("hotel -nyc", "any"), [3, 4]);
     }

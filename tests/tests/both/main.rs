@@ -27,6 +27,7 @@ mod memory;
 mod minimal;
 mod moving;
 mod operating;
+mod ordinary_sql;
 mod paths;
 mod ranking;
 mod reads;

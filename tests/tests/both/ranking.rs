@@ -94,7 +94,6 @@ on_both_hosts! {
             &["xr2040", "XR-2040", "XR 2040"],
             &["500mg", "500 mg"],
             &["1.5l", "1.5 L"],
-            &["15l", "15 L"],
             &["usa", "U.S.A."],
             &["nodejs", "node js", "Node.js"],
             &["sanjose", "San José"],

@@ -60,7 +60,8 @@ fn check(db: &Db, rng: &mut Rng, tenant: u8) {
     for row in &rows {
         oracle.put(vec![KeyPart::Integer(row[0].integer())], &[Some(row[1].text())]);
     }
-    let hits = db.rows("SELECT id, _score FROM docs_search($1, $2)", params![&*text, within(&options)]);
+    let hits =
+        db.rows("SELECT id, _score FROM docs_search($1, $2)", params![&*text, within(&options)]);
     let hits = hits.iter().map(|hit| (vec![KeyPart::Integer(hit[0].integer())], hit[1].real()));
     oracle.check(&query, &hits.collect::<Vec<_>>());
 

@@ -21,7 +21,7 @@ const CASES: &[(&str, &[&str], &[&str])] = &[
     ("max_size", &["max size"], &["size max"]),
     ("xr-2040", &["XR 2040"], &["2040 XR"]),
     ("r&d", &["R&D", "R & D", "R and D"], &["D and R"]),
-    ("att", &["the AT&T store", "AT&T-owned shops"], &["at t", "see ?a=at&t=1"]),
+    ("att", &["the AT&T store", "AT&T-owned shops"], &["stop at t", "see ?a=at&t=1"]),
     (
         "3.5mm",
         &["a 3.5 mm jack", "a 3.5mm jack", "a 3.5-mm jack"],

@@ -12,6 +12,7 @@ mod faults;
 mod fields;
 mod isolation;
 mod labels;
+mod ordinary_sql;
 mod partitions;
 mod plans;
 mod policies;

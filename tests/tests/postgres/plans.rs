@@ -16,7 +16,7 @@ fn foxes() -> Db {
 }
 
 /// Every node of the query's plan, once it has run.
-fn nodes(db: &Db, query: &str) -> Vec<Json> {
+pub fn nodes(db: &Db, query: &str) -> Vec<Json> {
     let mut nodes = vec![
         db.one(&format!("EXPLAIN (ANALYZE, FORMAT JSON) {query}"), &[]).json()[0]["Plan"].take(),
     ];
@@ -28,12 +28,12 @@ fn nodes(db: &Db, query: &str) -> Vec<Json> {
     nodes
 }
 
-fn scan(db: &Db, query: &str) -> Json {
+pub fn scan(db: &Db, query: &str) -> Json {
     let is_ours = |node: &Json| node["Custom Plan Provider"] == "Inlay Search";
     nodes(db, query).into_iter().find(is_ours).unwrap_or_else(|| panic!("no scan in {query}"))
 }
 
-fn rows_pulled(db: &Db, query: &str) -> f64 {
+pub fn rows_pulled(db: &Db, query: &str) -> f64 {
     let scan = scan(db, query);
     scan["Actual Rows"].as_f64().unwrap() + scan["Rows Removed by Filter"].as_f64().unwrap_or(0.0)
 }

@@ -378,7 +378,9 @@ fn a_key_that_two_tenants_of_a_view_share_is_each_ones_row() {
     let db = reader_after(
         db_with(POSTS),
         r#"CREATE VIEW docs WITH (security_invoker) AS SELECT post AS id, words AS body, tenant FROM notes;
+           CREATE TABLE later AS TABLE notes; DELETE FROM notes;
            SELECT inlay_create('docs_search', 'docs', 'body, tenant value', '{"key": "id", "watch": {"notes": "post"}}');
+           INSERT INTO notes TABLE later;
            ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
            CREATE POLICY own ON notes USING (tenant = current_setting('app.tenant'))"#,
     );

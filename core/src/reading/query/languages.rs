@@ -10,7 +10,7 @@ use crate::text::analysis::{Analyzer, Language, Word};
 
 /// What the parser may ask of the rows that the statement sees. No other row may change an answer.
 pub(crate) trait Lexicon {
-    /// The languages that rows name, in the order of [`Language::ALL`].
+    /// The languages that rows are read in, in the order of [`Language::ALL`].
     fn languages(&self) -> Result<Vec<Language>>;
 
     /// The words, in any language, whose folded text is this one.

@@ -156,12 +156,12 @@ impl<'a> ClauseLists<'a> {
         let (context, id) = (self.context, alternative.expansion);
         let (factor, scorer) = (closeness::of_relation(alternative.relation), &self.clause.scorer);
         let weight = |field| scorer.weight(field);
-        let mut merge = |row, tf, grade: f32| {
-            match unmerged.iter_mut().find(|known| known.0 == factor * grade) {
+        let mut merge =
+            |row, tf, grade: f32| match unmerged.iter_mut().find(|known| known.0 == factor * grade)
+            {
                 Some(known) => known.1.push((row, tf)),
                 None => unmerged.push((factor * grade, vec![(row, tf)])),
-            }
-        };
+            };
         let estimator =
             || self.clause.estimator(closeness::highest(context.query, alternative), false);
         if let Some(sieve) = sieve.filter(|_| context.has_runs_to_find(id)) {
@@ -202,6 +202,8 @@ impl<'a> ClauseLists<'a> {
             let term = self.clause.estimator(closeness, false);
             self.lists.push(PostingList::of_merged(merged, closeness, term));
         }
+        // A kept list is empty if its terms are only in other fields.
+        self.lists.retain(|list| list.rows > 0);
         self.lists
             .sort_by(|a, b| b.closeness().total_cmp(&a.closeness()).then(b.rows.cmp(&a.rows)));
         self.rows = self.lists.iter().fold(0, |sum, list| list.rows.saturating_add(sum));

@@ -27,6 +27,8 @@ pub struct Cursor {
     /// The hits whose keys have been read.
     ready: VecDeque<Hit>,
     more: Option<More>,
+    /// The search whose hits come after those of `more`.
+    later: Option<More>,
     lease: Option<Lease>,
 }
 
@@ -51,12 +53,18 @@ impl Cursor {
         Self {
             ready: VecDeque::new(),
             more: Some(More { index, search, ranked: Vec::new(), taken: 0, wanted }),
+            later: None,
             lease: None,
         }
     }
 
     pub(crate) fn of_hits(hits: impl IntoIterator<Item = Hit>) -> Self {
-        Self { ready: hits.into_iter().collect(), more: None, lease: None }
+        Self { ready: hits.into_iter().collect(), more: None, later: None, lease: None }
+    }
+
+    /// Joins two cursors that [`Cursor::new`] has just made.
+    pub(crate) fn followed_by(self, other: Self) -> Self {
+        Self { later: other.more, ..self }
     }
 
     /// Ranks more rows within the budget that `lease` is a part of.
@@ -69,7 +77,12 @@ impl Cursor {
             (Some(more), Some(lease)) => lease.run(|| more.refill(&mut self.ready)),
             (Some(more), None) => more.refill(&mut self.ready),
             (None, _) => Ok(()),
+        }?;
+        if self.ready.is_empty() && self.later.is_some() {
+            self.more = self.later.take();
+            return self.refill();
         }
+        Ok(())
     }
 }
 

@@ -63,7 +63,12 @@ impl<'a> KeptSlot<'a> {
         (wanted.reach() == Reach::Longer && scorer.is_in_units).then(|| {
             let mut hasher = Xxh3Default::new();
             (wanted, fields).hash(&mut hasher);
-            Self { context, expansion, fields, key: (context.segment.meta.id(), hasher.digest128()) }
+            Self {
+                context,
+                expansion,
+                fields,
+                key: (context.segment.meta.id(), hasher.digest128()),
+            }
         })
     }
 
@@ -146,7 +151,8 @@ impl KeptList {
             context.effort.spend(BLOCK)?;
             let count = self.read_block(block, &mut rows, &mut tfs);
             column.gather(&rows[..count], &mut lengths)?;
-            let ratios = lengths.iter().zip(&tfs[..count]).map(|(&own, tf)| (offset + own as f32) / tf);
+            let ratios =
+                lengths.iter().zip(&tfs[..count]).map(|(&own, tf)| (offset + own as f32) / tf);
             self.least.push(ratios.fold(f32::MAX, f32::min));
             self.last_rows.push(rows[count - 1].to_le_bytes());
         }

@@ -26,7 +26,6 @@ mod matcher;
 mod members;
 mod merged;
 mod nearest;
-mod passing;
 mod phrase;
 mod plan;
 mod posting_list;
@@ -52,7 +51,6 @@ pub(crate) use self::clauses::ScoringClause;
 pub use self::cursor::{Cursor, Hit};
 use self::frequencies::Listed;
 use self::matcher::{Matcher, SegmentContext};
-pub(crate) use self::passing::passing;
 use self::plan::Plan;
 use self::ranking::Ranking;
 use self::resolved::Resolved;
@@ -293,8 +291,9 @@ impl Search {
             for batch in together.chunks(SCORED_AT_ONCE) {
                 let rows: Vec<u32> = batch.iter().map(|&at| ids[at].row).collect();
                 NormReader::new(&self.scorer, &context.segment).read(&rows, &mut norms)?;
-                let own = scorer
-                    .score((&rows, &norms), 0.0, &mut probed, |at, share| visit(batch[at], share))?;
+                let own = scorer.score((&rows, &norms), 0.0, &mut probed, |at, share| {
+                    visit(batch[at], share)
+                })?;
                 batch.iter().zip(own).for_each(|(&at, score)| scores[at] = score.unwrap_or(0.0));
             }
         }

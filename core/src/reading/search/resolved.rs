@@ -122,7 +122,14 @@ impl<'a> SegmentContext<'a> {
                     );
                 })?;
             }
-            Expansion::Run(_) | Expansion::Split(..) => members.runs = self.runs(id, &|_| Ok(None))?,
+            Expansion::UnfinishedSplit(folded, analyzer) => {
+                for split in analyzer.unfinished_splits(folded) {
+                    members.runs.extend(self.unfinished_run(&split)?);
+                }
+            }
+            Expansion::Run(_) | Expansion::Split(..) => {
+                members.runs = self.runs(id, &|_| Ok(None))?
+            }
         }
         Ok(members)
     }
@@ -132,11 +139,6 @@ impl<'a> SegmentContext<'a> {
         match &self.query.expansions[id] {
             Expansion::Run(terms) => {
                 runs.extend(self.run(terms.iter().map(|(at, term)| (*at, &term[..])), among)?);
-            }
-            Expansion::UnfinishedSplit(folded, analyzer) => {
-                for split in analyzer.unfinished_splits(folded) {
-                    members.runs.extend(self.unfinished_run(&split)?);
-                }
             }
             Expansion::Split(folded, analyzer) => {
                 let splits = || analyzer.splits(folded);
@@ -176,11 +178,7 @@ impl<'a> SegmentContext<'a> {
     }
 
     /// The terms of the words that are near a folded one.
-    fn of_words(
-        self,
-        expansion: &Expansion,
-        wanted: &Words,
-    ) -> Result<Vec<Member>> {
+    fn of_words(self, expansion: &Expansion, wanted: &Words) -> Result<Vec<Member>> {
         let (distance, mut members) = (Distance::new(&wanted.folded, wanted.reach), Vec::new());
         let mut consider = |entry: &ForwardCursor<'_>| {
             if wanted.except.as_ref().is_none_or(|own| own.as_bytes() != entry.key()) {
@@ -249,7 +247,11 @@ impl<'a> SegmentContext<'a> {
     }
 
     /// Where some terms stand in a row, each at its distance from the first. `None` if nowhere.
-    fn run<'t>(self, texts: impl Iterator<Item = (u32, &'t str)> + Clone, among: Among<'_>) -> Result<Option<Run>> {
+    fn run<'t>(
+        self,
+        texts: impl Iterator<Item = (u32, &'t str)> + Clone,
+        among: Among<'_>,
+    ) -> Result<Option<Run>> {
         // The longest is the likeliest to be missing.
         let mut longest_first: SmallVec<[_; 2]> = texts.clone().collect();
         longest_first.sort_by_key(|(_, text)| Reverse(text.len()));

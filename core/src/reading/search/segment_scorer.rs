@@ -50,8 +50,9 @@ pub(super) struct SegmentScorer<'a> {
 impl<'a> SegmentScorer<'a> {
     /// It knows no deferred expansion until its clauses open them.
     pub fn new(search: &'a Search, context: SegmentContext<'a>) -> Result<Self> {
-        let open =
-            |clause: (usize, _)| ClauseLists::new((context, &search.scorer), clause, search.plan.required[clause.0]);
+        let open = |clause: (usize, _)| {
+            ClauseLists::new((context, &search.scorer), clause, search.plan.required[clause.0])
+        };
         let bonuses = search.whole_field.as_ref().map(|own| whole_field::bonuses(context, own));
         Ok(Self {
             search,

@@ -113,9 +113,13 @@ impl<'a> Sieve<'a> {
         let mut list =
             PostingList::of_reader(&member, MemberReader::new(context), 1.0, estimator.clone());
         let (mut rows, mut norms) = (Vec::new(), NormReader::new(self.scorer, &context.segment));
-        for_each_reaching(context, &mut list, least, (&mut norms, &mut Default::default()), |own| {
-            rows.extend_from_slice(own)
-        })?;
+        for_each_reaching(
+            context,
+            &mut list,
+            least,
+            (&mut norms, &mut Default::default()),
+            |own| rows.extend_from_slice(own),
+        )?;
         rows.extend_from_slice(&self.ascending);
         rows.sort();
         rows.dedup();

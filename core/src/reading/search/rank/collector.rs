@@ -38,7 +38,14 @@ impl TopKCollector {
         } else {
             Offered::Many(RowSet::new(segment_rows))
         };
-        Self { wanted, entries: Vec::new(), last: None, initial_threshold, offered, has_repeats: false }
+        Self {
+            wanted,
+            entries: Vec::new(),
+            last: None,
+            initial_threshold,
+            offered,
+            has_repeats: false,
+        }
     }
 
     pub fn wanted(&self) -> usize {

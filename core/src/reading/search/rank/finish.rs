@@ -130,7 +130,12 @@ impl Ranker<'_, '_> {
             best.dedup_by_key(|own| own.row);
             let (rows, norms): (Vec<u32>, Vec<f32>) =
                 best.iter().map(|own| (own.row, own.norm)).unzip();
-            let scores = self.scorer.score((&rows, &norms), self.collector.threshold(0), probed, |_, _| {})?;
+            let scores = self.scorer.score(
+                (&rows, &norms),
+                self.collector.threshold(0),
+                probed,
+                |_, _| {},
+            )?;
             // A row that has no score is offered too, below any threshold, so that it counts as seen.
             let scores = scores.into_iter().map(|score| score.unwrap_or(f64::NEG_INFINITY));
             self.collector.offer(rows.into_iter().zip(scores));

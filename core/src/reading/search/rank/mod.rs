@@ -180,7 +180,10 @@ impl<'a, 'r> Ranker<'a, 'r> {
         }
         for clause in drivers {
             for list in 0..self.scorer.clauses[clause].lists.len() {
-                self.rank_driven_by(Driver { clause, list }, clause + 1..self.scorer.clauses.len())?;
+                self.rank_driven_by(
+                    Driver { clause, list },
+                    clause + 1..self.scorer.clauses.len(),
+                )?;
             }
             self.score_waiting()?;
         }
@@ -241,7 +244,11 @@ impl<'a, 'r> Ranker<'a, 'r> {
 
     /// Ranks the rows of one list that hold no other clauses than the `probed` ones. Blocks whose bound
     /// cannot reach the threshold are not read.
-    fn rank_driven_by(&mut self, driver: Driver, probed: impl Iterator<Item = usize> + Clone) -> Result<()> {
+    fn rank_driven_by(
+        &mut self,
+        driver: Driver,
+        probed: impl Iterator<Item = usize> + Clone,
+    ) -> Result<()> {
         let most_added: f64 = probed.clone().map(|at| self.scorer.clauses[at].highest).sum();
         if driver.list(self.scorer).highest + most_added < self.needed(0) {
             return Ok(());
@@ -251,7 +258,8 @@ impl<'a, 'r> Ranker<'a, 'r> {
         let clauses = &self.scorer.clauses;
         let is_late =
             |probe: &Probe| clauses[probe.clause].is_low_impact && self.residual.has_phrase();
-        let mut probes: Vec<Probe> = probed.map(|clause| Probe { clause, remaining: 0.0 }).collect();
+        let mut probes: Vec<Probe> =
+            probed.map(|clause| Probe { clause, remaining: 0.0 }).collect();
         probes.sort_by_key(|probe| (is_late(probe), !clauses[probe.clause].is_required));
         let early = probes.partition_point(|probe| !is_late(probe));
         let promising = |ranker: &mut Self, first: u32, from: usize| {

@@ -18,7 +18,8 @@ impl Ranker<'_, '_> {
     /// Returns false once no deferred expansion could change the best rows.
     pub fn widen(&mut self) -> Result<bool> {
         let wanting = self.wanting_clauses()?;
-        let is_wanting = |clause: &&mut ClauseLists<'_>| wanting.binary_search(&clause.number).is_ok();
+        let is_wanting =
+            |clause: &&mut ClauseLists<'_>| wanting.binary_search(&clause.number).is_ok();
         let clauses = self.scorer.clauses.iter_mut().filter(is_wanting);
         let Some(closeness) = clauses.map(|own| own.closest_deferred()).reduce(f32::max) else {
             return Ok(false);
@@ -66,7 +67,8 @@ impl Ranker<'_, '_> {
     fn may_raise_bonus_rows(&mut self, clause: usize, deferred: f64, bonus: f64) -> Result<bool> {
         let (mut hits, mut words) = (Vec::new(), Vec::new());
         for batch in self.scorer.bonuses.chunks(LARGEST_BATCH / 4) {
-            let rows: Vec<u32> = batch.iter().filter(|own| own.1 >= bonus).map(|own| own.0).collect();
+            let rows: Vec<u32> =
+                batch.iter().filter(|own| own.1 >= bonus).map(|own| own.0).collect();
             if rows.is_empty() {
                 continue;
             }
@@ -99,7 +101,8 @@ impl Ranker<'_, '_> {
         self.collector.start_over();
         let absent = clauses.partition_point(|clause| clause.rows == 0);
         let is_alone = absent + 1 == clauses.len();
-        let are_few = rows <= FEW_ROWS.max(clauses[absent].rows / 4) && drivers.len() <= MAX_DRIVERS;
+        let are_few =
+            rows <= FEW_ROWS.max(clauses[absent].rows / 4) && drivers.len() <= MAX_DRIVERS;
         let is_filtered = self.residual.max_matches < rows / 4;
         if !self.has_ranked || is_filtered || !(is_alone || are_few) {
             return self.rank_all();
