@@ -31,6 +31,7 @@ mod ordinary_sql;
 mod paths;
 mod ranking;
 mod reads;
+mod repeating;
 mod searching;
 mod snapshot;
 mod statistics;

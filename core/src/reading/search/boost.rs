@@ -2,20 +2,25 @@
 //!
 //! A row's exact factor takes a lookup in a value dictionary. Its ordinal alone gives a bound, by the
 //! range of ordinals that it lies in. The rows of the ranges with the highest factors can be listed
-//! and ranked first, which lowers the bound on all the others.
+//! and ranked first, which lowers the bound on all the others. A connection that often checks many rows
+//! keeps each row's range in its cache.
 
 use std::rc::Rc;
 
 use super::matcher::{Matcher, SegmentContext};
 use crate::Result;
+use crate::common::budget;
 use crate::reading::query::{Boost, Curve};
 use crate::schema::definition::ValueField;
+use crate::storage::file::DerivedKey;
 use crate::storage::segment::value_ranges::ValueRange;
 use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar::Quantity;
 
 /// Covers a curve's rounding, which need not rise and fall with the curve.
 const SLACK: f64 = 1e-14;
+/// A search that checks this many rows wants each row's range at hand.
+const MANY_ROWS: usize = 1024;
 
 /// All the boosts of a search, opened on one segment.
 pub(super) struct Factors<'a> {
@@ -38,6 +43,10 @@ struct ValueFactor<'a> {
     bounds: Vec<f64>,
     /// The ranges whose rows have not been listed, in ascending order of their bounds.
     unlisted: Vec<usize>,
+    /// The number of each row's range, if the cache has them.
+    of_rows: Option<Rc<Vec<u8>>>,
+    key: DerivedKey,
+    checked: usize,
 }
 
 impl<'a> Factors<'a> {
@@ -132,12 +141,58 @@ impl<'a> ValueFactor<'a> {
         let ends = ranges.iter().map(|range| range.ordinals.end).collect();
         let mut unlisted: Vec<usize> = (0..ranges.len()).collect();
         unlisted.sort_by(|&a, &b| bounds[a].total_cmp(&bounds[b]));
-        Ok(Self { context, curve, values, ranges, ends, bounds, unlisted })
+        let key = DerivedKey::new(context.segment.meta.id(), ("ranges", field));
+        let of_rows = context.segment.cache.derived(key);
+        Ok(Self {
+            context,
+            curve,
+            values,
+            ranges,
+            ends,
+            bounds,
+            unlisted,
+            of_rows,
+            key,
+            checked: 0,
+        })
+    }
+
+    /// Works out each row's range, once enough rows have been checked for that to pay.
+    fn note_checked(&mut self, more: usize) -> Result<()> {
+        let (before, segment) = (self.checked, self.context.segment);
+        let rows = segment.rows() as usize;
+        self.checked += more;
+        if (before + 1..=self.checked).contains(&MANY_ROWS)
+            && self.of_rows.is_none()
+            && self.values.has_one_each()
+            && self.ranges.len() <= u8::MAX.into()
+            && rows <= segment.cache.capacity() / 8
+            && segment.cache.is_wanted_again(self.key)
+        {
+            budget::claim(rows)?;
+            let mut of_rows = vec![0; rows];
+            for (range, number) in self.ranges.iter().zip(0u8..) {
+                self.values.rows.for_range(range.entries.clone(), |row| {
+                    of_rows.get_mut(row as usize).into_iter().for_each(|own| *own = number);
+                })?;
+                self.context.effort.spend(rows / self.ranges.len() / 4)?;
+            }
+            self.of_rows = Some(segment.cache.keep_derived(self.key, of_rows, rows));
+        }
+        Ok(())
     }
 
     /// Appends each row's factor, which is that of its best value, or a bound on it.
     fn read(&mut self, ascending: &[u32], is_exact: bool, factors: &mut Vec<f64>) -> Result<()> {
-        factors.resize(ascending.len(), self.curve.highest(None));
+        let least = self.curve.highest(None);
+        self.note_checked(ascending.len())?;
+        if let Some(of_rows) = self.of_rows.as_ref().filter(|_| !is_exact) {
+            let bound = |&row: &u32| self.bounds.get(usize::from(*of_rows.get(row as usize)?));
+            factors
+                .extend(ascending.iter().map(|row| bound(row).map_or(least, |own| own.max(least))));
+            return self.context.effort.spend(ascending.len() / 4);
+        }
+        factors.resize(ascending.len(), least);
         let mut ordinals = Vec::new();
         self.values.for_each_ordinal(ascending, |at, ordinal| {
             if is_exact {

@@ -4,10 +4,7 @@
 //! list takes less room than the chunks that it spares, and holds nothing that depends on the other
 //! segments or on deletions.
 
-use std::hash::Hash;
 use std::rc::Rc;
-
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::candidates::ProbeHits;
 use super::matcher::SegmentContext;
@@ -39,10 +36,6 @@ pub(super) struct KeptList {
     least: Vec<f32>,
 }
 
-/// Stands in the cache for a list that was wanted once. Merging one costs more than one search
-/// does, so a connection that searches once should not pay for it.
-struct Wanted;
-
 /// Where the cache has, or could have, an expansion's list.
 #[derive(Clone, Copy)]
 pub(super) struct KeptSlot<'a> {
@@ -61,19 +54,13 @@ impl<'a> KeptSlot<'a> {
     ) -> Option<Self> {
         let wanted = &context.query.expansions[expansion];
         (wanted.reach() == Reach::Longer && scorer.is_in_units).then(|| {
-            let mut hasher = Xxh3Default::new();
-            (wanted, fields).hash(&mut hasher);
-            Self {
-                context,
-                expansion,
-                fields,
-                key: (context.segment.meta.id(), hasher.digest128()),
-            }
+            let key = DerivedKey::new(context.segment.meta.id(), ("prefix", wanted, fields));
+            Self { context, expansion, fields, key }
         })
     }
 
     pub fn get(self) -> Option<Rc<KeptList>> {
-        self.context.segment.cache.derived(self.key)?.downcast().ok()
+        self.context.segment.cache.derived(self.key)
     }
 
     /// Also merges the list, if it is worth keeping and has been wanted before.
@@ -86,16 +73,13 @@ impl<'a> KeptSlot<'a> {
         if members.terms.len() < LEAST_MEMBERS
             || members.postings() * ONE_IN < rows as u64
             || rows > segment.cache.capacity() / 8
+            || !segment.cache.is_wanted_again(self.key)
         {
             return Ok(None);
         }
-        if segment.cache.derived(self.key).is_none() {
-            segment.cache.keep_derived(self.key, Rc::new(Wanted), 0);
-            return Ok(None);
-        }
-        let list = Rc::new(KeptList::new(self.context, members, self.fields, scorer)?);
-        segment.cache.keep_derived(self.key, list.clone(), list.bytes());
-        Ok(Some(list))
+        let list = KeptList::new(self.context, members, self.fields, scorer)?;
+        let bytes = list.bytes();
+        Ok(Some(segment.cache.keep_derived(self.key, list, bytes)))
     }
 }
 

@@ -190,7 +190,14 @@ impl<'a> SegmentContext<'a> {
         };
         // Most words with a prefix have terms with that prefix, and those lie together.
         let prefix = distance.matcher.plain_prefix();
-        let mut others = terms_of_words(&self.segment, &distance.matcher, self.effort)?;
+        let walk = || terms_of_words(&self.segment, &distance.matcher, self.effort);
+        let mut others = match wanted.reach {
+            Reach::Mistyped { typos, is_prefix: false } => {
+                let word = (wanted.folded.clone().into_bytes(), typos);
+                self.live.segment.recent_words.terms_of(word, walk)?
+            }
+            _ => walk()?,
+        };
         others.extend(prefix.map(<[u8]>::to_vec));
         others
             .retain(|text| prefix.is_none_or(|prefix| text == prefix || !text.starts_with(prefix)));

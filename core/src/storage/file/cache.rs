@@ -134,16 +134,28 @@ impl Cache {
         self.shrink_to(self.capacity.get());
     }
 
-    pub(crate) fn derived(&self, key: DerivedKey) -> Option<Rc<dyn Any>> {
-        self.derived.borrow_mut().get(key)
+    pub(crate) fn derived<T: Any>(&self, key: DerivedKey) -> Option<Rc<T>> {
+        self.derived.borrow_mut().get(key)?.downcast().ok()
     }
 
     /// Keeps what was worked out from a file, unless the system is short of memory.
-    pub(crate) fn keep_derived(&self, key: DerivedKey, value: Rc<dyn Any>, bytes: usize) {
+    pub(crate) fn keep_derived<T: Any>(&self, key: DerivedKey, value: T, bytes: usize) -> Rc<T> {
+        let value = Rc::new(value);
         if budget::can_spare(SPARE_BYTES) {
-            self.derived.borrow_mut().insert(key, value, bytes);
+            self.derived.borrow_mut().insert(key, value.clone(), bytes);
             self.shrink_to(self.capacity.get());
         }
+        value
+    }
+
+    /// Notes that something is wanted, and tells whether it was before. What costs more to work out
+    /// than it spares one search should not be paid for by a connection that searches once.
+    pub(crate) fn is_wanted_again(&self, key: DerivedKey) -> bool {
+        let is_known = self.derived.borrow_mut().get(key).is_some();
+        if !is_known {
+            self.keep_derived(key, (), 0);
+        }
+        is_known
     }
 
     /// Frees the chunks of a file that will not be read again.

@@ -2,9 +2,11 @@
 //! stale, since a file never changes.
 
 use std::any::Any;
+use std::hash::Hash;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::common::budget;
 
@@ -12,7 +14,17 @@ use crate::common::budget;
 const ENTRY_BYTES: usize = 128;
 
 /// A file's id, and the hash of what was asked of it.
-pub(crate) type DerivedKey = (u64, u128);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct DerivedKey(u64, u128);
+
+impl DerivedKey {
+    /// `what` must start with a name that nothing else derived has.
+    pub fn new(file: u64, what: impl Hash) -> Self {
+        let mut hasher = Xxh3Default::new();
+        what.hash(&mut hasher);
+        Self(file, hasher.digest128())
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Derived {

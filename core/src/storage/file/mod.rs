@@ -186,25 +186,6 @@ impl FileReader<'_> {
         }
     }
 
-    /// What has been worked out from this file and [kept](Self::keep_derived) under `key`, unless it
-    /// has been evicted.
-    pub fn derived(&self, (group, number): (usize, u32)) -> Option<Bytes> {
-        let padded = self.cache.get(self.id_of_derived(group), number)?;
-        Some(Bytes { end: padded.len() - PADDING, padded, start: 0 })
-    }
-
-    /// Caches bytes that follow from this file and `key` alone, and returns them.
-    pub fn keep_derived(&self, (group, number): (usize, u32), bytes: Vec<u8>) -> Bytes {
-        let bytes = Bytes::pad(bytes);
-        self.cache.insert(self.id_of_derived(group), number, bytes.padded.clone());
-        bytes
-    }
-
-    /// Ids are random, so no file has those that follow this one's.
-    fn id_of_derived(&self, group: usize) -> u64 {
-        self.file.id.wrapping_add(1 + group as u64)
-    }
-
     /// Exactly `length` bytes from `address`. A span that crosses chunks is copied into one piece,
     /// which is cached too.
     pub fn span(&self, address: u64, length: usize) -> Result<Bytes> {

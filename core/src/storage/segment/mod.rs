@@ -17,6 +17,7 @@ pub(crate) mod path_column;
 mod places;
 mod postings;
 mod probe;
+mod recent_words;
 pub(crate) mod terms;
 pub(crate) mod trigrams;
 pub(crate) mod value_dictionary;
@@ -34,6 +35,7 @@ pub(crate) use directory::{BlockSummary, IMPACTS_PER_BLOCK, Impacts, LastRows};
 use hashbrown::HashMap;
 pub(crate) use places::Place;
 pub(crate) use postings::Postings;
+use recent_words::RecentWords;
 use value_ranges::ValueRange;
 
 use crate::host::{ChunkReader, ChunkWriter};
@@ -123,11 +125,13 @@ pub(crate) struct Segment {
     cache: Rc<Cache>,
     /// By value field, for those that have been asked for.
     value_ranges: RefCell<HashMap<ValueField, Rc<[ValueRange]>>>,
+    pub recent_words: RecentWords,
 }
 
 impl Segment {
     pub fn new(meta: SegmentMeta, memory: Option<MemoryChunks>, cache: &Rc<Cache>) -> Rc<Self> {
-        Rc::new(Self { meta, memory, cache: cache.clone(), value_ranges: RefCell::default() })
+        let (value_ranges, recent_words) = Default::default();
+        Rc::new(Self { meta, memory, cache: cache.clone(), value_ranges, recent_words })
     }
 
     pub fn reader<'a>(&'a self, host: &'a dyn ChunkReader) -> SegmentReader<'a> {

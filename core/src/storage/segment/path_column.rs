@@ -3,13 +3,15 @@
 //! A stored row lists the values of all its paths together, so finding one of them takes a search.
 //! This column is therefore worked out from the path's rows, and kept in the cache.
 
+use std::rc::Rc;
+
 use super::SegmentReader;
 use super::values::{GATHERED, ValuesReader};
 use crate::common::budget;
 use crate::common::effort::Effort;
 use crate::common::simd::{self, width_of};
 use crate::schema::definition::ValueField;
-use crate::storage::file::Bytes;
+use crate::storage::file::{Bytes, DerivedKey};
 use crate::{Error, Result};
 
 /// A column is made only for a reader of at least one in this many of the segment's rows. Searching
@@ -22,7 +24,7 @@ const MAKING_BYTES: usize = 16;
 
 pub(crate) struct PathColumn {
     /// For each row, its ordinal plus one, or 0 if it has no value.
-    packed: Bytes,
+    packed: Rc<Bytes>,
     width: u8,
 }
 
@@ -39,7 +41,7 @@ impl PathColumn {
         else {
             return Ok(None);
         };
-        let (file, key) = (segment.file(segment.meta.files.main), (field.number, stored.start));
+        let key = DerivedKey::new(segment.meta.id(), ("path", field.number, stored.start));
         let (rows, width) = (segment.rows() as usize, width_of(values.dictionary.len().into()));
         // The kernels count bits in 32-bit numbers.
         let bits = rows as u64 * u64::from(width);
@@ -47,13 +49,14 @@ impl PathColumn {
             && (bits / 8) as usize <= segment.cache.capacity() / CACHE_SHARE
             && rows.saturating_mul(2 * MAKING_BYTES)
                 <= budget::limit().saturating_sub(budget::used());
-        let packed = match file.derived(key) {
+        let packed = match segment.cache.derived::<Bytes>(key) {
             Some(packed) => packed,
             None if wanted < rows as u64 / LEAST_SHARE || !fits => return Ok(None),
             None => {
                 let mut packed = Vec::new();
                 simd::pack(&mut packed, width, &by_row(values, rows, effort)?, u64::from);
-                file.keep_derived(key, packed)
+                let bytes = packed.len();
+                segment.cache.keep_derived(key, Bytes::pad(packed), bytes)
             }
         };
         Ok((!packed.is_empty()).then_some(Self { packed, width }))

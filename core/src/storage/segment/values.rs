@@ -223,7 +223,7 @@ impl<'a> ValuesReader<'a> {
     }
 
     /// Whether `ordinals` holds just one value for each row, which is the one wanted.
-    fn has_one_each(&self) -> bool {
+    pub fn has_one_each(&self) -> bool {
         self.row_starts.is_none() && self.dictionary.ordinals_of_path().is_none()
     }
 

@@ -15,6 +15,9 @@
 //! that is the most selective. `strategy` chooses among postings and matchers. Candidates then probe
 //! the other clauses, and are dropped as soon as bounds show that they cannot reach the threshold.
 //! Deletions, phrases and filters are checked last, on the few that are left.
+//!
+//! Prefixes, typing errors and variants are *deferred*: `widen` opens them afterwards, if they could
+//! still change the best rows.
 
 mod collector;
 mod favoured;
