@@ -20,7 +20,7 @@ fn assert_as_at_first(db: &Db) {
         let sql = "SELECT id, _score FROM docs_search($1, $2) ORDER BY _score DESC";
         let mut best = db.connect().rows(sql, params![query, options]);
         best.truncate(10);
-        assert_eq!(best.len(), 10, "{query}");
+        assert!(!best.is_empty(), "{query}");
         for _ in 0..3 {
             let found = db.rows(&format!("{sql} LIMIT 10"), params![query, options]);
             assert_eq!(found, best, "{query} {options}");

@@ -39,6 +39,7 @@ fn search(memory: &Memory, query: &str, options: &str) -> Vec<(i64, f64)> {
 fn random_query(rng: &mut Rng) -> String {
     let word: Vec<char> = polyglot::word(rng).chars().collect();
     let (start, end) = (rng.usize(..3), word.len() - rng.usize(..2));
+    let start = start.min(end - 1);
     match rng.u8(..10) {
         0 => format!("*{}", String::from_iter(&word[start..])),
         1 => format!("*{}*", String::from_iter(&word[start..end])),
