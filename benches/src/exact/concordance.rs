@@ -119,11 +119,15 @@ impl Concordance {
 
     /// The places of the whole fields that are near a squashed text, each with its closeness by
     /// [`formula::of_field`].
-    pub(super) fn fields_near(&self, text: &str, near: (f64, f64)) -> Vec<(&[Place], f64)> {
-        let mistyped = (near.1 > 0.0).then(|| self.fields.maybe_near(text, 1));
+    pub(super) fn fields_near(
+        &self,
+        text: &str,
+        has_typos: bool,
+        closeness: impl Fn(&str) -> f64,
+    ) -> Vec<(&[Place], f64)> {
+        let mistyped = has_typos.then(|| self.fields.maybe_near(text, 1));
         let fields = self.fields.starting(text).chain(mistyped.into_iter().flatten());
-        let graded =
-            fields.map(|(field, places)| (&places[..], formula::of_field(text, field, near)));
+        let graded = fields.map(|(field, places)| (&places[..], closeness(field)));
         graded.filter(|(_, closeness)| *closeness > 0.0).collect()
     }
 

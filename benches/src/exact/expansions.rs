@@ -171,9 +171,9 @@ impl Found {
     /// Adds the whole fields and the mistyped runs that a query of one word may be.
     pub fn add_names(&mut self, all: &Concordance, word: &Word, is_prefix: bool, has_typos: bool) {
         let (typed, mistyped) = (&word.folded, f64::from(has_typos) * MISTYPED[1]);
-        for (places, closeness) in
-            all.fields_near(typed, (f64::from(is_prefix) * PARTIAL, mistyped))
-        {
+        let near = (f64::from(is_prefix) * PARTIAL, mistyped);
+        let closeness = |field: &str| formula::of_field(typed, field, near);
+        for (places, closeness) in all.fields_near(typed, has_typos, closeness) {
             self.add_variant(all, places, closeness);
         }
         for (run, places) in
@@ -185,11 +185,19 @@ impl Found {
         }
     }
 
-    /// Adds the one word that several words of the query spell.
-    pub fn add_joined_in_query(&mut self, all: &Concordance, word: &Word, is_prefix: bool) {
-        self.add_variant(all, &all.term(&word.term).places, 1.0);
+    /// Adds the one word that several words of the query spell, unless the last is only an ending.
+    pub fn add_joined_in_query(
+        &mut self,
+        all: &Concordance,
+        word: &Word,
+        is_ending: bool,
+        is_prefix: bool,
+    ) {
+        if !is_ending {
+            self.add_variant(all, &all.term(&word.term).places, 1.0);
+        }
         let is_longer =
-            |form: &Word| form.folded.starts_with(&word.folded) && form.folded != word.folded;
+            |form: &Word| form.folded.starts_with(&word.folded) && form.term != word.term;
         for term in all.terms_of(all.words.starting(&word.folded).filter(|_| is_prefix)) {
             let rows = self.add_forms(all, term, |form| {
                 f64::from(is_longer(form)) * SYNONYM_OR_VARIANT * PARTIAL

@@ -268,9 +268,14 @@ impl Concordance {
             variants.add_joined_in_rows(self, &word, is_prefix);
             if let [Item { role: Role::Plain, typos, .. }] = items {
                 variants.add_names(self, &word, is_prefix, *typos > 0);
+            } else if run.len() == 1 && word.folded.len() >= 9 {
+                variants.add_names(self, &word, false, false);
             }
             if run.len() > 1 {
-                variants.add_joined_in_query(self, &word, is_prefix);
+                let before = word.folded.strip_suffix(&items[run.end - 1].word.folded);
+                let is_ending =
+                    before.is_some_and(|own| analyze(&self.analyzer, own).term == word.term);
+                variants.add_joined_in_query(self, &word, is_ending, is_prefix);
             } else if !self.analyzer.is_stop_word(&word) {
                 variants.add_splits(self, &word);
                 if is_prefix && items.len() == 1 {
@@ -312,8 +317,12 @@ impl Concordance {
         let text = compared(&self.analyzer, &text);
         let is_prefix = items.last().is_some_and(|last| last.ending != Ending::Finished)
             && text.chars().count() >= LEAST_PREFIX;
-        let near = [is_prefix, items.iter().any(|item| item.typos > 0)];
-        let near = self.fields_near(&text, near.map(|is| f64::from(is) * formula::NEARLY).into());
+        let is_typed_letter =
+            |last: &&Item| last.ending != Ending::Finished && last.word.folded.chars().count() == 1;
+        let has_typos =
+            items.iter().any(|item| item.typos > 0) && !items.last().is_some_and(is_typed_letter);
+        let closeness = |field: &str| formula::of_whole_field(&text, field, is_prefix, has_typos);
+        let near = self.fields_near(&text, has_typos, closeness);
         let (heaviest, mut shares) = (self.title_weight.max(1.0), Vec::new());
         for (places, closeness) in near {
             let share = |places: &[Place]| closeness * (self.tf(places) / heaviest).min(1.0);

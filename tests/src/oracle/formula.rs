@@ -15,10 +15,11 @@ pub const NEIGHBOURS: f64 = 0.15;
 pub const WHOLE_FIELD: f64 = 1.0;
 pub const NEARLY: f64 = 0.25;
 
+const COMPARED_BYTES: usize = 48;
+
 /// The closeness of a whole field to a query, both squashed: 1 if they are equal, `of_longer` if the
 /// field starts with it, and `of_mistyped` if they are one error apart.
 pub fn of_field(query: &str, field: &str, (of_longer, of_mistyped): (f64, f64)) -> f64 {
-    const COMPARED_BYTES: usize = 48;
     if query == field || query.len() > COMPARED_BYTES {
         return f64::from(query == field);
     }
@@ -26,6 +27,13 @@ pub fn of_field(query: &str, field: &str, (of_longer, of_mistyped): (f64, f64)) 
         && field.len() <= COMPARED_BYTES
         && super::is_near(query, field, 1, false);
     (f64::from(field.starts_with(query)) * of_longer).max(f64::from(is_mistyped) * of_mistyped)
+}
+
+/// The share of the bonus for a whole field, where the query ends in a prefix or may be mistyped.
+pub fn of_whole_field(query: &str, field: &str, is_prefix: bool, has_typos: bool) -> f64 {
+    let typed = query.len() as f64 / field.len().clamp(1, COMPARED_BYTES) as f64;
+    let of_longer = f64::from(is_prefix) * NEARLY * (1.0 + typed) / 2.0;
+    of_field(query, field, (of_longer, f64::from(has_typos) * NEARLY))
 }
 
 pub fn idf(rows: usize, df: usize) -> f64 {

@@ -32,6 +32,7 @@ pub(super) struct Whole {
     pub letters: String,
     pub is_prefix: bool,
     pub has_typos: bool,
+    pub ends_in_typed_letter: bool,
 }
 
 #[derive(Clone)]

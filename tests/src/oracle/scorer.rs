@@ -134,8 +134,9 @@ impl<'a> Scorer<'a> {
         let heaviest = fields().map(|field| self.field_weights[field]).fold(0.0, f64::max);
         let share = |field: usize| {
             let text = row.0[field].whole.as_ref()?;
-            let near = [whole.is_prefix, whole.has_typos].map(|is| f64::from(is) * formula::NEARLY);
-            let closeness = formula::of_field(&whole.letters, text, near.into());
+            let has_typos = whole.has_typos && !whole.ends_in_typed_letter;
+            let closeness =
+                formula::of_whole_field(&whole.letters, text, whole.is_prefix, has_typos);
             let alike = fields().filter(|&other| row.0[other].whole.as_ref() == Some(text));
             let weight: f64 = alike.map(|other| self.field_weights[other]).sum();
             Some(closeness * (weight / heaviest).min(1.0))

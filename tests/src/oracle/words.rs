@@ -151,10 +151,17 @@ impl Reader<'_> {
                 lexicon.select(|own, _| f64::from(is_mistyped(own)) * mistyped),
                 0,
             ));
+        } else if joined.len() >= 9 && units.len() == 1 && units[0].words.len() == 1 {
+            shapes.push(Shape::Whole(joined.clone(), (0.0, 0.0)));
         }
         let mut unfinished = Pattern::new();
         if units.len() > 1 || units[0].words.len() > 1 {
-            shapes.push(Shape::Word(lexicon.select(closeness)));
+            let last = units[units.len() - 1].words.last().expect("a unit has words");
+            let is_ending = lexicon.stem(&joined[..joined.len() - last.len()]) == stem;
+            shapes.push(Shape::Word(lexicon.select(|word, own| match is_ending && own == stem {
+                true => 0.0,
+                false => closeness(word, own),
+            })));
         } else if !lexicon.is_stop_word(&joined) {
             for (left, right) in (2..joined.len().max(1) - 1).map(|at| joined.split_at(at)) {
                 let is_particle = ["down", "in", "off", "on", "out", "over", "up"].contains(&right);
@@ -229,6 +236,7 @@ impl Reader<'_> {
                 self.score((name, takes_stem), [own, others.clone()].concat(), is_stop_word, place);
             (self.whole.is_prefix, self.whole.has_typos) =
                 (is_prefix, self.whole.has_typos || typos > 0);
+            self.whole.ends_in_typed_letter = is_prefix && word.len() == 1;
             if !unit.is_quoted && !unit.is_open && takes_stem && !self.query.textbook {
                 self.follow(previous, at, self.lexicon.forms(&self.lexicon.stem(word)));
             }

@@ -199,7 +199,7 @@ on_both_hosts! {
         for (language, query, ids) in [
             ("de", "gift", &[7][..]), ("english", "gift", &[1]), ("pt", "hot*", &[4]), ("de", "*", &[2, 7]), ("fi", "*", &[]),
             ("ko", "hotel", &[10]), ("korean", "서울", &[10]), ("ja", "hotel", &[11]), ("BG", "*", &[12]), ("zh", "hotel", &[]),
-            ("xx", "hotel", &[]), ("en", "*", &[1, 5, 6, 9, 16]), ("hr", "hoteli", &[13]), ("serbian", "hoteli", &[14]), ("no", "*", &[15]),
+            ("xx", "hotel", &[]), ("", "gift", &[1, 7]), ("en", "*", &[1, 5, 6, 9, 16]), ("hr", "hoteli", &[13]), ("serbian", "hoteli", &[14]), ("no", "*", &[15]),
         ] {
             assert_eq!(found_with(db, query, &format!(r#"{{"language": "{language}"}}"#)), ids, "{language}: {query}");
         }

@@ -44,6 +44,8 @@ const HTML: &[(&str, &str)] = &[
 const MARKDOWN: &[(&str, &str)] = &[
     ("---\ntitle: secret\n---\na\n\n---\nb: c\n---", "a\nb: c"),
     ("---\na\n---\nb", "a\nb"),
+    ("---\n\nNote: a\n\n---\nb", "Note: a\nb"),
+    ("\u{feff}---\ntitle: secret\n---\n# a", "a"),
     ("> [!NOTE]\n> a\n\n> [!warning]\n> b\n\n> [!c] d", "a\nb\n[!c] d"),
     (
         "# a {#secret}\n## *b* {#a_secret_ .c d=e} ##\nc {: #secret }\n---\nd {#e}",
@@ -203,7 +205,10 @@ on_both_hosts! {
         let (title, body) = (r#"{"field": "title"}"#, r#"{"field": "body"}"#);
         for (text, options, shown) in [
             ("Vec<String>  fox", "", "Vec&lt;String&gt;  <mark>fox</mark>"),
-            ("<B>fox", "", "<mark>fox</mark>"),
+            ("<P>fox", "", "<mark>fox</mark>"),
+            ("a<br>fox", "", "a\n<mark>fox</mark>"),
+            ("<a href=x>fox", "", "<mark>fox</mark>"),
+            ("a <select> fox", "", "a &lt;select&gt; <mark>fox</mark>"),
             ("f&#111;x", "", "<mark>fox</mark>"),
             (r#"["fox"]"#, "", "<mark>fox</mark>"),
             ("[draft] fox", "", "[draft] <mark>fox</mark>"),
@@ -222,6 +227,7 @@ on_both_hosts! {
             ("2*3*4 List<String> a_b_c", "2*3*4 List<String> a_b_c"),
             ("Use `<b>` here", "Use <b> here"),
             ("# One", "One"),
+            ("call __init__ once", "call __init__ once"),
             ("an *old one*.", "an old one."),
             ("[a](/b)", "a"),
             ("<p>*a*</p>", "*a*"),
@@ -274,6 +280,8 @@ fn json_columns_on_postgres_are_read_as_json() {
         db.lines("SELECT fields, failed FROM inlay_status()", &[]),
         ["a json, b^2 json, c json|0"]
     );
+    let shown = "SELECT inlay_highlight('docs_search', 'fox', b) FROM docs";
+    assert_eq!(db.lines(shown, &[]), ["<mark>fox</mark>"]);
     db.run(
         r#"UPDATE docs SET b = '{"key": "<em>fox</em>"}';
            SELECT inlay_ensure('docs_search', 'docs', 'b html')"#,

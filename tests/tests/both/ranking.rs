@@ -114,6 +114,35 @@ on_both_hosts! {
         assert_eq!(highlight(db, "wi fi", "free wifi here"), "free <mark>wifi</mark> here");
     }
 
+    fn an_area_code_in_parentheses_is_part_of_its_number(db: &Db) {
+        docs(db, &["5550100199", "555 other"]);
+        for query in ["(555) 010-0199", "(555)010 0199", "(555)-010-0199"] {
+            assert_eq!(found_with(db, query, r#"{"match": "all"}"#), [1], "{query}");
+        }
+    }
+
+    fn a_last_word_is_not_taken_for_an_ending(db: &Db) {
+        docs(db, &["model three", "tesla Model S", "vitamin c", "take vitamin e"]);
+        assert_eq!(found_with(db, "model s", r#"{"match": "all"}"#), [2]);
+        assert_eq!(found_with(db, "vitamin e", r#"{"match": "all"}"#), [4]);
+    }
+
+    fn a_long_name_without_its_spaces_is_found_beside_other_words(db: &Db) {
+        titled(db, &[("Rio de Janeiro", "Brazil"), ("Recife", "Brazil")]);
+        assert_eq!(found_with(db, "riodejaneiro brazil", r#"{"match": "all"}"#), [1]);
+    }
+
+    fn the_name_with_least_left_to_type_comes_first(db: &Db) {
+        titled(db, &[("Portsmouth", "town"), ("Porto", "town")]);
+        assert_eq!(best_first(db, "port", TYPING), [2, 1]);
+    }
+
+    fn a_letter_after_a_name_is_not_a_typing_error_in_it(db: &Db) {
+        titled(db, &[("Paris", "France"), ("Paris Plage", "France")]);
+        assert_eq!(explained(db, "paris t", 1, TYPING)["whole_field"], Json::Null);
+        assert!(explained(db, "pariss", 1, TYPING)["whole_field"].is_number());
+    }
+
     fn a_word_is_not_split_into_stop_words_or_digits(db: &Db) {
         docs(db, &["edit or delete", "pages 1-2", "the rapist fled", "a part of it", "please log in"]);
         assert_eq!(found(db, "login"), [5]);

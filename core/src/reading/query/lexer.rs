@@ -64,7 +64,9 @@ pub(super) fn lex<'a>(text: &'a str, definition: &Definition, is_typing: bool) -
             None
         };
         may_close &= quoted != Some(None);
-        lexemes.push(if let Some(after) = rest.strip_prefix(OPENING) {
+        lexemes.push(if let Some(digits) = take_area_code(&mut rest) {
+            Lexeme::Item(modifiers, Item::Words(digits, Suffix::None))
+        } else if let Some(after) = rest.strip_prefix(OPENING) {
             rest = after;
             Lexeme::Open(modifiers)
         } else if let Some(after) = rest.strip_prefix(CLOSING) {
@@ -118,6 +120,19 @@ fn take_field(rest: &mut &str, definition: &Definition) -> Option<u8> {
     let field = definition.text_field(&rest[..end])?;
     *rest = after;
     Some(field)
+}
+
+/// The parentheses of `(555) 010-0199` group nothing, and would keep its digits from being joined.
+fn take_area_code<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let inside = rest.strip_prefix(OPENING)?;
+    let (digits, after) = inside.split_at(inside.find(|c| !is_digit(c)).filter(|&end| end > 0)?);
+    let after = after.strip_prefix(CLOSING)?;
+    let after = after.strip_prefix('-').unwrap_or(after.trim_start());
+    after.starts_with(is_digit).then(|| {
+        *rest = after;
+        digits
+    })
 }
 
 fn ends_run(c: char) -> bool {

@@ -105,7 +105,9 @@ impl Definition {
         &self,
         options: &mut Options,
     ) -> Result<(Option<Language>, Option<Cow<'static, str>>)> {
-        let Some(name) = options.take::<String>("language", "a language's name or tag")? else {
+        let name = options.take::<String>("language", "a language's name or tag")?;
+        // A form sends an empty text for a choice that was not made.
+        let Some(name) = name.filter(|name| !name.trim().is_empty()) else {
             return Ok((None, None));
         };
         if self.language_field().is_some() {

@@ -53,6 +53,11 @@ pub(crate) fn shorten_field(text: &mut String, start: usize) {
     }
 }
 
+/// The length of the field that has this [`WHOLE_FIELD`] term, as far as the term keeps it.
+pub(crate) fn field_bytes(term: &[u8]) -> usize {
+    term.len().saturating_sub(1).clamp(1, WHOLE_FIELD_BYTES)
+}
+
 pub(crate) fn of_language(tag: &str) -> String {
     String::from(LANGUAGE) + tag
 }

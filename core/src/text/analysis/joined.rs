@@ -68,7 +68,7 @@ impl Joiner {
     fn is_continued_by(self, text: &str, token: Token) -> bool {
         let is_number = |text: &str| !text.bytes().any(|byte| byte.is_ascii_alphabetic());
         match text.get(self.end..token.start).unwrap_or_default() {
-            // `3.5mm` is not `35mm`.
+            // `3.5mm` is not `35mm`, but the point in a name such as `gtk2.0-dev` may be left out.
             "-" | "_" | "."
                 if text.as_bytes()[self.end - 1].is_ascii_digit() && self.words <= MOST_WORDS =>
             {
@@ -76,6 +76,7 @@ impl Joiner {
                 let is_decimal = |three: &[u8]| matches!(three, [b'0'..=b'9', b'.', b'0'..=b'9']);
                 run.len() > MOST_BYTES
                     || is_number(run)
+                    || !run.as_bytes()[0].is_ascii_digit()
                     || !run.as_bytes().windows(3).any(is_decimal)
             }
             "-" | "_" | "." => true,

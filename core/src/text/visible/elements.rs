@@ -51,6 +51,10 @@ pub(super) fn is_standard(name: &str) -> bool {
     display(name).is_some()
 }
 
+pub(super) fn is_block(name: &str) -> bool {
+    matches!(display(name), Some(Display::Block | Display::Preformatted))
+}
+
 fn is_void(name: &str) -> bool {
     const VOID: [&str; 14] = [
         "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param",

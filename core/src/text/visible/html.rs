@@ -38,14 +38,22 @@ pub(super) fn read(
     Ok(())
 }
 
-/// Whether a text has an end tag, a comment, a standard element or a character reference, as
-/// `a < b` and `Vec<String>` have not. What lies between backticks is Markdown's code.
+/// Whether a text has an end tag, a comment or a character reference, or a start tag that has
+/// an attribute, breaks a line or opens the text with a block. `a < b`, `Vec<String>` and `the <select> tag` have none.
+/// What lies between backticks is Markdown's code.
 pub(super) fn has_markup(text: &str) -> bool {
     let name_length = |rest: &str| rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
     let is_tag = |rest: &str| {
         let (name, after) = rest.split_at(name_length(rest));
+        let (name, inside) = (name.to_ascii_lowercase(), after.split_once('>').map(|tag| tag.0));
+        let is_first = text.trim_start().strip_prefix('<').is_some_and(|all| all.starts_with(rest));
+        let is_meant = |inside: &str| {
+            inside.contains('=')
+                || ["br", "hr", "wbr"].contains(&&*name)
+                || (is_first && elements::is_block(&name))
+        };
         rest.starts_with(['/', '!'])
-            || (after.contains('>') && elements::is_standard(&name.to_ascii_lowercase()))
+            || (elements::is_standard(&name) && inside.is_some_and(is_meant))
     };
     let is_reference = |rest: &str| {
         let rest = rest.strip_prefix('#').unwrap_or(rest);

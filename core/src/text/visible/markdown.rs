@@ -25,12 +25,16 @@ pub(super) fn tree_bytes(source: &[u8]) -> usize {
     signs.saturating_mul(4 * 48).saturating_add(2 * source.len())
 }
 
-/// Whether a text has marks that plain text seldom has, as `2*3*4` and `snake_case` have not.
+/// Whether a text has marks that plain text seldom has, as `2*3*4`, `snake_case` and `__init__` have not.
 pub(super) fn has_markup(text: &str) -> bool {
     const LINE_STARTS: [&str; 10] =
         ["# ", "## ", "### ", "####", "> ", "- ", "* ", "| ", "~~~", "---"];
     let has_emphasis = |mark: char| {
-        let is_start = |word: &str| word.starts_with(mark) && word.contains(char::is_alphanumeric);
+        let is_start = |word: &str| {
+            word.starts_with(mark)
+                && !word.starts_with("__")
+                && word.contains(char::is_alphanumeric)
+        };
         let is_end =
             |word: &str| word.trim_end_matches(['.', ',', ':', ';', '!', '?']).ends_with(mark);
         text.split_whitespace().skip_while(|word| !is_start(word)).any(is_end)
@@ -48,6 +52,8 @@ fn front_matter_bytes(source: &str) -> Option<usize> {
     let mut lines = source.split_inclusive('\n');
     let is_fence = |line: &str| line.trim_end() == "---";
     let mut length = lines.next().filter(|line| is_fence(line))?.len();
+    // A blank line after the first makes that a rule.
+    lines.clone().next().filter(|line| !line.trim().is_empty())?;
     let mut has_key = false;
     for line in lines {
         length += line.len();
@@ -77,7 +83,8 @@ pub(super) fn read(source: &str, out: &mut Writer, effort: &Effort<'_>) -> Resul
     let (mut block, mut block_start) = (String::new(), 0);
     // The anchor of the last heading, up to that heading's end.
     let mut anchor = 0..0;
-    let start = front_matter_bytes(source).unwrap_or(0);
+    let text = source.trim_start_matches('\u{feff}');
+    let start = source.len() - text.len() + front_matter_bytes(text).unwrap_or(0);
     for (event, range) in Parser::new_ext(&source[start..], EXTENSIONS).into_offset_iter() {
         let range = start + range.start..start + range.end;
         effort.spend(20 + page.depth())?;

@@ -13,6 +13,8 @@ use crate::text::analysis::{Analyzer, Needle, Word};
 /// Up to this many units in a row are tried as one word, or more if they are all digits.
 const MOST_JOINED: usize = 3;
 const MOST_DIGIT_GROUPS: usize = 6;
+/// Beside other words, a shorter one is seldom a name of three words or more.
+const LEAST_NAME_BYTES: usize = 9;
 /// One letter starts too many words for their synonyms to be meant.
 const LEAST_SYNONYM_PREFIX: usize = 2;
 
@@ -143,22 +145,31 @@ impl Parser<'_> {
                 self.add_hidden_joins(word, is_prefix, to);
                 if self.is_one_item && self.signals.words == 1 {
                     self.add_names(unit, word, is_prefix, to);
+                } else if word.folded.len() >= LEAST_NAME_BYTES {
+                    self.add_name(word, Reach::Same, to);
                 }
-            } else if has_decimal && !is_number {
-                // `3.5 mm` is `3.5mm`, and not `35mm`.
-                if let [first, second] = &units[..count]
-                    && let ([(_, first)], [(_, second)]) = (&first.words[..], &second.words[..])
-                {
-                    self.add_spelling(
-                        analyzer.terms_of(&[&first.folded[..], &second.folded].concat()),
-                        to,
-                    );
-                }
-            } else if analyzer.can_join(&joined) {
+                continue;
+            }
+            // `3.5 mm` is `3.5mm`, and not `35mm`.
+            let is_measure =
+                has_decimal && !is_number && joined.starts_with(|c: char| c.is_ascii_digit());
+            if has_decimal
+                && !is_number
+                && let [first, second] = &units[..count]
+                && let ([(_, first)], [(_, second)]) = (&first.words[..], &second.words[..])
+            {
+                self.add_spelling(
+                    analyzer.terms_of(&[&first.folded[..], &second.folded].concat()),
+                    to,
+                );
+            }
+            if !is_measure && analyzer.can_join(&joined) {
                 let mut word = Word::default();
                 analyzer.analyze(&joined, &mut word);
                 self.add_hidden_joins(&word, is_prefix, to);
-                self.add(Expansion::Term(word.term.clone()), Relation::Variant, to);
+                if !only_inflects(analyzer, unit, &word) {
+                    self.add(Expansion::Term(word.term.clone()), Relation::Variant, to);
+                }
                 if is_prefix {
                     let (folded, except) = (word.folded, Some(word.term));
                     let longer = Words { folded, reach: Reach::Longer, is_whole: false, except };
@@ -183,20 +194,23 @@ impl Parser<'_> {
     /// Adds what a query of one word may be with its spaces left out, and perhaps mistyped: a whole
     /// field, or words that punctuation joins.
     fn add_names(&mut self, unit: &Unit, word: &Word, is_prefix: bool, to: &mut [Pattern]) {
-        if !hidden::are_kept(self.schema) {
-            return;
-        }
-        let field = String::from(hidden::WHOLE_FIELD) + &hidden::of_field(&word.folded);
-        self.add(Expansion::Hidden(field.clone(), Reach::Same), Relation::Variant, to);
+        self.add_name(word, Reach::Same, to);
         if is_prefix {
-            self.add(Expansion::Hidden(field.clone(), Reach::Longer), Relation::Variant, to);
+            self.add_name(word, Reach::Longer, to);
         }
-        if self.typos_in(unit, word) > 0 {
-            for text in [field, String::from(hidden::JOINED) + &word.folded] {
-                let mistyped =
-                    Expansion::Hidden(text, Reach::Mistyped { typos: 1, is_prefix: false });
-                self.add(mistyped, Relation::Variant, to);
-            }
+        if self.typos_in(unit, word) > 0 && hidden::are_kept(self.schema) {
+            let reach = Reach::Mistyped { typos: 1, is_prefix: false };
+            self.add_name(word, reach, to);
+            let joined = Expansion::Hidden(String::from(hidden::JOINED) + &word.folded, reach);
+            self.add(joined, Relation::Variant, to);
+        }
+    }
+
+    /// Adds the whole fields that `word` reaches once their spaces are left out.
+    fn add_name(&mut self, word: &Word, reach: Reach, to: &mut [Pattern]) {
+        if hidden::are_kept(self.schema) {
+            let field = String::from(hidden::WHOLE_FIELD) + &hidden::of_field(&word.folded);
+            self.add(Expansion::Hidden(field, reach), Relation::Variant, to);
         }
     }
 
@@ -212,4 +226,15 @@ impl Parser<'_> {
             self.add(joined(&word.folded, Reach::Longer), Relation::Variant, to);
         }
     }
+}
+
+/// Whether stemming takes the last word of `unit` off `joined` again. `model s` is no way to write
+/// `models`, or every row with `model` would count as having both words.
+fn only_inflects(analyzer: Analyzer, unit: &Unit, joined: &Word) -> bool {
+    let before = unit.words.last().and_then(|(_, last)| joined.folded.strip_suffix(&last.folded));
+    before.is_some_and(|before| {
+        let mut word = Word::default();
+        analyzer.analyze(before, &mut word);
+        word.term == joined.term
+    })
 }

@@ -24,6 +24,7 @@ pub(super) struct Signals {
     /// How many words the query has had so far.
     pub words: usize,
     pub ends_in_prefix: bool,
+    pub ends_in_letter: bool,
     pub has_typos: bool,
     pub has_or: bool,
 }
@@ -64,7 +65,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn add_whole_field(&mut self) {
-        let Signals { ref squashed, ends_in_prefix, has_typos, has_or, .. } = self.signals;
+        let Signals { ref squashed, ends_in_prefix, has_or, .. } = self.signals;
+        // A lone letter starts the next word: `paris t` is not `Paris` mistyped.
+        let has_typos = self.signals.has_typos && !(ends_in_prefix && self.signals.ends_in_letter);
         let has_signal = self.options.is_natural && hidden::are_kept(self.schema);
         if !has_signal || has_or || squashed.is_empty() || !self.query.has_words() {
             return;

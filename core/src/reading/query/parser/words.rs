@@ -374,6 +374,7 @@ impl Parser<'_> {
             _ => [&word.folded, star, ["", "~1", "~2"][usize::from(typos)]].concat(),
         };
         self.signals.ends_in_prefix = is_prefix;
+        self.signals.ends_in_letter = word.folded.chars().nth(1).is_none();
         self.signals.has_typos |= typos > 0 && !is_open;
         let is_stop_word = !is_prefix && !is_open && self.is_stop_word(word);
         let (at, fields) =
