@@ -43,7 +43,7 @@ def connect(address: str) -> Engine:
 
 
 def ensure_index(connection: Connection) -> None:
-    """Call after `create_all` and after migrations. It does nothing to a sound index."""
+    """Call after `create_all`. It does nothing if the index is there."""
     if connection.dialect.name == "postgresql":
         connection.execute(text("CREATE EXTENSION IF NOT EXISTS inlay"))
     connection.scalar(

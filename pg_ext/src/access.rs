@@ -6,7 +6,7 @@ use std::rc::Rc;
 use inlay_core::host::Access;
 use inlay_core::{Error, Result};
 
-use crate::host::{PostgresHost, Purpose};
+use crate::host::{PostgresHost, Purpose, too_old};
 use crate::pg::{self, Code, Lock, Oid, Snapshot, catalog, roles, sql, transaction};
 use crate::schema::layout::{Layout, Source};
 use crate::schema::record::open_source;
@@ -140,16 +140,6 @@ fn is_current(layout: &Layout) -> Result<bool> {
     Ok(state::newest(&layout.storage, Snapshot::moving())?.version == layout.state.version)
 }
 
-fn too_old(storage: &str) -> Error {
-    let name = wrappers::index_name(storage);
-    pg::error(
-        Code::ERRCODE_T_R_SERIALIZATION_FAILURE,
-        format!(
-            "index {name} has changed since this transaction took its snapshot; run it in a new transaction"
-        ),
-    )
-}
-
 /// Locks the table in `mode`, and then takes the upkeep lock if it `excludes_others`.
 pub fn lock_as_owner(storage: &str, mode: Lock, excludes_others: bool) -> Result<Rc<Layout>> {
     transaction::require_writable();
@@ -209,10 +199,11 @@ fn sees_newest_manifest(layout: &Layout, snapshot: &Rc<Snapshot>) -> Result<bool
     Ok(version(Rc::clone(snapshot))? == version(Snapshot::latest())?)
 }
 
-pub fn rebuild(wrapper: &Wrapper) -> Result<Rc<PostgresHost>> {
-    let layout = lock_as_owner(&wrapper.storage, Lock::ShareRowExclusive, true)?;
+/// Puts the objects of a generation in place, and opens it as [`build`] does. A next one has no `wrapper`.
+pub fn rebuild(storage: &str, wrapper: Option<&Wrapper>) -> Result<Rc<PostgresHost>> {
+    let layout = lock_as_owner(storage, Lock::ShareRowExclusive, true)?;
     install::mend(&layout, wrapper)?;
-    build(&wrapper.storage)
+    build(storage)
 }
 
 /// Opens an index whose objects are in place, to fill it with every committed row.

@@ -70,7 +70,10 @@ impl Database for PostgresDatabase {
     fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
         match access {
             Access::Read => self.read(name),
-            Access::Rebuild => access::rebuild(&*self.wrapper(name)?)?.open(),
+            Access::Rebuild => {
+                let wrapper = self.wrapper(name)?;
+                access::rebuild(&wrapper.storage, Some(&wrapper))?.open()
+            }
             _ => access::open(&self.wrapper(name)?.storage, access)?.open(),
         }
     }
@@ -161,7 +164,7 @@ fn lost_index(schema: Oid, name: &str) -> Result<Option<Rc<Wrapper>>> {
     }
 }
 
-/// An index of the caller's that was emptied when its table was dropped gives way to a new one.
+/// Release 0.1.0 only emptied an index when its table was dropped. Such a one gives way to a new one.
 fn has_lost_its_table(storage: &str) -> bool {
     registry::layout(storage).is_some_and(|layout| {
         roles::acts_as(layout.storage.owner)

@@ -18,12 +18,12 @@ use inlay_core::{Error, Key, OpenIndex, Result};
 
 use crate::joined::{Reader, keys_have_failed, resolve};
 use crate::pg::catalog::{Column, Table};
-use crate::pg::{self, Arena, Codec, Snapshot, roles, transaction};
+use crate::pg::{self, Arena, Code, Codec, Lock, Snapshot, roles, transaction, vacuum};
 use crate::ranges::Ranges;
 use crate::schema::layout::Layout;
 use crate::schema::{names, wrappers};
 use crate::storage::queue::Horizon;
-use crate::storage::{Storage, manifest, queue};
+use crate::storage::{Part, Storage, manifest, queue};
 use crate::{policy, source};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -118,6 +118,17 @@ impl PostgresHost {
             queue::entries(storage, snapshot, &horizon, scope, ids, limit)
         })
     }
+}
+
+/// The error for a snapshot that the index cannot answer.
+pub fn too_old(storage: &str) -> Error {
+    let name = wrappers::index_name(storage);
+    pg::error(
+        Code::ERRCODE_T_R_SERIALIZATION_FAILURE,
+        format!(
+            "index {name} has changed since this transaction took its snapshot; run it in a new transaction"
+        ),
+    )
 }
 
 impl Interrupt for PostgresHost {
@@ -241,6 +252,21 @@ impl ReadHost for PostgresHost {
         self.layout.attached_source().map(drop)
     }
 
+    fn may_read_source(&self) -> Result<bool> {
+        if self.layout.problem.is_some() {
+            return Ok(false);
+        }
+        // After TRUNCATE and COPY FREEZE, an older snapshot sees the new rows but nothing of their index.
+        let is_stored = |host: &Self| -> Result<bool> {
+            Ok(host.manifest()?.is_some() || !host.entries(Scope::All, None, 1)?.is_empty())
+        };
+        let latest = Self::new(Rc::clone(&self.layout), Snapshot::latest(), Purpose::Prepare);
+        if transaction::is_repeatable() && !is_stored(self)? && is_stored(&latest)? {
+            return Err(too_old(&self.layout.storage.name));
+        }
+        Ok(true)
+    }
+
     fn stamp(&self) -> Option<u128> {
         let Purpose::Read { stamp, .. } = self.purpose.get() else { return None };
         // What ignores snapshots, such as TRUNCATE, makes a new layout.
@@ -272,6 +298,10 @@ impl WriteHost for PostgresHost {
     fn enqueue(&self, keys: &[Key]) -> Result<()> {
         let change = |key: &Key| Change::Key { key: key.clone(), bytes: 0 };
         keys.iter().try_for_each(|key| self.write(|storage| queue::push(storage, &change(key))))
+    }
+
+    fn keeps_deleted_chunks(&self) -> Result<bool> {
+        Ok(vacuum::is_held_back(&self.layout.storage.open(Part::Chunks, Lock::AccessShare)?))
     }
 
     fn other_writers(&self) -> Option<&dyn OtherWriters> {
@@ -326,6 +356,10 @@ impl Host for PostgresHost {
             return self.layout.source_name();
         };
         names::shortest(*schema, name, |schema| Table::named(schema, name).is_some())
+    }
+
+    fn allocated_bytes(&self) -> Result<Option<u64>> {
+        self.layout.storage.allocated_bytes().map(Some)
     }
 
     fn is_transient(&self, error: &Error) -> bool {

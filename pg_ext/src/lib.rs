@@ -11,7 +11,7 @@
 //! | `access` | Who may open an index, under which locks and snapshot? |
 //! | `statement` | What do the calls in one query share? |
 //! | `changes` | How does a write reach the index? Triggers, then upkeep at commit |
-//! | `ddl` | How does an index follow the user's DDL? |
+//! | `ddl` | What does the user's DDL do to an index? |
 //! | `database`, `generations` | How are indexes found, created, and replaced while they answer? |
 //! | `functions` | How are the core's SQL functions declared and called? |
 //! | `search` | How does a search in a query become a lazy scan? |

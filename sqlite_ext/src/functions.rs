@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
 use inlay_core::sql::{Effect, FUNCTIONS, Function, Output, Returns, Rows, Type};
-use inlay_core::{Error, Result, Value};
+use inlay_core::{CAN_WRITE, Error, Result, Value};
 
 use crate::catalog::Catalog;
 use crate::ffi::{Argument, Plan, Reply, TableCursor, VirtualTable};
+use crate::index::wake;
 use crate::session::Session;
 
 pub fn register(session: &Rc<Session>) -> Result<()> {
@@ -25,11 +26,25 @@ pub fn register(session: &Rc<Session>) -> Result<()> {
             db.create_module::<RowsTable>(function.name, RowsTable { bound, columns })?;
         }
     }
+    if CAN_WRITE {
+        register_wake_up(session.clone())?;
+    }
     register_setting(session, "inlay_cache_size", |session, bytes| {
         session.cache.set_capacity(bytes)
     })?;
     register_setting(session, "inlay_statement_memory", |session, bytes| {
         session.cache.budget.set_statement_bytes(bytes);
+    })
+}
+
+/// It is declared as pure, like the function that it stands in for, so that a schema may call it
+/// wherever it may call that one.
+fn register_wake_up(session: Rc<Session>) -> Result<()> {
+    session.db.create_function(wake::FUNCTION, 1, Effect::Pure, move |arguments| {
+        match wake::index_in(&arguments[0]) {
+            Some(index) if session.wake(&index)? => Ok(Value::Null),
+            _ => wake::pass_on(session.db, &arguments[0]),
+        }
     })
 }
 

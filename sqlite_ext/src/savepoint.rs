@@ -13,11 +13,27 @@ use crate::ffi::{self, Connection, Query};
 pub struct Savepoint {
     db: Connection,
     is_outermost: bool,
+    /// The statement that keeps the changes.
+    release: &'static str,
     paused_write: RefCell<Option<Query>>,
 }
 
 impl Savepoint {
     pub fn begin(db: Connection) -> Result<Self> {
+        Self::between(db, "SAVEPOINT inlay_function", "RELEASE inlay_function")
+    }
+
+    /// Outside a transaction, takes every lock at once. The commit then cannot fail for want of one,
+    /// and so undo a change to the schema, which would end the connection's running statements.
+    pub fn begin_locked(db: Connection) -> Result<Self> {
+        if db.is_autocommit() {
+            Self::between(db, "BEGIN EXCLUSIVE", "COMMIT")
+        } else {
+            Self::begin(db)
+        }
+    }
+
+    fn between(db: Connection, begin: &str, release: &'static str) -> Result<Self> {
         if db.is_mid_write() {
             return Err(Error::Invalid(
                 "an index cannot be changed while a statement that writes is running; call the \
@@ -26,9 +42,10 @@ impl Savepoint {
             ));
         }
         let write = harmless_write(db)?;
-        let savepoint = Self { db, is_outermost: db.is_autocommit(), paused_write: None.into() };
+        let savepoint =
+            Self { db, is_outermost: db.is_autocommit(), release, paused_write: None.into() };
         // A progress handler can fail a statement that has already done its work.
-        match db.execute("SAVEPOINT inlay_function").and_then(|()| savepoint.pause(write)) {
+        match db.execute(begin).and_then(|()| savepoint.pause(write)) {
             Ok(()) => Ok(savepoint),
             Err(error) => savepoint.end(Err(error)),
         }
@@ -69,8 +86,7 @@ impl Savepoint {
     }
 
     fn release(&self) -> Result<()> {
-        let (mut release, write) =
-            (self.db.query("RELEASE inlay_function")?, harmless_write(self.db)?);
+        let (mut release, write) = (self.db.query(self.release)?, harmless_write(self.db)?);
         self.paused_write.take();
         let released = release.step();
         drop(release);

@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::rc::{Rc, Weak};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use inlay_core::{Cache, Error, Result};
 
-use crate::ffi::{Connection, Query};
+use crate::ffi::{self, Connection, Query, Transaction};
 use crate::index::{self, Declaration, Handle, Pin, Shared};
 use crate::schema::{self, Name, Objects};
 
@@ -117,6 +118,33 @@ impl Session {
     pub fn connect_now(&self, name: &Name) -> Result<(Rc<Handle>, Pin)> {
         self.db.query(&format!("SELECT 1 FROM {}", name.sql()))?;
         self.connected(name)?.ok_or_else(|| Error::no_index(&name.to_string(), [""; 0]))
+    }
+
+    /// Answers a trigger's [wake-up](index::wake), and tells whether the triggers are up to date. A
+    /// trigger cannot know its database's name, so this tries each that is being written.
+    pub fn wake(&self, index: &str) -> Result<bool> {
+        let mut is_current = None;
+        for schema in self.db.schemas() {
+            let state = self.db.transaction(&CString::new(schema.as_str()).unwrap_or_default());
+            if state == Transaction::Write && self.db.knows_table(&schema, index) {
+                let is_so = match self.wake_in(&Name { schema, object: index.to_owned() }) {
+                    Err(error) if !ffi::is_fatal(&error) => false,
+                    outcome => outcome?,
+                };
+                is_current = Some(is_so && is_current != Some(false));
+            }
+        }
+        Ok(is_current == Some(true))
+    }
+
+    fn wake_in(&self, name: &Name) -> Result<bool> {
+        let (handle, pin) = self.connected(name)?.map_or_else(|| self.connect_now(name), Ok)?;
+        let attachment = &pin.attachment;
+        handle.enlist()?;
+        if attachment.has_other_triggers {
+            handle.writes.has_queued_ahead.set(true);
+        }
+        Ok(attachment.problem.is_none() && !attachment.has_outdated_triggers)
     }
 
     pub fn index_names(&self) -> Result<Vec<String>> {

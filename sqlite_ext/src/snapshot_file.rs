@@ -87,9 +87,8 @@ fn create(
     )))
 }
 
-fn attach(handle: &Handle) -> Result<()> {
-    let (table, names) = handle.locate()?;
-    handle.attach(&table, &names)
+fn attach(handle: &Rc<Handle>) -> Result<()> {
+    handle.attach(&handle.locate()?)
 }
 
 /// A column's DDL, with a type whose affinity leaves the source's values as they are.

@@ -63,6 +63,12 @@ pub trait ReadHost: Interrupt + ChunkReader + Queue + Visibility {
     /// query, so it must be cheap.
     fn check_attached(&self) -> Result<()>;
 
+    /// Whether a search may read the source in place of an index that is not attached, or whose
+    /// manifest is lost. The stamp must then change with every row of the source.
+    fn may_read_source(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// A value that is equal for two hosts of one index only if they see the same manifest,
     /// queue and source, and that costs less than reading them. `None` promises nothing.
     fn stamp(&self) -> Option<u128>;
@@ -93,6 +99,12 @@ pub trait WriteHost: ReadHost + ChunkWriter {
 
     /// Says that nothing more will be read through this host, so it need hold no writer back.
     fn stop_reading(&self) {}
+
+    /// Whether an old transaction keeps the host from using the space of deleted chunks again. All
+    /// that a merge writes then adds to the index's size on disk.
+    fn keeps_deleted_chunks(&self) -> Result<bool> {
+        Ok(false)
+    }
 
     /// `None` in a database that has one writer at a time, which always has the right to publish.
     fn other_writers(&self) -> Option<&dyn OtherWriters>;
@@ -128,6 +140,16 @@ pub trait Host: WriteHost {
     /// For a snapshot, whether its name now leads to another file.
     fn is_replaced(&self) -> bool {
         false
+    }
+
+    /// Whether its triggers are of an older kind, which a new generation would replace.
+    fn has_old_triggers(&self) -> bool {
+        false
+    }
+
+    /// The space that the index's tables take, if deleting a chunk does not free it at once.
+    fn allocated_bytes(&self) -> Result<Option<u64>> {
+        Ok(None)
     }
 
     /// Whether one of the host's own errors comes from its state (a cancel, a lock, a full disk)

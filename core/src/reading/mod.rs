@@ -10,4 +10,5 @@ pub(crate) mod query;
 pub(crate) mod reader;
 pub(crate) mod search;
 pub(crate) mod tenant;
+mod unindexed;
 mod visibility;

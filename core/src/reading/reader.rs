@@ -8,6 +8,7 @@ use crate::common::options::Options;
 use crate::host::{Policy, ReadHost, RowFilter};
 use crate::reading::overlay::{Freshness, Overlays};
 use crate::reading::query::{Query, SearchOptions, SynonymCache};
+use crate::reading::unindexed::Unindexed;
 use crate::reading::visibility::{Narrowed, Restrictions};
 use crate::schema::Schema;
 use crate::schema::definition::Definition;
@@ -22,6 +23,7 @@ use crate::{Error, Key, Result};
 #[derive(Default)]
 pub(crate) struct ReadCaches {
     pub overlays: Overlays,
+    unindexed: Unindexed,
     restrictions: Restrictions,
     synonyms: SynonymCache,
     /// The rules of the stored index, and the host's stamp when they were read.
@@ -112,8 +114,8 @@ impl IndexReader {
         {
             return Ok(rules);
         }
-        host.check_attached()?;
-        let rules = match host.manifest()? {
+        let manifest = if self.detachment()?.is_some() { None } else { host.manifest()? };
+        let rules = match manifest {
             Some(bytes) => Manifest::rules_of(&bytes)?,
             None => Rules::CURRENT,
         };
@@ -134,9 +136,14 @@ impl IndexReader {
             let searcher = self.0.caches.restrictions.of_tenant(all.searcher()?, host, test)?;
             return Ok(&self.0.searcher.get_or_init(|| (searcher, None)).0);
         }
-        host.check_attached()?;
+        let detachment = self.detachment()?;
         index.reads.update(|reads| reads + 1);
-        let searcher = if host.hides_rows() { self.visible()? } else { self.of_all_rows()? };
+        let searcher = match detachment {
+            Some(cause) if host.hides_rows() => return Err(cause),
+            Some(cause) => self.0.caches.unindexed.searcher(index, host)?.ok_or(cause)?,
+            None if host.hides_rows() => self.visible()?,
+            None => self.of_all_rows()?,
+        };
         let guard =
             (!host.outlives_own_writes()).then(|| ReadGuard::new(&index.cache, searcher.clone()));
         Ok(&self.0.searcher.get_or_init(|| (searcher, guard)).0)
@@ -146,7 +153,27 @@ impl IndexReader {
         // The overlay serves every role that the connection takes.
         let owner = self.host().as_owner();
         let host = owner.as_deref().unwrap_or(self.host());
-        self.0.caches.overlays.searcher(&self.0.index, host, self.0.freshness)
+        let Reading { index, caches, freshness, .. } = &*self.0;
+        match caches.overlays.searcher(index, host, *freshness) {
+            Err(cause @ Error::Damaged(_))
+                if index.has_lost_manifest.get() && host.may_read_source()? =>
+            {
+                caches.unindexed.searcher(index, host)?.ok_or(cause)
+            }
+            searcher => searcher.inspect(|_| caches.unindexed.clear()),
+        }
+    }
+
+    /// Why the source must be read in place of the stored index, if it must. Fails if it cannot be.
+    fn detachment(&self) -> Result<Option<Error>> {
+        match self.host().check_attached() {
+            Err(cause @ (Error::Detached(_) | Error::Damaged(_)))
+                if self.host().may_read_source()? =>
+            {
+                Ok(Some(cause))
+            }
+            attached => attached.map(|()| None),
+        }
     }
 
     /// The rows that the caller's policies show. If the index cannot tell, the host is asked for them.

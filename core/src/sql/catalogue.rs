@@ -17,7 +17,7 @@ const fn writing(body: Body) -> Body {
 
 const INDEX: Parameter = text("index");
 const QUERY: Parameter = text("query");
-const TEXT: Parameter = text("text");
+const TEXT: Parameter = Parameter { name: "text", accepts: Accepts::Json, optional: false };
 const KEY: Parameter = Parameter { name: "key", accepts: Accepts::Key, optional: false };
 const OPTIONS: Parameter = Parameter { name: "options", accepts: Accepts::Json, optional: true };
 
@@ -162,6 +162,7 @@ pub static FUNCTIONS: &[Function] = &[
             ("progress", Real),
             ("problem", Text),
             ("advice", Text),
+            ("dead_bytes", Integer),
         ]),
         effect: Effect::Reads,
         body: status::status,

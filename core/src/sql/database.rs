@@ -20,6 +20,12 @@ pub trait Database: Generations {
     /// A missing one is [`Error::no_index`](crate::Error::no_index).
     fn open(&self, name: &str, access: Access) -> Result<OpenIndex>;
 
+    /// Has an index follow its source again, if a migration has come between them and that takes a
+    /// bounded time. A host that sees every migration has nothing to do.
+    fn recover(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// The indexes that the caller may read, in order, each named as `open` takes it.
     fn index_names(&self) -> Result<Vec<String>>;
 

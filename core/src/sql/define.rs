@@ -67,8 +67,7 @@ pub(super) fn drop(arguments: &Arguments<'_>) -> Result<Output> {
 }
 
 pub(super) fn optimize(arguments: &Arguments<'_>) -> Result<Output> {
-    let index = arguments.open(Access::Maintain)?;
-    index.host().check_attached()?;
+    let index = open_to_maintain(arguments)?;
     upkeep::optimize(index.index(), index.host())?;
     documents(&index)
 }
@@ -94,8 +93,7 @@ pub(super) fn reindex(arguments: &Arguments<'_>) -> Result<Output> {
             "option \"build\" is for the whole index; leave it out beside \"keys\" or \"failed\"";
         return Err(Error::Invalid(message.into()));
     }
-    let index = arguments.open(Access::Maintain)?;
-    index.host().check_attached()?;
+    let index = open_to_maintain(arguments)?;
     let (index, host) = (index.index(), index.host());
     let mut rows = BTreeMap::new();
     for key in given.iter().flatten() {
@@ -123,6 +121,12 @@ pub(super) fn repair(arguments: &Arguments<'_>) -> Result<Output> {
         rebuild(arguments, Build::Now)?;
     }
     Ok((problems as u64).into())
+}
+
+fn open_to_maintain(arguments: &Arguments<'_>) -> Result<OpenIndex> {
+    arguments.database.recover(&arguments.required("index")?)?;
+    let index = arguments.open(Access::Maintain)?;
+    index.host().check_attached().map(|()| index)
 }
 
 fn rebuild(arguments: &Arguments<'_>, build: Build) -> Result<Output> {

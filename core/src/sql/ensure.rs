@@ -87,7 +87,7 @@ enum Standing {
     Broken,
     /// It has another definition.
     Different,
-    /// It has that definition, and older text rules.
+    /// It has that definition, and older text rules or triggers.
     Outdated,
     /// It has that definition, and an unfinished backfill.
     Filling,
@@ -102,7 +102,9 @@ impl Standing {
         let definition = Definition { source, ..open.index().definition().clone() };
         Ok(if definition != *wanted {
             Self::Different
-        } else if manifest.rules.is_outdated_for(definition.language) {
+        } else if manifest.rules.is_outdated_for(definition.language)
+            || open.host().has_old_triggers()
+        {
             Self::Outdated
         } else if manifest.backfill.is_some() {
             Self::Filling

@@ -82,6 +82,7 @@ pub(super) fn work(arguments: &Arguments<'_>) -> Result<Output> {
     options.finish()?;
     let rows = rows.unwrap_or(STEP_ROWS).min(MOST_STEP_ROWS);
 
+    database.recover(&name)?;
     let successor = Successor::observe(database, &name)?;
     if successor == Successor::Ready
         && let Some(left) = promote(database, &name)?

@@ -13,6 +13,7 @@ mod inspect;
 mod memo;
 pub(crate) mod open_index;
 mod publish;
+mod recovery;
 mod score;
 pub mod snapshot;
 mod status;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::index::{Caches, Index};
 use super::memo::Request;
-use crate::common::budget::{self, Lease};
+use crate::common::budget::Lease;
 use crate::common::effort::Effort;
 use crate::common::options::Options;
 use crate::host::{Ending, Host, RowFilter};
@@ -124,10 +124,7 @@ impl OpenIndex {
     /// enough, and a share of merging in proportion to `written`. Returns whether it has left the
     /// keys of a large write for other commits to flush.
     pub fn upkeep(&self, written: Written, ending: Ending) -> Result<bool> {
-        self.index().cache.budget.run(|| {
-            budget::allow_for_upkeep();
-            upkeep::at_commit(self.index(), self.host(), written, ending)
-        })
+        self.maintain(|| upkeep::at_commit(self.index(), self.host(), written, ending))
     }
 
     pub(crate) fn index(&self) -> &Indexer {

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::arguments::Arguments;
-use super::generations::{check_successor, is_problem, needs_rebuild, next_has_failed};
+use super::generations::{can_answer, check_successor, is_problem, needs_rebuild, next_has_failed};
 use super::{Database, Output};
 use crate::host::{Access, Change, Scope};
 use crate::sql::open_index::OpenIndex;
@@ -43,7 +43,7 @@ pub(super) fn status(arguments: &Arguments<'_>) -> Result<Output> {
 /// The status of an index that cannot be opened: its name and its problem.
 fn unopened(name: &str, error: &Error) -> Vec<Value<'static>> {
     let unknown = [const { Value::Null }; 9];
-    let notes = [error.to_string().into(), Value::Null];
+    let notes = [error.to_string().into(), Value::Null, Value::Null];
     [name.to_owned().into()].into_iter().chain(unknown).chain(notes).collect()
 }
 
@@ -57,7 +57,7 @@ fn status_of(database: &dyn Database, name: &str, open: &OpenIndex) -> Result<Ve
         }
         None => (None, None),
     };
-    let mut advice = None;
+    let (mut advice, mut dead_bytes) = (None, Value::Null);
     let mut figures = || -> Result<([Value<'static>; 6], Option<String>)> {
         host.check_attached()?;
         let stored = index.stored(host)?.manifest;
@@ -84,6 +84,10 @@ fn status_of(database: &dyn Database, name: &str, open: &OpenIndex) -> Result<Ve
         let bytes: u64 = stored.files().map(|file| file.stored_bytes()).sum();
         // These would tell a restricted reader about other people's rows.
         let whole = |figure: u64| Value::from((!host.hides_rows()).then_some(figure));
+        dead_bytes = whole(match host.allocated_bytes()? {
+            Some(allocated) => allocated.saturating_sub(bytes),
+            None => stored.garbage_bytes(),
+        });
         let figures = [
             visible.map(|(rows, _)| rows).into(),
             whole(backlog.rows),
@@ -112,7 +116,7 @@ fn status_of(database: &dyn Database, name: &str, open: &OpenIndex) -> Result<Ve
         .map(Value::from)
         .into_iter()
         .chain(figures)
-        .chain([problem.into(), advice.into()])
+        .chain([problem.into(), advice.into(), dead_bytes])
         .collect())
 }
 
@@ -261,7 +265,9 @@ fn indexed(open: &OpenIndex) -> Result<&OpenIndex> {
 
 pub(super) fn failures(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.database.open(&arguments.required("index")?, Access::Read)?;
-    let failed = failed_rows(&indexed(&index)?.reader().searcher()?.segments, index.host())?;
+    // Where the stored index cannot answer, the reader either reads the source or says why not.
+    let read = if can_answer(&index)? { indexed(&index)? } else { &index };
+    let failed = failed_rows(&read.reader().searcher()?.segments, index.host())?;
     Ok(Output::Rows(Box::new(failed.into_iter().map(|(key, failure)| {
         let attempts = u64::from(failure.attempts);
         Ok(vec![key.to_text()?.into(), failure.errors.join("; ").into(), attempts.into()])

@@ -1,6 +1,5 @@
 from django.apps import AppConfig
 from django.db.backends.signals import connection_created
-from django.db.models.signals import post_migrate
 
 from . import inlay
 
@@ -10,4 +9,3 @@ class LibraryConfig(AppConfig):
 
     def ready(self) -> None:
         connection_created.connect(inlay.load)
-        post_migrate.connect(inlay.repair, sender=self)

@@ -24,7 +24,7 @@ Rows = TypeVar("Rows", bound="models.QuerySet[Any]")
 
 
 def load(connection: BaseDatabaseWrapper, **_: object) -> None:
-    """For `connection_created`. SQLite needs Inlay to write, as well as to search."""
+    """For `connection_created`."""
     if connection.vendor == "sqlite":
         import sqlite_inlay
 
@@ -35,18 +35,6 @@ def install(apps: StateApps, editor: BaseDatabaseSchemaEditor) -> None:
     """For `RunPython`, before the first index."""
     if editor.connection.vendor == "postgresql":
         editor.execute("CREATE EXTENSION IF NOT EXISTS inlay")
-
-
-def repair(using: str, **_: object) -> None:
-    """For `post_migrate`. A migration that rebuilds a table detaches its index."""
-    with connections[using].cursor() as cursor:
-        if connections[using].vendor == "postgresql":
-            cursor.execute("SELECT 1 FROM pg_extension WHERE extname = 'inlay'")
-            if not cursor.fetchone():
-                return
-        cursor.execute("SELECT name FROM inlay_status() WHERE problem IS NOT NULL")
-        for (index,) in cursor.fetchall():
-            cursor.execute("SELECT inlay_repair(%s)", [index])
 
 
 def search(rows: Rows, index: str, query: str, **options: object) -> Rows:

@@ -201,7 +201,6 @@ class MigrationTests(TransactionTestCase):
             for step in migration.apply, migration.unapply:
                 with connection.schema_editor() as editor:
                     step(state.clone(), editor)
-                call_command("migrate", verbosity=0)
                 with connection.cursor() as cursor:
                     cursor.execute("SELECT inlay_count('article_search', 'fox')")
                     self.assertEqual(cursor.fetchone(), (3,))
@@ -217,32 +216,27 @@ class MigrationTests(TransactionTestCase):
         self.migrate(migrations.AlterUniqueTogether("article", {("topic", "title")}))
         self.migrate(migrations.RenameField("article", "body", "text"))
         self.migrate(migrations.RenameModel("Article", "Story"))
-
-    def test_migrations_that_redefine_the_index(self):
-        undo = migrations.RunSQL([], ensure("article", "body, topic value"))
         self.migrate(
-            undo,
             migrations.RenameField("article", "body", "text"),
             migrations.RenameModel("Article", "Story"),
-            migrations.RunSQL(ensure("story", "text, topic value"), []),
+            migrations.AlterField("story", "title", models.TextField()),
             rebuild("story"),
         )
+
+    def test_migrations_that_redefine_the_index(self):
+        undo = migrations.RunSQL([], ensure("body, topic value"))
         self.migrate(
             undo,
-            migrations.RunSQL(ensure("article", "body"), []),
+            migrations.RunSQL(ensure("body"), []),
             migrations.AlterField("article", "topic", models.CharField(max_length=50, default="")),
             migrations.RemoveField("article", "topic"),
         )
 
     def test_removing_a_field_that_was_unique(self):
-        reindex = migrations.RunSQL("SELECT inlay_reindex('article_search')", [])
         self.migrate(
             migrations.AddField("article", "note", models.TextField(null=True)),
-            migrations.RunSQL([], reindex.sql),
             migrations.AlterUniqueTogether("article", {("note", "title")}),
-            reindex,
             migrations.AlterUniqueTogether("article", set()),
-            reindex,
             migrations.RemoveField("article", "note"),
         )
 
@@ -252,6 +246,6 @@ def rebuild(model):
     return migrations.AddField(model, "views", models.IntegerField(default=0))
 
 
-def ensure(model, fields):
+def ensure(fields):
     fields = f"title^3, {fields}, published value"
-    return f"SELECT inlay_ensure('article_search', 'library_{model}', '{fields}')"
+    return f"SELECT inlay_ensure('article_search', 'library_article', '{fields}')"

@@ -1,14 +1,14 @@
 //! Follows changes to the attributes of a composite type, or to the columns of a table or view whose
 //! row type is in use. They change every value of the type at once, with no write to any row.
 
-use std::cell::RefCell;
-
 use inlay_core::Result;
 use inlay_core::definition::FieldKind;
 
-use super::{compare_view, detach, indexes_on, reads_type};
+use super::affected::{indexes_on, reads_type};
+use super::notes::Notes;
+use super::renewal::{compare_view, detach};
+use crate::pg::Oid;
 use crate::pg::catalog::{self, Table};
-use crate::pg::{Oid, transaction};
 use crate::schema::layout::Layout;
 use crate::schema::record::Origin;
 use crate::schema::registry;
@@ -22,26 +22,21 @@ pub enum Change {
 }
 
 thread_local! {
-    /// The changes of the running command, each with its savepoint and its type's relation.
-    static CHANGES: RefCell<Vec<(u32, Oid, Change)>> = const { RefCell::new(Vec::new()) };
+    /// The changes of the running command, each with its type's relation.
+    static CHANGES: Notes<(Oid, Change)> = const { Notes::new() };
 }
 
 pub fn remember(relation: Oid, change: Change) {
-    let entry = (transaction::savepoint(), relation, change);
-    CHANGES.with_borrow_mut(|changes| {
-        if !changes.contains(&entry) {
-            changes.push(entry);
-        }
-    });
+    CHANGES.with(|notes| notes.add((relation, change)));
 }
 
 pub fn forget_since(savepoint: u32) {
-    CHANGES.with_borrow_mut(|changes| changes.retain(|(since, ..)| *since < savepoint));
+    CHANGES.with(|notes| notes.forget_since(savepoint));
 }
 
 /// Acts on what was remembered, once the catalogue is consistent again.
 pub fn at_end() -> Result<()> {
-    for (_, relation, change) in CHANGES.take() {
+    for (relation, change) in CHANGES.with(Notes::take) {
         let Some(relation) = Table::get(relation) else { continue };
         if change == Change::Added {
             follow_whole_rows(&relation)?;
@@ -72,10 +67,7 @@ fn follow_type(relation: &Table, change: Change) -> Result<()> {
 /// Whether the change can alter what the index holds, supposing that it reads the type. A value
 /// prints without its attributes' names, and a new attribute adds only a comma, which is no word.
 fn can_show(layout: &Layout, type_id: Oid, change: Change) -> bool {
-    let record = &layout.record;
-    let computes = layout.is_view()
-        || record.condition.is_some()
-        || record.fields.iter().any(|origin| matches!(origin, Origin::Sql(_)));
+    let computes = layout.record.computes();
     match change {
         Change::Dropped | Change::Retyped => true,
         Change::Renamed => computes,

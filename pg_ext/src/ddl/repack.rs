@@ -25,11 +25,11 @@ pub fn before_trigger_drop(trigger: &Trigger) {
         return;
     }
     let Some(table) = Table::get(trigger.table) else { return };
-    if let Some((storage, _)) = Part::of(&table) {
-        remember(storage, Seen::StorageRepacked(table.id));
+    if Part::of(&table).is_some() {
+        remember(Seen::StorageRepacked(table.id));
     }
     for layout in indexes_on(&[table]) {
-        remember(&layout.storage.name, Seen::Rewritten);
+        remember(Seen::Rewritten(layout.storage.name.clone(), None));
     }
 }
 

@@ -280,6 +280,8 @@ pub struct Trigger {
     pub argument: String,
     /// When and for what it fires, as `TRIGGER_TYPE_*` bits.
     pub events: u32,
+    /// In which sessions it fires, as `TRIGGER_FIRES_*` says.
+    pub enabled: u8,
     /// Whether it fires for each such event, at once, in every session.
     pub always_fires: bool,
     /// Whether it is a partition's copy of its parent's trigger.
@@ -300,6 +302,7 @@ impl Trigger {
             function: row.named(c"tgfoid")?.as_oid()?,
             argument: String::from_utf8_lossy(argument).into_owned(),
             events: row.named(c"tgtype")?.as_integer()? as u32,
+            enabled: letter(row, c"tgenabled")?,
             always_fires: letter(row, c"tgenabled")? == pg_sys::TRIGGER_FIRES_ALWAYS
                 && row.named(c"tgqual").is_none()
                 && row.named(c"tgattr")?.as_int2vector()?.is_empty()
@@ -412,9 +415,18 @@ pub fn is_type_used(type_id: Oid) -> bool {
 
 /// Drops an object without checking privileges. Fails if another depends on it.
 pub fn drop_object(class: Oid, id: Oid) {
+    delete(class, id, pg_sys::DropBehavior::DROP_RESTRICT);
+}
+
+/// Drops an object and all that depends on it, without checking privileges.
+pub fn drop_with_dependents(class: Oid, id: Oid) {
+    delete(class, id, pg_sys::DropBehavior::DROP_CASCADE);
+}
+
+fn delete(class: Oid, id: Oid, behavior: pg_sys::DropBehavior::Type) {
     let address = pg_sys::ObjectAddress { classId: class, objectId: id, objectSubId: 0 };
     // SAFETY: raises an error if there is no such object.
-    unsafe { pg_sys::performDeletion(&address, pg_sys::DropBehavior::DROP_RESTRICT, 0) };
+    unsafe { pg_sys::performDeletion(&address, behavior, 0) };
 }
 
 pub fn schema(name: &str) -> Option<Oid> {
@@ -455,6 +467,13 @@ pub fn search_path() -> Vec<Oid> {
 pub fn creation_schema<'a>(name: impl IntoIterator<Item = &'a str>) -> Oid {
     // SAFETY: takes a list of strings, and sets the pointer to the last.
     unsafe { pg_sys::QualifiedNameGetCreationNamespace(name_list(name), &mut null_mut()) }
+}
+
+/// Whether the search path has none of the user's schemas, as in a restore.
+pub fn is_path_restricted() -> bool {
+    let is_systems =
+        |id: Oid| id.to_u32() == pg_sys::PG_CATALOG_NAMESPACE || is_temporary_schema(id);
+    search_path().into_iter().all(is_systems)
 }
 
 pub fn is_temporary_schema(schema: Oid) -> bool {

@@ -14,7 +14,10 @@ pub enum Moment {
     Start,
     /// The rows of this table are about to be written anew.
     Rewrite(Oid),
-    End,
+    End {
+        /// Whether the command says `CASCADE`.
+        cascades: bool,
+    },
 }
 
 /// The commands that can change what an index covers, with their names resolved as of now.
@@ -24,9 +27,7 @@ pub enum Command {
     RenameColumn {
         table: Table,
         before: String,
-        now: String,
     },
-    CreatePartition(Table),
     /// A table or a composite type, whose schema the command names.
     CreateRelation {
         schema: String,
@@ -35,12 +36,19 @@ pub enum Command {
     /// `ALTER TYPE … OWNER TO`, on a composite type.
     ChangeTypeOwner(Table, Oid),
     DropTables(Vec<Table>),
+    DropViews,
+    /// Drops functions, types or the like, which an expression may use.
+    DropDefinitions,
+    /// Gives such a thing, or a schema, another name or schema.
+    RenameDefinition,
+    DefineFunction,
+    /// `CREATE UNIQUE INDEX` on this table.
+    AddUniqueIndex(Table),
     RenameEnumLabel(Oid),
     /// `CREATE [OR REPLACE] VIEW`.
     DefineView(Table),
     /// A relation gets another name or schema.
     MoveTable(Table),
-    RenameSchema(Oid),
 }
 
 pub enum Step {
@@ -76,9 +84,9 @@ impl Call {
                     let table = pg_sys::OidFunctionCall0Coll(function, Oid::INVALID);
                     Moment::Rewrite(Oid::from_u32(table.value() as u32))
                 }
-                _ => Moment::End,
+                _ => Moment::End { cascades: cascades(event.parsetree) },
             };
-            let command = command(event.parsetree, matches!(moment, Moment::End));
+            let command = command(event.parsetree, matches!(moment, Moment::End { .. }));
             Ok((moment, command))
         }
     }
@@ -105,13 +113,9 @@ unsafe fn command(tree: *mut pg_sys::Node, has_run: bool) -> Option<Command> {
                         Command::RenameColumn {
                             table: table(rename.relation)?,
                             before: owned_string(rename.subname)?,
-                            now: owned_string(rename.newname)?,
                         }
                     }
-                    pg_sys::ObjectType::OBJECT_SCHEMA => {
-                        let name = if has_run { rename.newname } else { rename.subname };
-                        Command::RenameSchema(super::catalog::schema(&owned_string(name)?)?)
-                    }
+                    kind if is_definition(kind) => Command::RenameDefinition,
                     pg_sys::ObjectType::OBJECT_TABLE | pg_sys::ObjectType::OBJECT_VIEW => {
                         let old = rename.relation.as_ref()?;
                         let relname = if has_run { rename.newname } else { old.relname };
@@ -122,20 +126,21 @@ unsafe fn command(tree: *mut pg_sys::Node, has_run: bool) -> Option<Command> {
             }
             NodeTag::T_AlterObjectSchemaStmt => {
                 let alter = &*tree.cast::<pg_sys::AlterObjectSchemaStmt>();
-                let old = alter.relation.as_ref()?;
+                let Some(old) = alter.relation.as_ref() else {
+                    return is_definition(alter.objectType).then_some(Command::RenameDefinition);
+                };
                 let schemaname = if has_run { alter.newschema } else { old.schemaname };
                 Command::MoveTable(table(&pg_sys::RangeVar { schemaname, ..*old })?)
             }
             NodeTag::T_ViewStmt => {
                 Command::DefineView(table((*tree.cast::<pg_sys::ViewStmt>()).view)?)
             }
-            NodeTag::T_CreateStmt => {
-                let create = &*tree.cast::<pg_sys::CreateStmt>();
-                if create.partbound.is_null() {
-                    creation(create.relation)?
-                } else {
-                    Command::CreatePartition(table(create.relation)?)
-                }
+            NodeTag::T_CreateStmt => creation((*tree.cast::<pg_sys::CreateStmt>()).relation)?,
+            NodeTag::T_CreateFunctionStmt => Command::DefineFunction,
+            NodeTag::T_IndexStmt => {
+                let index =
+                    Some(&*tree.cast::<pg_sys::IndexStmt>()).filter(|index| index.unique)?;
+                Command::AddUniqueIndex(table(index.relation)?)
             }
             NodeTag::T_CompositeTypeStmt => {
                 creation((*tree.cast::<pg_sys::CompositeTypeStmt>()).typevar)?
@@ -149,8 +154,14 @@ unsafe fn command(tree: *mut pg_sys::Node, has_run: bool) -> Option<Command> {
                 Command::ChangeTypeOwner(row, pg_sys::get_rolespec_oid(alter.newowner, false))
             }
             NodeTag::T_DropStmt => {
-                let drop = Some(&*tree.cast::<pg_sys::DropStmt>())
-                    .filter(|drop| drop.removeType == pg_sys::ObjectType::OBJECT_TABLE)?;
+                let drop = &*tree.cast::<pg_sys::DropStmt>();
+                match drop.removeType {
+                    pg_sys::ObjectType::OBJECT_TABLE => {}
+                    pg_sys::ObjectType::OBJECT_VIEW | pg_sys::ObjectType::OBJECT_MATVIEW => {
+                        return Some(Command::DropViews);
+                    }
+                    kind => return is_definition(kind).then_some(Command::DropDefinitions),
+                }
                 let names = items::<pg_sys::List>(drop.objects).into_iter();
                 Command::DropTables(
                     names
@@ -166,6 +177,44 @@ unsafe fn command(tree: *mut pg_sys::Node, has_run: bool) -> Option<Command> {
             }
             _ => return None,
         })
+    }
+}
+
+fn is_definition(kind: pg_sys::ObjectType::Type) -> bool {
+    use pg_sys::ObjectType::*;
+    [
+        OBJECT_AGGREGATE,
+        OBJECT_COLLATION,
+        OBJECT_DOMAIN,
+        OBJECT_EXTENSION,
+        OBJECT_FUNCTION,
+        OBJECT_OPERATOR,
+        OBJECT_ROUTINE,
+        OBJECT_SCHEMA,
+        OBJECT_TSCONFIGURATION,
+        OBJECT_TSDICTIONARY,
+        OBJECT_TYPE,
+    ]
+    .contains(&kind)
+}
+
+/// # Safety
+/// `tree` is a raw utility statement.
+unsafe fn cascades(tree: *mut pg_sys::Node) -> bool {
+    const CASCADE: pg_sys::DropBehavior::Type = pg_sys::DropBehavior::DROP_CASCADE;
+    // SAFETY: the caller's promise; each cast follows the tag, and that list holds steps.
+    unsafe {
+        match (*tree).type_ {
+            NodeTag::T_DropStmt => (*tree.cast::<pg_sys::DropStmt>()).behavior == CASCADE,
+            NodeTag::T_DropOwnedStmt => (*tree.cast::<pg_sys::DropOwnedStmt>()).behavior == CASCADE,
+            NodeTag::T_AlterTableStmt => {
+                let steps = (*tree.cast::<pg_sys::AlterTableStmt>()).cmds;
+                items::<pg_sys::AlterTableCmd>(steps)
+                    .iter()
+                    .any(|&step| (*step).behavior == CASCADE)
+            }
+            _ => false,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use inlay_core::{Error, Result};
 use pgrx::pg_sys::{self, NodeTag};
 
 use super::catalog::Function;
-use super::{Lock, Oid, Relation, Scalar, c_string, items, name_list, node_as, owned_string};
+use super::{Lock, Oid, Relation, Scalar, c_string, items, node_as, owned_string};
 
 pub struct Expression {
     written: *mut pg_sys::Node,
@@ -18,8 +18,6 @@ pub struct Expression {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub table: &'a Relation,
-    /// A column's name now, and the name that the SQL still calls it by.
-    pub renamed: Option<(&'a str, &'a str)>,
 }
 
 impl Context<'_> {
@@ -43,14 +41,8 @@ impl Context<'_> {
             .ok_or_else(|| invalid("is not one value; check its quotes and parentheses"))?;
             let state = pg_sys::make_parsestate(null_mut());
             let (table, lock) = (self.table.0, Lock::AccessShare as i32);
-            let item = pg_sys::addRangeTableEntryForRelation(
-                state,
-                table,
-                lock,
-                self.alias(),
-                false,
-                true,
-            );
+            let item =
+                pg_sys::addRangeTableEntryForRelation(state, table, lock, null_mut(), false, true);
             pg_sys::addNSItemToQuery(state, item, false, true, true);
             let mut written = pg_sys::transformExpr(state, raw, kind);
             if kind == pg_sys::ParseExprKind::EXPR_KIND_INDEX_PREDICATE {
@@ -82,16 +74,6 @@ impl Context<'_> {
             ));
         }
         Ok(expression)
-    }
-
-    fn alias(self) -> *mut pg_sys::Alias {
-        let Some((now, before)) = self.renamed else { return null_mut() };
-        let names = (1..=self.table.column_count())
-            .filter_map(|number| self.table.column(number))
-            .map(|column| pgrx::name_data_to_str(&column.attname))
-            .map(|name| if name == now { before } else { name });
-        // SAFETY: the server copies the table's name.
-        unsafe { pg_sys::makeAlias(self.table.class().relname.data.as_ptr(), name_list(names)) }
     }
 }
 
@@ -141,6 +123,19 @@ impl Expression {
             owned_string(pg_sys::deparse_expression(self.written, context, false, false))
         }
         .unwrap_or_default()
+    }
+
+    /// The tree as text, which names everything by its id or number and so outlives any rename.
+    pub fn to_ids(&self) -> String {
+        // SAFETY: the tree is valid.
+        unsafe { owned_string(pg_sys::nodeToString(self.written.cast())) }.unwrap_or_default()
+    }
+
+    /// SQL for what [`Expression::to_ids`] gave on this table, in today's names.
+    pub fn respell(ids: &str, table: &Relation) -> String {
+        // SAFETY: the server wrote this text from a tree.
+        let written = unsafe { pg_sys::stringToNode(c_string(ids).as_ptr()) }.cast();
+        Self { written, expanded: written }.to_sql(table)
     }
 
     /// Checks that the current user may call its functions.

@@ -24,6 +24,7 @@ mod snapshot;
 pub mod spelling;
 pub mod sql;
 pub mod transaction;
+pub mod vacuum;
 
 use std::ffi::{CStr, CString, c_char};
 

@@ -282,13 +282,28 @@ impl Reader {
                     }
                     passed.push(part(case.defresult, outcome)?);
                     ways.push(Predicate::All(passed));
-                    let whole = Predicate::Any(ways);
-                    self.parts += whole.leaves().len();
-                    if self.parts > MOST_PARTS { Err(Refusal::TooLarge) } else { Ok(whole) }
+                    self.any_of(ways)
+                }
+                NodeTag::T_CoalesceExpr => {
+                    let (mut passed, mut ways) = (Vec::new(), Vec::new());
+                    for own in items((*node.cast::<pg_sys::CoalesceExpr>()).args) {
+                        passed.push(part(own, !outcome)?.negated());
+                        ways.push(Predicate::All(
+                            [passed.clone(), vec![part(own, outcome)?]].concat(),
+                        ));
+                    }
+                    self.any_of(ways)
                 }
                 _ => test(node, outcome),
             }
         }
+    }
+
+    /// Joins ways that repeat each other's parts, and so must be counted again.
+    fn any_of(&mut self, ways: Vec<Predicate>) -> Result<Predicate, Refusal> {
+        let whole = Predicate::Any(ways);
+        self.parts += whole.leaves().len();
+        if self.parts > MOST_PARTS { Err(Refusal::TooLarge) } else { Ok(whole) }
     }
 }
 
@@ -473,7 +488,7 @@ unsafe fn compared(side: *mut Node, kind: Option<Kind>) -> Result<(i16, Kind, bo
 ///
 /// # Safety
 /// `node` is valid.
-unsafe fn as_column(node: *mut Node) -> Option<(i16, Oid)> {
+pub unsafe fn as_column(node: *mut Node) -> Option<(i16, Oid)> {
     // SAFETY: the caller's promise; the tag is checked.
     let column = unsafe { node_as::<Var>(bare(node), NodeTag::T_Var) }?;
     (column.varattno > 0 && column.varlevelsup == 0).then_some((column.varattno, column.vartype))

@@ -109,6 +109,18 @@ impl Parsed {
         unsafe { owned_string(pg_sys::pg_get_querydef(self.0, false)) }.unwrap_or_default()
     }
 
+    /// The tree as text, which names everything by its id or number and so outlives any rename.
+    pub fn to_ids(&self) -> String {
+        // SAFETY: the tree is valid.
+        unsafe { owned_string(pg_sys::nodeToString(self.0.cast())) }.unwrap_or_default()
+    }
+
+    /// The inverse of [`Parsed::to_ids`].
+    pub fn of_ids(ids: &str) -> Self {
+        // SAFETY: the server wrote this text from a query.
+        Self(unsafe { pg_sys::stringToNode(c_string(ids).as_ptr()) }.cast())
+    }
+
     pub fn uses(&self) -> Uses {
         let mut uses = Uses::default();
         // SAFETY: the tree is valid, and the context is what `walk` takes it for.

@@ -179,9 +179,27 @@ impl Relation {
 
     /// Whether the table has no row that any snapshot could see.
     pub fn is_blank(&self) -> bool {
+        self.is_heap() && self.bytes() == 0
+    }
+
+    /// The size of a heap's rows on disk, the dead ones and the free space included.
+    pub fn bytes(&self) -> u64 {
+        assert!(self.is_heap());
         let fork = pg_sys::ForkNumber::MAIN_FORKNUM;
         // SAFETY: a heap has storage.
-        self.is_heap() && unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, fork) } == 0
+        let blocks = unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, fork) };
+        u64::from(blocks) * u64::from(pg_sys::BLCKSZ)
+    }
+
+    /// Whether a running statement has it open too.
+    pub fn is_in_use(&self) -> bool {
+        self.data().rd_refcnt > 1
+    }
+
+    /// `VACUUM` keeps the rows that this transaction or a later one has deleted.
+    pub fn oldest_needed_transaction(&self) -> u64 {
+        // SAFETY: the relation is open.
+        widener()(unsafe { pg_sys::GetOldestNonRemovableTransactionId(self.0) })
     }
 
     /// Whether a transaction that has ended, and that wrote to this table, is known to have failed.

@@ -122,6 +122,16 @@ pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     }
 }
 
+/// Like [`attempt`], but always rolls back, and so gives up the locks that `work` has taken.
+pub fn peek<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let mut value = None;
+    let undone = attempt(|| {
+        value = Some(work()?);
+        Err(Error::Interrupted)
+    });
+    value.map_or(undone, Ok)
+}
+
 /// Runs `work`. If the server raises an error for which `reword` has another, raises that instead.
 pub fn rewording<T>(work: impl FnOnce() -> T, reword: impl Fn(&Error) -> Option<Error>) -> T {
     let reword = AssertUnwindSafe(reword);

@@ -40,7 +40,7 @@ pub type Derived = (Record, Vec<Oid>);
 /// What a definition means on a table, under the caller's settings.
 pub fn derive(table: &Table, definition: &Definition) -> Result<Derived> {
     let (json, text) = (serde_json::json!(definition), Text::from(definition));
-    roles::run_as(table.owner, || Record::derive(table, json, &text, None))
+    roles::run_as(table.owner, || Record::derive(table, json, &text))
 }
 
 /// An index's table, and what its record means on that today.
@@ -57,16 +57,26 @@ pub fn derive_again(layout: &Layout) -> Result<(&Table, Derived)> {
     let derive = |text: Text| {
         let json = layout.record.definition.clone();
         transaction::attempt(|| {
-            roles::run_pinned_as(table.owner, || Record::derive(table, json, &text, None))
+            roles::run_pinned_as(table.owner, || Record::derive(table, json, &text))
         })
     };
-    let definition = layout.record.definition()?;
-    let derived = derive(layout.record.text()).or_else(|error| {
+    let mut definition = layout.record.definition()?;
+    let mut derived = derive(layout.record.text()).or_else(|error| {
         if transaction::is_transient(&error) {
             return Err(error);
         }
         derive(Text::from(&definition)).map_err(|_| cannot_mend(&error.to_string()))
     })?;
+    let (record, columns, first_key) = (&mut derived.0, table.columns(), definition.key.clone());
+    for (key, used) in definition.key.iter_mut().zip(&record.columns) {
+        let column = columns.iter().find(|column| column.name == used.name);
+        if let Some(codec) = column.map(|column| Codec::new(column.type_id)).filter(Codec::is_key) {
+            key.column_type = codec.column_type();
+        }
+    }
+    if definition.key != first_key {
+        record.definition = serde_json::json!(definition);
+    }
     Ok((table, derived))
 }
 
@@ -110,12 +120,13 @@ pub fn create_storage(
     })
 }
 
-/// Readies an index to be built again. Its table's writers are locked out, and so is upkeep.
-pub fn mend(layout: &Layout, wrapper: &Wrapper) -> Result<()> {
+/// Readies an index to be built again. Its table's writers are locked out, and so is upkeep. A next
+/// generation has no `wrapper`.
+pub fn mend(layout: &Layout, wrapper: Option<&Wrapper>) -> Result<()> {
     let (table, derived) = derive_again(layout)?;
     unobserved(|| {
-        let place = (wrapper.function.schema, &*wrapper.function.name);
-        let storage = put_in_place(Some(place), &layout.storage.name, table, &derived)?;
+        let place = wrapper.map(|wrapper| (wrapper.function.schema, &*wrapper.function.name));
+        let storage = put_in_place(place, &layout.storage.name, table, &derived)?;
         let (record, _) = derived;
         let mended = registry::coming(storage, record, table.clone());
         protection::mirror(&mended);

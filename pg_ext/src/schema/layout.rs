@@ -122,6 +122,23 @@ impl Layout {
             || self.watched.iter().any(|watched| watched.numbers_in(table).is_some())
     }
 
+    /// The tables that carry its triggers.
+    pub fn triggered(&self) -> impl Iterator<Item = &Table> {
+        let watched = self.watched.iter().flat_map(|watched| &watched.members);
+        let own = if self.is_view() { &[] } else { self.members() };
+        own.iter().chain(watched.map(|(member, _)| member))
+    }
+
+    /// Whether a column that it reads has another type or collation than its record says.
+    pub fn is_retyped(&self) -> bool {
+        let columns =
+            self.source.iter().flat_map(|source| source.columns.iter().zip(&source.codecs));
+        columns.zip(&self.record.columns).any(|((column, codec), used)| {
+            codec.as_ref().is_some_and(|codec| codec.fingerprint() != used.type_fingerprint)
+                || column.as_ref().is_some_and(|column| column.own_collation() != used.collation)
+        })
+    }
+
     /// Whether a change to this table can change the layout.
     pub fn depends_on(&self, table: Oid) -> bool {
         self.problem.is_some() || self.covers(table) || self.storage.tables().any(|t| t.id == table)

@@ -6,7 +6,7 @@
 //! | two triggers on the source, or on each table behind it | the storage's name |
 //! | three wrapper functions, named as the index is | the storage's name |
 //!
-//! Nothing depends on the source in `pg_depend`, so an index never blocks a migration.
+//! Nothing depends on the source in `pg_depend`, so the server never refuses a migration for their sake.
 
 pub mod attachment;
 pub mod install;

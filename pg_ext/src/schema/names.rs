@@ -53,10 +53,16 @@ impl Name {
             let message = format!("permission denied for schema {}", catalog::schema_name(schema));
             return Err(pg::error(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message));
         }
-        Ok(self
-            .name
-            .spellings()
-            .find_map(|name| schemas.iter().find_map(|&schema| get(schema, &name))))
+        Ok(self.find_in(&schemas, get))
+    }
+
+    /// The same among these schemas, whatever the name says.
+    pub fn find_in<T>(&self, schemas: &[Oid], get: impl Fn(Oid, &str) -> Option<T>) -> Option<T> {
+        self.name.spellings().find_map(|name| schemas.iter().find_map(|&schema| get(schema, &name)))
+    }
+
+    pub fn has_schema(&self) -> bool {
+        self.schema.is_some()
     }
 
     fn schema(&self) -> Option<Oid> {

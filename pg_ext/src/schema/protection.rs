@@ -18,7 +18,7 @@ use super::{INTERNAL_SCHEMA, internal_function, registry, signature, storage_sch
 use crate::pg::call::Call;
 use crate::pg::catalog::{RowSecurity, Table};
 use crate::pg::{self, Code, Lock, Oid, Scalar, roles, sql, transaction};
-use crate::storage::{Part, SCHEMA, Storage};
+use crate::storage::{DISCARD_FUNCTION, Part, SCHEMA, Storage};
 
 const POLICY: &str = "inlay_sees_all_rows";
 const POLICY_FUNCTION: &str = "sees_all_rows";
@@ -42,16 +42,26 @@ pub fn protect_existing(_call: Call) -> Result<Datum> {
     Ok(Datum::null())
 }
 
-/// Gives one of storage's tables its replica identity, its policy and this release's tuning,
-/// unless it has them.
+/// Gives one of storage's tables its replica identity, its policy, its guard against a restore and
+/// this release's tuning, unless it has them.
 pub fn protect(table: &Table) -> Result<()> {
     if table.replica_identity == pg_sys::REPLICA_IDENTITY_NOTHING || !is_available() {
         return Ok(());
     }
     let (name, id) = (table.sql_name(), table.id.to_u32());
     let (_, part) = Part::split(&table.name);
-    let tuning = if part.has_columns(table) { part.tuning() } else { "" };
+    let tuning = if part.has_columns(table) { part.tuning() } else { String::new() };
     run_as_owner(table, &format!("ALTER TABLE {name} REPLICA IDENTITY NOTHING {tuning}"));
+    // A dump of data alone brings another index's rows, and a test cleaner deletes from every table.
+    // This index follows its own table through both.
+    run_as_owner(
+        table,
+        &format!(
+            "CREATE OR REPLACE TRIGGER keep_own BEFORE INSERT OR DELETE ON {name}
+                 FOR EACH ROW EXECUTE FUNCTION {INTERNAL_SCHEMA}.{DISCARD_FUNCTION}();
+             ALTER TABLE {name} ENABLE ALWAYS TRIGGER keep_own"
+        ),
+    );
     let has_policy =
         format!("EXISTS (SELECT FROM pg_policy WHERE polrelid = '{id}' AND polname = '{POLICY}')");
     if !storage_schema::is_true(&has_policy)? {
@@ -81,11 +91,6 @@ pub fn mirror(layout: &Layout) {
     if layout.source.is_some() {
         set_all(&layout.storage, strictest(sources(layout)));
     }
-}
-
-/// Lifts row-level security from storage that has been emptied.
-pub fn lift(storage: &Storage) {
-    set_all(storage, RowSecurity::Off);
 }
 
 /// Makes the storage of every index on `table` at least as closed as that is.

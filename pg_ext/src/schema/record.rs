@@ -52,10 +52,10 @@ pub enum Origin {
 
 /// The SQL to derive a record from.
 pub struct Text {
-    key: Vec<String>,
-    fields: Vec<String>,
-    condition: Option<String>,
-    watch: Vec<Watch>,
+    pub key: Vec<String>,
+    pub fields: Vec<String>,
+    pub condition: Option<String>,
+    pub watch: Vec<Watch>,
 }
 
 impl From<&Definition> for Text {
@@ -97,6 +97,22 @@ impl Record {
         ))
     }
 
+    /// Whether it holds any SQL, be that a view's.
+    pub fn computes(&self) -> bool {
+        !self.watch.is_empty()
+            || self.condition.is_some()
+            || self.fields.iter().any(|origin| matches!(origin, Origin::Sql(_)))
+    }
+
+    /// Whether its SQL may use anything that is not built in. Any such name has its schema.
+    pub fn may_use_definitions(&self) -> bool {
+        let is_qualified =
+            |origin: &Origin| matches!(origin, Origin::Sql(sql) if sql.contains('.'));
+        !self.watch.is_empty()
+            || self.condition.as_ref().is_some_and(|sql| sql.contains('.'))
+            || self.fields.iter().any(is_qualified)
+    }
+
     pub fn text(&self) -> Text {
         let column = |at: usize| quote_name(&self.columns[at].name);
         let field = |origin: &Origin| match origin {
@@ -117,10 +133,9 @@ impl Record {
         table: &Table,
         definition: serde_json::Value,
         text: &Text,
-        renamed: Option<(&str, &str)>,
     ) -> Result<(Self, Vec<Oid>)> {
         let relation = open_source(table.id)?;
-        let context = Context { table: &relation, renamed };
+        let context = Context { table: &relation };
         let parse =
             |all: &[String]| all.iter().map(|sql| context.value(sql)).collect::<Result<Vec<_>>>();
         let (key, fields) = (parse(&text.key)?, parse(&text.fields)?);

@@ -25,7 +25,7 @@ pub struct Behind {
     impurity: Option<String>,
     /// Whether any of the views may check its reader's privileges and policies.
     is_invokers: bool,
-    reads_whole_row: bool,
+    pub reads_whole_row: bool,
     /// A view that reads as its owner, and a table whose policies apply to that role.
     restricted: Option<(Table, Table)>,
 }
@@ -245,7 +245,7 @@ pub fn column_numbers(table: &Table, watch: &Watch) -> Vec<i16> {
         .collect()
 }
 
-fn column_types(table: &Table, watch: &Watch) -> Option<Vec<Oid>> {
+pub fn column_types(table: &Table, watch: &Watch) -> Option<Vec<Oid>> {
     let columns = table.columns();
     watch
         .columns

@@ -12,7 +12,7 @@ use super::internal_function;
 use super::names::{self, Name};
 use crate::pg::catalog::{self, Function};
 use crate::pg::expression::Forwarding;
-use crate::pg::{Arena, Oid};
+use crate::pg::{Arena, Oid, roles};
 use crate::storage::Storage;
 
 pub(super) const OPTIONS_TYPES: [Oid; 3] = [TEXTOID, JSONOID, JSONBOID];
@@ -87,7 +87,20 @@ impl Wrapper {
     }
 
     pub fn named(name: &str) -> Result<Option<Rc<Self>>> {
-        Name::parse(name)?.find(Self::at)
+        let name = Name::parse(name)?;
+        if let Some(wrapper) = name.find(Self::at)? {
+            return Ok(Some(wrapper));
+        }
+        // A restore refreshes a materialized view with no path, as does REFRESH itself from version 17.
+        if name.has_schema() || !catalog::is_path_restricted() {
+            return Ok(None);
+        }
+        let mut schemas = Vec::from_iter(all().iter().map(|wrapper| wrapper.function.schema));
+        schemas.sort_by_key(|schema| schema.to_u32());
+        schemas.dedup();
+        let found = schemas.into_iter().filter_map(|schema| name.find_in(&[schema], Self::at));
+        let only = <[_; 1]>::try_from(Vec::from_iter(found)).ok().map(|[only]| only);
+        Ok(only.filter(|wrapper| roles::may_use_schema(wrapper.function.schema)))
     }
 
     /// The index's name, with its schema only if the search path does not find it.

@@ -124,7 +124,11 @@ impl Search {
         let narrowed = |rows: f64| (rows * joined.share).max(LEAST_ROWS.min(rows)).round();
         let (tests, rows) = ([own.tests, joined.tests].concat(), narrowed(relation.rows));
         let mut ways = vec![alone(tests, rows, narrowed(relation.tuples) * row_cost)];
-        if joined.is_partial && relation.lateral_relids.is_null() {
+        // SAFETY: the planner's nodes are valid.
+        let query = unsafe { &*(*self.root).parse };
+        // A query with no order of its own counts on the search's, which a leading table would lose.
+        let is_order_free = !query.sortClause.is_null() || query.hasAggs;
+        if joined.is_partial && is_order_free && relation.lateral_relids.is_null() {
             let part = |(at, column)| (Place::Declared(at), Test::Equal, column);
             ways.push(Way {
                 tests: table.key.into_iter().enumerate().map(part).collect(),

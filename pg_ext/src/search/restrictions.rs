@@ -3,10 +3,11 @@
 
 use inlay_core::definition::FieldKind;
 use inlay_core::{Case, Comparison, Value, Wildcards};
-use pgrx::pg_sys::{self, Node, NodeTag, Var};
+use pgrx::pg_sys::{self, Node, NodeTag};
 use serde::{Deserialize, Serialize};
 
-use crate::pg::{Oid, items, node_as};
+use crate::pg::predicate::as_column;
+use crate::pg::{Oid, items};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Test {
@@ -166,35 +167,26 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(type_id: Oid) -> Option<Self> {
+        // SAFETY: a catalogue look-up.
+        let type_id = unsafe { pg_sys::getBaseType(type_id) };
         Some(match type_id {
             pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => Self::Integer,
             pg_sys::TEXTOID | pg_sys::VARCHAROID => Self::Text,
             pg_sys::FLOAT4OID | pg_sys::FLOAT8OID | pg_sys::NUMERICOID => Self::Number(type_id),
             pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => Self::Time(type_id),
             pg_sys::BOOLOID | pg_sys::UUIDOID | pg_sys::BYTEAOID => Self::Unordered(type_id),
+            // SAFETY: a catalogue look-up.
+            _ if unsafe { pg_sys::type_is_enum(type_id) } => Self::Unordered(type_id),
             _ => return None,
         })
     }
 }
 
-/// The default operator family of a built-in type that the core knows.
+/// The default operator family of a type that the core knows.
 pub fn plain_family(type_id: Oid) -> Option<Oid> {
     Kind::of(type_id)?;
     // SAFETY: the type cache keeps its entries for good.
     Some(unsafe {
         (*pg_sys::lookup_type_cache(type_id, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf
     })
-}
-
-/// The number and type of the column that `node` is.
-///
-/// # Safety
-/// `node` is valid.
-unsafe fn as_column(node: *mut Node) -> Option<(i16, Oid)> {
-    // SAFETY: the caller's promise; each tag is checked.
-    let column = unsafe {
-        let relabelled = node_as::<pg_sys::RelabelType>(node, NodeTag::T_RelabelType);
-        node_as::<Var>(relabelled.map_or(node, |relabelled| relabelled.arg.cast()), NodeTag::T_Var)?
-    };
-    (column.varattno > 0).then_some((column.varattno, column.vartype))
 }

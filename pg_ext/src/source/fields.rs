@@ -50,7 +50,7 @@ impl Fields {
             return Ok(fields);
         }
         let table = open_source(layout.attached_source()?.table.id)?;
-        let context = Context { table: &table, renamed: None };
+        let context = Context { table: &table };
         catch(|| {
             for (origin, program) in record.fields.iter().zip(&mut fields.programs) {
                 if let Origin::Sql(sql) = origin {

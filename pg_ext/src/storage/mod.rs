@@ -84,15 +84,21 @@ impl Part {
     ///
     /// Chunks and manifests do not compress. A chunk always fits in its page, but is not `PLAIN`,
     /// because pg_repack 1.4 fails on a table that has lost its TOAST table to a rewrite. Vacuum
-    /// would lock out writers to shorten a file.
-    pub fn tuning(self) -> &'static str {
+    /// would lock out writers to shorten a file. It comes sooner than by default, since each flush
+    /// leaves dead rows in all three tables, and is not slowed on the two that it keeps small.
+    pub fn tuning(self) -> String {
+        let whole = ", ALTER bytes SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)";
+        let vacuumed = |rows: u32, share: f32| {
+            format!(
+                ", SET (autovacuum_vacuum_threshold = {rows}, autovacuum_vacuum_scale_factor = {share})"
+            )
+        };
+        let small = ", SET (vacuum_truncate = off, vacuum_index_cleanup = on, autovacuum_vacuum_cost_delay = 0)";
         match self {
-            Self::State => "",
-            Self::Chunks => ", ALTER bytes SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)",
-            Self::Manifest => {
-                ", ALTER bytes SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160, vacuum_truncate = off)"
-            }
-            Self::Queue => ", SET (vacuum_truncate = off)",
+            Self::State => String::new(),
+            Self::Chunks => format!("{whole}{}", vacuumed(50, 0.02)),
+            Self::Manifest => format!("{whole}{}{small}", vacuumed(50, 0.0)),
+            Self::Queue => format!("{}{small}", vacuumed(1000, 0.0)),
         }
     }
 
@@ -108,10 +114,11 @@ impl Part {
 
 /// Whether a table has the trigger that Inlay gives to each of its own.
 pub fn has_trigger(table: &Table) -> bool {
-    let discards = |trigger: &Trigger| {
-        Function::get(trigger.function).is_some_and(|function| function.name == DISCARD_FUNCTION)
-    };
-    table.triggers().iter().any(discards)
+    table.triggers().iter().any(is_own_trigger)
+}
+
+pub fn is_own_trigger(trigger: &Trigger) -> bool {
+    Function::get(trigger.function).is_some_and(|function| function.name == DISCARD_FUNCTION)
 }
 
 pub struct Storage {
@@ -192,12 +199,18 @@ impl Storage {
         is_blank(Part::Manifest) && is_blank(Part::Queue)
     }
 
+    /// The space that the contents take on disk.
+    pub fn allocated_bytes(&self) -> Result<u64> {
+        Part::CONTENTS.into_iter().map(|part| Ok(self.open(part, Lock::AccessShare)?.bytes())).sum()
+    }
+
     /// Empties the index for every snapshot, as TRUNCATE empties a table.
     pub fn truncate(&self) {
         let tables = Part::CONTENTS.map(|part| self.open(part, Lock::AccessExclusive));
         // The owner may have put triggers on them, which must not run as whoever dropped the table.
         pg::roles::run_pinned_as(self.owner, || {
-            tables.iter().flatten().for_each(Relation::truncate)
+            // One that is in use is among the tables of the same TRUNCATE.
+            tables.iter().flatten().filter(|table| !table.is_in_use()).for_each(Relation::truncate)
         });
         pg::transaction::next_command();
     }

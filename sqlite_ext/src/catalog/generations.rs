@@ -70,14 +70,9 @@ impl Generations for Catalog<'_> {
         if let Some(definition) = definition {
             return self.install(&name, definition, &self.table(&definition.source)?);
         }
-        let (table, names) = live.locate()?;
-        self.check_links(&live.declaration, &table, &names)?;
-        self.session
-            .db
-            .execute(&live.declaration.adapted(&table, &names).create_statement(&name))?;
-        let next = self.session.connect_now(&name)?.0;
-        next.attach(&table, &names)?;
-        IndexHost::writing(&next)
+        let located = live.locate()?.for_new_index();
+        located.check_links(self.session.db)?;
+        IndexHost::writing(&self.declare(&name, &located)?)
     }
 
     fn drop_next(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -97,17 +92,12 @@ impl Generations for Catalog<'_> {
         }
         let name = self.session.find(name)?.0.name.clone();
         let next = self.session.find(&index::next_of(&name).sql())?.0;
-        let (table, names) = next.locate()?;
+        let located = next.locate()?.for_new_index();
         self.session.is_replacing.set(true);
         let dropped = self.drop_keeping_manifest(&name);
         self.session.is_replacing.set(false);
         let old = dropped?;
-        self.session
-            .db
-            .execute(&next.declaration.adapted(&table, &names).create_statement(&name))?;
-        let live = self.session.connect_now(&name)?.0;
-        live.attach(&table, &names)?;
-        live.storage.take_over(&next.storage)?;
+        self.declare(&name, &located)?.storage.take_over(&next.storage)?;
         self.drop_table(&next.name).map(|()| old)
     }
 }

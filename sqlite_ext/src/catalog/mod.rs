@@ -11,7 +11,7 @@ use inlay_core::sql::{Database, FUNCTIONS};
 use inlay_core::{CAN_WRITE, Error, OpenIndex, Result};
 
 use crate::ffi;
-use crate::index::{self, Declaration, Handle, IndexHost, Pin, parts};
+use crate::index::{self, Declaration, Handle, IndexHost, Located, Pin, parts, recovery};
 use crate::savepoint::Savepoint;
 use crate::schema::{Name, Objects, Table};
 use crate::session::Session;
@@ -128,10 +128,10 @@ impl<'a> Catalog<'a> {
         }
         let declaration = Declaration::new(definition, table)?;
         declaration.check_expressions(db, name)?;
-        let (source, names) =
-            index::locate(db, name, &declaration, &Objects::read(db, &name.schema)?)?
-                .map_err(Error::Invalid)?;
-        self.check_links(&declaration, &source, &names)?;
+        let objects = Objects::read(db, &name.schema)?;
+        Located::find(db, name, &declaration, &objects)?
+            .map_err(Error::Invalid)?
+            .check_links(db)?;
         self.begin()?;
         if let Err(error) = db.execute(&declaration.create_statement(name)) {
             if !ffi::is_fatal(&error) {
@@ -141,32 +141,29 @@ impl<'a> Catalog<'a> {
             return Err(error);
         }
         let handle = self.session.connect_now(name)?.0;
-        let (table, names) = handle.locate()?;
-        handle.attach(&table, &names)?;
+        handle.attach(&handle.locate()?)?;
         handle.current()?.0.source()?.queries.check()?;
         IndexHost::writing(&handle)
     }
 
-    /// `names` are what `source` now calls each of the declaration's columns.
-    fn check_links(
-        &self,
-        declaration: &Declaration,
-        source: &Table,
-        names: &[String],
-    ) -> Result<()> {
-        let key = &names[..declaration.key().len()];
-        index::check_links(self.session.db, source, key, &declaration.definition.watch)
+    /// Makes an empty index for a source that another has located.
+    fn declare(&self, name: &Name, located: &Located) -> Result<Rc<Handle>> {
+        self.session.db.execute(&located.declaration.create_statement(name))?;
+        let handle = self.session.connect_now(name)?.0;
+        handle.attach(located).map(|()| handle)
     }
 
     fn open_found(
         &self,
-        (mut handle, pin): (Rc<Handle>, Pin),
+        (mut handle, mut pin): (Rc<Handle>, Pin),
         access: Access,
     ) -> Result<OpenIndex> {
         // One call may open every index of the connection.
         handle.shared.progress.repay()?;
         if self.savepoint.is_some() {
             refuse_snapshot(&handle.name, &handle.declaration)?;
+        } else if recovery::before_reading(&handle, pin.stamp)? {
+            pin = handle.pin()?;
         }
         // Rows that another connection may yet roll back must never be stored, so a connection that can
         // see such rows prepares its work under the write lock too.
@@ -190,24 +187,18 @@ impl<'a> Catalog<'a> {
 
     /// Puts the triggers and the storage in place anew, for the table as it is now.
     fn reattach(&self, handle: Rc<Handle>) -> Result<Rc<Handle>> {
-        let (table, names) = handle.locate()?;
-        self.check_links(&handle.declaration, &table, &names)?;
-        let declaration = handle.declaration.adapted(&table, &names);
-        let name = &handle.name;
+        let (name, located) = (&handle.name, handle.locate()?.for_new_index());
+        located.check_links(self.session.db)?;
         let objects = Objects::read(self.session.db, &name.schema)?;
         // The DDL of a virtual table is fixed, so a new source or new types need a new one.
-        let is_fit = declaration == *handle.declaration
-            && !parts::has_stray_keeper(name, &table.name, &objects);
-        let handle = if is_fit {
-            handle.create_storage()?;
-            handle.clone()
-        } else {
+        if located.declaration != handle.declared
+            || parts::has_stray_keeper(name, &located.table.name, &objects)
+        {
             self.drop_table(name)?;
-            self.session.db.execute(&declaration.create_statement(name))?;
-            self.session.connect_now(name)?.0
-        };
-        handle.attach(&table, &names)?;
-        Ok(handle)
+            return self.declare(name, &located);
+        }
+        handle.create_storage()?;
+        handle.attach(&located).map(|()| handle)
     }
 
     fn drop_table(&self, name: &Name) -> Result<()> {
@@ -232,6 +223,16 @@ impl Database for Catalog<'_> {
 
     fn open(&self, name: &str, access: Access) -> Result<OpenIndex> {
         self.open_found(self.session.find(name)?, access)
+    }
+
+    fn recover(&self, name: &str) -> Result<()> {
+        let (handle, pin) = self.session.find(name)?;
+        if !CAN_WRITE || !recovery::is_due(&handle)? {
+            return Ok(());
+        }
+        drop(pin);
+        self.open(name, Access::Maintain)?;
+        recovery::under_lock(&self.session.find(name)?.0)
     }
 
     fn index_names(&self) -> Result<Vec<String>> {

@@ -57,16 +57,22 @@ impl Connection {
 
     /// Whether the schema, as this connection last read it, has such a table. Takes no lock.
     pub fn knows_table(self, schema: &str, table: &str) -> bool {
-        self.collation_or_table(schema, table, None).is_ok()
+        self.describe(schema, table, None).is_ok()
     }
 
-    pub fn collation(self, schema: &str, table: &str, column: &str) -> Result<String> {
-        self.collation_or_table(schema, table, Some(column))
+    /// A column's declared type and its collation, from the same source.
+    pub fn type_and_collation(
+        self,
+        schema: &str,
+        table: &str,
+        column: &str,
+    ) -> Result<(String, String)> {
+        self.describe(schema, table, Some(column))
     }
 
-    fn collation_or_table(self, schema: &str, table: &str, column: Option<&str>) -> Result<String> {
+    fn describe(self, schema: &str, table: &str, column: Option<&str>) -> Result<(String, String)> {
         let (schema, table, column) = (c_string(schema), c_string(table), column.map(c_string));
-        let mut collation = null();
+        let (mut declared_type, mut collation) = (null(), null());
         // SAFETY: the names are C strings, and each output is null or writable.
         unsafe {
             self.check(sqlite!(table_column_metadata(
@@ -74,13 +80,15 @@ impl Connection {
                 schema.as_ptr(),
                 table.as_ptr(),
                 column.as_deref().map_or(null(), CStr::as_ptr),
-                null_mut(),
+                &raw mut declared_type,
                 &raw mut collation,
                 null_mut(),
                 null_mut(),
                 null_mut()
             )))?;
-            Ok(owned_string(collation).unwrap_or_default())
+            let texts =
+                [declared_type, collation].map(|text| owned_string(text).unwrap_or_default());
+            Ok(texts.into())
         }
     }
 
@@ -120,6 +128,11 @@ impl Connection {
         // SAFETY: `schema` is a C string, and the answer is null or one too.
         unsafe { owned_string(sqlite!(db_filename(self.0, schema.as_ptr()))) }
             .filter(|path| !path.is_empty())
+    }
+
+    pub fn is_read_only(self, schema: &CStr) -> bool {
+        // SAFETY: `schema` is a C string.
+        unsafe { sqlite!(db_readonly(self.0, schema.as_ptr())) != 0 }
     }
 
     pub fn is_autocommit(self) -> bool {

@@ -38,6 +38,40 @@ pub unsafe extern "C" fn sqlite3_inlay_init(
     message: *mut *mut c_char,
     api: *mut sqlite3_api_routines,
 ) -> c_int {
+    /// `SQLITE_OK_LOAD_PERMANENTLY`, which keeps the library when its first connection closes.
+    const OK_AND_STAY: c_int = 256;
+    // SAFETY: the caller's promise.
+    let code = unsafe { add_to_connection(db, message, api) };
+    if code != super::OK || !is_the_shell() {
+        return code;
+    }
+    // SAFETY: the caller's promise. SQLite declares this argument without its parameters, and calls it
+    // as an entry point.
+    unsafe {
+        let entry = std::mem::transmute::<EntryPoint, unsafe extern "C" fn()>(add_to_connection);
+        if let Some(auto_extension) = (*api).auto_extension {
+            auto_extension(Some(entry));
+        }
+    }
+    OK_AND_STAY
+}
+
+/// The shell's `.clone` writes through a connection of its own, into which no command can load an
+/// extension. Any other program decides for itself which of its connections have Inlay.
+fn is_the_shell() -> bool {
+    std::env::current_exe().is_ok_and(|path| path.file_stem() == Some("sqlite3".as_ref()))
+}
+
+type EntryPoint =
+    unsafe extern "C" fn(*mut sqlite3, *mut *mut c_char, *mut sqlite3_api_routines) -> c_int;
+
+/// # Safety
+/// As for [`sqlite3_inlay_init`].
+unsafe extern "C" fn add_to_connection(
+    db: *mut sqlite3,
+    message: *mut *mut c_char,
+    api: *mut sqlite3_api_routines,
+) -> c_int {
     API.store(api, Ordering::Relaxed);
     register_entrypoint(db, message, api, |db| {
         // SAFETY: the caller's promise.

@@ -70,6 +70,12 @@ pub fn only_fatal(result: Result<()>) -> Result<()> {
     result.or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(()) })
 }
 
+/// Whether a check has passed. Only a fatal error is passed on.
+pub fn is_accepted(result: Result<()>) -> Result<bool> {
+    let is_ok = result.is_ok();
+    only_fatal(result).map(|()| is_ok)
+}
+
 /// Whether another statement on the same connection is in the way.
 pub fn is_table_locked(error: &Error) -> bool {
     has_code(error, sys::SQLITE_LOCKED)

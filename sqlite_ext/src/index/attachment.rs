@@ -1,17 +1,18 @@
 //! How an index stands to its table under one version of the schema.
 //!
-//! Some changes fire no trigger. The declaration and the triggers' own text are the fingerprint of
-//! what the index relies on, and are compared with the schema whenever that changes.
+//! Some changes fire no trigger. The declaration, the seal and the triggers' own text are the
+//! fingerprint of what the index relies on, and are compared with the schema whenever that changes.
 
-use std::rc::Rc;
+use std::cell::OnceCell;
 
 use inlay_core::{Error, Result};
 
+use super::located::source_name;
 use super::shared::Survey;
-use super::triggers::{self, Triggers};
-use super::{Declaration, Source, joined, parts, storage};
-use crate::ffi::{self, Connection};
-use crate::schema::{Name, Objects, Table};
+use super::triggers::{self, Fault, Triggers};
+use super::{Declaration, Located, Source, parts, storage};
+use crate::ffi::Connection;
+use crate::schema::{Name, Objects};
 
 pub struct Attachment {
     pub source_name: Name,
@@ -19,10 +20,14 @@ pub struct Attachment {
     pub source: Result<Source>,
     /// Why writes to the table may go unrecorded, if they may.
     pub problem: Option<Error>,
+    /// See [`Fault::Outdated`].
+    pub has_outdated_triggers: bool,
+    /// What the [rows say](super::evidence) of the source's guessed names, once they have been asked.
+    pub verdict: OnceCell<bool>,
     /// Whether another trigger may end a statement, or search, between a write and the triggers
     /// after it.
     pub may_skip_triggers: bool,
-    /// Whether the user has triggers, which may move a row into the way of a `REPLACE`.
+    /// Whether the user has triggers, which may run between the queueing of a key and its write.
     pub has_other_triggers: bool,
     /// Whether rows that this connection reads may be rolled back by another.
     pub reads_uncommitted: bool,
@@ -33,42 +38,41 @@ impl Attachment {
     pub fn inspect(
         db: Connection,
         index: &Name,
-        declaration: &Rc<Declaration>,
+        declared: &Declaration,
         survey: &Survey,
     ) -> Result<Self> {
         let objects = &survey.objects;
         let own = objects.find("table", &index.object);
-        if !own.and_then(Declaration::of).is_some_and(|own| own.as_ref() == Ok(declaration)) {
+        if !own.and_then(Declaration::of).is_some_and(|own| own.as_ref() == Ok(declared)) {
             return Err(Error::no_index(&index.to_string(), [""; 0]));
         }
-        let source_name = source_name(index, declaration, objects);
         let announced = triggers::announced_names(index, objects);
-        let mut problem = None;
-        let source = match locate(db, index, declaration, objects)? {
-            Err(reason) => Err(Error::Detached(reason)),
-            Ok((table, names)) => {
-                let triggers = Triggers {
-                    index,
-                    declaration,
-                    table: &table,
-                    names: &names,
-                    announced: &announced,
-                };
-                problem = table_problem(&triggers, objects).map(Error::Detached);
-                Ok(Source::new(db, index, declaration.clone(), table, &names, &announced))
-            }
+        let located = Located::find(db, index, declared, objects)?;
+        let fault = match &located {
+            Ok(located) => fault(index, located, &announced, objects),
+            Err(reason) => Some(Fault::Broken(reason.clone())),
         };
-        let tables = storage::table_names(index, declaration.has_plain_triggers());
+        let tables = storage::table_names(index, declared.has_plain_triggers());
         let missing = tables.iter().find(|table| !parts::has_storage(table, objects));
         let damage =
             missing.map(|table| Error::Damaged(format!("table \"{}\" is missing", table.object)));
         Ok(Self {
+            source_name: match &located {
+                Ok(located) => located.table.name.clone(),
+                Err(_) => source_name(index, declared, objects),
+            },
+            source: located
+                .map(|located| Source::new(db, index, located, &announced))
+                .map_err(Error::Detached),
+            has_outdated_triggers: matches!(fault, Some(Fault::Outdated)),
+            problem: damage.or(match fault {
+                Some(Fault::Broken(reason)) => Some(Error::Detached(reason)),
+                _ => None,
+            }),
+            verdict: OnceCell::new(),
+            may_skip_triggers: survey.may_skip_triggers(index),
             has_other_triggers: survey.has_other_triggers,
             reads_uncommitted: survey.reads_uncommitted,
-            problem: damage.or(source.as_ref().err().cloned()).or(problem),
-            may_skip_triggers: survey.may_skip_triggers(index),
-            source_name,
-            source,
         })
     }
 
@@ -77,77 +81,27 @@ impl Attachment {
     }
 }
 
-/// The index's table and what it now calls each of the declaration's columns; or else what has
-/// become of them.
-pub fn locate(
-    db: Connection,
+fn fault(
     index: &Name,
-    declaration: &Declaration,
+    located: &Located,
+    announced: &[String],
     objects: &Objects,
-) -> Result<Result<(Table, Vec<String>), String>> {
-    let name = source_name(index, declaration, objects);
-    let definition = &declaration.definition;
-    let read = if definition.is_view() {
-        joined::read_view(db, &name, &definition.watch, objects)
-    } else {
-        Table::read(db, &name, objects)
+) -> Option<Fault> {
+    let fault = Triggers::new(index, located, announced).fault(objects);
+    let broken = match &fault {
+        Some(Fault::Broken(reason)) => Some(reason.clone()),
+        _ => None,
     };
-    let mut table = match read {
-        Ok(Some(table)) => table,
-        Ok(None) if definition.is_view() => return Ok(Err(format!("view \"{name}\" is gone"))),
-        Ok(None) => return Ok(Err(format!("table \"{name}\" is gone"))),
-        Err(error) if definition.is_view() && !ffi::is_fatal(&error) => {
-            return Ok(Err(error.to_string()));
-        }
-        Err(error) => return Err(error),
-    };
-    let mut names = triggers::column_names(index, objects);
-    if names.len() != declaration.columns.len() {
-        names = declaration.columns.iter().map(|column| column.name.clone()).collect();
-    }
-    for column in &mut names {
-        match table.column(column) {
-            Some(found) => column.clone_from(&found.name),
-            None => return Ok(Err(format!("table \"{name}\" has no column \"{column}\""))),
-        }
-    }
-    let key = &names[..declaration.key().len()];
-    if definition.is_view() {
-        table.assume_unique(key);
-    }
-    if table.unique_on(key).is_none() {
-        return Ok(Err(format!("the key ({}) is no longer unique", key.join(", "))));
-    }
-    Ok(Ok((table, names)))
-}
-
-/// Whether the key is a rowid that SQLite is free to renumber.
-pub fn has_implicit_key(declaration: &Declaration, table: &Table) -> bool {
-    declaration.key()[0].is_rowid && table.has_implicit_rowid()
-}
-
-fn source_name(index: &Name, declaration: &Declaration, objects: &Objects) -> Name {
-    index.sibling(triggers::table_of(index, objects).unwrap_or(&declaration.definition.source))
-}
-
-fn table_problem(triggers: &Triggers<'_>, objects: &Objects) -> Option<String> {
-    let Triggers { index, declaration, table, names, .. } = *triggers;
-    let retyped = || {
-        // Versions of SQLite differ on a view's types, whose DDL and tables are checked instead.
-        if table.behind.is_some() {
-            return None;
-        }
-        let current = declaration.adapted(table, names).columns;
-        let at = current.iter().zip(&declaration.columns).position(|(now, then)| now != then)?;
-        Some(format!("column \"{}\" has another type or collation", names[at]))
-    };
+    let retyped = |name: &String| format!("column \"{name}\" has another type or collation");
     let unkept = || {
         let keeper = parts::find(index, "index", triggers::ROWID_KEEPER, objects);
-        let is_kept = keeper.is_some_and(|keeper| index.sibling(&keeper.table).is(&table.name));
-        if is_kept || !has_implicit_key(declaration, table) {
-            return None;
-        }
-        Some(format!("index \"{}\" is missing", index.part(triggers::ROWID_KEEPER).object))
+        let is_kept =
+            keeper.is_some_and(|keeper| index.sibling(&keeper.table).is(&located.table.name));
+        (located.has_implicit_key() && !is_kept)
+            .then(|| format!("index \"{}\" is missing", index.part(triggers::ROWID_KEEPER).object))
     };
-    triggers.problem(objects).or_else(retyped).or_else(unkept)
+    let reason = located.without_guesses().or(broken).or(located.retyped.as_ref().map(retyped));
+    // A seal under the table's new name can follow it through a rebuild that renames it first.
+    let moved = located.is_moved.then_some(Fault::Outdated);
+    reason.or_else(unkept).map(Fault::Broken).or(fault).or(moved)
 }

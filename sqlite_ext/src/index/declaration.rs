@@ -1,6 +1,7 @@
-//! What an index's DDL holds: `CREATE VIRTUAL TABLE name USING inlay('definition', 'columns')`.
+//! What an index's DDL holds: `CREATE VIRTUAL TABLE name USING inlay('definition', 'columns', 2)`.
+//! The number is the edition of its triggers. Release 0.1.0 wrote none.
 
-use inlay_core::definition::{Definition, Field, quote_name};
+use inlay_core::definition::{ColumnType, Definition, Field, quote_name};
 use inlay_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,8 @@ pub struct Declaration {
     /// virtual table connect without reading the database, which would take a lock while SQLite
     /// prepares the user's statement.
     pub columns: Vec<Column>,
+    /// Whether its triggers are those of release 0.1.0.
+    pub is_format_1: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +42,11 @@ impl Column {
             collation: column.collation.to_ascii_uppercase(),
             is_rowid: column.is_rowid,
         }
+    }
+
+    /// Whether only their names may differ.
+    pub fn is_typed_as(&self, other: &Self) -> bool {
+        *self == Self { name: self.name.clone(), ..other.clone() }
     }
 }
 
@@ -76,7 +84,7 @@ impl Declaration {
             }
         }
         let definition = Definition { source: table.name.object.clone(), ..definition.clone() };
-        Ok(Self { definition, columns })
+        Ok(Self { definition, columns, is_format_1: false })
     }
 
     /// Whether a schema object is an index, or the next generation of one.
@@ -107,7 +115,7 @@ impl Declaration {
         };
         let columns = Self::columns_in(arguments).ok_or_else(malformed)?;
         let definition = Definition::from_json(&string(arguments, 0).ok_or_else(malformed)?)?;
-        let declaration = Self { definition, columns };
+        let declaration = Self { definition, columns, is_format_1: arguments.len() < 3 };
         let Definition { key, fields, .. } = &declaration.definition;
         let leading = declaration.columns.iter().take(key.len()).map(|column| &column.name);
         let is_whole = !key.is_empty()
@@ -121,9 +129,10 @@ impl Declaration {
         serde_json::from_str(&string(arguments, 1)?).ok()
     }
 
+    /// The statement that makes a new index with this definition and these columns.
     pub fn create_statement(&self, name: &Name) -> String {
         format!(
-            "CREATE VIRTUAL TABLE {} USING {MODULE}({}, {})",
+            "CREATE VIRTUAL TABLE {} USING {MODULE}({}, {}, 2)",
             name.sql(),
             quote_text(&self.definition.to_json()),
             quote_text(&serde_json::json!(self.columns).to_string())
@@ -132,19 +141,37 @@ impl Declaration {
 
     /// This declaration for `table` as it is now, where its columns are called `names`.
     pub fn adapted(&self, table: &Table, names: &[String]) -> Self {
-        let columns = self.columns.iter().zip(names).filter_map(|(column, name)| {
-            table.column(name).map(|current| Column::new(&column.name, current))
-        });
-        let source = table.name.object.clone();
-        Self {
-            definition: Definition { source, ..self.definition.clone() },
-            columns: columns.collect(),
+        let current = || names.iter().filter_map(|name| table.column(name));
+        let mut definition = self.definition.clone();
+        definition.source.clone_from(&table.name.object);
+        for (key, column) in definition.key.iter_mut().zip(current()) {
+            if table.behind.is_none() && column.column_type() != ColumnType::Other {
+                key.column_type = column.column_type();
+            }
         }
+        let columns = self.columns.iter().zip(current());
+        let columns = columns.map(|(column, current)| Column::new(&column.name, current)).collect();
+        Self { definition, columns, is_format_1: self.is_format_1 }
+    }
+
+    /// Whether the table in the schema that the connection last read has these columns, with these
+    /// types. Takes no lock.
+    pub fn matches_known_table(&self, db: Connection, index: &Name) -> bool {
+        self.columns.iter().all(|column| {
+            let known = db.type_and_collation(&index.schema, &self.definition.source, &column.name);
+            known.is_ok_and(|(declared_type, collation)| {
+                let is_implicit = column.is_rowid && column.declared_type.is_empty();
+                (is_implicit || declared_type.eq_ignore_ascii_case(&column.declared_type))
+                    && collation.eq_ignore_ascii_case(&column.collation)
+            })
+        })
     }
 
     /// Whether the triggers write to the queue themselves, in SQL that needs no extension.
     pub fn has_plain_triggers(&self) -> bool {
-        self.definition.is_manual() || self.definition.is_view()
+        let definition = &self.definition;
+        let is_current = !self.is_format_1 && definition.snapshot.is_none();
+        is_current || definition.is_manual() || definition.is_view()
     }
 
     pub fn key(&self) -> &[Column] {

@@ -7,16 +7,21 @@ use std::rc::Rc;
 use inlay_core::definition::quote_name;
 use inlay_core::{Cache, Error, Index, Result, Tuning};
 
+use super::commit::Writes;
+use super::storage::Health;
 use super::triggers::{ROWID_KEEPER, Triggers};
-use super::{Attachment, Declaration, Shared, Storage, attachment, parts};
+use super::{Attachment, Declaration, Located, Shared, Storage, evidence, parts};
 use crate::ffi::{Connection, Prepared, Query, Transaction};
-use crate::schema::{self, Name, Objects, Table};
+use crate::schema::{self, Name, Objects};
 use crate::snapshot::{Originals, Snapshot, SuppressedFile};
 
 pub struct Handle {
     pub db: Connection,
     pub name: Name,
-    pub declaration: Rc<Declaration>,
+    /// What the index's DDL says.
+    pub declared: Declaration,
+    /// The same, with the types that the table had when the virtual table was connected.
+    pub declaration: Declaration,
     pub index: Rc<Index>,
     pub storage: Storage,
     pub snapshot: Option<Snapshot>,
@@ -28,8 +33,13 @@ pub struct Handle {
     inspections: Cell<u64>,
     /// The stamp under which the schema was last watched.
     watched_at: Cell<Option<u128>>,
-    /// The stamp under which the stored alarm was last found quiet.
-    quiet_at: Cell<Option<u128>>,
+    /// The storage's health, and the stamp under which it was read.
+    health: RefCell<Option<(u128, Health)>>,
+    /// The stamp under which a search last looked for a step of [recovery](super::recovery).
+    pub(super) tended_at: Cell<Option<u128>>,
+    pub writes: Writes,
+    /// The source's rows by the last `ANALYZE`, for the planner.
+    pub analyzed_rows: Cell<Option<u64>>,
 }
 
 /// A read transaction, held open.
@@ -40,15 +50,18 @@ pub struct Pin {
 }
 
 impl Handle {
-    /// Runs no statement.
+    /// Takes no lock, unless the database has been analysed, or a migration has changed the names or
+    /// types that the DDL holds.
     pub fn new(
         db: Connection,
         name: Name,
-        declaration: Declaration,
+        declared: Declaration,
         cache: Rc<Cache>,
         shared: Rc<Shared>,
     ) -> Self {
         let schema = CString::new(name.schema.as_str()).unwrap_or_default();
+        let declaration =
+            retyped(db, &name, &declared, &shared).unwrap_or_else(|| declared.clone());
         Self {
             db,
             snapshot: declaration.definition.snapshot.as_ref().map(|_| Snapshot {
@@ -63,8 +76,12 @@ impl Handle {
             attachment: RefCell::default(),
             inspections: Cell::default(),
             watched_at: Cell::default(),
-            quiet_at: Cell::default(),
-            declaration: Rc::new(declaration),
+            health: RefCell::default(),
+            tended_at: Cell::default(),
+            writes: Writes::default(),
+            analyzed_rows: analyzed_rows(db, &name.sibling(&declaration.definition.source)).into(),
+            declared,
+            declaration,
             name,
         }
     }
@@ -97,12 +114,16 @@ impl Handle {
         self.pin().map(|pin| (pin.attachment, pin.stamp))
     }
 
-    pub fn check_alarm(&self, stamp: Option<u128>) -> Result<()> {
-        if stamp.is_none() || self.quiet_at.get() != stamp {
-            self.storage.check_alarm()?;
-            self.quiet_at.set(stamp);
+    /// The storage's health, which is read once for each stamp.
+    pub fn health(&self, stamp: Option<u128>) -> Result<Health> {
+        if let Some((known, health)) = &*self.health.borrow()
+            && Some(*known) == stamp
+        {
+            return Ok(health.clone());
         }
-        Ok(())
+        let health = self.storage.health()?;
+        self.health.replace(stamp.map(|stamp| (stamp, health.clone())));
+        Ok(health)
     }
 
     /// Creates the storage tables that are missing.
@@ -114,10 +135,16 @@ impl Handle {
         self.storage.create()
     }
 
-    /// The table to attach to, and what it calls each of the declaration's columns.
-    pub fn locate(&self) -> Result<(Table, Vec<String>)> {
+    /// The source to attach to, for an index that is about to be filled from it.
+    pub fn locate(self: &Rc<Self>) -> Result<Located> {
         let objects = Objects::read(self.db, &self.name.schema)?;
-        attachment::locate(self.db, &self.name, &self.declaration, &objects)?.map_err(|reason| {
+        let mut located = Located::find(self.db, &self.name, &self.declared, &objects)?;
+        if let Some(reason) = located.as_ref().ok().and_then(Located::without_guesses)
+            && !evidence::bears_out_guesses(self, &self.pin()?.attachment)?
+        {
+            located = Err(reason);
+        }
+        located.map_err(|reason| {
             Error::Invalid(format!(
                 "index \"{}\" cannot be rebuilt, since {reason}; undo that, or give it a new \
                  definition with inlay_ensure, or call inlay_drop and then inlay_create",
@@ -126,32 +153,39 @@ impl Handle {
         })
     }
 
-    /// Puts the triggers on `table`, for an index that is about to be filled from it.
-    pub fn attach(&self, table: &Table, names: &[String]) -> Result<()> {
-        let (index, declaration) = (&self.name, &*self.declaration);
-        let objects = Objects::read(self.db, &index.schema)?;
-        if attachment::has_implicit_key(declaration, table) {
-            parts::check_unclaimed(index, "index", &index.part(ROWID_KEEPER), &objects)?;
+    /// Puts the triggers on the source, for an index that is about to be filled from it.
+    pub fn attach(&self, located: &Located) -> Result<()> {
+        if located.has_implicit_key() {
+            let keeper = self.name.part(ROWID_KEEPER);
+            let objects = Objects::read(self.db, &self.name.schema)?;
+            parts::check_unclaimed(&self.name, "index", &keeper, &objects)?;
             self.db.execute(&format!(
                 "CREATE INDEX IF NOT EXISTS {} ON {} (0) WHERE 0",
-                index.part(ROWID_KEEPER).sql(),
-                quote_name(&table.name.object)
+                keeper.sql(),
+                quote_name(&located.table.name.object)
             ))?;
         }
-        let announced = &table.unique_columns();
-        Triggers { index, declaration, table, names, announced }.create(self.db, &objects)?;
+        self.place_triggers(located)?;
         let (attachment, _) = self.current()?;
         let source = attachment.source()?;
         // Plain triggers cannot report a later gap in the rowids, so one is assumed from the start.
-        let is_unwatched = declaration.has_plain_triggers() && source.has_implicit_key();
+        let is_unwatched = self.declared.has_plain_triggers() && source.has_implicit_key();
         self.storage.clear_alarm(is_unwatched || source.may_have_gaps()?)
+    }
+
+    /// Replaces the triggers and the seal.
+    pub fn place_triggers(&self, located: &Located) -> Result<()> {
+        let objects = Objects::read(self.db, &self.name.schema)?;
+        Triggers::new(&self.name, located, &located.table.unique_columns())
+            .create(self.db, &objects)
     }
 
     fn inspect(&self) -> Result<Rc<Attachment>> {
         let survey = self.shared.survey(&self.name.schema)?;
         let attachment =
-            Rc::new(Attachment::inspect(self.db, &self.name, &self.declaration, &survey)?);
+            Rc::new(Attachment::inspect(self.db, &self.name, &self.declared, &survey)?);
         self.attachment.replace(Some(attachment.clone()));
+        self.analyzed_rows.set(analyzed_rows(self.db, &attachment.source_name));
         self.inspections.update(|count| count + 1);
         Ok(attachment)
     }
@@ -166,4 +200,33 @@ impl Handle {
         let version = self.db.data_version(&self.schema)?;
         Some(u128::from(self.inspections.get()) << 32 | u128::from(version))
     }
+}
+
+/// The declaration for a table whose names or types are no longer those in the DDL.
+fn retyped(
+    db: Connection,
+    index: &Name,
+    declared: &Declaration,
+    shared: &Shared,
+) -> Option<Declaration> {
+    let definition = &declared.definition;
+    if definition.is_view()
+        || definition.snapshot.is_some()
+        || declared.matches_known_table(db, index)
+    {
+        return None;
+    }
+    let objects = &shared.survey(&index.schema).ok()?.objects;
+    Some(Located::find(db, index, declared, objects).ok()?.ok()?.declaration)
+}
+
+fn analyzed_rows(db: Connection, table: &Name) -> Option<u64> {
+    let statistics = table.sibling("sqlite_stat1");
+    if !db.knows_table(&statistics.schema, &statistics.object) {
+        return None;
+    }
+    let select =
+        format!("SELECT max(CAST(stat AS INTEGER)) FROM {} WHERE tbl = ?", statistics.sql());
+    let row = db.prepared(select).first(&[table.object.as_str().into()]).ok()??;
+    u64::try_from(row.integer(0)).ok().filter(|&rows| rows > 0)
 }

@@ -12,8 +12,8 @@ use inlay_core::host::{
 };
 use inlay_core::{Error, Key, OpenIndex, Result};
 
-use super::{Attachment, Handle, Pin, Source};
-use crate::ffi::Transaction;
+use super::{Attachment, Handle, Pin, Source, evidence, live_of};
+use crate::ffi::{self, Transaction};
 
 pub struct IndexHost {
     handle: Rc<Handle>,
@@ -78,6 +78,17 @@ impl IndexHost {
         }
     }
 
+    /// Whether each row whose key is queued has been written, and any rollback will be reported.
+    fn sees_whole_writes(&self) -> Result<bool> {
+        let Handle { declared, writes, .. } = &*self.handle;
+        if writes.has_queued_ahead.get() || !declared.has_plain_triggers() {
+            return Ok(!writes.has_queued_ahead.get());
+        }
+        // Plain triggers queue ahead, but only a user's trigger can search before the row is written.
+        Ok(!(declared.is_format_1 || self.attachment.may_skip_triggers)
+            && (host::Source::is_settled(self) || ffi::is_accepted(self.handle.enlist())?))
+    }
+
     /// The storage, unless one of its tables is missing. SQLite's own error for that would not name
     /// the remedy, and a user's table may have taken the name.
     fn storage(&self) -> Result<&super::Storage> {
@@ -124,7 +135,14 @@ impl Queue for IndexHost {
         if self.attachment.reads_uncommitted {
             return Ok(QueueChanges::of_one_writer());
         }
-        Ok(self.handle.storage.changes_since(bookmark))
+        // The bookmark is the count of rollbacks, or `None` if a row may change with no entry after it.
+        let rollbacks = self.handle.writes.rollbacks.get();
+        let earlier = bookmark.and_then(<dyn Any>::downcast_ref::<Option<u64>>);
+        Ok(QueueChanges {
+            is_forward: earlier == Some(&Some(rollbacks)),
+            bookmark: Box::new(self.sees_whole_writes()?.then_some(rollbacks)),
+            ..QueueChanges::of_one_writer()
+        })
     }
 
     fn length(&self, _enough: usize) -> Result<usize> {
@@ -179,10 +197,17 @@ impl Visibility for IndexHost {
 
 impl ReadHost for IndexHost {
     fn check_attached(&self) -> Result<()> {
-        match &self.attachment.problem {
-            Some(problem) => Err(problem.clone()),
-            None => self.handle.check_alarm(self.stamp),
-        }
+        self.attachment.problem.clone().map_or(Ok(()), Err)?;
+        let health = self.handle.health(self.stamp)?;
+        let doubt = || "REPLACE may have met a unique index newer than the triggers".to_owned();
+        let reason = health.alarm.or_else(|| health.has_doubt.then(doubt));
+        reason.map_or(Ok(()), |reason| Err(Error::Detached(reason)))
+    }
+
+    fn may_read_source(&self) -> Result<bool> {
+        Ok(self.handle.snapshot.is_none()
+            && self.attachment.source.is_ok()
+            && evidence::bears_out_guesses(&self.handle, &self.attachment)?)
     }
 
     fn stamp(&self) -> Option<u128> {
@@ -201,6 +226,9 @@ impl ReadHost for IndexHost {
 
 impl WriteHost for IndexHost {
     fn publish(&self, manifest: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
+        if drained {
+            self.handle.writes.note_drained();
+        }
         self.storage()?.publish(manifest, consumed, drained)
     }
 
@@ -227,12 +255,17 @@ impl Host for IndexHost {
         self.attachment.source_name.unambiguous(self.handle.db)
     }
 
+    /// A next generation gets new triggers as it takes over.
+    fn has_old_triggers(&self) -> bool {
+        self.handle.declared.is_format_1 && live_of(&self.handle.name).is_none()
+    }
+
     fn is_replaced(&self) -> bool {
         self.handle.db.has_moved(&self.handle.schema)
     }
 
     fn is_transient(&self, error: &Error) -> bool {
-        crate::ffi::is_fatal(error)
+        ffi::is_fatal(error)
     }
 
     fn columns(&self) -> Result<Vec<SourceColumn>> {

@@ -3,26 +3,32 @@
 
 mod attachment;
 mod columns;
-mod conflicts;
+mod commit;
 mod declaration;
+mod evidence;
+mod format1;
 mod handle;
 mod host;
 mod joined;
+mod located;
 pub mod parts;
 mod plain;
 mod ranges;
-mod recorder;
+pub mod recovery;
+mod seal;
 mod shared;
 mod source;
 mod storage;
 mod triggers;
+pub mod wake;
 
-pub use attachment::{Attachment, locate};
+pub use attachment::Attachment;
+pub use commit::ENLISTING;
 pub use declaration::{Declaration, MODULE};
+pub use format1::{Message, Recorder};
 pub use handle::{Handle, Pin};
 pub use host::IndexHost;
-pub use joined::check_links;
-pub use recorder::{Message, Recorder};
+pub use located::Located;
 pub use shared::Shared;
 pub use source::Source;
 pub use storage::{SHADOW_TABLES, Storage};

@@ -6,8 +6,9 @@
 
 use inlay_core::{Error, Result};
 
+use super::seal::{SEAL, SEAL_QUERY};
 use super::storage::PLAIN_QUEUE;
-use super::triggers::{REFUSAL, ROWID_KEEPER, SEAL, SEAL_QUERY, SUFFIXES, WATCH};
+use super::triggers::{REFUSAL, ROWID_KEEPER, SUFFIXES, WATCH};
 use super::{Declaration, NEXT, SHADOW_TABLES, live_of};
 use crate::ffi::Connection;
 use crate::schema::tokens::{self, Token};

@@ -1,30 +1,28 @@
 //! Reads the indexed table or view.
 
 use std::cell::Cell;
-use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
 use inlay_core::host::{KeyRange, OwnedRow, Row, RowVisitor, Stretch};
 use inlay_core::joined::{self, Joined, Wanted};
 use inlay_core::{Error, Key, Result, Value};
 
-use super::Declaration;
-use super::attachment::has_implicit_key;
+use super::Located;
 use super::columns::Columns;
-use super::conflicts::Conflicts;
 use super::declaration::unqualified;
+use super::format1::Conflicts;
 use super::joined::Queries;
 use super::ranges::Ranges;
 use super::storage::read_key;
 use crate::ffi::{self, Connection, Prepared, Query};
-use crate::schema::{Name, Table, join};
+use crate::schema::{Name, join};
 
 const ROWIDS_COUNTED: u32 = 100_000;
 
 pub struct Source {
     db: Connection,
     index: Name,
-    declaration: Rc<Declaration>,
+    pub located: Located,
     pub conflicts: Conflicts,
     /// Whether the key's unique index compares as its columns do.
     pub has_key_collations: bool,
@@ -61,15 +59,8 @@ struct Field {
 type Computed = Result<Option<Query>, String>;
 
 impl Source {
-    /// `names` are those of the declaration's columns in `table`, whose key must be unique.
-    pub fn new(
-        db: Connection,
-        index: &Name,
-        declaration: Rc<Declaration>,
-        table: Table,
-        names: &[String],
-        announced: &[String],
-    ) -> Self {
+    pub fn new(db: Connection, index: &Name, located: Located, announced: &[String]) -> Self {
+        let Located { table, names, declaration, .. } = &located;
         let key_names = &names[..declaration.key().len()];
         let unique = table.unique_on(key_names).expect("the key is unique");
         let collation_of = |name: &String| {
@@ -117,19 +108,19 @@ impl Source {
         let terms: Vec<_> = terms.collect();
         let ranges_of = |rows: &String| Ranges::new(db, rows.clone(), &first_names, terms.clone());
         let (ranges, admitted) = (ranges_of(&all_rows), is_view.then(|| ranges_of(&rows)));
-        let queries = Queries::new(db, &table, &definition.watch, key_names.len());
+        let queries = Queries::new(db, table, &definition.watch, key_names.len());
         Self {
             db,
             index: index.clone(),
-            columns: Columns::new(db, &table, key_names, terms.clone()),
-            conflicts: Conflicts::new(db, &table, key_names, announced),
+            columns: Columns::new(db, table, key_names, terms.clone()),
+            conflicts: Conflicts::new(db, table, key_names, announced),
             has_key_collations: key().all(|(column, by)| column.collation.eq_ignore_ascii_case(by)),
             scan: db.prepared(format!("SELECT {stored} FROM {rows}")),
             fetch: by_key(&stored),
             find_key: by_key(&key_columns),
             condition: tables_condition.map(|sql| by_key(&format!("{} IS TRUE", unqualified(sql)))),
             fields,
-            has_gaps: has_implicit_key(&declaration, &table).then(|| {
+            has_gaps: located.has_implicit_key().then(|| {
                 let rowid = &key_columns;
                 db.prepared(format!(
                     "SELECT (SELECT min({rowid}) FROM {rows}) <> 1 \
@@ -142,7 +133,7 @@ impl Source {
             admitted,
             queries,
             stored,
-            declaration,
+            located,
         }
     }
 
@@ -193,7 +184,7 @@ impl Source {
     }
 
     pub fn stored_column(&self, field: usize) -> Option<usize> {
-        (!self.fields[field].is_computed).then_some(self.declaration.key().len() + field)
+        (!self.fields[field].is_computed).then_some(self.located.declaration.key().len() + field)
     }
 
     pub fn has_implicit_key(&self) -> bool {
@@ -208,7 +199,7 @@ impl Source {
     }
 
     fn visit(&self, mut row: Query, visit: RowVisitor<'_>) -> Result<()> {
-        let key_columns = self.declaration.key().len();
+        let key_columns = self.located.declaration.key().len();
         while row.step()? {
             let key = read_key(&row, 0..key_columns)?;
             match self.condition.as_ref().map(|sql| self.compute(sql, &key)).transpose()? {
@@ -236,14 +227,14 @@ impl Source {
                 Err(error) => Err(error),
             })
         };
-        (self.declaration.key().len()..).zip(&self.fields).map(read).collect()
+        (self.located.declaration.key().len()..).zip(&self.fields).map(read).collect()
     }
 
     fn check_expressions(&self) -> Result<()> {
         // This waits for the first use, since an application may register its functions after it
         // connects, or only on the connections that search.
         if !self.are_expressions_checked.get() {
-            self.declaration.check_expressions(self.db, &self.index)?;
+            self.located.declaration.check_expressions(self.db, &self.index)?;
             self.are_expressions_checked.set(true);
         }
         Ok(())
@@ -281,7 +272,7 @@ impl Joined for Source {
         let mut row =
             self.ranges.select(&self.ranges.key_columns(), range).map_err(keys_have_failed)?;
         while row.step().map_err(keys_have_failed)? {
-            visit(read_key(&row, 0..self.declaration.key().len())?)?;
+            visit(read_key(&row, 0..self.located.declaration.key().len())?)?;
         }
         Ok(())
     }

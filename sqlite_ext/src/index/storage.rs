@@ -1,21 +1,20 @@
-//! The shadow tables.
+//! The tables that hold an index.
 //!
 //! | Table | Holds |
 //! | --- | --- |
 //! | `_chunks` | the core's chunks, by rowid |
-//! | `_queue` | changed keys in plain columns, each with a random token |
-//! | `_pending` | the same, in its place, for plain triggers: no trigger may write a shadow table |
+//! | `_pending` | the queue: changed keys in plain columns, each with a random token |
+//! | `_queue` | the same, in its place, in a snapshot and under the triggers of [format 1](super::format1) |
 //! | `_state` | named values: `manifest`, `detached`, `gaps` and `changes` |
 //!
-//! In the queue, a negative `bytes` marks the values of a watched table. A next generation keeps its
-//! chunks among the live index's, so that taking over moves no data and frees none at once.
+//! All but `_pending` are shadow tables, which no trigger may write. In the queue, a negative `bytes`
+//! marks the values of a watched table. A next generation keeps its chunks among the live index's, so
+//! that taking over moves no data and frees none at once.
 
-use std::any::Any;
-use std::cell::Cell;
 use std::ops::Range;
 
-use inlay_core::host::{Change, Entry, EntryId, QueueChanges};
-use inlay_core::{Error, Key, Result, Value};
+use inlay_core::host::{Change, Entry, EntryId};
+use inlay_core::{Error, Key, Result, Value, Written};
 
 use super::{Declaration, live_of};
 use crate::ffi::{self, Connection, Prepared, Query};
@@ -24,34 +23,48 @@ use crate::schema::{Name, join};
 pub const SHADOW_TABLES: &[&str] = &["chunks", "queue", "state"];
 pub const PLAIN_QUEUE: &str = "pending";
 
+/// The id of a row in the queue that is no entry. It says that `REPLACE` may have evicted rows through
+/// a unique index that the triggers do not know.
+pub const DOUBT: i64 = -1;
+/// The id of another, which is always there unless someone else has emptied the queue, as a test cleaner
+/// does. Its `bytes` is NULL, which tells it from an entry that has since got its id.
+const SENTINEL: i64 = 0;
+
 /// The rowid and the value of the row `gaps`, which says that the source's implicit rowids are not
 /// 1, 2, 3…. Whatever renumbers those renumbers this row too.
 const GAPS_ROWID: i64 = 1 << 40;
+
+/// What the storage says of itself.
+#[derive(Clone)]
+pub struct Health {
+    /// Why any of the stored rows may be out of date.
+    pub alarm: Option<String>,
+    pub has_doubt: bool,
+    pub has_manifest: bool,
+    pub queue_length: usize,
+}
 
 pub struct Storage {
     db: Connection,
     /// The chunks, the queue and the state.
     pub tables: [Name; 3],
     key_columns: usize,
+    has_sentinel: bool,
     /// How many columns each entry of `watch` queues.
     watch_columns: Vec<usize>,
-    /// Counts the rollbacks, whole or partial, of this connection's writes to the source.
-    pub rollbacks: Cell<u64>,
-    /// Whether this transaction has queued a key before its row changed.
-    pub has_queued_ahead: Cell<bool>,
-    /// Plain triggers always queue ahead, and their writes' rollbacks may go unseen.
-    has_plain_triggers: bool,
     read_chunk: Prepared,
     write_chunk: Prepared,
     delete_chunks: Prepared,
     read_queue: Prepared,
     measure_queue: Prepared,
+    read_last_id: Prepared,
+    measure_tail: Prepared,
     enqueue: Prepared,
     dequeue: Prepared,
     clear_queue: Prepared,
     read_manifest: Prepared,
     write_state: Prepared,
-    read_alarm: Prepared,
+    read_health: Prepared,
     note_gaps: Prepared,
     count_changes: Prepared,
 }
@@ -67,22 +80,24 @@ impl Storage {
         let watch_columns: Vec<usize> = watches.map(|watch| watch.columns.len()).collect();
         let key = key_names(key_columns).join(", ");
         let key_values = join(0..key_columns, ", ", |_| "?".to_owned());
+        let first_entry = format!("SELECT min(id) FROM {queue} WHERE id > {SENTINEL}");
         let or_update = "ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         Self {
             db,
             tables,
             key_columns,
+            has_sentinel: has_plain_triggers && declaration.is_some_and(|own| !own.is_format_1),
             watch_columns,
-            rollbacks: Cell::default(),
-            has_queued_ahead: Cell::default(),
-            has_plain_triggers,
             read_chunk: db.prepared(format!("SELECT bytes FROM {chunks} WHERE id = ?")),
             // Upkeep that fails cannot roll back, and leaves chunks that no manifest names.
             write_chunk: db.prepared(format!("REPLACE INTO {chunks} VALUES (?, ?)")),
             delete_chunks: db.prepared(format!("DELETE FROM {chunks} WHERE id >= ? AND id < ?")),
             read_queue: db.prepared(format!("SELECT * FROM {queue} WHERE id >= ? ORDER BY id")),
-            measure_queue: db.prepared(format!(
-                "SELECT (SELECT max(id) FROM {queue}) - (SELECT min(id) FROM {queue}) + 1"
+            measure_queue: db
+                .prepared(format!("SELECT (SELECT max(id) FROM {queue}) - ({first_entry}) + 1")),
+            read_last_id: db.prepared(format!("SELECT max(id) FROM {queue}")),
+            measure_tail: db.prepared(format!(
+                "SELECT count(*), total(max(bytes, 0)) FROM {queue} WHERE id > ?"
             )),
             enqueue: db
                 .prepared(format!("INSERT INTO {queue} ({key}, bytes) VALUES ({key_values}, ?)")),
@@ -90,13 +105,16 @@ impl Storage {
                 "DELETE FROM {queue} WHERE id BETWEEN ?1 AND ?2 \
                  AND EXISTS (SELECT 1 FROM {queue} WHERE id = ?2 AND token = ?3)"
             )),
-            clear_queue: db.prepared(format!("DELETE FROM {queue}")),
+            clear_queue: db.prepared(format!("DELETE FROM {queue} WHERE id <> {SENTINEL}")),
             read_manifest: db
                 .prepared(format!("SELECT value FROM {state} WHERE +name = 'manifest'")),
             write_state: db.prepared(format!("INSERT INTO {state} VALUES (?, ?) {or_update}")),
-            read_alarm: db.prepared(format!(
-                "SELECT name, value FROM {state} \
-                 WHERE +name = 'detached' OR name = 'gaps' AND rowid <> value"
+            read_health: db.prepared(format!(
+                "SELECT max(CASE name WHEN 'detached' THEN value END), \
+                 max(CASE name WHEN 'gaps' THEN rowid <> value END), max(name = 'manifest'), \
+                 (SELECT max(id) FROM {queue}) - ({first_entry}) + 1, \
+                 (SELECT min(id) FROM {queue}) <= {DOUBT}, \
+                 (SELECT bytes IS NULL FROM {queue} WHERE id = {SENTINEL}) FROM {state} NOT INDEXED"
             )),
             note_gaps: db.prepared(format!(
                 "INSERT OR IGNORE INTO {state} (rowid, name, value) \
@@ -120,7 +138,15 @@ impl Storage {
             ["id INTEGER PRIMARY KEY, bytes BLOB", &queue, "name TEXT PRIMARY KEY, value"];
         self.tables.iter().zip(columns).try_for_each(|(table, columns)| {
             self.db.execute(&format!("CREATE TABLE IF NOT EXISTS {}({columns})", table.sql()))
-        })
+        })?;
+        self.place_sentinel()
+    }
+
+    fn place_sentinel(&self) -> Result<()> {
+        if !self.has_sentinel {
+            return Ok(());
+        }
+        self.db.execute(&format!("REPLACE INTO {} (id) VALUES ({SENTINEL})", self.tables[1].sql()))
     }
 
     /// Takes over the manifest and the queue of a generation with the same definition.
@@ -128,7 +154,7 @@ impl Storage {
         let [(_, queue, state), (_, next_queue, next_state)] =
             [self, next].map(|storage| <(_, _, _)>::from(storage.tables.each_ref().map(Name::sql)));
         self.clear_queue.run(&[])?;
-        self.db.execute(&format!("INSERT INTO {queue} SELECT * FROM {next_queue}"))?;
+        self.db.execute(&format!("REPLACE INTO {queue} SELECT * FROM {next_queue}"))?;
         self.db.execute(&format!("DELETE FROM {state} WHERE name = 'manifest'"))?;
         self.db.execute(&format!(
             "INSERT INTO {state} SELECT * FROM {next_state} WHERE name = 'manifest'"
@@ -156,7 +182,8 @@ impl Storage {
 
     /// An entry's id is its rowid, which a rollback frees, followed by its token.
     pub fn entries(&self, after: Option<EntryId>, limit: usize) -> Result<Vec<Entry>> {
-        let mut row = self.read_queue.query(&[after.map_or(0, rowid_of).into()])?;
+        let mut row =
+            self.read_queue.query(&[after.map_or(0, rowid_of).max(SENTINEL + 1).into()])?;
         let mut entries = Vec::new();
         while entries.len() < limit && row.step()? {
             let id =
@@ -180,16 +207,16 @@ impl Storage {
         Ok(entries)
     }
 
-    /// The bookmark is the count of rollbacks, or `None` if a row may change with no entry after it.
-    pub fn changes_since(&self, earlier: Option<&dyn Any>) -> QueueChanges {
-        let may_queue_ahead = self.has_plain_triggers || self.has_queued_ahead.get();
-        let bookmark = if may_queue_ahead { None } else { Some(self.rollbacks.get()) };
-        let earlier = earlier.and_then(<dyn Any>::downcast_ref::<Option<u64>>);
-        QueueChanges {
-            is_forward: earlier == Some(&Some(self.rollbacks.get())),
-            bookmark: Box::new(bookmark),
-            ..QueueChanges::of_one_writer()
-        }
+    /// The rowid of the queue's last entry, or 0.
+    pub fn last_id(&self) -> Result<i64> {
+        Ok(self.read_last_id.first(&[])?.map_or(0, |row| row.integer(0)))
+    }
+
+    /// What the queue holds after the entry with this rowid.
+    pub fn queued_after(&self, id: i64) -> Result<Written> {
+        let read =
+            |row: Query| Written { rows: row.integer(0) as u64, bytes: row.integer(1) as u64 };
+        Ok(self.measure_tail.first(&[id.into()])?.map(read).unwrap_or_default())
     }
 
     /// Entries leave from the front, so the span of their rowids is their number.
@@ -230,13 +257,25 @@ impl Storage {
         Ok(self.db.changes() > 0)
     }
 
-    /// Fails if a write has gone unrecorded, or the source's rowids have been renumbered.
-    pub fn check_alarm(&self) -> Result<()> {
-        match self.read_alarm.first(&[])? {
-            None => Ok(()),
-            Some(row) if row.text(0) == "detached" => Err(Error::Detached(row.text(1))),
-            Some(_) => Err(Error::Detached("a dump and restore renumbered its rowids".into())),
-        }
+    pub fn health(&self) -> Result<Health> {
+        let row = self.read_health.first(&[])?.expect("an aggregate gives a row");
+        let is_renumbered = row.integer(1) != 0;
+        let renumbered =
+            is_renumbered.then(|| "a dump and restore renumbered its rowids".to_owned());
+        let has_manifest = row.integer(2) != 0;
+        let is_emptied = self.has_sentinel && has_manifest && row.integer(5) == 0;
+        let emptied =
+            is_emptied.then(|| format!("table \"{}\" was emptied", self.tables[1].object));
+        Ok(Health {
+            alarm: Some(row.text(0)).filter(|reason| !reason.is_empty()).or(renumbered).or(emptied),
+            has_doubt: row.integer(4) != 0,
+            has_manifest,
+            queue_length: row.integer(3).max(0) as usize,
+        })
+    }
+
+    pub fn clear_doubt(&self) -> Result<()> {
+        self.db.execute(&format!("DELETE FROM {} WHERE id <= {DOUBT}", self.tables[1].sql()))
     }
 
     /// Records that a write went unrecorded, which putting the schema back does not undo.
@@ -258,6 +297,7 @@ impl Storage {
     pub fn clear_alarm(&self, may_have_gaps: bool) -> Result<()> {
         let state = self.tables[2].sql();
         self.db.execute(&format!("DELETE FROM {state} WHERE name IN ('detached', 'gaps')"))?;
+        self.place_sentinel()?;
         if may_have_gaps { self.note_gaps() } else { Ok(()) }
     }
 

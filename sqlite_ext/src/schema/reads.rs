@@ -85,6 +85,10 @@ impl Behind {
         super::join(&self.views, "\n;\n", |view| view.ddl.clone())
     }
 
+    pub fn view_names(&self) -> impl Iterator<Item = &Name> {
+        self.views.iter().map(|view| &view.name)
+    }
+
     /// The facts that can be told without compiling anything: only tables have their columns.
     pub fn reads(&self) -> Reads {
         let relation =

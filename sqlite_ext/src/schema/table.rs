@@ -44,6 +44,8 @@ pub struct Unique {
     pub terms: Vec<Term>,
     /// The `WHERE` of a partial index.
     pub condition: Option<String>,
+    /// The statement that made it, unless it is a constraint, which lasts as long as its table.
+    pub ddl: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -213,6 +215,7 @@ impl Table {
                 collation: "BINARY".into(),
             }],
             condition: None,
+            ddl: None,
         };
         self.uniques.splice(at..at, rowids.into_iter().map(unique));
     }
@@ -251,7 +254,7 @@ fn read_columns(
         }
     })?;
     for column in &mut columns {
-        column.collation = db.collation(&table.schema, &table.object, &column.name)?;
+        column.collation = db.type_and_collation(&table.schema, &table.object, &column.name)?.1;
     }
     Ok((columns, primary_key))
 }
@@ -285,5 +288,6 @@ fn read_unique(db: Connection, index: &Name, sql: &str) -> Result<Unique> {
         (row.integer(5) != 0).then(|| Term { sql, column, collation: row.text(4) })
     })?;
     let condition = rest.get(1..).map(|condition| format!("({})", tokens::span(sql, condition)));
-    Ok(Unique { terms: terms.into_iter().flatten().collect(), condition })
+    let ddl = (!sql.is_empty()).then(|| sql.to_owned());
+    Ok(Unique { terms: terms.into_iter().flatten().collect(), condition, ddl })
 }

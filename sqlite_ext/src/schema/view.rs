@@ -41,7 +41,7 @@ impl Table {
             collation: column.collation.clone(),
         };
         let terms = names.iter().filter_map(|name| self.column(name)).map(term).collect();
-        self.uniques.push(Unique { terms, condition: None });
+        self.uniques.push(Unique { terms, condition: None, ddl: None });
     }
 }
 

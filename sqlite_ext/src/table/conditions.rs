@@ -12,7 +12,8 @@ use crate::ffi::{Argument, Connection, Operator, Plan, Query};
 use crate::schema::Affinity;
 
 /// Makes each condition that may help an argument of the cursor.
-pub fn choose(db: Connection, layout: &Layout, plan: &mut Plan<'_>) {
+/// Tells whether one of them is an equality, which is likely to leave the search little to read.
+pub fn choose(db: Connection, layout: &Layout, plan: &mut Plan<'_>) -> bool {
     let mut list = String::new();
     for (number, field) in layout.filterable.iter().enumerate() {
         if field.kind == FieldKind::Substring {
@@ -49,6 +50,7 @@ pub fn choose(db: Connection, layout: &Layout, plan: &mut Plan<'_>) {
         }
     }
     plan.describe(&list);
+    list.contains(['=', '@'])
 }
 
 /// Whether a function has its usual meaning: a program may put its own in the place of `like`, as

@@ -12,7 +12,7 @@ use super::planner::{
 };
 use super::{Live, conditions, withheld};
 use crate::ffi::{Argument, Query, Reply, TableCursor};
-use crate::index::{Attachment, IndexHost};
+use crate::index::{Attachment, IndexHost, recovery};
 use crate::schema::Affinity;
 
 pub struct SearchCursor {
@@ -87,7 +87,10 @@ impl TableCursor for SearchCursor {
             (Value::Integer(limit), _) => Some(limit),
             _ => None,
         };
-        let (attachment, stamp) = live.handle.current()?;
+        let (mut attachment, mut stamp) = live.handle.current()?;
+        if recovery::before_reading(&live.handle, stamp)? {
+            (attachment, stamp) = live.handle.current()?;
+        }
         let (query_text, options_text) = (query.to_text(), options.to_text());
         let request = SearchRequest {
             conditions: conditions::read(&live.layout, conditions, arguments)?,
@@ -169,6 +172,10 @@ fn only_key(
     let source = attachment.source()?;
     let columns = live.handle.declaration.key();
     let values = arguments.iter().map(Argument::get).collect::<Result<Vec<_>>>()?;
+    // A migration may have retyped the key since the virtual table was connected.
+    if source.located.table.behind.is_none() && columns != source.located.declaration.key() {
+        return Ok(None);
+    }
     if let (true, &[Value::Integer(rowid)]) = (columns[0].is_rowid, &values[..]) {
         return Ok(Some(Key::from_integer(rowid)));
     }

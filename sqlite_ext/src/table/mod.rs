@@ -1,4 +1,4 @@
-//! An index as a virtual table. Reading it searches; its triggers write their events to it.
+//! An index as a virtual table. Reading it searches, and writing to it brings upkeep at the commit.
 
 mod conditions;
 mod cursor;
@@ -51,11 +51,11 @@ impl VirtualTable for IndexTable {
         let (db, name) = (session.db, Name { schema: schema.clone(), object: object.clone() });
         let live = match Declaration::from_arguments(arguments) {
             Ok(declaration) => {
-                let layout = Layout::new(db, &declaration)?;
-                // A connection that lacks one of the collations can still write to the source.
-                declare(&layout.declare(&declaration, true))
-                    .or_else(|_| declare(&layout.declare(&declaration, false)))?;
                 let handle = session.connect(name.clone(), declaration);
+                let layout = Layout::new(db, &handle.declaration)?;
+                // A connection that lacks one of the collations can still write to the source.
+                declare(&layout.declare(&handle.declaration, true))
+                    .or_else(|_| declare(&layout.declare(&handle.declaration, false)))?;
                 Ok(Rc::new(Live { recorder: Recorder::new(handle.clone()), handle, layout }))
             }
             Err(error) => {
@@ -104,6 +104,9 @@ impl VirtualTable for IndexTable {
             return Err(Error::only_reads());
         }
         let is_from_trigger = match (&self.live, row) {
+            (Ok(live), Some([.., event, _])) if event.get()? == index::ENLISTING.into() => {
+                return live.handle.note_enlisted();
+            }
             (Ok(live), Some(row @ [.., position, event, value])) => {
                 let key = &row[..live.handle.declaration.key().len()];
                 live.recorder.receive(&Message { event, value, position, key }, conflict)?
@@ -124,20 +127,20 @@ impl VirtualTable for IndexTable {
 
     fn sync(&self) -> Result<()> {
         match &self.live {
-            Ok(live) if CAN_WRITE => self.shared.progress.during(|| live.recorder.commit()),
+            Ok(live) if CAN_WRITE => self.shared.progress.during(|| live.handle.commit()),
             _ => Ok(()),
         }
     }
 
     fn note_rollback(&self) {
         if let Ok(live) = &self.live {
-            live.recorder.note_rollback();
+            live.handle.writes.rollbacks.update(|rollbacks| rollbacks + 1);
         }
     }
 
     fn end_transaction(&self) {
         if let Ok(live) = &self.live {
-            live.recorder.end_transaction();
+            live.handle.writes.end_transaction();
         }
     }
 }

@@ -37,9 +37,19 @@ const SORTED_FIELD_SHIFT: u32 = 16;
 /// where it keeps its order and `LIMIT` stops it, unless the other side is down to a row or two.
 const SCAN_COST: f64 = 200.0;
 const SCAN_ROWS: i64 = 10;
-/// The cost of looking up one key. Each look-up prepares the whole query again, so it is not much
-/// below that of a scan.
+/// The cost of looking up one key. It is not much below that of a scan, so that the source does not
+/// lead on a mere guess that it has few rows to give.
 const KEY_COST: f64 = 150.0;
+
+/// The costs of a scan and of a look-up, where `ANALYZE` has counted the source's rows. SQLite then
+/// knows how many rows a condition on the source leaves, and does not just suppose ten.
+///
+/// If that is `n` of `N` rows, a scan must try about `20 N / n` matches to fill a page. So the source
+/// should lead below a few times `√N` rows, and SQLite prices each of those at about 5.
+fn costs(analyzed_rows: Option<u64>) -> (f64, f64) {
+    analyzed_rows
+        .map_or((SCAN_COST, KEY_COST), |rows| (SCAN_COST.max(15.0 * (rows as f64).sqrt()), 1.0))
+}
 
 pub fn choose(db: Connection, live: &Live, plan: &mut Plan<'_>) -> Option<()> {
     let layout = &live.layout;
@@ -82,11 +92,14 @@ pub fn choose(db: Connection, live: &Live, plan: &mut Plan<'_>) -> Option<()> {
             }
         }
     }
+    // A statement with no order of its own counts on the search's, which a leading source would lose.
+    let may_be_sorted = plan.uses(layout.score()) || !order.is_empty();
+    let (scan_cost, key_cost) = costs(live.handle.analyzed_rows.get().filter(|_| may_be_sorted));
     if flags & KEY == 0 {
-        conditions::choose(db, layout, plan);
-        plan.choose(flags, SCAN_COST, SCAN_ROWS);
+        let is_narrowed = conditions::choose(db, layout, plan);
+        plan.choose(flags, if is_narrowed { SCAN_COST } else { scan_cost }, SCAN_ROWS);
     } else {
-        plan.choose(flags, KEY_COST, 1);
+        plan.choose(flags, key_cost, 1);
     }
     Some(())
 }

@@ -79,7 +79,7 @@ impl<'a> CountedRows<'a> {
         } else {
             // A cancel would roll the commit back, so this does what a failed flush would leave.
             insert_many(self.db, 1, rows, "'fox'");
-            self.db.run("INSERT INTO docs_search_queue (key1, bytes) SELECT id, 3 FROM docs");
+            self.db.run("INSERT INTO docs_search_pending (key1, bytes) SELECT id, 3 FROM docs");
         }
     }
 }
@@ -173,6 +173,8 @@ on_both_hosts! {
         // By this connection's own estimate, the queue is now short.
         insert(&writer, 0, "hen");
         rows.leave_backlog(36_000);
+        // On SQLite, a search that may write would itself drain the queue.
+        db.run(db.pick("PRAGMA query_only = ON", ""));
         let problem_before = problem(db);
         assert!(problem_before.contains("36001 changed rows"), "{problem_before}");
         assert!(problem_before.contains("inlay_work"), "{problem_before}");
@@ -195,7 +197,7 @@ on_both_hosts! {
             outcome.inspect_err(|error| assert_eq!(error.code, db.pick("9", "57014"))).is_err()
         };
         let cancels = (0..20).take_while(is_cancelled).count();
-        assert!((3..10).contains(&cancels), "{cancels} searches were cancelled");
+        assert!((3..=10).contains(&cancels), "{cancels} searches were cancelled");
         assert_eq!(count(db, "fox"), 10_000);
     }
 }

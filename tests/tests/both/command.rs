@@ -105,7 +105,7 @@ on_both_hosts! {
         unbuilt(db, &["a"]);
         db.run("CREATE TABLE gone(id integer PRIMARY KEY, body text)");
         db.run("SELECT inlay_create('_broken', 'gone', 'body')");
-        db.run("DROP TABLE gone");
+        db.run(db.pick("DROP TABLE gone", "ALTER TABLE gone DROP CONSTRAINT gone_pkey"));
         let log = exits(1, &work(db, &[]).output().unwrap());
         assert!(log.contains("_broken: ") && log.contains("inlay_"), "{log}");
         assert_built(db);

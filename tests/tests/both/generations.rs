@@ -56,9 +56,8 @@ on_both_hosts! {
         titled(db);
         for options in ["{}", LATER] {
             ensure(db, "body", "{}");
-            db.run(db.pick("DROP TRIGGER docs_search_after_update", "ALTER TABLE docs DISABLE TRIGGER USER"));
+            drop_triggers(db, "docs");
             db.run("UPDATE docs SET body = 'hen' WHERE id = (SELECT min(id) FROM docs WHERE body <> 'hen')");
-            db.fails("SELECT * FROM docs_search('hen')", &["inlay_repair"]);
             assert_eq!(ensure(db, "body", options), 1);
             assert_eq!(found(db, "hen"), db.integers("SELECT id FROM docs WHERE body = 'hen' ORDER BY id", &[]));
         }
@@ -119,7 +118,11 @@ on_both_hosts! {
 
         ensure(db, "title", LATER);
         work(db, 10);
-        db.run(db.pick("DROP TRIGGER docs_search_next_generation_after_insert", "ALTER TABLE docs DROP title"));
+        let dropping = db.pick(
+            "SELECT 'DROP TRIGGER docs_search_next_generation_after_insert'",
+            "SELECT format('DROP TRIGGER %I ON docs', tgname) FROM pg_trigger WHERE tgname LIKE '%next' AND tgrelid = 'docs'::regclass",
+        );
+        db.run(db.one(dropping, &[]).text());
         db.fails("SELECT inlay_work('docs_search')", &["next generation", "inlay_ensure"]);
         assert!(db.lines("SELECT problem FROM inlay_status()", &[])[0].contains("next generation"));
         insert(db, 51, "fox");

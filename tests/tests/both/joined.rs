@@ -139,15 +139,13 @@ on_both_hosts! {
         }
     }
 
-    fn a_redefined_view_stops_answering_until_it_is_followed_again(db: &Db) {
+    fn a_redefined_view_is_followed_as_long_as_its_tables_are_watched(db: &Db) {
         library(db, "");
         let view = example(db, "view-HOST.sql");
         db.run(&format!("DROP VIEW catalogue; DELETE FROM holdings WHERE id = 3; {view}"));
         assert_eq!(found(db, "harbour"), [4]);
 
         db.run(&format!("DROP VIEW catalogue; {}", view.replace("r.title,", "'Book ' || r.title AS title,")));
-        db.fails("SELECT * FROM catalogue_search('book')", &["redefined", "inlay_repair"]);
-        db.run("SELECT inlay_repair('catalogue_search')");
         assert_eq!(found(db, "book").len(), 5);
 
         db.run("CREATE TABLE reviews (record_id integer, words text); INSERT INTO reviews VALUES (5, 'long')");
@@ -165,9 +163,8 @@ on_both_hosts! {
     fn renaming_a_watched_table_away_and_back_loses_no_change(db: &Db) {
         library(db, "");
         db.run("ALTER TABLE holdings RENAME TO copies");
-        db.fails("SELECT * FROM catalogue_search('harbour')", &["inlay_repair"]);
+        assert_eq!(found(db, "harbour").len(), 2);
         db.run("DELETE FROM copies WHERE id = 3; ALTER TABLE copies RENAME TO holdings");
-        db.run("SELECT inlay_repair('catalogue_search')");
         assert_eq!(found(db, "harbour"), [4]);
     }
 

@@ -13,9 +13,13 @@ fn behind_the_triggers(db: &Db, sql: &str) {
         writer.sqlite().set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
         writer.run(sql);
     } else {
-        writer.run(&format!(
-            "ALTER TABLE docs DISABLE TRIGGER USER; {sql}; ALTER TABLE docs ENABLE TRIGGER USER"
-        ));
+        // Only an edit of the catalogue gets past them. A new connection is sure to see it.
+        let set = |mode| {
+            format!("UPDATE pg_trigger SET tgenabled = '{mode}' WHERE tgrelid = 'docs'::regclass")
+        };
+        writer.run(&set('D'));
+        db.connect().run(sql);
+        writer.run(&set('A'));
     }
 }
 
@@ -26,7 +30,7 @@ on_both_hosts! {
         db.run(r#"SELECT inlay_create('titles', 'docs', 'title', '{"k1": 2}')"#);
         assert_eq!(
             db.columns("SELECT * FROM inlay_status()").unwrap().join(" "),
-            "name source fields options documents pending failed segments bytes progress problem advice"
+            "name source fields options documents pending failed segments bytes progress problem advice dead_bytes"
         );
         let sql = "SELECT name, source, fields, documents, pending, failed, segments, progress FROM inlay_status()";
         let lines: Vec<_> = db.lines(sql, &[]).iter().map(|line| line.replace("public.", "")).collect();

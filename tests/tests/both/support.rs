@@ -120,3 +120,12 @@ pub fn progress(db: &Db) -> f64 {
 pub fn finish(db: &Db) {
     assert!((0..10_000).any(|_| work(db, 100) == 0), "the work does not end");
 }
+
+/// Drops every trigger on a table, by name.
+pub fn drop_triggers(db: &Db, table: &str) {
+    let commands = db.pick(
+        "SELECT 'DROP TRIGGER ' || name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = $1",
+        "SELECT format('DROP TRIGGER %I ON %s', tgname, $1::text) FROM pg_trigger WHERE tgrelid = $1::text::regclass",
+    );
+    db.run(&db.lines(commands, params![table]).join("; "));
+}

@@ -62,20 +62,14 @@ on_both_hosts! {
         db.run("DROP VIEW v");
         db.fails(SEARCH, &["view"]);
         db.run(&format!("ALTER TABLE h RENAME s TO x; ALTER TABLE h RENAME u TO s; ALTER TABLE h RENAME x TO u; {VIEW}"));
-        db.fails(SEARCH, &["inlay_repair"]);
-        db.run(REPAIR);
         assert_eq!(found(db, "den"), [1]);
         db.run("DROP VIEW v");
         let is_dropped = db.try_run("ALTER TABLE h DROP COLUMN s; ALTER TABLE h ADD s text").is_ok();
         db.run(VIEW);
         assert_eq!(is_dropped, db.pick(false, true));
-        if is_dropped {
-            db.fails(SEARCH, &["dropped", "inlay_repair"]);
-            db.run(REPAIR);
-        }
         assert_sound(db);
-        db.run("ALTER TABLE h RENAME TO g");
-        db.fails(SEARCH, &["inlay_ensure"]);
+        db.run("ALTER TABLE h RENAME TO g; UPDATE g SET s = 'owl'");
+        assert_eq!(found(db, "owl"), db.integers("SELECT DISTINCT rid FROM g ORDER BY 1", &[]));
     }
 
     fn a_generation_whose_rows_have_failed_does_not_take_over(db: &Db) {

@@ -306,7 +306,12 @@ on_both_hosts! {
         db.run(&create(db, "SELECT id, t FROM r", R));
         db.run("DROP VIEW v; CREATE VIEW v AS SELECT id, t FROM ranked");
         db.fails("SELECT inlay_repair('s')", &["other keys"]);
-        db.fails("SELECT * FROM s('fox')", &["redefined"]);
+        // SQLite answers from the view itself, which is right whatever its SQL.
+        db.run("INSERT INTO r (id, t) VALUES (77, 'zebra')");
+        match db.host() {
+            Host::Sqlite => assert_eq!(db.integers("SELECT id FROM s('zebra')", &[]), [77]),
+            Host::Postgres => _ = db.fails("SELECT * FROM s('fox')", &["redefined"]),
+        }
     }
 
     fn a_view_that_is_too_intricate_to_check_needs_queries(db: &Db) {

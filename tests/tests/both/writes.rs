@@ -121,22 +121,14 @@ on_both_hosts! {
         assert_sound(db);
     }
 
-    fn a_rebuilt_table_gives_an_error_that_names_the_repair(db: &Db) {
+    fn a_rebuilt_table_never_gives_its_old_rows(db: &Db) {
         docs(db, &["fox"]);
         assert_eq!(found(db, "fox"), [1]);
         db.run(&TABLE.replace("docs", "new_docs"));
         db.run("INSERT INTO new_docs VALUES (2, NULL, 'fox')");
-        if let Err(refusal) = db.try_run("DROP TABLE docs") {
-            // PostgreSQL knows that the index depends on the table, and says so.
-            assert!(refusal.message.contains("docs_search"), "{refusal}");
-            assert_eq!(found(db, "fox"), [1]);
-            return;
-        }
-        db.run("ALTER TABLE new_docs RENAME TO docs");
-        let error = db.fails("SELECT * FROM docs_search('fox')", &[]);
-        let is_gone = db.rows("SELECT * FROM inlay_status()", &[]).is_empty();
-        assert!(is_gone || error.message.contains("inlay_repair"), "{error}");
-        db.run(if is_gone { INDEX } else { "SELECT inlay_repair('docs_search')" });
+        db.run("DROP TABLE docs; ALTER TABLE new_docs RENAME TO docs");
+        // PostgreSQL drops every index with its table.
+        db.run(db.pick("", INDEX));
         assert_eq!(found(db, "fox"), [2]);
     }
 

@@ -3,6 +3,7 @@
 
 mod command;
 mod debian;
+mod migrations;
 mod node;
 mod python;
 mod recipes;

@@ -13,7 +13,7 @@ use crate::support::*;
 
 const DRIVER_VERSION: &str = "12.4.1";
 
-fn npm(folder: &Path) -> Command {
+pub fn npm(folder: &Path) -> Command {
     let mut npm = Command::new("npm");
     npm.current_dir(folder).args(["--no-audit", "--no-fund", "--no-update-notifier"]);
     npm
@@ -26,7 +26,7 @@ fn node(project: &TempDir) -> Command {
 }
 
 /// better-sqlite3, compiled once against this Node's own headers, so that only npm is needed.
-fn driver() -> &'static Path {
+pub fn driver() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let node = |script| output_of(Command::new("node").args(["--print", script]));
         let folder =

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// The environment that has `tests/requirements.txt`.
-fn tools() -> Command {
+pub fn tools() -> Command {
     let folder = env::var_os("INLAY_PYTHON_TOOLS").expect("run this with `make test-packages`");
     Command::new(Path::new(&folder).join("bin/python"))
 }
@@ -113,10 +113,6 @@ fn is_a_plugin_of_sqlite_utils_and_datasette() {
     let pirates = "SELECT title FROM books_search('pirate')";
     assert_eq!(query(pirates), json!([{"title": "Treasure Island"}]));
 
-    // This rebuilds the table, and refuses one that has a partial index.
-    query("DROP INDEX books_search_rowids");
-    run(&["sqlite_utils", "transform", "books.db", "books", "--drop", "year"]);
-    query("SELECT inlay_repair('books_search')");
     fs::write(folder.path().join("metadata.json"), code_on("docs/install.md", "json")).unwrap();
     let get = |path| run(&["datasette", "books.db", "-m", "metadata.json", "--get", path]);
     let found = get("/books.json?_shape=array&sql=select+title+from+books_search(:q)&q=pirate");

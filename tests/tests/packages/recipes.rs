@@ -90,9 +90,8 @@ fn django_migrates_under_forced_row_security_with_no_tenant_set() {
          ALTER TABLE library_article ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
     );
     manage(&["migrate"]);
-    // This detaches the index, which the next migration must repair.
+    // The rebuild must see the rows of every tenant.
     owner.run("ALTER TABLE library_article ALTER title TYPE text USING title || ' owl'");
-    manage(&["migrate"]);
     owner.run("SET app.tenant = 'a'");
     assert_eq!(owner.integers("SELECT id FROM article_search('owl')", &[]), [1]);
 }

@@ -20,10 +20,8 @@ fn count(db: &Db, query: &str) -> i64 {
 }
 
 #[track_caller]
-fn assert_needs_repair(db: &Db, change: &str) {
+fn assert_is_followed(db: &Db, change: &str) {
     db.connect().run(change);
-    assert_refuses(db, "attributes of type");
-    db.run(REPAIR);
     assert_eq!(db.lines(VERIFY, &[]), [""; 0]);
 }
 
@@ -44,7 +42,7 @@ fn a_dropped_attribute_leaves_no_match_at_any_depth() {
     ] {
         let db = indexed(&format!("{PAIR}; {more}"), (kind, &value), "body");
         assert_eq!(count(&db, "red"), 1, "{kind}");
-        assert_needs_repair(&db, "ALTER TYPE pair DROP ATTRIBUTE colour");
+        assert_is_followed(&db, "ALTER TYPE pair DROP ATTRIBUTE colour");
         assert_eq!((count(&db, "fox"), count(&db, "red")), (1, 0), "{kind}");
     }
 }
@@ -63,13 +61,13 @@ fn every_way_of_losing_an_attribute_is_seen() {
         ),
     ] {
         let db = indexed(types, ("pair", "'(fox,red)'"), "body");
-        assert_needs_repair(&db, change);
+        assert_is_followed(&db, change);
         assert_eq!(count(&db, "red"), 0, "{change}");
     }
 }
 
 #[test]
-fn other_changes_need_a_repair_only_where_they_show() {
+fn other_changes_are_followed_where_they_show() {
     let (add, swap) = (
         "ALTER TYPE pair ADD ATTRIBUTE size int",
         "ALTER TYPE pair RENAME ATTRIBUTE animal TO spare; ALTER TYPE pair RENAME ATTRIBUTE colour TO animal",
@@ -80,10 +78,11 @@ fn other_changes_need_a_repair_only_where_they_show() {
     words.run("CREATE TYPE other AS (n int); CREATE TABLE others(o other); ALTER TYPE other DROP ATTRIBUTE n");
     assert_eq!((count(&words, "fox"), words.lines(VERIFY, &[]).len()), (1, 0));
 
-    assert_needs_repair(&indexed(PAIR, column, "body value"), add);
+    assert_is_followed(&indexed(PAIR, column, "body value"), add);
     let picked = indexed(PAIR, column, "((body).animal) AS animal");
-    assert_needs_repair(&picked, swap);
-    assert_eq!((count(&picked, "fox"), count(&picked, "red")), (0, 1));
+    assert_is_followed(&picked, swap);
+    // As in a native index, the expression keeps to its attribute.
+    assert_eq!((count(&picked, "fox"), count(&picked, "red")), (1, 0));
 }
 
 #[test]
@@ -94,7 +93,7 @@ fn a_type_that_only_an_expression_makes_is_followed() {
     );
     let (column, drop) = (("text", "'fox'"), "ALTER TYPE pair DROP ATTRIBUTE colour");
     let db = indexed(&types, column, "(paint(body)) AS painted");
-    assert_needs_repair(&db, drop);
+    assert_is_followed(&db, drop);
     assert_eq!((count(&db, "fox"), count(&db, "red")), (1, 0));
 
     let db = indexed(PAIR, column, "(ROW(body, ''red'')::pair) AS painted");
@@ -112,7 +111,7 @@ fn a_typed_tables_columns_are_followed() {
     ));
     assert_eq!(found(&db, "fox"), [1, 2, 3]);
     db.run("ALTER TYPE doc DROP ATTRIBUTE words CASCADE");
-    assert_refuses(&db, "was dropped");
+    assert_eq!(objects(&db), [""; 0]);
 }
 
 #[test]
@@ -122,7 +121,7 @@ fn the_types_behind_a_view_are_followed() {
         "{PAIR}; CREATE TABLE posts(id int PRIMARY KEY, body pair); INSERT INTO posts VALUES (1, '(fox,red)');
          CREATE VIEW docs AS TABLE posts; {create}"
     ));
-    assert_needs_repair(&db, "ALTER TYPE pair DROP ATTRIBUTE colour");
+    assert_is_followed(&db, "ALTER TYPE pair DROP ATTRIBUTE colour");
     assert_eq!(count(&db, "red"), 0);
 
     let db = db_with(&format!(
@@ -130,7 +129,5 @@ fn the_types_behind_a_view_are_followed() {
          CREATE VIEW docs AS SELECT id, CASE WHEN posts IS NOT NULL THEN 'complete' END AS body FROM posts; {create}"
     ));
     db.run("ALTER TABLE posts ADD title text");
-    assert_refuses(&db, "new column");
-    db.run(REPAIR);
     assert_eq!(count(&db, "complete"), 0);
 }

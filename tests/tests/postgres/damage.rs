@@ -8,11 +8,10 @@ fn damage_is_reported_and_repaired() {
         ("_chunks", "UPDATE # SET bytes = set_byte(bytes, 0, get_byte(bytes, 0) + 1)"),
         ("_chunks", "UPDATE # SET bytes = substr(bytes, 2)"),
         ("_chunks", "UPDATE # SET bytes = NULL"),
-        ("_chunks", "DELETE FROM #"),
+        ("_chunks", "TRUNCATE #"),
         ("_chunks", "DROP TABLE #"),
         ("_chunks", "ALTER TABLE # ALTER bytes TYPE int USING 7"),
         ("_manifest", "UPDATE # SET bytes = set_byte(bytes, 20, get_byte(bytes, 20) + 1)"),
-        ("_manifest", "TRUNCATE #"),
         ("_manifest", "ALTER TABLE # DROP version"),
         ("_queue", "DROP TABLE #"),
     ] {

@@ -156,7 +156,7 @@ fn a_backup_role_dumps_the_index_if_it_may_dump_every_row() {
     dump(&db, &file, &[&filtered[..], &["--exclude-table-data=inlay_storage.*"]].concat());
     let copy = server.new_bare_db("");
     restore(server, &copy, &file, &[]);
-    assert_refuses(&copy, "damaged");
+    assert_reads_the_table(&copy);
     copy.run(REPAIR);
     assert_follows(&copy);
 
@@ -170,20 +170,32 @@ fn a_backup_role_dumps_the_index_if_it_may_dump_every_row() {
 fn rows_restored_into_an_existing_schema_are_indexed() {
     let (db, folder) = (filled(100), scratch_folder());
     let file = folder.path().join("dump");
-    dump(&db, &file, &["--data-only", "--exclude-schema=inlay_storage"]);
-    let copy = db_with(&format!("{DOCS}; {CREATE}"));
-    restore(Server::shared(), &copy, &file, &[]);
-    assert_follows(&copy);
+    dump(&db, &file, &["--data-only"]);
+    for options in [&[][..], &["--disable-triggers"]] {
+        let copy = db_with(&format!("{DOCS}; {CREATE}"));
+        restore(Server::shared(), &copy, &file, options);
+        assert_follows(&copy);
+    }
 }
 
 #[test]
-fn a_dump_without_the_storages_rows_needs_a_repair() {
+fn a_materialized_view_that_searches_is_restored() {
+    let (db, folder) = (animals(), scratch_folder());
+    let (file, copy) = (folder.path().join("dump"), Server::shared().new_bare_db(""));
+    db.run("CREATE MATERIALIZED VIEW foxes AS SELECT inlay_count('docs_search', 'fox')");
+    dump(&db, &file, &[]);
+    restore(Server::shared(), &copy, &file, &[]);
+    assert_eq!(copy.integers("TABLE foxes", &[]), db.integers("TABLE foxes", &[]));
+}
+
+#[test]
+fn a_dump_without_the_storages_rows_is_searched_through_its_table() {
     let (db, folder) = (filled(100), scratch_folder());
     let (file, copy) = (folder.path().join("dump"), Server::shared().new_bare_db(""));
     dump(&db, &file, &["--exclude-table-data=inlay_storage.*"]);
     restore(Server::shared(), &copy, &file, &[]);
     copy.run("UPDATE docs SET body = 'fox' WHERE id < 50");
-    assert_refuses(&copy, "damaged");
+    assert_reads_the_table(&copy);
     copy.run(REPAIR);
     assert_follows(&copy);
 }

@@ -79,6 +79,7 @@ fn a_full_disk_fails_a_build_but_not_the_commit_whose_upkeep_it_stops() {
     let (db, mut rng) = (server.new_db(), Rng::with_seed(2));
     fill(&db, 1000);
     let chunks = storage(&db, "_chunks");
+    db.run(&format!("DROP TRIGGER keep_own ON {chunks}"));
     let mut ballast = 0;
     // Rows with ids that the index never uses take up the room, down to the last gap.
     for (rows, bytes) in [(100, 4000), (1, 4000), (1, 100), (1, 1)] {

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod backlog;
+mod bloat;
 mod browsing;
 mod collisions;
 mod concurrency;

@@ -59,6 +59,28 @@ fn the_table_leads_under_a_selective_condition_on_no_field() {
     let right =
         format!("SELECT id FROM docs WHERE owner = 5 ORDER BY {SCORE} DESC NULLS LAST, id LIMIT 3");
     assert_eq!(db.integers(query, &[]), db.integers(&right, &[]));
+    let unsorted = query.replace("ORDER BY _score DESC, d.id", "");
+    assert_eq!(db.integers(&unsorted, &[]), db.integers(&right, &[]));
+}
+
+#[test]
+fn conditions_on_enums_and_domains_narrow_the_search() {
+    let db = db_with(
+        "CREATE TYPE state AS ENUM ('open', 'closed'); CREATE DOMAIN tenant AS int;
+         CREATE TABLE docs(id int PRIMARY KEY, body text, state state, tenant tenant);
+         INSERT INTO docs SELECT n, 'fox', (CASE WHEN n % 50 = 0 THEN 'open' ELSE 'closed' END)::state, n % 70
+             FROM generate_series(1, 5000) n;
+         ANALYZE docs; SELECT inlay_create('docs_search', 'docs', 'body, state value, tenant value')",
+    );
+    for condition in ["d.state = 'open'", "d.state = ANY ('{open}')", "d.tenant = 7"] {
+        let query = format!(
+            "SELECT d.id FROM docs d JOIN docs_search('fox') s USING (id) WHERE {condition}
+             ORDER BY _score DESC, d.id LIMIT 10"
+        );
+        assert_eq!(rows_pulled(&db, &query), 10.0, "{condition}");
+        let right = format!("SELECT id FROM docs d WHERE {condition} ORDER BY id LIMIT 10");
+        assert_eq!(db.integers(&query, &[]), db.integers(&right, &[]));
+    }
 }
 
 #[test]

@@ -60,18 +60,13 @@ fn a_partition_can_have_an_index_of_its_own() {
 }
 
 #[test]
-fn a_partition_lost_unseen_is_refused_until_repaired() {
-    for (change, cause) in [
-        (
-            "CREATE SCHEMA old; ALTER TABLE low SET SCHEMA old; DROP SCHEMA old CASCADE",
-            "old.low was dropped",
-        ),
-        ("ALTER TABLE low DISABLE TRIGGER ALL; DELETE FROM low", "disabled"),
+fn a_partition_that_is_lost_or_emptied_in_a_roundabout_way_is_followed() {
+    for change in [
+        "CREATE SCHEMA old; ALTER TABLE low SET SCHEMA old; DROP SCHEMA old CASCADE",
+        "ALTER TABLE low DISABLE TRIGGER ALL; DELETE FROM low",
     ] {
         let db = partitioned();
         db.run(change);
-        assert_refuses(&db, cause);
-        db.run(REPAIR);
         assert_follows(&db);
     }
 }

@@ -322,7 +322,7 @@ fn errors_have_fitting_codes() {
     assert_eq!(code("SELECT inlay_count('docs_search', repeat('a ', 1000000))"), "54000");
     assert_eq!(code("SET TRANSACTION READ ONLY; SELECT inlay_optimize('docs_search')"), "25006");
     assert_eq!(
-        code("ALTER TABLE docs DISABLE TRIGGER ALL; SELECT * FROM docs_search('fox')"),
+        code("ALTER TABLE docs DROP CONSTRAINT docs_pkey; SELECT * FROM docs_search('fox')"),
         "55000"
     );
 }

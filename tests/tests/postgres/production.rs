@@ -60,8 +60,7 @@ fn columns_keep_their_collations() {
         db.lines("EXPLAIN SELECT * FROM docs_search('fox') ORDER BY _score DESC LIMIT 1", &[]);
     assert!(plan[1].contains("Inlay Search"), "{plan:?}");
     db.run(r#"ALTER TABLE docs ALTER name TYPE text COLLATE "C""#);
-    assert_refuses(&db, "collation");
-    db.run(&format!("{REPAIR}; ALTER TABLE docs OWNER TO {}", new_role(&db).0));
+    db.run(&format!("ALTER TABLE docs OWNER TO {}", new_role(&db).0));
     agrees();
     db.run("SELECT inlay_drop('docs_search')");
     assert_eq!(objects(&db), [""; 0]);
@@ -74,15 +73,15 @@ fn an_enum_inside_a_composite_is_followed() {
          CREATE TABLE docs(id int PRIMARY KEY, body pair); INSERT INTO docs VALUES (1, '({{draft}},1)'); {CREATE}"
     ));
     db.run("ALTER TYPE state RENAME VALUE 'draft' TO 'pending'");
-    assert_refuses(&db, "enum");
+    assert_eq!((found(&db, "pending"), found(&db, "draft")), (vec![1], vec![]));
 }
 
 #[test]
 fn a_monitor_sees_every_kind_of_problem() {
     let problem = "SELECT problem FROM inlay_status()";
     for (change, cause) in [
-        ("ALTER TABLE docs DISABLE TRIGGER ALL; ALTER TABLE docs ENABLE TRIGGER ALL", "trigger"),
-        ("ALTER FUNCTION same RENAME TO other", "same"),
+        ("ALTER TABLE docs DROP CONSTRAINT docs_pkey", "unique"),
+        ("TRUNCATE STORAGE_manifest", "manifest"),
         ("DROP TABLE STORAGE", "inlay_drop"),
     ] {
         let db = db_with(&format!(
@@ -126,7 +125,7 @@ fn an_owners_trigger_on_storage_never_runs_as_another_role() {
          CREATE TRIGGER note BEFORE TRUNCATE ON {} EXECUTE FUNCTION note()",
         storage(&db, "_queue")
     ));
-    db.run("DROP TABLE docs");
+    db.run("TRUNCATE docs; ALTER TABLE docs ALTER id TYPE bigint; DROP TABLE docs");
     assert_eq!(db.lines("SELECT DISTINCT name FROM callers", &[]), [role]);
 }
 
@@ -158,7 +157,7 @@ fn commits_to_an_index_without_its_manifest_stay_cheap() {
     let before = read();
     db.run("INSERT INTO docs VALUES (3001, 'owl')");
     assert!(before > 2000 && read() - before < 100);
-    assert_refuses(&db, "manifest");
+    assert_reads_the_table(&db);
     db.run(REPAIR);
     assert_follows(&db);
 }

@@ -218,13 +218,14 @@ impl Trial {
             return format!("({})", opaque.or(self.rng.choice(PROVABLE)).unwrap());
         }
         let [a, b] = [(); 2].map(|()| self.condition(depth - 1, is_provable));
-        match self.rng.u8(..8) {
+        match self.rng.u8(..9) {
             0..2 => format!("({a} AND {b})"),
             2..5 => format!("({a} OR {b})"),
             5 => format!("(NOT {a})"),
             6 => {
                 format!("({a} IS {})", self.rng.choice(["FALSE", "NOT FALSE", "NOT TRUE"]).unwrap())
             }
+            7 => format!("(coalesce({a}, {b}))"),
             _ => format!("(CASE WHEN {a} THEN {b} ELSE is_public END)"),
         }
     }

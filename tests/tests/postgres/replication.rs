@@ -47,9 +47,8 @@ fn an_open_standby_session_follows_the_primary() {
 
     db.run("ALTER TABLE docs ALTER body TYPE text USING 'owl'");
     catch_up(&db, &standby);
-    assert_refuses(&standby, "changed its type");
+    assert_eq!(found(&standby, "owl"), [1, 2, 3]);
     standby.run("SELECT pg_promote()");
-    standby.run(REPAIR);
     assert_follows(&standby);
 }
 

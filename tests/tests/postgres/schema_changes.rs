@@ -1,5 +1,6 @@
-//! After any DDL the index is right, or names its repair.
+//! DDL does to an index what it does to a native one.
 
+use std::io::Write;
 use std::thread;
 
 use crate::support::*;
@@ -49,56 +50,109 @@ fn the_index_follows_renames() {
 }
 
 #[test]
-fn changes_behind_the_triggers_back_are_refused_until_repaired() {
-    let storage = storage_name(&animals());
-    let [trigger, for_truncate] =
-        ["", "_truncate"].map(|end| format!("\"00_inlay_{storage}{end}\""));
-    let rebuild = "CREATE TABLE fresh (LIKE docs INCLUDING ALL); INSERT INTO fresh SELECT id, 'owl' FROM docs";
-    for (change, cause) in [
-        ("ALTER TABLE docs ALTER body TYPE text USING 'owl'", "changed its type"),
-        ("ALTER TABLE docs ALTER id TYPE bigint", "changed its type"),
-        ("ALTER TABLE docs DROP body; ALTER TABLE docs ADD body text DEFAULT 'owl'", "was dropped"),
-        (
-            "ALTER TABLE docs RENAME body TO old; ALTER TABLE docs ADD body text DEFAULT 'owl'; ALTER TABLE docs DROP old",
-            "was dropped",
+fn changes_behind_the_triggers_back_rebuild_the_index() {
+    let rename = "ALTER TABLE docs RENAME id TO number";
+    let (retype, undo) = (
+        "ALTER TABLE docs ALTER body TYPE text USING 'owl'",
+        "ALTER TABLE docs RENAME number TO id",
+    );
+    for change in [
+        retype,
+        "ALTER TABLE docs ALTER id TYPE bigint",
+        "ALTER TABLE docs ALTER body TYPE text COLLATE \"C\"",
+        &format!("{rename}; {retype}; {undo}"),
+        &format!("{retype}; {rename}; {undo}"),
+        &format!(
+            "ALTER TABLE docs DROP CONSTRAINT docs_pkey; {retype}; {rename}; {undo}; ALTER TABLE docs ADD PRIMARY KEY (id)"
         ),
-        (
-            "ALTER TABLE docs DISABLE TRIGGER ALL; UPDATE docs SET body = 'owl'; ALTER TABLE docs ENABLE TRIGGER ALL",
-            "disabled",
-        ),
-        (
-            &format!(
-                "ALTER TABLE docs DISABLE TRIGGER {trigger}; UPDATE docs SET body = 'owl';
-                 ALTER TABLE docs ENABLE ALWAYS TRIGGER {trigger}"
-            ),
-            "disabled",
-        ),
-        (&format!("DROP TRIGGER {trigger} ON docs"), "was dropped"),
-        (
-            &format!(
-                "SET session_replication_role = replica; DROP TRIGGER {for_truncate} ON docs; TRUNCATE docs"
-            ),
-            "was dropped",
-        ),
-        (&format!("{rebuild}; DROP TABLE docs; ALTER TABLE fresh RENAME TO docs"), "was dropped"),
-        (
-            &format!(
-                "{rebuild}; ALTER TABLE docs RENAME TO old; ALTER TABLE fresh RENAME TO docs; DROP TABLE old"
-            ),
-            "was dropped",
-        ),
-        ("ALTER TABLE docs SET UNLOGGED", "unlogged"),
+        "ALTER TABLE docs SET UNLOGGED",
+        "ALTER TABLE docs SET UNLOGGED; ALTER TABLE docs SET LOGGED",
+        &format!("BEGIN; {retype}; ROLLBACK"),
     ] {
+        println!("{change}");
         let db = animals();
         let other = db.connect();
         assert_sound(&other);
         db.run(change);
-        other.run("INSERT INTO docs(id, body) VALUES (7, 'fox')");
-        assert_refuses(&other, cause);
-        assert_eq!(number(&db, "SELECT count(problem) FROM inlay_status()"), 1, "{change}");
-        db.run(REPAIR);
         assert_follows(&other);
     }
+}
+
+#[test]
+fn a_key_may_become_another_kind_of_value() {
+    let db = animals();
+    db.run("ALTER TABLE docs ALTER id TYPE text USING 'no. ' || id; INSERT INTO docs VALUES ('x', 'hen')");
+    assert_eq!(db.lines("SELECT id FROM docs_search('hen') ORDER BY id", &[]), ["no. 2", "x"]);
+    assert_eq!(number(&db, "SELECT count(inlay_score('docs_search', 'hen', 'x'))"), 1);
+}
+
+#[test]
+fn disabling_triggers_does_not_stop_the_index() {
+    let db = animals();
+    let trigger = format!("\"00_inlay_{}\"", storage_name(&db));
+    let everywhere = |action: &str| {
+        let tables = storage_tables(&db).into_iter().chain(["docs".to_owned()]);
+        String::from_iter(tables.map(|table| format!("ALTER TABLE {table} {action} TRIGGER ALL;")))
+    };
+    let modes =
+        || db.lines("SELECT tgname::text, tgenabled::text FROM pg_trigger ORDER BY 1, 2", &[]);
+    let before = modes();
+    for change in [
+        everywhere("DISABLE"),
+        everywhere("ENABLE"),
+        "ALTER TABLE docs DISABLE TRIGGER USER".to_owned(),
+        format!("ALTER TABLE docs DISABLE TRIGGER {trigger}"),
+    ] {
+        db.run(&format!("{change}; UPDATE docs SET body = body || ' owl'"));
+        assert_eq!(modes(), before);
+        assert_follows(&db);
+    }
+}
+
+#[test]
+fn a_trigger_that_is_dropped_by_name_needs_a_repair() {
+    let storage = storage_name(&animals());
+    for suffix in ["", "_truncate"] {
+        let db = animals();
+        db.run(&format!("DROP TRIGGER \"00_inlay_{storage}{suffix}\" ON docs; TRUNCATE docs"));
+        db.run("INSERT INTO docs VALUES (7, 'fox')");
+        assert_refuses(&db, "was dropped");
+        assert_eq!(number(&db, "SELECT count(problem) FROM inlay_status()"), 1);
+        db.run(REPAIR);
+        assert_follows(&db);
+    }
+}
+
+#[test]
+fn a_cleaner_may_empty_every_table_of_every_schema() {
+    let db = filled(300);
+    let mut tables = Vec::from_iter(storage_tables(&db).into_iter().chain(["docs".to_owned()]));
+    for _ in 0..2 {
+        tables.reverse();
+        let each = |verb| String::from_iter(tables.iter().map(|table| format!("{verb} {table};")));
+        for clean in [
+            format!("TRUNCATE {} CASCADE", tables.join(", ")),
+            each("TRUNCATE"),
+            each("DELETE FROM"),
+        ] {
+            db.run(&clean);
+            assert_follows(&db.connect());
+        }
+    }
+}
+
+#[test]
+fn an_old_snapshot_cannot_search_rows_that_were_frozen_after_a_truncate() {
+    let db = animals();
+    let old = db.connect();
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    db.run("BEGIN; TRUNCATE docs");
+    let mut client = db.postgres();
+    let mut rows = client.copy_in("COPY docs FROM STDIN (FREEZE)").unwrap();
+    rows.write_all(b"1\tfox\n").unwrap();
+    rows.finish().unwrap();
+    client.batch_execute("COMMIT").unwrap();
+    assert_eq!(old.fails("SELECT inlay_count('docs_search', 'fox')", &[]).code, "40001");
 }
 
 #[test]
@@ -122,35 +176,64 @@ fn the_index_waits_out_a_table_that_it_cannot_read() {
 }
 
 #[test]
-fn a_repair_that_cannot_work_says_why() {
-    for (change, cause) in [
-        ("ALTER TABLE docs DROP body", "\"body\" does not exist"),
-        ("ALTER TABLE docs ALTER id TYPE text", "another kind of value"),
-        ("DROP TABLE docs", "inlay_drop"),
+fn an_index_that_cannot_be_rebuilt_says_why_and_waits() {
+    for (setup, change, cause, undo) in [
+        (
+            "CREATE VIEW foxes AS SELECT id FROM docs_search('fox')",
+            "ALTER TABLE docs ALTER id TYPE bigint",
+            "foxes",
+            "DROP VIEW foxes",
+        ),
+        (
+            "",
+            "ALTER TABLE docs ALTER id TYPE float8",
+            "another kind of value",
+            "ALTER TABLE docs ALTER id TYPE int",
+        ),
     ] {
         let db = animals();
-        db.run(change);
+        db.run(&format!("{setup}; {change}; UPDATE docs SET body = 'owl' WHERE id = 1"));
+        assert_refuses(&db, "changed its type");
         db.fails(REPAIR, &[cause]);
-        db.run("SELECT inlay_drop('docs_search')");
-        assert_eq!(objects(&db), [""; 0]);
+        db.run(undo);
+        assert_follows(&db);
     }
 }
 
+const WITH_EXPRESSION: &str = "
+    CREATE SCHEMA zoo; CREATE TYPE zoo.animal AS ENUM ('fox', 'cat');
+    CREATE TABLE docs(id int PRIMARY KEY, kinds zoo.animal[]); INSERT INTO docs VALUES (1, '{fox}');
+    CREATE FUNCTION zoo.twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2 * $1';
+    SELECT inlay_create('docs_search', 'docs', 'kinds, (zoo.twice(id)) AS double',
+        '{\"where\": \"kinds <> ''{cat}''::zoo.animal[]\"}')";
+
 #[test]
-fn a_renamed_enum_label_and_a_dropped_function_are_noticed() {
-    let db = db_with(
-        "CREATE TYPE animal AS ENUM ('fox'); CREATE TABLE docs(id int PRIMARY KEY, kinds animal[]);
-         CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2 * $1';
-         INSERT INTO docs VALUES (1, '{fox}'); SELECT inlay_create('docs_search', 'docs', 'kinds, (twice(id)) AS double')",
-    );
-    db.run("ALTER TYPE animal ADD VALUE 'hen'");
+fn renamed_labels_functions_types_and_schemas_are_followed() {
+    let db = db_with(WITH_EXPRESSION);
+    db.run("ALTER TYPE zoo.animal RENAME VALUE 'fox' TO 'owl'");
+    for (id, change) in (10..).zip([
+        "ALTER TYPE zoo.animal RENAME VALUE 'cat' TO 'lion'",
+        "ALTER FUNCTION zoo.twice RENAME TO doubled",
+        "ALTER TYPE zoo.animal RENAME TO beast",
+        "ALTER SCHEMA zoo RENAME TO park",
+        "ALTER FUNCTION park.doubled SET SCHEMA public",
+    ]) {
+        db.run(&format!(
+            "{change}; INSERT INTO docs VALUES ({id}, '{{owl}}'), (-{id}, '{{lion}}')"
+        ));
+        assert_eq!(found(&db.connect(), &format!("+owl +{}", 2 * id)), [id], "{change}");
+    }
+    assert_eq!(found(&db, "owl lion"), [1, 10, 11, 12, 13, 14]);
+}
+
+#[test]
+fn what_an_expression_uses_is_dropped_only_with_the_index() {
+    let db = db_with(WITH_EXPRESSION);
+    db.fails("DROP FUNCTION zoo.twice", &["docs_search", "CASCADE"]);
+    db.run("CREATE FUNCTION unused() RETURNS int RETURN 1; DROP FUNCTION unused CASCADE");
     assert_eq!(found(&db, "fox"), [1]);
-    db.run("ALTER TYPE animal RENAME VALUE 'fox' TO 'owl'");
-    assert_refuses(&db, "enum");
-    db.run(REPAIR);
-    assert_eq!(found(&db, "owl"), [1]);
-    db.run("DROP FUNCTION twice; INSERT INTO docs SELECT n, '{hen}' FROM generate_series(2, 60) n");
-    assert_refuses(&db, "twice");
+    db.run("DROP FUNCTION zoo.twice CASCADE");
+    assert_eq!(objects(&db), [""; 0]);
 }
 
 #[test]
@@ -178,13 +261,19 @@ fn a_search_that_waits_for_a_migration_sees_its_result() {
 }
 
 #[test]
-fn dropping_the_table_erases_its_words_and_frees_the_name() {
-    let db = animals();
-    db.run("DROP TABLE docs");
-    assert_eq!(number(&db, &format!("SELECT count(*) FROM {}", storage(&db, "_chunks"))), 0);
-    assert_refuses(&db, "was dropped");
-    db.run(&format!("{DOCS}; {CREATE}"));
-    assert_follows(&db);
+fn the_index_is_dropped_with_its_table_or_a_column_that_it_reads() {
+    for drop in ["DROP TABLE docs", "ALTER TABLE docs DROP body", "ALTER TABLE docs DROP id"] {
+        let db = animals();
+        db.run(drop);
+        assert_eq!(objects(&db), [""; 0], "{drop}");
+
+        let db = animals();
+        db.run("CREATE VIEW foxes AS SELECT id FROM docs_search('fox')");
+        db.fails(drop, &["foxes"]);
+        assert_sound(&db);
+        db.run(&format!("{drop} CASCADE"));
+        assert_eq!(objects(&db), [""; 0], "{drop}");
+    }
 }
 
 #[test]
@@ -228,4 +317,48 @@ fn the_index_goes_with_its_table_to_a_new_owner() {
     assert_follows(&as_second);
     db.run(&format!("DROP OWNED BY {second}; DROP ROLE {second}"));
     assert_eq!(objects(&db), [""; 0]);
+}
+
+#[test]
+fn inlay_can_be_removed_when_its_library_is_gone() {
+    let page = std::fs::read_to_string(inlay_tests::repository().join("docs/postgres.md")).unwrap();
+    let (_, steps) = page.split_once("## Removing Inlay without its library").unwrap();
+    let db = animals();
+    db.run("UPDATE pg_proc SET probin = '$libdir/gone' WHERE probin LIKE '%inlay%'");
+    let db = db.connect();
+    db.fails("CREATE TABLE other()", &["gone"]);
+    db.run(steps.split("```").nth(1).unwrap().trim_start_matches("text\n"));
+    db.run("CREATE TABLE other(); INSERT INTO docs VALUES (4, 'owl')");
+    assert_eq!(objects(&db), [""; 0]);
+}
+
+#[test]
+fn a_cleaner_may_delete_from_every_table_of_every_schema() {
+    let db = animals();
+    assert_eq!(found(&db, "fox"), [1, 3]);
+    db.run("DELETE FROM docs");
+    for part in ["", "_chunks", "_manifest", "_queue"] {
+        db.run(&format!("DELETE FROM {}", storage(&db, part)));
+    }
+    assert_eq!(found(&db, "fox"), [0; 0]);
+    assert_follows(&db);
+}
+
+#[test]
+fn a_key_that_is_retyped_without_its_unique_index_is_followed_once_that_is_back() {
+    let db = animals();
+    db.run("ALTER TABLE docs DROP CONSTRAINT docs_pkey; ALTER TABLE docs ALTER id TYPE bigint");
+    db.run("CREATE UNIQUE INDEX ON docs (id)");
+    assert_follows(&db);
+}
+
+#[test]
+fn unrelated_commands_do_not_wait_for_a_table_whose_expressions_are_built_in() {
+    let db = db_with(&format!(
+        "{DOCS}; SELECT inlay_create('docs_search', 'docs', '(lower(body)) AS words'); CREATE SCHEMA other"
+    ));
+    let holder = db.connect();
+    holder.run("BEGIN; LOCK docs");
+    db.run("SET lock_timeout = '5s'; ALTER SCHEMA other RENAME TO another; DROP SCHEMA another");
+    assert_eq!(number(&db, "SELECT count(*) FROM pg_namespace WHERE nspname LIKE '%other'"), 0);
 }

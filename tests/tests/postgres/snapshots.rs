@@ -51,7 +51,8 @@ fn a_snapshot_older_than_the_build_gets_an_error() {
         "40001"
     );
 
-    db.run("ALTER TABLE docs DISABLE TRIGGER ALL; DELETE FROM docs WHERE id = 1");
+    drop_the_trigger(&db);
+    db.run("DELETE FROM docs WHERE id = 1");
     old.run(&format!("ROLLBACK; {OLD_SNAPSHOT}"));
     db.run(REPAIR);
     assert_eq!(

@@ -103,7 +103,8 @@ fn a_role_that_writes_all_data_cannot_change_what_it_may_not_see() {
     }
     let chunks = storage(&db, "_chunks");
     writer.run(&format!("UPDATE {chunks} SET bytes = ''"));
-    writer.fails(&format!("INSERT INTO {chunks} VALUES (-1, '')"), &["row-level security"]);
+    writer.run(&format!("INSERT INTO {chunks} VALUES (-1, '')"));
+    assert_eq!(number(&db, &format!("SELECT count(*) FROM {chunks} WHERE id = -1")), 0);
     assert_follows(&db.connect());
 }
 

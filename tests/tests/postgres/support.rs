@@ -162,3 +162,17 @@ pub fn assert_follows(db: &Db) {
     assert_eq!(queued(db), 0);
     assert_sound(db);
 }
+
+/// Asserts that searches of an index with no manifest read the table, and that its status says so.
+#[track_caller]
+pub fn assert_reads_the_table(db: &Db) {
+    let foxes = db.integers("SELECT id FROM docs WHERE body ILIKE '%fox%' ORDER BY id", &[]);
+    assert_eq!(found(db, "fox"), foxes);
+    assert!(db.one("SELECT problem FROM inlay_status()", &[]).text().contains("inlay_repair"));
+}
+
+/// Makes the index miss writes from now on.
+pub fn drop_the_trigger(db: &Db) {
+    let sql = "SELECT format('DROP TRIGGER %I ON docs', min(tgname)) FROM pg_trigger WHERE tgrelid = 'docs'::regclass";
+    db.run(db.one(sql, &[]).text());
+}

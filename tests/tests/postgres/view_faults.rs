@@ -47,15 +47,13 @@ fn only_what_depends_on_the_rows_alone_is_accepted() {
 }
 
 #[test]
-fn a_new_type_or_label_behind_a_view_needs_a_repair() {
+fn a_new_type_or_label_behind_a_view_is_followed() {
     let db = db_with(&format!("{TABLES}; {VIEW}; {INDEX}"));
     let retype = format!("DROP VIEW docs; ALTER TABLE h ALTER s TYPE text USING 'grey'; {VIEW}");
     for (change, word) in
         [(&*retype, "grey"), ("ALTER TYPE mood RENAME VALUE 'calm' TO 'wild'", "wild")]
     {
         db.run(change);
-        db.fails(SEARCH, &["inlay_repair"]);
-        db.run(REPAIR);
         assert_eq!(found(&db, word), [1]);
     }
 }

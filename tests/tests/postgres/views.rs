@@ -115,8 +115,6 @@ fn replacing_a_view_matters_only_if_its_sql_changes() {
     ));
     assert_sound(&db);
     db.run(&format!("CREATE OR REPLACE {}", VIEW.replace("title,", "'owl',")));
-    db.fails("SELECT * FROM docs_search('owl')", &["redefined", "inlay_repair"]);
-    db.run(REPAIR);
     assert_eq!(found(&db, "owl"), [1, 2]);
 }
 

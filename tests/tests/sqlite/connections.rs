@@ -56,7 +56,7 @@ fn works_with_an_untrusted_schema_and_in_defensive_mode() {
         "CREATE VIEW foxes AS SELECT id, inlay_count('docs_search', 'hen') FROM docs_search('fox')",
     );
     assert_eq!(db.lines("SELECT * FROM foxes", &[]), ["1|1"]);
-    for table in ["chunks", "queue", "state"] {
+    for table in ["chunks", "state"] {
         db.fails(&format!("DELETE FROM docs_search_{table}"), &["may not be modified"]);
         db.fails(&format!("DROP TABLE docs_search_{table}"), &["may not be dropped"]);
     }

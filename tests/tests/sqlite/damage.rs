@@ -49,10 +49,6 @@ fn a_damaged_index_takes_writes_and_is_repaired() {
         "DELETE FROM docs_search_chunks",
         "UPDATE docs_search_state SET value = substr(value, 1, 12)",
         "UPDATE docs_search_state SET value = 7",
-        "DELETE FROM docs_search_state",
-        "DROP TABLE docs_search_chunks",
-        "DROP TABLE docs_search_queue",
-        "DROP TABLE docs_search_state",
     ] {
         println!("{damage}");
         let db = filled(300);
@@ -60,6 +56,21 @@ fn a_damaged_index_takes_writes_and_is_repaired() {
         let cold = db.connect();
         cold.fails("SELECT * FROM docs_search('bak')", &["inlay_repair"]);
         assert_repairable(&cold);
+    }
+}
+
+#[test]
+fn an_index_that_has_lost_a_table_or_its_manifest_recovers() {
+    for (loss, cause) in [
+        ("DELETE FROM docs_search_state", "no manifest"),
+        ("DROP TABLE docs_search_chunks", "is missing"),
+        ("DROP TABLE docs_search_pending", "is missing"),
+        ("DROP TABLE docs_search_state", "is missing"),
+    ] {
+        let db = filled(300);
+        db.run(loss);
+        assert_exact(&read_only(&db));
+        assert_recovers(&db, cause);
     }
 }
 
@@ -78,7 +89,7 @@ fn an_index_from_a_later_version_takes_writes_and_can_be_dropped() {
     db.fails("SELECT inlay_count('docs_search', 'fox')", &["upgrade Inlay"]);
     db.run("REPLACE INTO docs VALUES (1, 'owl')");
     edit("heft", "weight");
-    assert_refuses(&db, "unrecorded");
+    assert_sound(&db);
     edit("weight", "heft");
     db.run("SELECT inlay_drop('docs_search')");
     assert_eq!(schema(&db), ["docs"]);

@@ -58,8 +58,7 @@ fn rows_restored_without_the_indexs_data_are_not_silently_missing() {
     let db = animals();
     db.run("DELETE FROM docs_search_chunks; DELETE FROM docs_search_state");
     let copy = restored(&db, ".dump");
-    assert_refuses(&copy, "index");
-    copy.run("SELECT inlay_repair('docs_search')");
+    assert_recovers(&copy, "no manifest");
     assert_sound(&copy);
 }
 
@@ -83,7 +82,8 @@ fn implicit_rowids_survive_a_vacuum() {
         ["2"]
     );
     db.run("DROP INDEX docs_search_rowids; VACUUM");
-    assert_refuses(&db, "docs_search_rowids");
+    assert_recovers(&db, "docs_search_rowids");
+    assert_exact_by_rowid(&db);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn a_table_that_takes_the_sources_name_keeps_its_rowids_too() {
     for name in db.lines("SELECT name FROM sqlite_schema WHERE type = 'trigger'", &[]) {
         db.run(&format!("DROP TRIGGER {name}"));
     }
-    db.run("SELECT inlay_repair('docs_search'); DELETE FROM docs WHERE id = 1; VACUUM");
+    db.run("DROP VIEW docs_search_seal; SELECT inlay_repair('docs_search'); DELETE FROM docs WHERE id = 1; VACUUM");
     assert_exact_by_rowid(&db);
 }
 
@@ -110,8 +110,7 @@ fn implicit_rowids_that_a_dump_renumbers() {
         assert_exact_by_rowid(&restored(&db, ".dump --preserve-rowids"));
         let copy = restored(&db, ".dump");
         copy.run("INSERT INTO docs VALUES (20, 'owl'); DELETE FROM docs WHERE id = 2");
-        assert_refuses(&copy, "renumbered");
-        copy.run("SELECT inlay_repair('docs_search')");
+        assert_recovers(&copy, "renumbered");
         assert_exact_by_rowid(&copy);
     }
 }

@@ -65,15 +65,17 @@ fn every_kind_of_write_is_recorded_without_the_extension() {
 
 #[test]
 fn only_a_change_to_an_indexed_column_is_queued_and_only_once() {
-    let db =
-        db_with(&format!("CREATE TABLE docs(id INTEGER PRIMARY KEY, slug UNIQUE, body); {MANUAL}"));
+    let db = db_with(&format!(
+        "CREATE TABLE docs(id INTEGER PRIMARY KEY, slug UNIQUE, views, body); {MANUAL}"
+    ));
     db.sqlite().set_db_config(SQLITE_DBCONFIG_DEFENSIVE, true).unwrap();
-    db.run("INSERT INTO docs(body) VALUES ('fox'), ('hen'); UPDATE docs SET slug = id; UPDATE docs SET body = 'owl' WHERE id = 1");
-    assert_eq!(db.integers("SELECT key1 FROM docs_search_pending", &[]), [1, 2, 1]);
+    db.run("INSERT INTO docs(body) VALUES ('fox'), ('hen'); UPDATE docs SET views = id; UPDATE docs SET body = 'owl' WHERE id = 1");
+    assert_eq!(db.integers("SELECT key1 FROM docs_search_pending WHERE id > 0", &[]), [1, 2, 1]);
     db.run("ALTER TABLE docs RENAME body TO words; ALTER TABLE docs RENAME TO notes");
     assert_eq!(found(&db, "owl"), ["1"]);
     db.run("CREATE UNIQUE INDEX words ON notes(words)");
-    db.fails("SELECT * FROM docs_search('owl')", &["unique indexes", "inlay_repair"]);
+    db.run("REPLACE INTO notes(id, words) VALUES (5, 'owl')");
+    assert_eq!(found(&db, "owl"), ["5"]);
 }
 
 #[test]

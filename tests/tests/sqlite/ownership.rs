@@ -149,7 +149,7 @@ fn a_table_with_the_next_generations_name_stops_only_a_next_generation() {
 #[test]
 fn indexes_whose_names_look_like_each_others_parts() {
     let db = animals();
-    for name in ["docs_search_watch0", "docs_search_pending", "docs_search_originals"] {
+    for name in ["docs_search_watch0", "docs_search_after", "docs_search_originals"] {
         db.run(&format!("SELECT inlay_create('{name}', 'docs', 'body')"));
     }
     db.fails(

@@ -128,3 +128,23 @@ fn columns_compare_as_the_sources_do() {
         assert_eq!(db.integers(&search, params!["fox 7"]), [id]);
     }
 }
+
+#[test]
+fn an_analysed_table_leads_only_if_the_search_is_not_narrowed_and_the_rows_are_sorted() {
+    let db = tenants("INTEGER");
+    db.run(
+        "UPDATE docs SET tenant = id % 100; ANALYZE;
+         SELECT inlay_ensure('docs_search', 'docs', 'body, tenant value')",
+    );
+    for (on, order, leader) in [
+        ("id", "ORDER BY _score DESC", "by_tenant"),
+        ("id", "", "VIRTUAL TABLE"),
+        ("id, tenant", "ORDER BY _score DESC", "VIRTUAL TABLE"),
+    ] {
+        let query = format!(
+            "SELECT id FROM docs JOIN docs_search('fox') USING ({on}) WHERE docs.tenant = 7 {order}"
+        );
+        let plan = db.lines(&format!("EXPLAIN QUERY PLAN {query}"), &[]);
+        assert!(plan[0].contains(leader), "{query}: {plan:?}");
+    }
+}

@@ -47,7 +47,7 @@ pub fn found(db: &Db, query: &str) -> Vec<String> {
 
 #[track_caller]
 pub fn queued(db: &Db) -> i64 {
-    db.one("SELECT count(*) FROM docs_search_queue", &[]).integer()
+    db.one("SELECT count(*) FROM docs_search_pending WHERE id > 0", &[]).integer()
 }
 
 pub fn schema(db: &Db) -> Vec<String> {
@@ -96,6 +96,34 @@ pub fn assert_sound(db: &Db) {
 pub fn assert_refuses(db: &Db, cause: &str) {
     db.fails("SELECT * FROM docs_search('fox')", &[cause, "inlay_repair"]);
     db.fails("SELECT inlay_count('docs_search', 'fox')", &[cause, "inlay_repair"]);
+}
+
+/// Another connection, which may not write.
+pub fn read_only(db: &Db) -> Db {
+    let reader = db.connect();
+    reader.run("PRAGMA query_only = ON");
+    reader
+}
+
+#[track_caller]
+pub fn problem(db: &Db) -> Option<String> {
+    let problem = db.one("SELECT problem FROM inlay_status('docs_search')", &[]);
+    (problem != Value::Null).then(|| problem.text().to_owned())
+}
+
+/// Asserts that searches read the table for this cause, until one that may write has the index follow it.
+#[track_caller]
+pub fn assert_recovers(db: &Db, cause: &str) {
+    let reader = read_only(db);
+    let found_before = found(&reader, "fox hen owl red");
+    assert!(
+        problem(&reader).is_some_and(|problem| problem.contains(cause)),
+        "{:?}",
+        problem(&reader)
+    );
+    assert_eq!(found(db, "fox hen owl red"), found_before);
+    assert_eq!(problem(&reader), None);
+    assert_eq!(reader.lines("SELECT * FROM inlay_verify('docs_search')", &[]), [""; 0]);
 }
 
 /// The shell, on `database`, about to run `script` with Inlay loaded.

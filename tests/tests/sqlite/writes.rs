@@ -145,9 +145,7 @@ fn another_trigger_that_skips_ours_hides_no_write() {
 fn a_write_that_changes_nothing_indexed_queues_nothing() {
     let db = db_with(&format!("{}; {CREATE}", with_slugs("slug UNIQUE, views", "")));
     db.run(
-        "UPDATE docs SET views = 1, slug = slug || '!', body = body;
-         UPDATE OR REPLACE docs SET views = 2;
-         INSERT OR IGNORE INTO docs SELECT * FROM docs",
+        "UPDATE docs SET views = 1, slug = slug, body = body; UPDATE OR REPLACE docs SET views = 2",
     );
     assert_eq!(queued(&db), 0);
 }

@@ -7,6 +7,7 @@ mod versions;
 pub(crate) use self::backfill::{Advance, Backfill, Part};
 pub(crate) use self::journal::Journal;
 pub use self::versions::FORMAT_VERSION;
+use crate::host::CHUNK_BYTES;
 use crate::schema::Schema;
 use crate::schema::layout::Layout;
 use crate::storage::file::File;
@@ -49,6 +50,12 @@ impl Manifest {
     pub fn discard(&mut self, files: impl IntoIterator<Item = File>) {
         self.garbage
             .extend(files.into_iter().map(|file| file.chunk_ids()).filter(|ids| !ids.is_empty()));
+    }
+
+    /// The most that the chunks which wait to be deleted can hold.
+    pub fn garbage_bytes(&self) -> u64 {
+        let chunks = self.garbage.iter().map(|ids| ids.end.abs_diff(ids.start));
+        chunks.fold(0, u64::saturating_add).saturating_mul(CHUNK_BYTES as u64)
     }
 
     pub fn is_merging(&self, segment: u64) -> bool {

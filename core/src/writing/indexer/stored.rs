@@ -5,8 +5,8 @@ use std::rc::Rc;
 use hashbrown::HashSet;
 
 use super::Indexer;
-use crate::host::ReadHost;
-use crate::host::{EntryId, Scope};
+use crate::common::limits;
+use crate::host::{EntryId, KeyRange, ReadHost, Scope};
 use crate::schema::Schema;
 use crate::storage::manifest::{Manifest, StoredSegment};
 use crate::storage::records::BatchEntry;
@@ -74,6 +74,23 @@ impl Indexer {
         let stored = Stored { version, schema, manifest: Rc::new(manifest), segments };
         self.stored.replace(Some(stored.clone()));
         Ok(stored)
+    }
+
+    /// Whether the whole source is within the limits on the rows that a search indexes for itself.
+    pub fn fits_a_backlog(&self, host: &dyn ReadHost) -> Result<bool> {
+        let most = self.tuning.backlog_rows as u64;
+        if host.count_range(&KeyRange::default(), most + 1)?.rows > most {
+            return Ok(false);
+        }
+        let mut bytes = 0;
+        let scanned = host.scan(&mut |row| {
+            bytes += row.bytes();
+            if bytes < limits::BACKLOG_BYTES { Ok(()) } else { Err(Error::Backlog) }
+        });
+        match scanned {
+            Err(Error::Backlog) => Ok(false),
+            scanned => scanned.map(|()| true),
+        }
     }
 
     /// Drops all that is cached of the storage, which is about to be replaced.

@@ -81,7 +81,11 @@ fn flush(index: &Indexer, host: &dyn WriteHost, own: Written, others: Written) -
         let usual_effort = index.tuning.merge_step + ratio * edit.record_segments(is_backlog)?;
         let effort = usual_effort * policy::urgency(&edit.manifest) / 100;
         let is_patient = is_backlog || edit.manifest.backfill.is_some();
-        let pace = if is_patient { Pace::Patient } else { Pace::Eager };
+        let pace = match () {
+            () if is_patient => Pace::Patient,
+            () if host.keeps_deleted_chunks()? => Pace::Sparing,
+            () => Pace::Eager,
+        };
         merging::advance(&mut edit, effort, pace)?;
         edit.publish(is_drained, effort)?;
         index.estimate.set(is_drained.then(Written::default));

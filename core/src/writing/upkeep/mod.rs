@@ -8,6 +8,7 @@
 //! | [`hand_over`] | how a large write indexes its rows without the lock |
 //! | [`work`] | how any number of workers share a backfill or a long queue |
 //! | [`policy`], [`merging`] | which segments merge, and how a merge is spread over commits |
+//! | [`recovery`] | how changes that no trigger recorded are found |
 //!
 //! This file has the changes that take the whole index at once.
 
@@ -18,6 +19,7 @@ mod hand_over;
 mod job;
 mod merging;
 mod policy;
+pub(crate) mod recovery;
 mod shares;
 pub(crate) mod work;
 
@@ -97,7 +99,6 @@ pub(crate) fn start_backfill(index: &Indexer, host: &dyn WriteHost) -> Result<()
     fill(index, host, Manifest::new(index.new_schema()), Build::Later)
 }
 
-/// Indexes the source or plans its backfill, empties the queue, and stores `manifest`.
 /// Empties a generation, to be filled again by the current rules. Its queue stays as it is.
 pub(crate) fn restart_backfill(index: &Indexer, host: &dyn WriteHost) -> Result<()> {
     let (old, mut manifest) = (index.stored(host)?.manifest, Manifest::new(index.new_schema()));
@@ -108,6 +109,7 @@ pub(crate) fn restart_backfill(index: &Indexer, host: &dyn WriteHost) -> Result<
     host.publish(&manifest.encode()?, &[], false)
 }
 
+/// Indexes the source or plans its backfill, empties the queue, and stores `manifest`.
 fn fill(index: &Indexer, host: &dyn WriteHost, mut manifest: Manifest, build: Build) -> Result<()> {
     manifest.journal = Journal::new()?;
     match build {

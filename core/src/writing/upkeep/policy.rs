@@ -11,6 +11,8 @@ const BUILT_BYTES: u64 = 128 << 20;
 const FEW_SEGMENTS: u64 = 8;
 /// The most inputs of one merge.
 const MOST_INPUTS: usize = 32;
+/// How many times the smaller segments must outweigh one for [`Pace::Sparing`] to merge them.
+const SPARING_FACTOR: u64 = 7;
 /// How many bulk segments of about one size wait for each other.
 const BULK_INPUTS: usize = 24;
 
@@ -21,6 +23,9 @@ pub(super) enum Pace {
     /// Leaves bulk segments alone until they are many. Merging them as they come would rewrite
     /// each row several times, and cost a backfill more than indexing the rows does.
     Patient,
+    /// Merges many segments at a time, and so rewrites each row less often. Searches meet about twice
+    /// as many segments.
+    Sparing,
 }
 
 /// The inputs of a merge that is worth starting.
@@ -38,8 +43,11 @@ pub(super) fn choose(manifest: &Manifest, pace: Pace) -> Option<Vec<u64>> {
     let waits = |segment: &mut &StoredSegment| {
         pace == Pace::Patient && segment.is_bulk && !has_many_deleted(segment)
     };
+    if pace == Pace::Sparing && idle.len() < MOST_INPUTS {
+        return outweighed(&idle, SPARING_FACTOR);
+    }
     let bulk: Vec<_> = idle.extract_if(.., waits).collect();
-    outweighed(&idle).or_else(|| {
+    outweighed(&idle, 1).or_else(|| wasteful(&idle)).or_else(|| {
         let is_due = |group: &&[&StoredSegment]| {
             let total =
                 |size: fn(&StoredSegment) -> u64| group.iter().map(|s| size(s)).sum::<u64>();
@@ -73,22 +81,24 @@ pub(super) fn urgency(manifest: &Manifest) -> u64 {
     (100 + 25 * segments.saturating_sub(FEW_SEGMENTS)).min(400)
 }
 
-/// The smallest segments up to the last that those before it outweigh. If there are none, one
-/// segment that is worth rewriting by itself. `idle` is in order of size.
-fn outweighed(idle: &[&StoredSegment]) -> Option<Vec<u64>> {
+/// The smallest segments up to the last that those before it outweigh `factor` times. `idle` is in
+/// order of size.
+fn outweighed(idle: &[&StoredSegment], factor: u64) -> Option<Vec<u64>> {
     debug_assert!(idle.is_sorted_by_key(|segment| segment.live_bytes()));
     let (mut bytes, mut rows, mut chosen) = (0, 0, 0);
     for (at, segment) in idle.iter().enumerate().take(MOST_INPUTS) {
-        let is_outweighed = at > 0 && segment.live_bytes() <= bytes;
+        let is_outweighed = at > 0 && factor * segment.live_bytes() <= bytes;
         bytes += segment.live_bytes();
         rows += u64::from(segment.live_rows());
         if is_outweighed && rows <= MOST_ROWS && bytes <= MOST_BYTES {
             chosen = at + 1;
         }
     }
-    if chosen > 0 {
-        return Some(ids(&idle[..chosen]));
-    }
+    (chosen > 0).then(|| ids(&idle[..chosen]))
+}
+
+/// One segment that is worth rewriting by itself.
+fn wasteful(idle: &[&StoredSegment]) -> Option<Vec<u64>> {
     let is_wasteful = |segment: &&&StoredSegment| {
         let parts = &segment.meta.parts;
         has_many_deleted(segment) || !(parts.is_counted || parts.values.is_empty())

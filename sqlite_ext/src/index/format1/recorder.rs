@@ -1,17 +1,16 @@
-//! Turns the triggers' events into queue entries, and runs upkeep when their transaction commits.
+//! Turns the triggers' events into queue entries.
 //!
 //! Only a failure of the disk, of memory or the like fails the user's write. After any other, the
-//! index stops answering until it is repaired.
+//! stored index is not used until it is rebuilt.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use inlay_core::host::Ending;
-use inlay_core::{Error, Key, Result, Value, Written};
+use inlay_core::{Error, Key, Result, Value};
 
-use super::triggers::Event;
-use super::{Handle, IndexHost, Source};
+use super::Event;
 use crate::ffi::{self, Argument, Conflict};
+use crate::index::{Handle, Source};
 
 /// An inserted row of the virtual table, by the triggers' use of its columns.
 pub struct Message<'a> {
@@ -23,17 +22,12 @@ pub struct Message<'a> {
 
 pub struct Recorder {
     handle: Rc<Handle>,
-    /// What this transaction has queued. It only sets the pace of upkeep, so savepoints leave it.
-    written: Cell<Written>,
-    /// Whether the transaction will end in a statement of its own, which leaves `changes()` alone.
-    is_explicit: Cell<bool>,
     announced: RefCell<Vec<Value<'static>>>,
 }
 
 impl Recorder {
     pub fn new(handle: Rc<Handle>) -> Self {
-        let (written, is_explicit, announced) = Default::default();
-        Self { handle, written, is_explicit, announced }
+        Self { handle, announced: RefCell::default() }
     }
 
     /// Tells whether the message is a trigger's.
@@ -49,51 +43,6 @@ impl Recorder {
         }
     }
 
-    pub fn commit(&self) -> Result<()> {
-        let (db, written) = (self.handle.db, self.written.take());
-        if written.rows == 0 {
-            return Ok(());
-        }
-        let changes = db.changes();
-        db.keeping_last_rowid(|| {
-            self.forgive(ffi::catch_panic(|| self.upkeep(written)))?;
-            if self.is_explicit.get() && db.changes() != changes {
-                self.forgive(self.handle.storage.set_changes(changes))?;
-            }
-            Ok(())
-        })
-    }
-
-    pub fn end_transaction(&self) {
-        self.written.take();
-        self.handle.storage.has_queued_ahead.set(false);
-    }
-
-    /// A statement, a savepoint or the whole transaction has been rolled back.
-    pub fn note_rollback(&self) {
-        self.handle.storage.rollbacks.update(|rollbacks| rollbacks + 1);
-    }
-
-    fn upkeep(&self, written: Written) -> Result<()> {
-        let turn = self.handle.storage.queue_length()? as u64;
-        if !self.handle.index.may_owe_upkeep(written, turn) {
-            return Ok(());
-        }
-        IndexHost::writing(&self.handle)?.upkeep(written, Ending::Commit).map(drop)
-    }
-
-    /// Upkeep that fails leaves its keys in the queue, so searches stay right.
-    fn forgive(&self, result: Result<()>) -> Result<()> {
-        // Unlike SQLite's own shortage of memory, Inlay's leaves the transaction whole.
-        let is_own = |error: &Error| matches!(error, Error::OverBudget { .. } | Error::OutOfMemory);
-        match result {
-            Err(error) if ffi::is_fatal(&error) && !is_own(&error) => return Err(error),
-            Ok(()) | Err(Error::NoIndex { .. }) => {}
-            Err(error) => self.handle.db.warn(&format!("index {}: {error}", self.handle.name)),
-        }
-        Ok(())
-    }
-
     fn record(&self, event: Event, message: &Message<'_>, conflict: Conflict) -> Result<()> {
         if event == Event::Unique {
             let mut announced = self.announced.borrow_mut();
@@ -105,7 +54,7 @@ impl Recorder {
         }
         if event == Event::Queued {
             // An update queues up to twice what the pace of upkeep allows for.
-            self.count(2, 0);
+            self.handle.count_written(2, 0);
             return Ok(());
         }
         let (attachment, _) = self.handle.current()?;
@@ -145,13 +94,13 @@ impl Recorder {
                 || Error::Detached("REPLACE met a unique index newer than the triggers".into());
             for key in source.conflicts.evicted(&values)?.ok_or_else(unknown)? {
                 if Some(&key) != old.as_ref() {
-                    self.handle.storage.has_queued_ahead.set(true);
+                    self.handle.writes.has_queued_ahead.set(true);
                     self.enqueue_removed(source, key.parts()?)?;
                 }
             }
         }
         if may_skip {
-            self.handle.storage.has_queued_ahead.set(true);
+            self.handle.writes.has_queued_ahead.set(true);
             let coming = source.conflicts.coming(&values)?;
             if let Some(old) = old.filter(|old| !coming.contains(old)) {
                 self.enqueue_removed(source, old.parts()?)?;
@@ -182,15 +131,7 @@ impl Recorder {
 
     fn enqueue(&self, key: Vec<Value<'_>>, bytes: i64) -> Result<()> {
         self.handle.storage.enqueue(key, bytes)?;
-        self.count(1, bytes);
+        self.handle.count_written(1, bytes);
         Ok(())
-    }
-
-    fn count(&self, rows: u64, bytes: i64) {
-        self.is_explicit.set(!self.handle.db.is_autocommit());
-        self.written.update(|before| Written {
-            rows: before.rows + rows,
-            bytes: before.bytes.saturating_add_signed(bytes),
-        });
     }
 }

@@ -6,8 +6,8 @@
 use inlay_core::definition::quote_name;
 use inlay_core::{Key, Result, Value};
 
-use super::storage::read_key;
 use crate::ffi::{Connection, Prepared};
+use crate::index::storage::read_key;
 use crate::schema::{Column, Table, Unique, join, quote_text};
 
 /// What `new.rowid` is before an insert that leaves the choice to SQLite.
