@@ -217,7 +217,7 @@ impl<'a> Workshop<'a> {
         if marker.exists() && !(outdated && engine.is_inlay()) {
             let store = Store::open(self, engine, &database_name(engine, name))?;
             let probe = Query::word("system");
-            let failure = store.prepare(&probe, Ask::Top(1)).and_then(|mut search| search()).err();
+            let failure = store.prepare(&probe, Ask::Count).and_then(|mut search| search()).err();
             match failure {
                 None => return Ok(store),
                 Some(error) => eprintln!("{engine}: the kept database fails: {error:#}"),

@@ -211,10 +211,14 @@ impl Desk<'_> {
         self.table.row(&label).set_samples(self.engine, by_option.clone());
 
         let score = "inlay_score('docs_search', $1, id)";
-        let join = "_score, docs.title FROM docs JOIN docs_search($1) USING (id) WHERE".to_owned();
+        let join =
+            |on| format!("_score, docs.title FROM docs_search($1) JOIN docs USING ({on}) WHERE");
         let scored = format!("{score}, title FROM docs WHERE {score} IS NOT NULL AND");
-        let statements = [("a join", join), ("`inlay_score`", scored)];
-        for (name, sql) in &statements[..if self.engine == Postgres { 2 } else { 1 }] {
+        let other = match self.engine {
+            Postgres => ("`inlay_score`", scored),
+            _ => ("a join on the tenant too", join("id, tenant_id")),
+        };
+        for (name, sql) in [("a join", join("id")), other] {
             let sql =
                 format!("SELECT CAST(id AS text) AS key, {sql} docs.tenant_id = {number} {rest}");
             let times = self.time(tenant, &sql, |at, rows| {
