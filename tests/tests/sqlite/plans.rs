@@ -133,7 +133,7 @@ fn columns_compare_as_the_sources_do() {
 fn an_analysed_table_leads_only_if_the_search_is_not_narrowed_and_the_rows_are_sorted() {
     let db = tenants("INTEGER");
     db.run(
-        "UPDATE docs SET tenant = id % 100; ANALYZE;
+        "UPDATE docs SET tenant = id % 330; ANALYZE;
          SELECT inlay_ensure('docs_search', 'docs', 'body, tenant value')",
     );
     for (on, order, leader) in [
