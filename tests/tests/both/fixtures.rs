@@ -142,6 +142,10 @@ fn check_rebuilds(host: Host, name: &str) {
         }
         assert_eq!(rules_in_use(&db), 2, "{function}, {build}");
         assert_eq!(ensure(&db, build), 0);
+        if host == Host::Sqlite && function == "ensure" {
+            let without_extension = inlay_tests::rusqlite::Connection::open(db.name()).unwrap();
+            without_extension.execute_batch("DELETE FROM docs WHERE id = 9000").unwrap();
+        }
         assert_eq!(db.lines("SELECT * FROM inlay_verify('docs_search')", &[]), [""; 0]);
     }
 }

@@ -119,6 +119,18 @@ fn replacing_a_view_matters_only_if_its_sql_changes() {
 }
 
 #[test]
+fn a_session_that_spells_the_view_otherwise_does_not_rebuild_its_index() {
+    let (db, owner, ..) = owner_and_reader();
+    let pending = || number(&db, "SELECT pending FROM inlay_status()");
+    owner.run("DELETE FROM old_notes");
+    let before = pending();
+    owner.run(&format!("SET quote_all_identifiers = on; CREATE OR REPLACE {VIEW}"));
+    assert!(before > 0 && pending() == before);
+    assert_sound(&owner);
+    assert_sound(&db);
+}
+
+#[test]
 fn a_query_takes_parameters_of_any_type_under_any_settings() {
     let db = db_with(
         r#"CREATE SCHEMA app; SET search_path = app, public;
