@@ -2,7 +2,7 @@
 //!
 //! The index knows a hash of each stored row, and the length of each queued one. A guess stands if as
 //! many rows with values in the guessed columns speak for it as rows do against it. If none speaks for
-//! it, as in an empty table, the table must also differ in nothing but those names.
+//! it, as in an empty table, each column must also have the old one's place and type.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -76,5 +76,5 @@ fn weigh(handle: &Handle, located: &Located, known: Vec<(Key, Known)>) -> Result
         in_favour += usize::from(agrees && row.integer(1) != 0);
         against += usize::from(!agrees);
     }
-    Ok(in_favour >= against && (in_favour > 0 || located.is_only_renamed))
+    Ok(in_favour >= against && (in_favour > 0 || located.are_guesses_alike))
 }

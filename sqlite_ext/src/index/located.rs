@@ -20,8 +20,8 @@ pub struct Located {
     pub declaration: Declaration,
     /// The names that are guesses, each after the one that it has replaced.
     pub guesses: Vec<(String, String)>,
-    /// Whether the table differs from the sealed one in nothing but those names.
-    pub is_only_renamed: bool,
+    /// Whether each of those columns has the place and the type of the one that it has replaced.
+    pub are_guesses_alike: bool,
     /// Whether the table has another name than when it was sealed.
     pub is_moved: bool,
     /// A column whose type or collation is not what it was when the triggers were made.
@@ -89,12 +89,13 @@ impl Located {
             declaration.columns.iter().zip(sealed).position(|(now, then)| !now.is_typed_as(then));
         // Versions of SQLite differ on a view's types, whose DDL and tables are checked instead.
         let retyped = at.filter(|_| table.behind.is_none()).map(|at| names[at].clone());
+        let is_guessed = |name: &String| guesses.iter().any(|(_, guess)| guess == name);
+        let mut typed = names.iter().zip(declaration.columns.iter().zip(sealed));
+        let are_guesses_alike = is_in_place
+            && typed.all(|(name, (now, then))| !is_guessed(name) || now.is_typed_as(then));
         let facts = seal.as_ref().map(|seal| &seal.facts);
-        let is_only_renamed = is_in_place
-            && retyped.is_none()
-            && facts.is_some_and(|facts| facts.all.len() == table.columns.len());
         let is_moved = facts.is_some_and(|facts| !index.sibling(&facts.source).is(&table.name));
-        Ok(Ok(Self { table, names, declaration, guesses, is_only_renamed, is_moved, retyped }))
+        Ok(Ok(Self { table, names, declaration, guesses, are_guesses_alike, is_moved, retyped }))
     }
 
     /// The source of a new index that takes this one's place, and has today's triggers.

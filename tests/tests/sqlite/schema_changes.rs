@@ -285,7 +285,7 @@ fn a_renamed_table_is_not_mistaken_for_one_that_takes_its_first_name() {
 }
 
 #[test]
-fn a_column_is_taken_for_renamed_only_on_evidence_or_if_nothing_else_differs() {
+fn a_column_is_taken_for_renamed_only_on_evidence_or_with_the_same_place_and_type() {
     let copy = |columns: &str| {
         format!(
             "CREATE TABLE new({columns}); INSERT INTO new (id, words) SELECT id, body FROM docs;
@@ -298,7 +298,7 @@ fn a_column_is_taken_for_renamed_only_on_evidence_or_if_nothing_else_differs() {
     for (columns, is_followed) in [
         ("id INTEGER PRIMARY KEY, words TEXT", true),
         ("id INTEGER PRIMARY KEY, words BLOB", false),
-        ("id INTEGER PRIMARY KEY, words TEXT, more", false),
+        ("words TEXT, id INTEGER PRIMARY KEY", false),
     ] {
         let db = db_with(&format!(
             "CREATE TABLE docs(id INTEGER PRIMARY KEY, body TEXT); {CREATE}; {}",
