@@ -170,7 +170,8 @@ fn an_index_can_be_removed_without_the_extension() {
     let page = std::fs::read_to_string(inlay_tests::repository().join("docs/sqlite.md")).unwrap();
     let (_, steps) = page.split_once("## Removing an index without the extension").unwrap();
     let steps = steps.split("```").nth(1).unwrap().trim_start_matches("text\n");
-    without_extension(&db, &steps.replace("notes_search", "docs_search"));
+    let steps = steps.replace("notes_search", "docs_search");
+    output_of(Command::new("sqlite3").args(["-bail", db.name()]).args(steps.lines()));
     let left = "INSERT INTO docs VALUES (4, 'owl'); SELECT name FROM sqlite_schema; PRAGMA integrity_check";
     assert_eq!(without_extension(&db, left), "docs\nok");
 }
