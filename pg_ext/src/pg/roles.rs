@@ -8,7 +8,8 @@ use pgrx::pg_sys::{self, AclResult::ACLCHECK_OK};
 use super::{Code, Oid, error, owned_string};
 
 /// The settings that can change how SQL is parsed, or how a value is computed or printed.
-const PINNED_SETTINGS: [(&CStr, &CStr); 13] = [
+const PINNED_SETTINGS: [(&CStr, &CStr); 14] = [
+    (c"quote_all_identifiers", c"off"),
     (c"search_path", c"pg_catalog, pg_temp"),
     (c"TimeZone", c"UTC"),
     (c"DateStyle", c"ISO, MDY"),

@@ -1,5 +1,5 @@
 //! Compares SQL that servers have written out. Each major release spells a query in its own way,
-//! and so does a session under `quote_all_identifiers`.
+//! and so did release 0.1.0 under `quote_all_identifiers`.
 
 use std::ptr::{null, null_mut};
 

@@ -148,9 +148,27 @@ pub fn literal(text: &str) -> String {
     unsafe { owned_string(pg_sys::quote_literal_cstr(text.as_ptr())) }.unwrap_or_default()
 }
 
+/// Sets `quote_all_identifiers` aside while it lives, since names are stored and compared as they are
+/// spelled.
+struct UsualQuoting(bool);
+
+impl UsualQuoting {
+    fn begin() -> Self {
+        // SAFETY: a backend has one thread.
+        Self(unsafe { std::ptr::replace(&raw mut pg_sys::quote_all_identifiers, false) })
+    }
+}
+
+impl Drop for UsualQuoting {
+    fn drop(&mut self) {
+        // SAFETY: a backend has one thread.
+        unsafe { pg_sys::quote_all_identifiers = self.0 };
+    }
+}
+
 /// `name` as an identifier, quoted only if it must be.
 pub fn identifier(name: &str) -> String {
-    let name = c_string(name);
+    let (name, _usual) = (c_string(name), UsualQuoting::begin());
     // SAFETY: takes and returns a string.
     unsafe { owned_string(pg_sys::quote_identifier(name.as_ptr())) }.unwrap_or_default()
 }
@@ -158,6 +176,7 @@ pub fn identifier(name: &str) -> String {
 /// A name for the type that means the same in any session.
 pub fn type_name(type_id: Oid) -> String {
     let flags = pg_sys::FORMAT_TYPE_TYPEMOD_GIVEN | pg_sys::FORMAT_TYPE_FORCE_QUALIFY;
+    let _usual = UsualQuoting::begin();
     // SAFETY: returns a string, or raises an error for an unknown type.
     unsafe { owned_string(pg_sys::format_type_extended(type_id, -1, flags as u16)) }
         .unwrap_or_default()

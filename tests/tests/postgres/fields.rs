@@ -162,8 +162,7 @@ fn generated_columns_follow_what_they_are_made_of() {
     assert_eq!(db.lines("SELECT id, body FROM docs_search('+owl +hen')", &[]), ["1|owl hen"]);
     if has_virtual {
         db.run("ALTER TABLE docs ALTER body SET EXPRESSION AS (raw || ' red')");
-        assert_refuses(&db, "new expression");
-        db.run(REPAIR);
+        assert_eq!(found(&db, "+owl +red"), [1]);
     }
     assert_sound(&db);
 }

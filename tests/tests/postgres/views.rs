@@ -127,6 +127,8 @@ fn a_session_that_spells_the_view_otherwise_does_not_rebuild_its_index() {
     owner.run(&format!("SET quote_all_identifiers = on; CREATE OR REPLACE {VIEW}"));
     assert!(before > 0 && pending() == before);
     assert_sound(&owner);
+    assert_eq!(number(&owner, &INDEX.replace("inlay_create", "inlay_ensure")), 0);
+    owner.run(&format!("SELECT inlay_drop('docs_search'); {INDEX}"));
     assert_sound(&db);
 }
 
