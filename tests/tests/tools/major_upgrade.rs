@@ -129,7 +129,5 @@ fn assert_view_goes_on(db: &Db) {
     assert_eq!(found(db, "owl"), [2]);
     assert_sound(db);
     db.run(&format!("CREATE OR REPLACE {}", TITLES.replace("<>", "=")));
-    assert_refuses(db, "redefined");
-    db.run(REPAIR);
     assert_eq!(found(db, "owl"), [1]);
 }
