@@ -18,7 +18,7 @@ const PARTICLES: [&str; 7] = ["down", "in", "off", "on", "out", "over", "up"];
 /// In a longer word, two letters at either end are nearly always a syllable and no word.
 const SHORT_WORD: usize = 6;
 /// A longer word is not split.
-pub(super) const MOST_SPLIT_BYTES: usize = 48;
+const MOST_SPLIT_BYTES: usize = 48;
 
 /// Finds the runs of joined words among a text's tokens.
 #[derive(Default, Clone, Copy)]
@@ -155,16 +155,21 @@ impl Analyzer {
         squashed.len() <= MOST_BYTES && is_spaced(squashed)
     }
 
+    /// The term of a folded word, unless its length or its script keeps it from being split.
+    pub(super) fn term_to_split(&self, folded: &str) -> Option<String> {
+        (folded.len() <= MOST_SPLIT_BYTES && is_spaced(folded)).then(|| {
+            let mut word = Word::default();
+            self.analyze(folded, &mut word);
+            word.term
+        })
+    }
+
     /// The terms of each way to write a folded word as two. Unless the cut is between a letter and a
     /// digit, a piece has three letters or more, or two in a short word, and is no stop word other than
     /// a particle. So `editor` is not `edit or`. Nor is an ending a word: `hosting` is not `host ing`.
     pub fn splits(&self, folded: &str) -> Vec<[String; 2]> {
         let (mut splits, mut word) = (Vec::new(), Word::default());
-        if folded.len() > MOST_SPLIT_BYTES || !is_spaced(folded) {
-            return splits;
-        }
-        self.analyze(folded, &mut word);
-        let own = word.term.clone();
+        let Some(own) = self.term_to_split(folded) else { return splits };
         for ((_, before), (at, after)) in folded.char_indices().zip(folded.char_indices().skip(1)) {
             let digits = [before, after].iter().filter(|c| c.is_ascii_digit()).count();
             let pieces = [&folded[..at], &folded[at..]];

@@ -1,6 +1,5 @@
 //! Splits a word that is still being typed: `toothbr` may become `tooth brush`.
 
-use super::joined::{MOST_SPLIT_BYTES, is_spaced};
 use super::{Analyzer, Word, have_one_language};
 
 /// The fewest letters before and after a cut, unless it is between a letter and a digit.
@@ -26,11 +25,7 @@ impl Analyzer {
     /// the whole.
     pub fn unfinished_splits(&self, folded: &str) -> Vec<UnfinishedSplit> {
         let (mut splits, mut word) = (Vec::new(), Word::default());
-        if folded.len() > MOST_SPLIT_BYTES || !is_spaced(folded) {
-            return splits;
-        }
-        self.analyze(folded, &mut word);
-        let own = word.term.clone();
+        let Some(own) = self.term_to_split(folded) else { return splits };
         for ((_, before), (at, after)) in folded.char_indices().zip(folded.char_indices().skip(1)) {
             let (first, start) = folded.split_at(at);
             let mut is_fit = |(piece, least): (&str, usize)| {

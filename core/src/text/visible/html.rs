@@ -43,10 +43,11 @@ pub(super) fn read(
 /// What lies between backticks is Markdown's code.
 pub(super) fn has_markup(text: &str) -> bool {
     let name_length = |rest: &str| rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+    let opening = text.trim_start().strip_prefix('<');
     let is_tag = |rest: &str| {
         let (name, after) = rest.split_at(name_length(rest));
         let (name, inside) = (name.to_ascii_lowercase(), after.split_once('>').map(|tag| tag.0));
-        let is_first = text.trim_start().strip_prefix('<').is_some_and(|all| all.starts_with(rest));
+        let is_first = opening.is_some_and(|all| all.starts_with(rest));
         let is_meant = |inside: &str| {
             inside.contains('=')
                 || ["br", "hr", "wbr"].contains(&&*name)
