@@ -1,65 +1,93 @@
-//! A set of a segment's rows, as a bitmap. Operations on whole sets take time in proportion to the
-//! segment's size, however few rows they hold.
+//! A set of a segment's rows, as a bitmap. It has *room* for a range of rows, and others are never
+//! members. Operations on whole sets take time in proportion to that room, however few rows they hold.
+
+use std::ops::Range;
 
 use crate::common::simd::BLOCK;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct RowSet {
+    /// How many words there would be before `words`, if the room started at row 0.
+    skipped: usize,
     words: Vec<u64>,
 }
 
 impl RowSet {
-    /// An empty set with room for rows below `rows`. Others are never members.
+    /// An empty set with room for rows below `rows`.
     pub fn new(rows: u32) -> Self {
-        Self { words: vec![0; rows.div_ceil(64) as usize] }
+        Self::within(0..rows)
+    }
+
+    /// An empty set with room for these rows, and for those that share a word with them.
+    pub fn within(rows: Range<u32>) -> Self {
+        let skipped = rows.start as usize / 64;
+        Self { skipped, words: vec![0; (rows.end.div_ceil(64) as usize).saturating_sub(skipped)] }
     }
 
     pub fn full(rows: u32) -> Self {
-        Self::of_words(Vec::new(), rows)
+        Self::of_range(0..rows)
+    }
+
+    pub fn of_range(rows: Range<u32>) -> Self {
+        let mut set = Self::within(rows.clone());
+        set.words.fill(u64::MAX);
+        set.cut_to(rows)
     }
 
     /// The rows below `rows` whose bits are set in `words`. If `words` is too short, the missing
     /// bits count as set.
     pub fn of_words(mut words: Vec<u64>, rows: u32) -> Self {
         words.resize(rows.div_ceil(64) as usize, u64::MAX);
-        if let Some(last) = words.get_mut(rows as usize / 64) {
-            *last &= (1 << (rows % 64)) - 1;
+        Self { skipped: 0, words }.cut_to(0..rows)
+    }
+
+    /// Clears the bits of the first and the last word that lie outside `rows`.
+    fn cut_to(mut self, rows: Range<u32>) -> Self {
+        if let Some(first) = self.words.first_mut() {
+            *first &= u64::MAX << (rows.start % 64);
         }
-        Self { words }
+        if let Some(last) = self.words.get_mut((rows.end as usize / 64).wrapping_sub(self.skipped)) {
+            *last &= (1 << (rows.end % 64)) - 1;
+        }
+        self
     }
 
-    /// Without any row from `rows` on, which damaged data may have named.
-    pub fn below(mut self, rows: u32) -> Self {
-        self.words.resize(rows.div_ceil(64) as usize, 0);
-        Self::of_words(self.words, rows)
-    }
-
-    /// A bit for each row.
+    /// A bit for each row of its room.
     pub fn words(&self) -> &[u64] {
         &self.words
     }
 
+    /// The first row of its room, which is a multiple of 64.
+    pub fn first_row(&self) -> u32 {
+        self.skipped as u32 * 64
+    }
+
     #[inline]
     pub fn contains(&self, row: u32) -> bool {
-        self.words.get(row as usize / 64).is_some_and(|word| word >> (row % 64) & 1 == 1)
+        let word = self.words.get((row as usize / 64).wrapping_sub(self.skipped));
+        word.is_some_and(|word| word >> (row % 64) & 1 == 1)
     }
 
     #[inline]
     pub fn insert(&mut self, row: u32) {
-        if let Some(word) = self.words.get_mut(row as usize / 64) {
+        if let Some(word) = self.words.get_mut((row as usize / 64).wrapping_sub(self.skipped)) {
             *word |= 1 << (row % 64);
         }
     }
 
     #[inline]
     pub fn insert_all(&mut self, rows: &[u32]) {
-        insert_all(&mut self.words, rows);
+        insert_all(&mut self.words, self.skipped, rows);
     }
 
     /// Inserts `first` plus the index of each bit set in `bitmap`.
     pub fn insert_bitmap(&mut self, first: u32, bitmap: &[u8]) {
-        let mut carried = 0u128;
-        let mut words = self.words.iter_mut().skip(first as usize / 64);
+        let Some(start) = (first as usize / 64).checked_sub(self.skipped) else {
+            let is_set = |bit: &u32| bitmap[*bit as usize / 8] >> (bit % 8) & 1 == 1;
+            let bits = (0..8 * bitmap.len() as u32).filter(is_set);
+            return bits.for_each(|bit| self.insert(first + bit));
+        };
+        let (mut words, mut carried) = (self.words.iter_mut().skip(start), 0u128);
         let (whole, rest) = bitmap.as_chunks();
         let last = rest.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         for (bits, word) in
@@ -77,21 +105,41 @@ impl RowSet {
         self.words.fill(0);
     }
 
+    /// The indexes in each set of the words that both have.
+    fn overlap(&self, other: &Self) -> (Range<usize>, Range<usize>) {
+        let start = self.skipped.max(other.skipped);
+        let end = (self.skipped + self.words.len()).min(other.skipped + other.words.len());
+        let own = |set: &Self| if start < end { start - set.skipped..end - set.skipped } else { 0..0 };
+        (own(self), own(other))
+    }
+
+    /// Changes each word that `other` has too, and returns where those are.
+    #[inline]
+    fn combine(&mut self, other: &Self, change: impl Fn(u64, u64) -> u64) -> Range<usize> {
+        let (own, others) = self.overlap(other);
+        let pairs = self.words[own.clone()].iter_mut().zip(&other.words[others]);
+        pairs.for_each(|(word, &other)| *word = change(*word, other));
+        own
+    }
+
     pub fn insert_set(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        self.combine(other, |own, other| own | other);
     }
 
     pub fn remove_all(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+        self.combine(other, |own, other| own & !other);
     }
 
-    /// Keeps the rows that `other`, a set of as many, has too.
+    /// Keeps the rows that `other` has too.
     pub fn retain_all(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
+        let shared = self.combine(other, |own, other| own & other);
+        self.words[..shared.start].fill(0);
+        self.words[shared.end..].fill(0);
     }
 
     /// Keeps each row for which `other` has the row `distance` further on.
     pub fn retain_followed(&mut self, other: &Self, distance: u32) {
+        debug_assert_eq!(self.skipped, other.skipped);
         let later = other.words.get(distance as usize / 64..).unwrap_or_default();
         let word_at = |at: usize| u128::from(later.get(at).copied().unwrap_or(0));
         for (at, word) in self.words.iter_mut().enumerate() {
@@ -105,14 +153,15 @@ impl RowSet {
     }
 
     pub fn count_common(&self, other: &Self) -> u64 {
-        count_common(&self.words, &other.words)
+        let (own, others) = self.overlap(other);
+        count_common(&self.words[own], &other.words[others])
     }
 
     /// Overwrites `rows` with the next members, starting at the 64-bit word `word`, and advances
     /// `word` past them. It gives from `enough` to `enough + 64` rows, or fewer at the end.
     pub fn next_rows(&self, word: &mut usize, enough: usize, rows: &mut Vec<u32>) {
         rows.resize(enough + 64, 0);
-        let (words, found) = list_bits(&self.words[*word..], *word as u32 * 64, rows);
+        let (words, found) = list_bits(&self.words[*word..], self.first_row() + *word as u32 * 64, rows);
         *word += words;
         rows.truncate(found);
     }
@@ -120,14 +169,14 @@ impl RowSet {
     /// Empties the set into `rows`, ascending, and returns their number. `rows` must have room for
     /// them and 64 more.
     pub fn drain_into(&mut self, rows: &mut [u32]) -> usize {
-        let (_, found) = list_bits(&self.words, 0, rows);
+        let (_, found) = list_bits(&self.words, self.first_row(), rows);
         self.words.fill(0);
         found
     }
 
     /// The rows in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
-        let (mut words, mut bits, mut base) = ((0u32..).zip(&self.words), 0u64, 0);
+        let (mut words, mut bits, mut base) = ((self.skipped as u32..).zip(&self.words), 0u64, 0);
         std::iter::from_fn(move || {
             while bits == 0 {
                 let (index, word) = words.next()?;
@@ -141,9 +190,9 @@ impl RowSet {
 }
 
 #[multiversion::multiversion(targets("x86_64+bmi2"))]
-fn insert_all(words: &mut [u64], rows: &[u32]) {
+fn insert_all(words: &mut [u64], skipped: usize, rows: &[u32]) {
     let mut insert = |row: u32| {
-        if let Some(word) = words.get_mut(row as usize / 64) {
+        if let Some(word) = words.get_mut((row as usize / 64).wrapping_sub(skipped)) {
             *word |= 1 << (row % 64);
         }
     };
@@ -194,4 +243,39 @@ pub(crate) fn retain_marked<T: Copy>(items: &mut Vec<T>, marks: &[bool]) {
         kept += usize::from(is_marked);
     }
     items.truncate(kept);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn sets_with_different_room_combine_as_plain_sets_do() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let [(a, plain_a), (b, plain_b)] = [(); 2].map(|()| {
+                let start = random.u32(..400);
+                let rows = start..start + random.u32(..300);
+                assert!(RowSet::of_range(rows.clone()).iter().eq(rows.clone()));
+                let (mut set, first) = (RowSet::within(rows.clone()), random.u32(..500));
+                let bitmap: Vec<u8> = (0..random.usize(..40)).map(|_| random.u8(..)).collect();
+                set.insert_bitmap(first, &bitmap);
+                set.retain_all(&RowSet::of_range(rows.clone()));
+                let is_set = |bit: u32| bitmap.get(bit as usize / 8).is_some_and(|own| own >> (bit % 8) & 1 == 1);
+                let plain: BTreeSet<u32> = rows.filter(|&row| row >= first && is_set(row - first)).collect();
+                assert!(set.iter().eq(plain.iter().copied()));
+                (set, plain)
+            });
+            assert_eq!(a.count_common(&b), plain_a.intersection(&plain_b).count() as u64);
+            let (mut both, mut only, mut either) = (a.clone(), a.clone(), RowSet::new(700));
+            both.retain_all(&b);
+            only.remove_all(&b);
+            [&a, &b].into_iter().for_each(|set| either.insert_set(set));
+            assert!(both.iter().eq(&plain_a & &plain_b));
+            assert!(only.iter().eq(&plain_a - &plain_b));
+            assert!(either.iter().eq(&plain_a | &plain_b));
+        }
+    }
 }

@@ -20,12 +20,15 @@ use crate::common::rows::RowSet;
 use crate::host::{FieldTest, ReadHost, RowFilter};
 use crate::schema::definition::{FieldKind, ValueField};
 use crate::storage::searcher::{LiveSegment, RowId, Searcher, failure_sets};
+use crate::storage::segment::SegmentReader;
 use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar::{self, TEXT};
 use crate::{Error, Result, Value};
 
 /// Asking about more rows than this, one by one, may cost more than listing all the keys.
 const MOST_DOUBTFUL: u64 = 256;
+/// The rows of more values than this are taken to lie anywhere.
+const FEW_VALUES: usize = 16;
 /// A connection keeps so many narrowed searchers of an index, within so many bytes.
 const MOST_KEPT: usize = 32;
 const KEPT_BYTES: usize = 8 << 20;
@@ -97,7 +100,8 @@ impl Restrictions {
                     Ok(rows) => Rc::new(whole.restricted(host, rows)?),
                     Err(reason) => return Ok(Err(reason)),
                 };
-                let bytes = whole.rows as usize / 4 + 4 * part.rows as usize;
+                let bytes = part.segments.iter().map(|live| live.reader(host).range.len() as usize / 8).sum::<usize>()
+                    + 4 * part.rows as usize;
                 Kept { whole: Rc::downgrade(whole), filter: filter.clone(), is_policy, part, bytes }
             }
         };
@@ -129,7 +133,9 @@ fn visible_rows(
     if !has_failures && translator.unordered.is_empty() {
         return Ok(Ok(visible));
     }
-    let mut doubtful = Selection::Any(translator.unordered).of_each(whole, host)?;
+    let mut doubtful = whole.empty_sets();
+    let unordered = Selection::Any(translator.unordered).of_each(whole, host)?;
+    doubtful.iter_mut().zip(&unordered).for_each(|(all, more)| all.insert_set(more));
     if has_failures {
         let (failed, unkeyed) = failure_sets(whole, host)?;
         let with_nulls = Selection::Any(translator.nulls).of_each(whole, host)?;
@@ -140,8 +146,7 @@ fn visible_rows(
         }
     }
     for (rows, live) in doubtful.iter_mut().zip(&whole.segments) {
-        rows.remove_all(live.deleted.set());
-        rows.remove_all(live.hidden.set());
+        live.keep_live(rows);
     }
     // A view's row may have failed only for what its owner sees, so no key can stand for it.
     let most = if whole.schema.definition().is_view() { 0 } else { MOST_DOUBTFUL };
@@ -149,15 +154,18 @@ fn visible_rows(
         return Ok(Err("some rows have failed to index, or hold times with no order there".into()));
     }
     let mut keys = whole.keys(host);
-    for (segment, (visible, doubtful)) in visible.iter_mut().zip(&doubtful).enumerate() {
-        visible.remove_all(doubtful);
+    // A doubtful row may lie outside the room of the sets so far.
+    let mut all = whole.empty_sets();
+    for (segment, (all, doubtful)) in all.iter_mut().zip(&doubtful).enumerate() {
+        visible[segment].remove_all(doubtful);
+        all.insert_set(&visible[segment]);
         for row in doubtful.iter() {
             if host.is_visible(&keys.of(RowId { segment, row })?)? {
-                visible.insert(row);
+                all.insert(row);
             }
         }
     }
-    Ok(Ok(visible))
+    Ok(Ok(all))
 }
 
 /// A test of the stored values.
@@ -174,45 +182,74 @@ impl Selection {
     /// Each segment's rows that pass, deleted ones too.
     fn of_each(&self, searcher: &Searcher, host: &dyn ReadHost) -> Result<Vec<RowSet>> {
         let effort = Effort::new(host);
-        searcher.segments.iter().map(|live| self.of(live, (host, &effort))).collect()
+        let of = |live: &LiveSegment| {
+            let mut segment = live.reader(host);
+            segment.range = segment.range_within(self.bounds(&segment)?, None)?;
+            self.of(&segment, &effort)
+        };
+        searcher.segments.iter().map(of).collect()
     }
 
-    fn of(
-        &self,
-        live: &LiveSegment,
-        reading @ (host, effort): (&dyn ReadHost, &Effort<'_>),
-    ) -> Result<RowSet> {
-        let rows = live.segment.meta.parts.rows;
-        let has_all_at_first = matches!(self, Self::All(_) | Self::Not(_));
-        let mut set = if has_all_at_first { RowSet::full(rows) } else { RowSet::new(rows) };
-        effort.spend(rows as usize / 256)?;
+    /// A range that has all the rows that pass. For one tenant it has no others.
+    fn bounds(&self, segment: &SegmentReader<'_>) -> Result<Range<u32>> {
+        let each = |parts: &[Self]| -> Result<Vec<_>> {
+            parts.iter().map(|part| part.bounds(segment)).collect()
+        };
+        let hull = |ranges: Vec<Range<u32>>| {
+            let ranges = ranges.into_iter().filter(|range| !range.is_empty());
+            ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+        };
+        Ok(match self {
+            Self::Listed(field, keys) if keys.len() <= FEW_VALUES => {
+                let mut values = ValuesReader::new(segment, *field)?;
+                let range = |key: &Vec<u8>| match values.find(key)? {
+                    Some(value) => values.range_of(&value.entries),
+                    None => Ok(0..0),
+                };
+                hull(keys.iter().map(range).collect::<Result<_>>()?)
+            }
+            Self::Any(parts) => hull(each(parts)?),
+            Self::All(parts) => {
+                let shared = |a: Range<u32>, b: Range<u32>| a.start.max(b.start)..a.end.min(b.end);
+                each(parts)?.into_iter().fold(segment.range.rows(), shared)
+            }
+            Self::Listed(..) | Self::Between(..) | Self::Not(_) => segment.range.rows(),
+        })
+    }
+
+    /// It is right for the rows in the segment's range.
+    fn of(&self, segment: &SegmentReader<'_>, effort: &Effort<'_>) -> Result<RowSet> {
+        let (range, has_all_at_first) = (segment.range, matches!(self, Self::All(_) | Self::Not(_)));
+        let mut set = if has_all_at_first { range.full_set() } else { range.empty_set() };
+        effort.spend(range.len() as usize / 256)?;
         let mut insert = |values: &mut ValuesReader<'_>, entries: Range<u64>| {
             effort.spend(100 + entries.end.saturating_sub(entries.start) as usize / 4)?;
             values.rows.for_range(entries, |row| set.insert(row as u32))
         };
         match self {
             Self::Listed(field, keys) => {
-                let mut values = ValuesReader::new(&live.reader(host), *field)?;
+                let mut values = ValuesReader::new(segment, *field)?;
                 for key in keys {
                     let entries = values.find(key)?.map_or(0..0, |value| value.entries);
+                    let entries = values.entries_within(entries, range.rows())?;
                     insert(&mut values, entries)?;
                 }
             }
             Self::Between(field, keys) => {
-                let mut values = ValuesReader::new(&live.reader(host), *field)?;
+                let mut values = ValuesReader::new(segment, *field)?;
                 let ordinal = |key| values.dictionary.lower_bound(key);
                 let entries = values.entries_of(ordinal(&keys.start)?..ordinal(&keys.end)?)?;
                 insert(&mut values, entries)?;
             }
-            Self::Not(inner) => set.remove_all(&inner.of(live, reading)?),
+            Self::Not(inner) => set.remove_all(&inner.of(segment, effort)?),
             Self::All(parts) => {
                 for part in parts {
-                    set.retain_all(&part.of(live, reading)?);
+                    set.retain_all(&part.of(segment, effort)?);
                 }
             }
             Self::Any(parts) => {
                 for part in parts {
-                    set.insert_set(&part.of(live, reading)?);
+                    set.insert_set(&part.of(segment, effort)?);
                 }
             }
         }

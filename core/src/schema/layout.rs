@@ -16,6 +16,8 @@ pub(crate) struct Layout {
     pub value_fields: usize,
     /// The length of each vector field.
     pub dimensions: Vec<usize>,
+    /// The value field by which a segment's rows are grouped.
+    pub tenant: Option<usize>,
 }
 
 impl Layout {
@@ -29,6 +31,7 @@ impl Layout {
             units: weights.iter().map(|weight| (weight * scale).round().max(1.0) as u32).collect(),
             value_fields: definition.value_fields().count(),
             dimensions: definition.vector_fields().map(|(_, dimensions)| dimensions).collect(),
+            tenant: definition.tenant_value_field(),
         }
     }
 

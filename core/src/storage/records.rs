@@ -42,6 +42,7 @@ pub(crate) struct StoredLayout {
     pub units: Vec<u32>,
     pub value_fields: usize,
     pub dimensions: Vec<usize>,
+    pub tenant: Option<usize>,
 }
 
 /// A segment, as the manifest lists it.
@@ -160,7 +161,8 @@ pub(crate) struct Parts {
     /// Maps between rows and their keys.
     pub keys: Keys,
     /// Columns with one value for each row: the hash of its content, its length in units, and then
-    /// its length in each text field. See `HASH_COLUMN` and the constants after it.
+    /// its length in each text field. See `HASH_COLUMN` and the constants after it. An index of
+    /// tenants has two more, which `segment/keys.rs` describes.
     pub columns: Vec<Column>,
     /// For each text field, the sum of its lengths over all rows.
     pub total_lengths: Vec<u64>,
@@ -184,13 +186,13 @@ pub(crate) struct Parts {
 /// How a segment stores its keys.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Keys {
-    /// Row `n` has the key `first + n + skipped[n]`, so keys without gaps take no space.
+    /// The key with the ordinal `n` is `first + n + skipped[n]`, so keys without gaps take no space.
     Integers {
         /// The least key.
         first: i64,
         /// The greatest key.
         last: i64,
-        /// For each row, how many integers between `first` and its key are not keys of the segment.
+        /// For each key, how many integers between `first` and it are not keys of the segment.
         skipped: Column,
     },
     /// A tree of the encoded keys, with empty payloads.

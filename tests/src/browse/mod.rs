@@ -39,9 +39,11 @@ impl<'a> Browsing<'a> {
         let mut browsing = Self { seed, samples, rows: Rows::new(), shelves };
         browsing.transact(true, |browsing| browsing.write(rows, 0, 0));
         let build = if seed % 6 == 2 { "later" } else { "now" };
-        let options = json!({"defaults": {"variants": false}, "language": "none", "build": build})
-            .to_string();
-        browsing.call("inlay_create", &["items", FIELDS, &options]);
+        // Grouping rows by a tenant must change no answer, whatever its field holds.
+        let tenant = [None, Some("label"), Some("tags"), Some("amount"), None][seed as usize % 5];
+        let options =
+            json!({"defaults": {"variants": false}, "language": "none", "build": build, "tenant": tenant});
+        browsing.call("inlay_create", &["items", FIELDS, &options.to_string()]);
         browsing
     }
 

@@ -7,6 +7,7 @@ mod histories;
 mod languages;
 mod layers;
 mod pruning;
+mod tenants;
 mod upkeep;
 mod vectors;
 mod wide_queries;

@@ -247,10 +247,12 @@ impl<'a> Dictionary<'a> for Values<'a> {
     fn find_keys(&mut self, candidate: &Candidate, keys: &mut SmallestKeys<'_>) -> Result<()> {
         let Places::Value(holdings) = &candidate.places else { return Ok(()) };
         for &(segment, ref listing) in holdings {
-            let rows = &mut self.value_counts.segments[segment].1.rows;
-            for entry in listing.entries.clone() {
-                let id = RowId { segment, row: rows.get(entry)? as u32 };
-                if self.context.counts(id) && keys.offer(id)?.is_break() {
+            let (live, values) = &mut self.value_counts.segments[segment];
+            let range = live.reader(self.context.index.host()).range;
+            for entry in values.entries_within(listing.entries.clone(), range.rows())? {
+                let id = RowId { segment, row: values.rows.get(entry)? as u32 };
+                self.context.effort.spend(1)?;
+                if self.context.counts(id) && keys.offer(id, || Ok(true))?.is_break() {
                     break;
                 }
             }

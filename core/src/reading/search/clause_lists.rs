@@ -90,7 +90,7 @@ impl<'a> ClauseLists<'a> {
             let closeness = closeness::highest(query, alternative);
             if let Some(kept) = lists.slot_of(alternative).and_then(KeptSlot::get) {
                 let term = clause.estimator(closeness, false);
-                lists.lists.push(PostingList::of_kept(kept, closeness, term));
+                lists.lists.push(PostingList::of_kept(kept, context.segment.range, closeness, term));
             } else if query.expansions[alternative.expansion].is_costly()
                 || alternative.relation == Relation::Variant
             {
@@ -123,7 +123,7 @@ impl<'a> ClauseLists<'a> {
                 && let Some(kept) = slot.get_or_merge(&self.clause.scorer)?
             {
                 let term = self.clause.estimator(closeness, false);
-                self.lists.push(PostingList::of_kept(kept, closeness, term));
+                self.lists.push(PostingList::of_kept(kept, self.context.segment.range, closeness, term));
                 self.deferred.remove(at);
             }
         }

@@ -31,7 +31,7 @@ impl Search {
         let effort = Effort::new(host);
         let mut value_counts = ValueCounts::new(&self.searcher.segments, host, field)?;
         let tallies = (0..self.searcher.segments.len())
-            .map(|segment| self.tally(self.context(host, &effort, segment), field))
+            .map(|segment| self.tally(self.matching(host, &effort, segment)?, field))
             .collect::<Result<_>>()?;
         let mut rows = Vec::new();
         for (key, count) in commonest(&value_counts, tallies, limit, Ties::ByValue, &effort)? {
@@ -113,9 +113,10 @@ fn tally_all(
 ) -> Result<Tally> {
     let (mut tally, mut cursor) = (Tally::new(), values.dictionary.cursor());
     for ordinal in first..values.dictionary.len() {
-        let mut count = cursor.move_to(ordinal)?.value()?.rows() as u32;
+        let value = cursor.move_to(ordinal)?.value()?;
+        let mut count = value.rows() as u32;
         for removed in [&context.live.deleted, &context.live.hidden] {
-            count = count.saturating_sub(removed.holding_value(&mut values, field, ordinal)?);
+            count = count.saturating_sub(removed.holding_value(&mut values, field, &value)?);
         }
         if count > 0 {
             tally.push((ordinal, count));

@@ -16,7 +16,6 @@ use super::ranking::{Facts, Ranking};
 use crate::Result;
 use crate::common::budget;
 use crate::common::effort::Effort;
-use crate::common::rows::RowSet;
 use crate::host::ReadHost;
 use crate::reading::query::Node;
 use crate::storage::searcher::{RowId, Searcher};
@@ -95,7 +94,7 @@ impl Fusion {
     pub fn matches(&self, host: &dyn ReadHost) -> Result<Node> {
         let (effort, mut sets) = (Effort::new(host), Vec::new());
         for (number, segment) in self.inputs[0].search.searcher.segments.iter().enumerate() {
-            let set = sets.push_mut(RowSet::new(segment.segment.meta.parts.rows));
+            let set = sets.push_mut(segment.reader(host).range.empty_set());
             for input in &self.inputs {
                 set.insert_set(&input.search.matches(host, &effort, number)?);
             }

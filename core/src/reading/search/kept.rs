@@ -77,7 +77,9 @@ impl<'a> KeptSlot<'a> {
         {
             return Ok(None);
         }
-        let list = KeptList::new(self.context, members, self.fields, scorer)?;
+        // The list serves every tenant.
+        let whole = SegmentContext { segment: self.context.live.segment.reader(self.context.host), ..self.context };
+        let list = KeptList::new(whole, members, self.fields, scorer)?;
         let bytes = list.bytes();
         Ok(Some(segment.cache.keep_derived(self.key, list, bytes)))
     }

@@ -56,13 +56,14 @@ use self::ranking::Ranking;
 use self::resolved::Resolved;
 pub(crate) use self::scorer::{Scorer, TermScorer};
 use self::segment_scorer::{SegmentScorer, Share};
+use self::values::ValueMatcher;
 use crate::common::budget;
 use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
 use crate::common::simd::Buffer;
 use crate::host::ReadHost;
 use crate::reading::query::{Boost, Curve, Fields, Node, Query, SearchOptions, Sort, Statistics};
-use crate::schema::definition::Definition;
+use crate::schema::definition::{Definition, ValueField};
 use crate::storage::searcher::{RowId, Searcher};
 use crate::storage::segment::terms::failure;
 use crate::{Error, Result};
@@ -201,7 +202,7 @@ impl Search {
     /// The exact number of live matches. For a single word this seldom reads any postings.
     pub fn count(&self, host: &dyn ReadHost) -> Result<u64> {
         let effort = Effort::new(host);
-        let count = |segment| match (&self.query.root, self.context(host, &effort, segment)) {
+        let count = |segment| match (&self.query.root, self.matching(host, &effort, segment)?) {
             (&Node::Holds(pattern, Fields::ALL), context) => {
                 Matcher::count_pattern(context, pattern)
             }
@@ -251,7 +252,7 @@ impl Search {
         effort: &Effort<'_>,
         segment: usize,
     ) -> Result<RowSet> {
-        Matcher::new(self.context(host, effort, segment), &self.query.root)?.collect_live()
+        Matcher::new(self.matching(host, effort, segment)?, &self.query.root)?.collect_live()
     }
 
     /// The first `wanted` rows in the order asked for, with their scores.
@@ -300,6 +301,27 @@ impl Search {
         Ok(scores)
     }
 
+    /// A context for finding matches. If the query requires one tenant, it keeps to that one's rows.
+    fn matching<'a>(
+        &'a self,
+        host: &'a dyn ReadHost,
+        effort: &'a Effort<'a>,
+        segment: usize,
+    ) -> Result<SegmentContext<'a>> {
+        let (mut context, tenant) = (self.context(host, effort, segment), self.searcher.schema.layout.tenant);
+        for node in self.query.root.conjuncts() {
+            if let Node::Values(filter) = node
+                && Some(filter.field) == tenant.map(ValueField::whole)
+                && let Some(mut values) = ValueMatcher::new(context, filter)?
+                && let Some(rows) = values.range()?
+            {
+                context.segment.range = context.segment.range_within(rows, tenant)?;
+            }
+        }
+        Ok(context)
+    }
+
+    /// A context for all the live rows, as statistics need.
     fn context<'a>(
         &'a self,
         host: &'a dyn ReadHost,

@@ -15,7 +15,7 @@ use crate::Result;
 use crate::common::simd::{BLOCK, SLACK};
 use crate::reading::query::Fields;
 use crate::storage::segment::champions::Cutoff;
-use crate::storage::segment::{LastRows, Postings};
+use crate::storage::segment::{LastRows, Postings, RowRange};
 
 pub(super) struct PostingList<'a> {
     source: Source<'a>,
@@ -42,7 +42,8 @@ enum Source<'a> {
         merged: Merged,
         last_rows: Vec<[u8; 4]>,
     },
-    Kept(Rc<KeptList>),
+    /// With the blocks that overlap the range of the segment's reader.
+    Kept(Rc<KeptList>, Range<usize>),
 }
 
 impl<'a> PostingList<'a> {
@@ -67,9 +68,9 @@ impl<'a> PostingList<'a> {
         Self::new(Source::Merged { merged, last_rows }, rows as u32, closeness, term)
     }
 
-    pub fn of_kept(kept: Rc<KeptList>, closeness: f32, term: TermScorer) -> Self {
-        let rows = kept.rows();
-        Self::new(Source::Kept(kept), rows, closeness, term)
+    pub fn of_kept(kept: Rc<KeptList>, range: RowRange, closeness: f32, term: TermScorer) -> Self {
+        let (rows, blocks) = (kept.rows(), kept.last_rows().covering(range.rows()));
+        Self::new(Source::Kept(kept, blocks), rows, closeness, term)
     }
 
     fn new(source: Source<'a>, rows: u32, factor: f32, term: TermScorer) -> Self {
@@ -125,10 +126,10 @@ impl<'a> PostingList<'a> {
                 let ratio = |tfs| scorer.least_ratio(highest(tfs), 0);
                 ratios = merged.tfs.chunks(BLOCK).map(ratio).collect();
             }
-            Source::Kept(kept) => {
+            Source::Kept(kept, blocks) => {
                 let (offset, least) = kept.cutoffs();
                 let factor = scorer.ratio_beyond(Cutoff { offset, least: 1.0 });
-                ratios = least.iter().map(|least| factor * least).collect();
+                ratios = least[blocks.clone()].iter().map(|least| factor * least).collect();
             }
         }
         self.term.to_bounds(&mut ratios);
@@ -144,7 +145,7 @@ impl<'a> PostingList<'a> {
                 reader.postings().map_or(LastRows(&[]), Postings::last_rows)
             }
             Source::Merged { last_rows, .. } => LastRows(last_rows),
-            Source::Kept(kept) => kept.last_rows(),
+            Source::Kept(kept, blocks) => LastRows(&kept.last_rows().0[blocks.clone()]),
         }
     }
 
@@ -187,8 +188,8 @@ impl<'a> PostingList<'a> {
                 out.rows.append(&merged.rows[range]);
                 out.score_from(start, None, &self.term, threshold, norms)
             }
-            Source::Kept(kept) => {
-                let start = out.len();
+            Source::Kept(kept, blocks) => {
+                let (start, index) = (out.len(), blocks.start + index);
                 let count = kept.read_block(index, out.rows.block_room(), out.tfs.block_room());
                 out.rows.set_len(start + count);
                 out.score_from(start, None, &self.term, threshold, norms)
@@ -218,7 +219,7 @@ impl<'a> PostingList<'a> {
                 }
             }
             Source::Merged { merged, .. } => merged.probe(ascending, probed),
-            Source::Kept(kept) => kept.probe(ascending, probed),
+            Source::Kept(kept, _) => kept.probe(ascending, probed),
         }
         Ok(())
     }

@@ -53,7 +53,8 @@ impl<'a> SegmentContext<'a> {
             return Ok(members);
         }
         self.effort.spend(100)?;
-        let members = self.resolve(id)?;
+        // They also serve the statistics, which count rows that a filter leaves out.
+        let members = Self { segment: self.live.reader(self.host), ..self }.resolve(id)?;
         if self.query.expansions[id].is_costly() {
             self.allow(members.postings())?;
         }

@@ -65,7 +65,7 @@ impl<'a> Sieve<'a> {
             return Ok(());
         }
         let all: f64 = clauses.iter().map(ClauseLists::highest_of_all).sum();
-        let mut rows = RowSet::new(context.segment.rows());
+        let mut rows = context.segment.range.empty_set();
         rows.insert_all(&self.ascending);
         let (mut norms, mut found) =
             (NormReader::new(self.scorer, &context.segment), Candidates::default());
@@ -140,7 +140,7 @@ impl<'a> Sieve<'a> {
         let (mut found, mut probed) = (Candidates::default(), ProbeHits::default());
         let (mut rows, mut grades) = (Vec::new(), Vec::new());
         let passing = self.rows.get_or_init(|| {
-            let mut set = RowSet::new(context.segment.rows());
+            let mut set = context.segment.range.empty_set();
             set.insert_all(&self.ascending);
             set
         });

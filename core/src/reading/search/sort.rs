@@ -11,6 +11,8 @@ use crate::common::rows::RowSet;
 use crate::host::ReadHost;
 use crate::reading::query::Sort;
 use crate::storage::searcher::{RowId, ValueCounts};
+use crate::storage::segment::SegmentReader;
+use crate::storage::segment::keys::KeyOrder;
 use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar;
 use crate::{Key, Result};
@@ -43,11 +45,11 @@ impl Search {
             rows.truncate(wanted);
         };
         for segment in 0..self.searcher.segments.len() {
-            let context = self.context(host, &effort, segment);
-            let mut order = Order::new(ValuesReader::new(&context.segment, sort.field)?, sort)?;
+            let context = self.matching(host, &effort, segment)?;
+            let mut order = Order::new(&context.segment, sort)?;
             let mut matcher = Matcher::new(context, &self.query.root)?;
             let mut candidates = Vec::new();
-            if matcher.max_matches <= context.segment.rows() / SPARSE {
+            if matcher.max_matches <= context.segment.range.len() / SPARSE {
                 matcher.for_each_batch(&mut |rows| {
                     context.live.retain_live(rows);
                     candidates.extend_from_slice(rows);
@@ -120,15 +122,17 @@ impl Search {
 /// One segment's rows in the order of their stored keys.
 struct Order<'a> {
     values: ValuesReader<'a>,
+    by_key: KeyOrder<'a>,
     is_descending: bool,
     /// The first ordinal that is not NULL.
     first: u32,
 }
 
 impl<'a> Order<'a> {
-    fn new(values: ValuesReader<'a>, sort: Sort) -> Result<Self> {
-        let first = values.first_value()?;
-        Ok(Self { values, is_descending: sort.is_descending, first })
+    fn new(segment: &SegmentReader<'a>, sort: Sort) -> Result<Self> {
+        let values = ValuesReader::new(segment, sort.field)?;
+        let (first, by_key) = (values.first_value()?, KeyOrder::new(segment));
+        Ok(Self { values, by_key, is_descending: sort.is_descending, first })
     }
 
     /// Turns an ordinal into a place, and back.
@@ -171,10 +175,27 @@ impl<'a> Order<'a> {
             let is_unsure = |place: u32| {
                 unsure.len() > 1 && place != LAST && unsure.contains(&self.flip(place))
             };
-            placed.retain(|&entry| entry <= cut || is_unsure(entry.0));
+            if self.by_key.is_row_order() || is_unsure(cut.0) {
+                placed.retain(|&entry| entry <= cut || is_unsure(entry.0));
+            } else {
+                self.cut_ties(&mut placed, cut.0, wanted)?;
+            }
         }
         placed.sort_unstable();
         Ok(placed)
+    }
+
+    /// Keeps the `wanted` first of `placed`, the last of which has the place `last`.
+    fn cut_ties(&mut self, placed: &mut Vec<(u32, u32)>, last: u32, wanted: usize) -> Result<()> {
+        let mut tied: Vec<u32> = placed.iter().filter(|own| own.0 == last).map(|own| own.1).collect();
+        tied.sort_unstable();
+        let by_key = |&row: &u32| Ok((self.by_key.of(row)?, row));
+        let mut tied = tied.iter().map(by_key).collect::<Result<Vec<_>>>()?;
+        placed.retain(|own| own.0 < last);
+        let room = wanted - placed.len();
+        tied.select_nth_unstable(room - 1);
+        placed.extend(tied[..room].iter().map(|&(_, row)| (last, row)));
+        Ok(())
     }
 
     /// The ordinals whose stored keys do not tell how they compare with the value at `place`, which
@@ -209,7 +230,8 @@ impl<'a> Order<'a> {
                 // The last value reached may have lower rows, or equals, that the walk has not met.
                 let place = self.place(&[row])?[0].0;
                 let unsure = self.unsure_around(place)?;
-                let most = if unsure.len() > 1 { usize::MAX } else { wanted };
+                let is_sure = unsure.len() == 1 && self.by_key.is_row_order();
+                let most = if is_sure { wanted } else { usize::MAX };
                 rows.extend(self.values.first_rows(
                     self.values.entries_of(unsure)?,
                     most,

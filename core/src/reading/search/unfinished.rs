@@ -3,7 +3,6 @@
 use super::matcher::SegmentContext;
 use super::members::{Member, MemberReader, Run};
 use crate::Result;
-use crate::common::rows::RowSet;
 use crate::reading::query::Fields;
 use crate::storage::segment::terms::Term;
 use crate::text::analysis::UnfinishedSplit;
@@ -23,7 +22,7 @@ impl SegmentContext<'_> {
             return Ok(None);
         }
         let (mut reader, mut with_first) =
-            (MemberReader::new(self), RowSet::new(self.segment.rows()));
+            (MemberReader::new(self), self.segment.range.empty_set());
         reader.turn_to(&first)?.insert_into(&mut with_first)?;
 
         // The places that come just before a second word.

@@ -45,7 +45,7 @@ pub(super) struct ValueMatcher<'a> {
 impl<'a> ValueMatcher<'a> {
     /// `None` if every row passes.
     pub fn new(context: SegmentContext<'a>, filter: &ValueFilter) -> Result<Option<Self>> {
-        let values = ValuesReader::new(&context.segment, filter.field)?;
+        let mut values = ValuesReader::new(&context.segment, filter.field)?;
         // The host may see other values than the segment stores, so a hint must pass every row.
         if filter.is_hint
             && (values.meta.differs_from_host || context.segment.meta.parts.has_failures)
@@ -89,6 +89,11 @@ impl<'a> ValueMatcher<'a> {
             touches
         });
         debug_assert!(runs.is_sorted_by(|a, b| a.0.end < b.0.start));
+        if context.segment.range.len() < context.segment.rows() {
+            for (_, entries) in runs.iter_mut().filter(|run| run.0.len() == 1) {
+                *entries = values.entries_within(entries.clone(), context.segment.range.rows())?;
+            }
+        }
         let entries = runs.iter().map(|(_, entries)| entries.end.saturating_sub(entries.start));
         let listed = entries.fold(0, u64::saturating_add);
         Ok(Some(Self { context, values, runs, listed, ordinals: None, passing: None, checked: 0 }))
@@ -99,12 +104,21 @@ impl<'a> ValueMatcher<'a> {
         self.listed
     }
 
+    /// From the first to the last row that passes, if at most one value does.
+    pub fn range(&mut self) -> Result<Option<Range<u32>>> {
+        match &self.runs[..] {
+            [] => Ok(Some(0..0)),
+            [(ordinals, entries)] if ordinals.len() == 1 => self.values.range_of(entries).map(Some),
+            _ => Ok(None),
+        }
+    }
+
     /// Keeps the rows that pass. They must ascend.
     pub fn retain(&mut self, rows: &mut Vec<u32>) -> Result<()> {
         let distinct = self.values.dictionary.len();
         self.checked += rows.len();
         if self.passing.is_none() && self.values.prefers_listing(self.listed, self.checked as u64) {
-            let mut set = RowSet::new(self.context.segment.rows());
+            let mut set = self.context.segment.range.empty_set();
             self.insert_into(&mut set)?;
             self.passing = Some(set);
         }
@@ -132,8 +146,8 @@ impl<'a> ValueMatcher<'a> {
 
     /// Visits the rows that pass in ascending order, until `visit` breaks.
     pub fn for_each_batch(&mut self, visit: BatchVisitor<'_>) -> Result<()> {
-        let (effort, rows, max_matches) =
-            (self.context.effort, self.context.segment.rows(), self.max_matches());
+        let (effort, range, max_matches) =
+            (self.context.effort, self.context.segment.range, self.max_matches());
         if let [(ordinals, entries)] = &self.runs[..]
             && ordinals.len() == 1
         {
@@ -150,16 +164,16 @@ impl<'a> ValueMatcher<'a> {
                 }
             }
             Ok(())
-        } else if max_matches > u64::from(rows) / DENSE {
-            in_batches(0..rows, effort, &mut |rows| self.retain(rows).and_then(|()| visit(rows)))
-        } else if max_matches < u64::from(rows) / SPARSE {
+        } else if max_matches > u64::from(range.len()) / DENSE {
+            in_batches(range.rows(), effort, &mut |rows| self.retain(rows).and_then(|()| visit(rows)))
+        } else if max_matches < u64::from(range.len()) / SPARSE {
             let mut few = Vec::new();
             self.for_each_row(|row| few.push(row))?;
             few.sort_unstable();
             few.dedup();
             in_batches(few.into_iter(), effort, visit)
         } else {
-            let mut set = RowSet::new(rows);
+            let mut set = range.empty_set();
             self.insert_into(&mut set)?;
             in_batches_of_set(&set, effort, visit)
         }

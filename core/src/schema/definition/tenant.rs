@@ -25,4 +25,10 @@ impl Definition {
     pub(crate) fn tenant_field(&self) -> Option<usize> {
         self.fields.iter().position(|field| field.names_tenant)
     }
+
+    /// Its number among the value fields.
+    pub(crate) fn tenant_value_field(&self) -> Option<usize> {
+        let mut values = self.fields.iter().filter(|field| field.kind == FieldKind::Value);
+        values.position(|field| field.names_tenant)
+    }
 }

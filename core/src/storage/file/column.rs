@@ -113,6 +113,20 @@ impl<'a> ColumnReader<'a> {
         })
     }
 
+    /// The first of some `indexes`, whose values ascend, that has at least `value`; or their end.
+    pub fn lower_bound(&mut self, indexes: Range<u64>, value: u64) -> Result<u64> {
+        let Range { start: mut low, end: mut high } = indexes;
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.get(middle)? < value {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+
     /// Visits the values at a range of indexes. For widths up to 57.
     #[inline]
     pub fn for_range(&mut self, mut range: Range<u64>, mut visit: impl FnMut(u64)) -> Result<()> {

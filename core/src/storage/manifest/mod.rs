@@ -18,8 +18,9 @@ use crate::{Error, Result};
 
 impl From<&Layout> for StoredLayout {
     fn from(layout: &Layout) -> Self {
-        let Layout { language, is_minimal, units, value_fields, dimensions } = layout.clone();
-        Self { language: language.name().to_owned(), is_minimal, units, value_fields, dimensions }
+        let Layout { language, is_minimal, units, value_fields, dimensions, tenant } = layout.clone();
+        let language = language.name().to_owned();
+        Self { language, is_minimal, units, value_fields, dimensions, tenant }
     }
 }
 

@@ -30,6 +30,21 @@ impl<'a> Keys<'a> {
         self.reader(id.segment).key(id.row)
     }
 
+    /// The ordinal of a row's key in its segment.
+    pub fn ordinal_of(&mut self, id: RowId) -> Result<u32> {
+        self.reader(id.segment).ordinal_of(id.row)
+    }
+
+    /// The least key of a segment, live or not.
+    pub fn least_in(&mut self, segment: usize) -> Result<Key> {
+        self.reader(segment).sorted.key(0)
+    }
+
+    /// Whether a segment's live rows are in order of key.
+    pub fn are_in_order(&self, segment: usize) -> bool {
+        self.segments[segment].reader(self.host).range.is_in_key_order
+    }
+
     /// The live row with this key.
     pub fn find(&mut self, key: &Key) -> Result<Option<RowId>> {
         for (segment, live) in self.segments.iter().enumerate() {

@@ -47,8 +47,10 @@ impl LiveSegment {
         Self { segment, deleted: Rc::default(), hidden: Rc::default(), lengths }
     }
 
+    /// Its range covers the live rows.
     pub fn reader<'a>(&'a self, host: &'a dyn ReadHost) -> SegmentReader<'a> {
-        self.segment.reader(host)
+        let whole = self.segment.reader(host);
+        SegmentReader { range: self.hidden.others().map_or(whole.range, |own| own.range), ..whole }
     }
 
     pub fn live_rows(&self) -> u32 {
@@ -80,7 +82,13 @@ impl LiveSegment {
     }
 
     pub fn count_live(&self, rows: &RowSet) -> u64 {
-        rows.len() - rows.count_common(self.deleted.set()) - rows.count_common(self.hidden.set())
+        rows.len() - self.deleted.count_in(rows) - self.hidden.count_in(rows)
+    }
+
+    /// [`LiveSegment::retain_live`] for a set.
+    pub fn keep_live(&self, rows: &mut RowSet) {
+        self.deleted.remove_from(rows);
+        self.hidden.remove_from(rows);
     }
 
     /// How many live rows hold the term `text`.
@@ -118,7 +126,7 @@ impl LiveSegment {
         if keys.len() > MANY_KEYS
             && let Some(last) = self.segment.meta.parts.rows.checked_sub(1)
         {
-            let (first, last) = (reader.key(0)?, reader.key(last)?);
+            let (first, last) = (reader.sorted.key(0)?, reader.sorted.key(last)?);
             keys = &keys[..keys.partition_point(|key| *key <= last)];
             keys = &keys[keys.partition_point(|key| *key < first)..];
         }

@@ -22,9 +22,8 @@ impl Searcher {
         debug_assert_eq!(shown.len(), self.segments.len());
         let mut segments = Vec::new();
         for (live, mut shown) in self.segments.iter().zip(shown) {
-            shown.remove_all(live.deleted.set());
-            shown.remove_all(live.hidden.set());
-            let hidden = Removed::all_but(shown, live.segment.meta.parts.rows);
+            live.keep_live(&mut shown);
+            let hidden = Removed::all_but(&shown, &live.reader(host), self.schema.layout.tenant)?;
             let rows = hidden.others().map_or(&[][..], |others| &others.rows);
             if rows.len() == live.live_rows() as usize {
                 segments.push(live.clone());

@@ -88,7 +88,7 @@ impl<'a> ValueCounts<'a> {
             return Ok(count);
         }
         for removed in [&live.deleted, &live.hidden] {
-            let gone = removed.holding_value(values, self.field, entry.ordinal)?;
+            let gone = removed.holding_value(values, self.field, entry)?;
             count = count.saturating_sub(gone.into());
         }
         Ok(count)

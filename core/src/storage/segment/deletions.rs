@@ -3,16 +3,15 @@
 //! Stored deletions are a short list in the manifest, and sorted runs in files whose sizes at
 //! least double, so a deletion costs the same in a segment of any size.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
 
 use super::terms::Term;
-use super::values::ValuesReader;
+use super::values::{ValueEntry, ValuesReader};
 use super::words::{self, FieldCounts};
-use super::{Block, Postings, SegmentReader};
+use super::{Block, Postings, RowRange, SegmentReader};
 use crate::common::rows::RowSet;
 use crate::host::{ChunkReader, ChunkWriter};
 use crate::schema::definition::ValueField;
@@ -36,7 +35,7 @@ impl Deletions {
     /// Stores the rows of `removed` in new files, without their lengths.
     pub fn copy(removed: &Removed, chunks: &dyn ChunkWriter) -> Result<Self> {
         let mut copy = Self::default();
-        copy.add_rows(chunks, &removed.rows(), &mut Vec::new())?;
+        copy.add_rows(chunks, removed.rows(), &mut Vec::new())?;
         Ok(copy)
     }
 
@@ -132,11 +131,9 @@ fn read_run(chunks: &dyn ChunkReader, file: File) -> Result<Vec<u32>> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Removed {
     set: RowSet,
-    /// How many rows the set started with. Those are not in `log`.
-    unlogged: usize,
-    /// The other rows, in the order added.
+    /// The same rows, in the order added.
     log: Vec<u32>,
-    /// For a set that is made by [`Removed::all_but`]. It never grows.
+    /// In place of those, for a set that is made by [`Removed::all_but`]. It never grows.
     others: Option<Others>,
     /// The stored deletions that were last read into the set.
     source: Deletions,
@@ -147,12 +144,15 @@ pub(crate) struct Removed {
 }
 
 /// The rows of a segment that are not in a [`Removed`]. They may be far fewer, so the cached counts
-/// of terms and words are theirs.
+/// are theirs.
 #[derive(Debug, Clone)]
 pub(crate) struct Others {
     /// Ascending.
     pub rows: Vec<u32>,
     pub set: RowSet,
+    pub range: RowRange,
+    /// How many rows of the segment are not among them.
+    removed: u32,
 }
 
 /// How many rows the set had when these counts were taken, and the count for each value's ordinal.
@@ -162,13 +162,15 @@ type ValueCounts = (u32, HashMap<u32, u32>);
 type Counted<T> = RefCell<HashMap<Box<[u8]>, (u32, T)>>;
 
 impl Removed {
-    /// All of a segment's rows but `others`.
-    pub fn all_but(others: RowSet, segment_rows: u32) -> Self {
-        let (others, mut set) = (others.below(segment_rows), RowSet::full(segment_rows));
-        set.remove_all(&others);
-        let others = Others { rows: others.iter().collect(), set: others };
-        let unlogged = segment_rows as usize - others.rows.len();
-        Self { set, unlogged, others: Some(others), ..Self::default() }
+    /// All of a segment's rows but those of `others` that are in its reader's range. `tenant` is the
+    /// layout's.
+    pub fn all_but(others: &RowSet, segment: &SegmentReader<'_>, tenant: Option<usize>) -> Result<Self> {
+        let rows: Vec<u32> = others.iter().filter(|row| segment.range.rows().contains(row)).collect();
+        let ends = rows.first().zip(rows.last());
+        let range = segment.range_within(ends.map_or(0..0, |(&first, &last)| first..last + 1), tenant)?;
+        let (mut set, removed) = (range.full_set(), segment.rows() - rows.len() as u32);
+        set.retain_all(others);
+        Ok(Self { others: Some(Others { rows, set, range, removed }), ..Self::default() })
     }
 
     pub fn others(&self) -> Option<&Others> {
@@ -177,29 +179,39 @@ impl Removed {
 
     #[inline]
     pub fn len(&self) -> u32 {
-        (self.unlogged + self.log.len()) as u32
+        self.others.as_ref().map_or(self.log.len() as u32, |others| others.removed)
     }
 
-    /// All the rows, in no particular order.
-    pub fn rows(&self) -> Cow<'_, [u32]> {
-        self.since(0)
+    /// All the rows, in no particular order. Not for a set that is made by [`Removed::all_but`].
+    pub fn rows(&self) -> &[u32] {
+        debug_assert!(self.others.is_none());
+        &self.log
     }
 
-    /// The rows that were added after the first `seen`, which is 0 or an earlier [`Removed::len`].
-    fn since(&self, seen: u32) -> Cow<'_, [u32]> {
-        match (seen as usize).checked_sub(self.unlogged) {
-            Some(logged) => self.log[logged..].into(),
-            None => self.set.iter().collect(),
-        }
-    }
-
-    pub fn set(&self) -> &RowSet {
-        &self.set
+    /// The rows that a count does not cover, if it was taken at the [`Removed::len`] `seen`.
+    fn uncounted(&self, seen: u32) -> &[u32] {
+        self.others.as_ref().map_or_else(|| &self.log[seen as usize..], |others| &others.rows)
     }
 
     #[inline]
     pub fn contains(&self, row: u32) -> bool {
-        self.set.contains(row)
+        self.others.as_ref().map_or_else(|| self.set.contains(row), |own| !own.set.contains(row))
+    }
+
+    /// Takes these rows out of `rows`.
+    pub fn remove_from(&self, rows: &mut RowSet) {
+        match &self.others {
+            Some(others) => rows.retain_all(&others.set),
+            None => rows.remove_all(&self.set),
+        }
+    }
+
+    /// How many of these rows are among `rows`.
+    pub fn count_in(&self, rows: &RowSet) -> u64 {
+        match &self.others {
+            Some(others) => rows.len() - rows.count_common(&others.set),
+            None => rows.count_common(&self.set),
+        }
     }
 
     pub fn insert(&mut self, segment_rows: u32, row: u32) {
@@ -270,7 +282,7 @@ impl Removed {
         &self,
         values: &mut ValuesReader<'_>,
         field: ValueField,
-        ordinal: u32,
+        value: &ValueEntry,
     ) -> Result<u32> {
         if self.len() == 0 {
             return Ok(0);
@@ -278,15 +290,17 @@ impl Removed {
         if let Some((_, counts)) =
             self.values.borrow().get(&field).filter(|(seen, _)| *seen == self.len())
         {
-            return Ok(counts.get(&ordinal).copied().unwrap_or(0));
+            let count = counts.get(&value.ordinal).copied().unwrap_or(0);
+            let is_of_others = self.others.is_some();
+            return Ok(if is_of_others { (value.rows() as u32).saturating_sub(count) } else { count });
         }
         let (seen, mut counts) = self.values.borrow_mut().remove(&field).unwrap_or_default();
-        let mut ascending = self.since(seen).into_owned();
+        let mut ascending = self.uncounted(seen).to_vec();
         ascending.sort();
         values
             .for_each_ordinal(&ascending, |_, ordinal| *counts.entry(ordinal).or_default() += 1)?;
         self.values.borrow_mut().insert(field, (self.len(), counts));
-        self.holding_value(values, field, ordinal)
+        self.holding_value(values, field, value)
     }
 
     /// Returns `read` of a term's cached count, after calling `add` for each posting of a row that
@@ -308,10 +322,9 @@ impl Removed {
         }
         let (seen, mut count) = cache.borrow_mut().remove(text).unwrap_or_default();
         let mut postings = Postings::open(segment, term)?;
-        let new = self.others().map_or((self.len() - seen) as usize, |others| others.rows.len());
-        if new * PROBE_COST < term.rows as usize {
-            let rows = self.others().map_or_else(|| self.since(seen), |own| own.rows[..].into());
-            postings.for_each_of(rows.into_owned(), |block, slot| add(&mut count, block, slot))?;
+        let new = self.uncounted(seen);
+        if new.len() * PROBE_COST < postings.rows as usize {
+            postings.for_each_of(new.to_vec(), |block, slot| add(&mut count, block, slot))?;
         } else {
             count = T::default();
             let set = self.others().map_or(&self.set, |others| &others.set);

@@ -19,6 +19,8 @@
 //! Indexes" (SIGIR 2011). Storing impacts in place of scores is from Grand, Muir, Ferenczi and Lin,
 //! "From MAXSCORE to Block-Max WAND" (ECIR 2020).
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::storage::file::{Bytes, varint};
@@ -112,6 +114,8 @@ pub(super) struct Directory {
     pub bytes: Bytes,
     pub blocks: usize,
     pub first_address: u64,
+    /// The blocks that its readers see, and number from 0.
+    pub shown: Range<usize>,
 }
 
 impl Directory {
@@ -124,24 +128,21 @@ impl Directory {
                 column.extend(total.to_le_bytes());
             }
         }
-        Some(Self {
-            blocks: columns[0].len() / 4,
-            bytes: Bytes::pad(columns.concat()),
-            first_address,
-        })
+        let blocks = columns[0].len() / 4;
+        Some(Self { blocks, bytes: Bytes::pad(columns.concat()), first_address, shown: 0..blocks })
     }
 
     /// Each block's last row, and its address from the first one's.
     #[inline]
     pub fn columns(&self) -> (LastRows<'_>, &[[u8; 4]]) {
         let (last_rows, rest) = self.bytes.as_chunks().0.split_at(self.blocks);
-        (LastRows(last_rows), &rest[..self.blocks])
+        (LastRows(&last_rows[self.shown.clone()]), &rest[self.shown.clone()])
     }
 
     pub fn impacts(&self, impact: usize) -> Impacts<'_> {
         let (lengths, counts) =
             self.bytes[8 * self.blocks..].split_at(2 * IMPACTS_PER_BLOCK * self.blocks);
-        let range = impact * self.blocks..(impact + 1) * self.blocks;
+        let range = impact * self.blocks + self.shown.start..impact * self.blocks + self.shown.end;
         (&counts[range.clone()], &lengths.as_chunks().0[range])
     }
 }
@@ -167,6 +168,13 @@ impl LastRows<'_> {
     #[inline]
     pub fn start(self, block: usize) -> u32 {
         self.get(block.wrapping_sub(1)).map_or(0, |before| before.saturating_add(1))
+    }
+
+    /// The blocks that may hold any of `rows`, and never none.
+    pub fn covering(self, rows: Range<u32>) -> Range<usize> {
+        let block_of = |row: u32| self.seek(0, row).min(self.len().saturating_sub(1));
+        let first = block_of(rows.start);
+        first..block_of(rows.end.saturating_sub(1)).max(first) + 1
     }
 
     /// The first block whose last row is at least `row`, or the number of blocks if there is none.

@@ -1,5 +1,5 @@
-//! A segment: an immutable index of some rows, which are numbered from 0 in key order. A row's
-//! number is what Lucene calls a doc id. `docs/format.md` has the whole picture, and each file here
+//! A segment: an immutable index of some rows, which are numbered from 0 in key order, or in an index
+//! of tenants by tenant and then by key. A row's number is what Lucene calls a doc id. `docs/format.md` has the whole picture, and each file here
 //! starts with the layout that it reads.
 //!
 //! Counts and lengths are often in *units*: each field's count or length times the field's weight,
@@ -18,6 +18,7 @@ mod places;
 mod postings;
 mod probe;
 mod recent_words;
+mod row_range;
 pub(crate) mod terms;
 pub(crate) mod trigrams;
 pub(crate) mod value_dictionary;
@@ -36,6 +37,7 @@ use hashbrown::HashMap;
 pub(crate) use places::Place;
 pub(crate) use postings::Postings;
 use recent_words::RecentWords;
+pub(crate) use row_range::RowRange;
 use value_ranges::ValueRange;
 
 use crate::host::{ChunkReader, ChunkWriter};
@@ -111,7 +113,7 @@ impl SegmentMeta {
                 .iter()
                 .all(|values| u64::from(values.dictionary.len()) <= self.files.main.bytes)
             && self.parts.vectors.len() == layout.dimensions.len()
-            && self.parts.columns.len() == FIRST_FIELD_COLUMN + fields
+            && self.parts.columns.len() == FIRST_FIELD_COLUMN + fields + 2 * usize::from(layout.tenant.is_some())
             && u64::from(self.parts.rows) <= self.files.main.bytes;
         if fits { Ok(()) } else { Err(Error::damaged("a segment does not fit the definition")) }
     }
@@ -136,7 +138,7 @@ impl Segment {
 
     pub fn reader<'a>(&'a self, host: &'a dyn ChunkReader) -> SegmentReader<'a> {
         let chunks = self.memory.as_ref().map_or(host, |memory| memory);
-        SegmentReader { meta: &self.meta, chunks, cache: &self.cache }
+        SegmentReader::new(&self.meta, chunks, &self.cache)
     }
 }
 
@@ -152,9 +154,15 @@ pub(crate) struct SegmentReader<'a> {
     pub meta: &'a SegmentMeta,
     pub chunks: &'a dyn ChunkReader,
     pub cache: &'a Cache,
+    /// The rows that matter to the caller. Postings may leave out any others.
+    pub range: RowRange,
 }
 
 impl<'a> SegmentReader<'a> {
+    pub fn new(meta: &'a SegmentMeta, chunks: &'a dyn ChunkReader, cache: &'a Cache) -> Self {
+        Self { meta, chunks, cache, range: RowRange::whole(&meta.parts) }
+    }
+
     pub fn rows(&self) -> u32 {
         self.meta.parts.rows
     }

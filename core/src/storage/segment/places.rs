@@ -181,11 +181,8 @@ mod tests {
     fn a_huge_count_of_places_that_take_no_bytes_is_damage() {
         let meta =
             SegmentMeta { files: Files::default(), parts: Parts { rows: 1, ..Parts::default() } };
-        let segment = SegmentReader {
-            meta: &meta,
-            chunks: &MemoryChunks::default(),
-            cache: &Cache::default(),
-        };
+        let (chunks, cache) = (MemoryChunks::default(), Cache::default());
+        let segment = SegmentReader::new(&meta, &chunks, &cache);
         for (count, expected) in [(1, Some(1)), (i32::MAX, None)] {
             let bytes = [&[0, 0, 1, 0, 32][..], &count.to_le_bytes(), &[0, 0, 0]].concat();
             let (mut block, mut visited) = (Block::new(&segment, Bytes::pad(bytes)), 0);

@@ -1,6 +1,6 @@
 //! A cursor over the blocks of one term in one segment.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::directory::{BYTES_PER_BLOCK, Directory, IMPACTS_PER_BLOCK, Impacts, LastRows};
 use super::places::Places;
@@ -13,12 +13,13 @@ use crate::storage::file::{Bytes, FileReader};
 use crate::{Error, Result};
 
 /// The postings of one term. It reads a block at a time, by index or by probing for given rows, and
-/// includes deleted rows. It is large, so it is boxed, and reused by [`Postings::turn_to`].
+/// includes deleted rows. It has only the blocks that overlap the range of the segment's reader. It is large, so it is boxed, and reused by [`Postings::turn_to`].
 pub(crate) struct Postings<'a> {
-    /// Rows that hold the term, deleted ones included.
+    /// At least the number of rows in its blocks.
     pub rows: u32,
     directory: Option<Directory>,
-
+    /// The range of the segment's reader, unless that is all rows.
+    range: Option<Range<u32>>,
     cursor: Cursor<'a>,
     probe: Probe,
 }
@@ -130,8 +131,9 @@ impl<'a> Postings<'a> {
         let (file, block) =
             (segment.file(segment.meta.files.postings), Block::new(segment, term.payload.clone()));
         let cursor = Cursor { file, current: 0, address: None, block };
+        let range = (segment.range.len() < segment.rows()).then(|| segment.range.rows());
         let mut postings =
-            Box::new(Self { rows: 0, directory: None, cursor, probe: Probe::default() });
+            Box::new(Self { rows: 0, directory: None, range, cursor, probe: Probe::default() });
         postings.turn_to(term)?;
         Ok(postings)
     }
@@ -151,7 +153,12 @@ impl<'a> Postings<'a> {
                         .ok_or_else(|| Error::damaged("a malformed directory"))?
                 } else {
                     let bytes = file.span(address, size.saturating_mul(BYTES_PER_BLOCK))?;
-                    Directory { bytes, blocks: size, first_address }
+                    let mut directory = Directory { bytes, blocks: size, first_address, shown: 0..size };
+                    if let Some(range) = self.range.clone() {
+                        directory.shown = directory.columns().0.covering(range);
+                        self.rows = (directory.shown.len() * BLOCK).min(term.rows as usize) as u32;
+                    }
+                    directory
                 });
                 *current = usize::MAX;
                 return Ok(());
@@ -161,7 +168,7 @@ impl<'a> Postings<'a> {
     }
 
     pub fn blocks(&self) -> usize {
-        self.directory.as_ref().map_or(1, |directory| directory.blocks)
+        self.directory.as_ref().map_or(1, |directory| directory.shown.len())
     }
 
     #[inline]

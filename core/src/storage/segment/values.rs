@@ -198,22 +198,39 @@ impl<'a> ValuesReader<'a> {
             return self.ordinals.for_range(entries, |ordinal| visit(ordinal as u32));
         };
         // A row lists the values of all its paths, so a binary search finds those of this one.
-        let (mut low, mut high) = (entries.start, entries.end);
-        while low < high {
-            let middle = low.midpoint(high);
-            if self.ordinals.get(middle)? < wanted.start.into() {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        for entry in low..entries.end {
+        for entry in self.ordinals.lower_bound(entries.clone(), wanted.start.into())?..entries.end {
             match self.ordinals.get(entry)? as u32 {
                 ordinal if wanted.contains(&ordinal) => visit(ordinal - wanted.start),
                 _ => break,
             }
         }
         Ok(())
+    }
+
+    /// The ordinal of a row's least value, unless it has none, as with an empty array.
+    pub fn least_of(&mut self, row: u32) -> Result<Option<u32>> {
+        let mut least = None;
+        self.ordinals_of(row, |ordinal| least = least.or(Some(ordinal)))?;
+        Ok(least)
+    }
+
+    /// From the first to the last of one value's rows.
+    pub fn range_of(&mut self, entries: &Range<u64>) -> Result<Range<u32>> {
+        if entries.is_empty() {
+            return Ok(0..0);
+        }
+        let (first, last) = (self.rows.get(entries.start)?, self.rows.get(entries.end - 1)?);
+        Ok(first as u32..(last as u32).saturating_add(1))
+    }
+
+    /// Those of one value's `entries` whose rows lie in a range.
+    pub fn entries_within(&mut self, entries: Range<u64>, rows: Range<u32>) -> Result<Range<u64>> {
+        let all = self.range_of(&entries)?;
+        if rows.start <= all.start && all.end <= rows.end {
+            return Ok(entries);
+        }
+        let start = self.rows.lower_bound(entries.clone(), rows.start.into())?;
+        Ok(start..self.rows.lower_bound(start..entries.end, rows.end.into())?)
     }
 
     /// Whether going through `entries` of the values' rows is quicker than looking `rows` rows up.

@@ -5,7 +5,7 @@
 //! "Efficient Single-Pass Index Construction for Text Databases" (JASIST, 2003).
 //!
 //! `add` takes in rows, `memory` says when the builder is full, and `write` writes the segment.
-//! Until then a row is known by its *arrival* number; the segment numbers rows in key order.
+//! Until then a row is known by its *arrival* number; the segment numbers rows by tenant and key.
 
 mod add;
 mod champions;

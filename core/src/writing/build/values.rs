@@ -128,6 +128,26 @@ impl ValuesBuilder {
         effort.spend(50)
     }
 
+    fn ids_of(&self, arrival: u32) -> &[u32] {
+        let start = arrival.checked_sub(1).map_or(0, |before| self.row_ends[before as usize]);
+        &self.ids[start as usize..self.row_ends[arrival as usize] as usize]
+    }
+
+    /// Each ordinal's id, and each id's ordinal.
+    fn ordinals(&self, effort: &Effort<'_>) -> Result<(Vec<u32>, Vec<u32>)> {
+        let sorted = self.keys.sorted(effort)?;
+        let mut ordinal_of = vec![0; sorted.len()];
+        (0..).zip(&sorted).for_each(|(ordinal, &id)| ordinal_of[id as usize] = ordinal);
+        Ok((sorted, ordinal_of))
+    }
+
+    /// The ordinal of each row's least value, in order of arrival.
+    pub fn least_ordinals(&self, effort: &Effort<'_>) -> Result<Vec<Option<u32>>> {
+        let (_, ordinal_of) = self.ordinals(effort)?;
+        let least = |arrival| self.ids_of(arrival).iter().map(|&id| ordinal_of[id as usize]).min();
+        Ok((0..self.row_ends.len() as u32).map(least).collect())
+    }
+
     /// Writes the field. `order` gives each row's arrival number. `value_counts` counts a value's rows in
     /// the rest of the index, for the bounds of its completions.
     pub fn finish(
@@ -138,13 +158,8 @@ impl ValuesBuilder {
         chunks: &dyn ChunkWriter,
         effort: &Effort<'_>,
     ) -> Result<ValuesMeta> {
-        let sorted = self.keys.sorted(effort)?;
-        let mut ordinal_of = vec![0; sorted.len()];
-        (0..).zip(&sorted).for_each(|(ordinal, &id)| ordinal_of[id as usize] = ordinal);
-        let ids_of = |arrival: u32| {
-            let start = arrival.checked_sub(1).map_or(0, |before| self.row_ends[before as usize]);
-            &self.ids[start as usize..self.row_ends[arrival as usize] as usize]
-        };
+        let (sorted, ordinal_of) = self.ordinals(effort)?;
+        let ids_of = |arrival: u32| self.ids_of(arrival);
         let column = |file: &mut FileWriter, max: usize, values: &mut dyn Iterator<Item = u32>| {
             let mut writer = ColumnWriter::new(file, max as u64);
             for value in values {

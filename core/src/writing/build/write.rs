@@ -1,4 +1,4 @@
-//! Writes a builder's rows as a segment, renumbered in key order.
+//! Writes a builder's rows as a segment, renumbered by tenant and key.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,8 @@ use crate::common::simd;
 use crate::common::simd::width_of;
 use crate::host::{ChunkWriter, ReadHost};
 use crate::schema::definition::ValueField;
-use crate::storage::file::{FileWriter, column};
+use crate::storage::file::FileWriter;
+use crate::storage::file::column::{self, Column};
 use crate::storage::searcher::{LiveSegment, ValueCounts};
 use crate::storage::segment::keys::{KeyWriter, Keys};
 use crate::storage::segment::words::WordWriter;
@@ -36,7 +37,12 @@ impl Builder<'_> {
     ) -> Result<SegmentMeta> {
         self.settle();
         let mut files = Files::new()?;
-        let order = self.key_order()?;
+        let by_key = self.key_order()?;
+        let mut order = by_key.clone();
+        if let Some(tenant) = self.schema.layout.tenant {
+            let tenants = self.values[tenant].least_ordinals(effort)?;
+            order.sort_by_key(|&arrival| tenants[arrival as usize]);
+        }
         let sum = |lengths: &Vec<u32>| lengths.iter().map(|&length| u64::from(length)).sum();
         let mut parts = Parts {
             rows: order.len() as u32,
@@ -46,7 +52,7 @@ impl Builder<'_> {
             is_minimal: self.schema.layout.is_minimal,
             ..Parts::default()
         };
-        parts.keys = self.write_keys(&mut files.main, &order);
+        parts.keys = self.write_keys(&mut files.main, &by_key);
         for (index, values) in self.columns.iter().enumerate() {
             let values: Vec<u64> =
                 order.iter().map(|&arrival| values[arrival as usize].into()).collect();
@@ -61,6 +67,10 @@ impl Builder<'_> {
         }
         let mut row_of = vec![0; order.len()];
         (0..).zip(&order).for_each(|(row, &arrival)| row_of[arrival as usize] = row);
+        if self.schema.layout.tenant.is_some() {
+            parts.columns.extend(write_key_columns(&mut files.main, &by_key, &row_of));
+            files.spill(chunks)?;
+        }
         if !self.runs.is_empty() {
             debug_assert_eq!(parts.rows, 1, "runs hold a single row");
             self.write_run(effort)?;
@@ -90,7 +100,7 @@ impl Builder<'_> {
         Ok(SegmentMeta { files: files.finish(chunks)?, parts })
     }
 
-    /// The arrival number of each row of the segment, in key order.
+    /// The arrival numbers of the rows, in key order.
     fn key_order(&self) -> Result<Vec<u32>> {
         let mut order: Vec<u32> = (0..self.keys.len() as u32).collect();
         let key = |arrival: u32| &self.keys[arrival as usize];
@@ -115,7 +125,7 @@ impl Builder<'_> {
     }
 
     /// Writes the postings, the term dictionary and the word dictionary of a full index.
-    /// `renumbered` maps arrival numbers to rows, and is `None` if the rows arrived in key order.
+    /// `renumbered` maps arrival numbers to rows, and is `None` if the rows arrived in that order.
     fn write_dictionaries(
         &self,
         files: &mut Files<FileWriter>,
@@ -159,7 +169,7 @@ impl Builder<'_> {
                 rows.iter_mut().for_each(|(row, _)| *row = row_of[*row as usize]);
                 rows.sort_by_key(|(row, _)| *row);
             }
-            // Rows that arrived in key order are read straight from the chain. Otherwise `rows` has
+            // Rows that arrived in order are read straight from the chain. Otherwise `rows` has
             // the address of each one's occurrences, in the new order.
             let mut rows = rows.chunks(OCCURRENCES_AT_ONCE);
             loop {
@@ -217,4 +227,13 @@ impl Builder<'_> {
         parts.words = writer.finish(&mut files.main);
         Ok(())
     }
+}
+
+/// Writes [`Parts::key_columns`], given the arrival numbers in key order and each one's row.
+fn write_key_columns(file: &mut FileWriter, by_key: &[u32], row_of: &[u32]) -> [Column; 2] {
+    let rows: Vec<u64> = by_key.iter().map(|&arrival| row_of[arrival as usize].into()).collect();
+    let mut ordinals = vec![0; rows.len()];
+    (0..).zip(&rows).for_each(|(ordinal, &row)| ordinals[row as usize] = ordinal);
+    let width = width_of(rows.len() as u64);
+    [ordinals, rows].map(|values| column::append(file, width, &values))
 }

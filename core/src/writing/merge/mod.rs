@@ -2,12 +2,13 @@
 //! work, be stored, and go on in another transaction.
 //!
 //! The stages run in the order of `Stage`. The first interleaves the inputs' keys, and records each
-//! row's new number in scratch files. The others copy one structure each through that mapping, with
+//! row's new number in scratch files; in an index of tenants, a second then regroups the rows. The others copy one structure each through that mapping, with
 //! the writers that a build uses. A merge leaves out the rows that were deleted when it began; the
 //! caller carries later deletions over with [`Merge::renumber`].
 
 mod mapping;
 mod rows;
+mod tenants;
 mod terms;
 mod values;
 mod vectors;
@@ -93,6 +94,8 @@ enum Stage {
     Values(Box<values::Progress>),
     Vectors(VectorWriter),
     Done,
+    /// In an index of tenants, it takes the place of `Column`.
+    Tenants(Box<tenants::Progress>),
 }
 
 impl Merge {
@@ -121,6 +124,7 @@ impl Merge {
         }
         let files = Files::new()?;
         let stage = Stage::Keys(KeyWriter::new(&files.main, rows::integer_range(step), rows));
+        let (new_rows, origins) = Output::mappings(inputs.len(), rows)?;
         let output = Output {
             files,
             parts: Parts {
@@ -132,11 +136,8 @@ impl Merge {
             },
             used_scratch: Vec::new(),
             dropped,
-            new_rows: inputs
-                .iter()
-                .map(|_| ScratchColumn::new(rows.into()))
-                .collect::<Result<_>>()?,
-            origins: ScratchColumn::new((inputs.len() as u64) << 32)?,
+            new_rows,
+            origins,
         };
         Ok(Self { output, stage })
     }
@@ -151,6 +152,7 @@ impl Merge {
             let is_done = match &mut self.stage {
                 Stage::Keys(writer) => rows::merge_keys(step, output, writer)?,
                 Stage::Column(writer) => rows::merge_column(step, output, writer)?,
+                Stage::Tenants(progress) => progress.merge(step, output)?,
                 Stage::Terms(progress) => terms::merge(step, output, progress)?,
                 Stage::Words(writer, ordinals) => words::merge(step, output, writer, ordinals)?,
                 Stage::Values(progress) => progress.merge(step, output)?,
@@ -163,12 +165,14 @@ impl Merge {
             if !is_done {
                 return Ok(None);
             }
-            let parts = &output.parts;
             self.stage = match self.stage {
-                Stage::Keys(_) | Stage::Column(_) => match rows::next_column(step, output) {
+                Stage::Keys(_) if step.layout.tenant.is_some() => {
+                    Stage::Tenants(Box::new(tenants::Progress::new(output)?))
+                }
+                Stage::Keys(_) | Stage::Column(_) | Stage::Tenants(_) => match rows::next_column(step, output) {
                     Some(writer) => Stage::Column(writer),
                     None => {
-                        let writer = TermWriter::new(&step.layout.units, parts);
+                        let writer = TermWriter::new(&step.layout.units, &output.parts);
                         Stage::Terms(Box::new(terms::Progress::new(writer, step.inputs.len())))
                     }
                 },
@@ -209,14 +213,22 @@ impl Merge {
         let mut files = used_scratch.clone();
         files.extend(dropped.iter().flat_map(Deletions::files));
         files.extend(new_rows.iter().chain([origins]).map(ScratchColumn::file));
-        if let Stage::Values(progress) = &self.stage {
-            files.extend(progress.scratch_files());
+        match &self.stage {
+            Stage::Values(progress) => files.extend(progress.scratch_files()),
+            Stage::Tenants(progress) => files.extend(progress.scratch_files()),
+            _ => {}
         }
         files
     }
 }
 
 impl Output {
+    /// Empty columns for `new_rows` and `origins`.
+    fn mappings(inputs: usize, rows: u32) -> Result<(Vec<ScratchColumn>, ScratchColumn)> {
+        let new_rows = (0..inputs).map(|_| ScratchColumn::new(rows.into()));
+        Ok((new_rows.collect::<Result<_>>()?, ScratchColumn::new((inputs as u64) << 32)?))
+    }
+
     fn new_rows<'a>(&self, step: &Step<'a>, input: usize) -> ColumnReader<'a> {
         self.new_rows[input].reader(step.scratch, step.cache)
     }

@@ -16,8 +16,8 @@ pub(super) fn integer_range(step: &Step<'_>) -> Option<(i64, i64)> {
     })
 }
 
-/// Interleaves the inputs' keys, and fills `new_rows` and `origins`. The lengths of those columns
-/// say where to resume.
+/// Interleaves the inputs' keys, and fills `new_rows` and `origins` with the keys' ordinals. The
+/// lengths of those columns say where to resume.
 pub(super) fn merge_keys(
     step: &Step<'_>,
     output: &mut Output,
@@ -28,11 +28,15 @@ pub(super) fn merge_keys(
     // Passes over dropped rows, and gives the key of the input's next one.
     let mut next_key = |output: &mut Output, input: usize| -> Result<Option<Key>> {
         let new_rows = &mut output.new_rows[input];
-        while dropped[input].contains(new_rows.len() as u32) {
+        while let ordinal = new_rows.len() as u32
+            && ordinal < step.inputs[input].rows()
+        {
+            if !dropped[input].contains(readers[input].row_at(ordinal)?) {
+                return readers[input].sorted.key(ordinal).map(Some);
+            }
             new_rows.push(step.scratch, DROPPED)?;
         }
-        let row = new_rows.len() as u32;
-        if row < step.inputs[input].rows() { readers[input].key(row).map(Some) } else { Ok(None) }
+        Ok(None)
     };
     let mut heads =
         (0..step.inputs.len()).map(|input| next_key(output, input)).collect::<Result<Vec<_>>>()?;
@@ -40,8 +44,7 @@ pub(super) fn merge_keys(
         heads.iter().zip(0..).filter_map(|(key, input)| Some((key.as_ref()?, input))).min()
     {
         writer.push(&mut output.files.main, key);
-        output.origins.push(step.scratch, (input as u64) << 32 | output.new_rows[input].len())?;
-        output.new_rows[input].push(step.scratch, output.origins.len())?;
+        output.take_row(step, input)?;
         heads[input] = next_key(output, input)?;
         output.files.main.spill(step.host)?;
         step.effort.spend(8)?;
@@ -49,16 +52,24 @@ pub(super) fn merge_keys(
             return Ok(false);
         }
     }
-    if output.origins.len() != u64::from(output.parts.rows) {
-        return Err(Error::damaged("the rows of a merge do not add up"));
-    }
     output.parts.keys = writer.finish(&mut output.files.main);
-    output
-        .new_rows
-        .iter_mut()
-        .chain([&mut output.origins])
-        .try_for_each(|column| column.finish(step.scratch))?;
-    Ok(true)
+    output.finish_rows(step)
+}
+
+impl Output {
+    /// Makes an input's next row the next of the output.
+    pub(super) fn take_row(&mut self, step: &Step<'_>, input: usize) -> Result<()> {
+        self.origins.push(step.scratch, (input as u64) << 32 | self.new_rows[input].len())?;
+        self.new_rows[input].push(step.scratch, self.origins.len())
+    }
+
+    pub(super) fn finish_rows(&mut self, step: &Step<'_>) -> Result<bool> {
+        if self.origins.len() != u64::from(self.parts.rows) {
+            return Err(Error::damaged("the rows of a merge do not add up"));
+        }
+        let mut columns = self.new_rows.iter_mut().chain([&mut self.origins]);
+        columns.try_for_each(|column| column.finish(step.scratch)).map(|()| true)
+    }
 }
 
 /// Starts the next column that the output lacks.
@@ -77,12 +88,22 @@ pub(super) fn merge_column(
     output: &mut Output,
     writer: &mut ColumnWriter,
 ) -> Result<bool> {
-    let mut origins = output.origins.reader(step.scratch, step.cache);
     let mut columns: Vec<_> =
         step.inputs.iter().map(|input| input.row_column(output.parts.columns.len())).collect();
-    while writer.len < output.origins.len() {
-        let (input, row) = origin(&mut origins, writer.len, columns.len())?;
-        writer.push(&mut output.files.main, columns[input].get(row.into())?);
+    let origins = output.origins.reader(step.scratch, step.cache);
+    write_column(step, output, (writer, origins), |input, row| columns[input].get(row.into()))
+}
+
+/// Writes a per-row column, with the value of each of `origins`.
+pub(super) fn write_column(
+    step: &Step<'_>,
+    output: &mut Output,
+    (writer, mut origins): (&mut ColumnWriter, ColumnReader<'_>),
+    mut value_of: impl FnMut(usize, u32) -> Result<u64>,
+) -> Result<bool> {
+    while writer.len < output.parts.rows.into() {
+        let (input, row) = origin(&mut origins, writer.len, step.inputs.len())?;
+        writer.push(&mut output.files.main, value_of(input, row)?);
         output.files.main.spill(step.host)?;
         step.effort.spend(1)?;
         if step.is_over() {

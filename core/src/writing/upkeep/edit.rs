@@ -140,7 +140,7 @@ impl<'a> Edit<'a> {
                 stored.deletions.add(
                     host,
                     &live.reader(host),
-                    &live.hidden.rows(),
+                    live.hidden.rows(),
                     &mut replaced,
                 )?;
             }

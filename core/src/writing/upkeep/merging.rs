@@ -96,7 +96,7 @@ fn run(
         layout: edit.index.layout(),
         inputs: inputs
             .iter()
-            .map(|input| SegmentReader { meta: &input.meta, chunks: host, cache: &cache })
+            .map(|input| SegmentReader::new(&input.meta, host, &cache))
             .collect(),
         host,
         value_counts: &edit.segments,
@@ -128,9 +128,9 @@ fn run(
     if pending.is_some() {
         let mut deleted_since = Vec::new();
         for (input, rows) in deleted()?.iter().enumerate() {
-            deleted_since.extend(merge.renumber(&step, input, &rows.rows())?);
+            deleted_since.extend(merge.renumber(&step, input, rows.rows())?);
         }
-        let reader = SegmentReader { meta: &merged.meta, chunks: host, cache: &cache };
+        let reader = SegmentReader::new(&merged.meta, host, &cache);
         merged.deletions.add(host, &reader, &deleted_since, &mut garbage)?;
     }
     if !runs_to_the_end {

@@ -456,13 +456,9 @@ impl<'a> Dictionary<'a> for Words<'a> {
         let (term, segments) =
             if segments.is_empty() { (&word.term, &word.segments) } else { (term, segments) };
         for &segment in segments {
-            if keys.has_room_for(RowId { segment, row: 0 })? {
-                self.words.for_each_row(segment, (&candidate.key, term), |id, has_word| {
-                    if !keys.has_room_for(id)? {
-                        return Ok(ControlFlow::Break(()));
-                    }
-                    if has_word()? { keys.offer(id) } else { Ok(ControlFlow::Continue(())) }
-                })?;
+            if keys.has_room_in(segment)? {
+                let word = (&candidate.key[..], &term[..]);
+                self.words.for_each_row(segment, word, |id, has_word| keys.offer(id, has_word))?;
             }
         }
         Ok(())

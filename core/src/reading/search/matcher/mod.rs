@@ -3,6 +3,9 @@
 //! Matchers work on batches of ascending rows, and not on one row at a time. Each can list its
 //! matches, or keep those among given rows; a conjunction lists its most selective child and lets
 //! the others filter. Deleted and hidden rows match too, unless a method speaks of live rows.
+//!
+//! A matcher is right only for the rows in the range of the segment's reader. Every other row is
+//! hidden, or fails a filter that the whole query requires.
 
 mod patterns;
 mod phrases;
@@ -116,7 +119,7 @@ impl<'a> Matcher<'a> {
                 Some(shown) => (Kind::Shown(shown), shown.rows.len() as u32),
             },
             Node::Rows(ids) => {
-                let mut set = RowSet::new(context.segment.rows());
+                let mut set = context.segment.range.empty_set();
                 let here = ids.iter().filter(|id| id.segment == context.number);
                 here.for_each(|id| set.insert(id.row));
                 return Ok(Self::of_set(context, set));
@@ -239,21 +242,21 @@ impl<'a> Matcher<'a> {
         Ok(())
     }
 
-    /// Every match, as a set with a bit for each row of the segment.
+    /// Every match, as a set with room for the range of the segment's reader.
     pub fn collect(&mut self) -> Result<RowSet> {
-        let rows = self.context.segment.rows();
+        let range = self.context.segment.range;
         match &mut self.kind {
             Kind::Set(set) => return Ok(set.clone()),
             Kind::Shown(shown) => return Ok(shown.set.clone()),
-            Kind::All(children) if children.is_empty() => return Ok(RowSet::full(rows)),
+            Kind::All(children) if children.is_empty() => return Ok(range.full_set()),
             Kind::Not(child) => {
-                let mut set = RowSet::full(rows);
+                let mut set = range.full_set();
                 set.remove_all(&child.collect()?);
                 return Ok(set);
             }
             _ => {}
         }
-        let mut set = RowSet::new(rows);
+        let mut set = range.empty_set();
         self.insert_into(&mut set)?;
         Ok(set)
     }
@@ -279,9 +282,8 @@ impl<'a> Matcher<'a> {
 
     /// [`Matcher::collect`], less the rows that are deleted or hidden.
     pub fn collect_live(&mut self) -> Result<RowSet> {
-        let (mut rows, live) = (self.collect()?, self.context.live);
-        rows.remove_all(live.deleted.set());
-        rows.remove_all(live.hidden.set());
+        let mut rows = self.collect()?;
+        self.context.live.keep_live(&mut rows);
         Ok(rows)
     }
 
@@ -309,7 +311,7 @@ impl<'a> Matcher<'a> {
 
     /// Visits the matching rows in ascending order, until `visit` breaks.
     pub fn for_each_batch(&mut self, visit: BatchVisitor<'_>) -> Result<()> {
-        let (effort, rows) = (self.context.effort, self.context.segment.rows());
+        let (effort, range) = (self.context.effort, self.context.segment.range);
         match &mut self.kind {
             Kind::Term(postings, fields) => {
                 let mut batch = Vec::with_capacity(BATCH + BLOCK);
@@ -333,16 +335,16 @@ impl<'a> Matcher<'a> {
                         visit(rows)
                     })
                 }
-                _ => in_batches(0..rows, effort, &mut |rows| {
+                _ => in_batches(range.rows(), effort, &mut |rows| {
                     children.iter_mut().try_for_each(|child| child.retain(rows))?;
                     visit(rows)
                 }),
             },
-            Kind::Phrase(_) | Kind::Source(_) => in_batches(0..rows, effort, &mut |rows| {
+            Kind::Phrase(_) | Kind::Source(_) => in_batches(range.rows(), effort, &mut |rows| {
                 self.retain(rows).and_then(|()| visit(rows))
             }),
             Kind::AtLeast(count, children) => {
-                let (mut possible, rarest) = (RowSet::new(rows), children.len() - *count);
+                let (mut possible, rarest) = (range.empty_set(), children.len() - *count);
                 children[..=rarest]
                     .iter_mut()
                     .try_for_each(|own| own.insert_into(&mut possible))?;

@@ -2,7 +2,6 @@
 
 use super::{FEW_MEMBERS, Kind, Matcher, SegmentContext};
 use crate::Result;
-use crate::common::rows::RowSet;
 use crate::common::simd::BLOCK;
 use crate::reading::query::{Fields, PatternId};
 use crate::reading::search::members::Member;
@@ -51,8 +50,8 @@ impl<'a> Matcher<'a> {
         fields: Fields,
     ) -> Result<Self> {
         context.effort.spend(10 + term.rows as usize / BLOCK)?;
-        let kind = Kind::Term(Postings::open(&context.segment, term)?, fields);
-        Ok(Self { context, kind, max_matches: term.rows, height: 0 })
+        let postings = Postings::open(&context.segment, term)?;
+        Ok(Self { context, max_matches: postings.rows, kind: Kind::Term(postings, fields), height: 0 })
     }
 
     /// The rows that hold any member of a pattern. It may leave out the member `except`.
@@ -66,7 +65,7 @@ impl<'a> Matcher<'a> {
         for alternative in &context.query.patterns[pattern] {
             let members = context.members(alternative.expansion)?;
             if children.len() + members.terms.len() > FEW_MEMBERS || !members.runs.is_empty() {
-                let set = set.get_or_insert_with(|| RowSet::new(context.segment.rows()));
+                let set = set.get_or_insert_with(|| context.segment.range.empty_set());
                 members.insert_into(context, fields, set)?;
                 continue;
             }

@@ -76,7 +76,7 @@ impl<'a> Matcher<'a> {
                 return Self::of_term(context, &only.term, Fields::ALL);
             }
             let (mut reader, mut set) =
-                (MemberReader::new(context), RowSet::new(context.segment.rows()));
+                (MemberReader::new(context), context.segment.range.empty_set());
             members.iter().try_for_each(|member| reader.turn_to(member)?.insert_into(&mut set))?;
             Ok(Self::of_set(context, set))
         };
@@ -139,7 +139,7 @@ fn wide_phrase<'a>(
 ) -> Result<RowSet> {
     /// About this many postings are listed at a time.
     const WINDOW_POSTINGS: u64 = 1 << 19;
-    let (rows, mut matches) = (context.segment.rows(), RowSet::new(context.segment.rows()));
+    let (rows, mut matches) = (context.segment.rows(), context.segment.range.empty_set());
     // Only the positions in rows that hold the other parts are listed.
     let listed = |(_, members): &(_, Vec<&Member>)| {
         let postings: u64 = members.iter().map(|member| u64::from(member.term.rows)).sum();

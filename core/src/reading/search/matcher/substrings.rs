@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::{BATCH, Kind, Matcher, SegmentContext};
 use crate::Result;
 use crate::common::limits;
-use crate::common::rows::{RowSet, retain_marked};
+use crate::common::rows::{retain_marked};
 use crate::reading::query::{Fields, Need, SubstringFilter, Symbols};
 use crate::reading::search::phrase::{PhraseMatcher, Positions};
 use crate::storage::segment::keys::KeyReader;
@@ -52,7 +52,7 @@ impl<'a> Matcher<'a> {
 
     /// The rows of all the trigrams that start with one or two symbols.
     fn of_short_run(context: SegmentContext<'a>, field: u8, run: &[Symbols]) -> Result<Self> {
-        let (terms, mut rows) = (context.segment.terms(), RowSet::new(context.segment.rows()));
+        let (terms, mut rows) = (context.segment.terms(), context.segment.range.empty_set());
         for start in spellings(field, run) {
             let mut cursor = terms.cursor(0);
             for ordinal in terms.prefix_range(&start)? {

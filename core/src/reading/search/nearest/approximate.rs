@@ -52,7 +52,8 @@ impl Estimates {
         let (mut groups, mut sums) = (Vec::with_capacity(most), Vec::with_capacity(most));
         let query = SketchQuery::new(query);
         for (segment, (reader, rows)) in scan.readers.iter_mut().zip(matches).enumerate() {
-            for (group, &members) in (0..).zip(rows.words()).filter(|(_, members)| **members != 0) {
+            let all = (rows.first_row() / GROUP_ROWS..).zip(rows.words());
+            for (group, &members) in all.filter(|(_, members)| **members != 0) {
                 let sums = sums.push_mut([1; ROWS]);
                 reader
                     .sketches

@@ -20,6 +20,7 @@ use crate::reading::query::{Node, VectorQuery};
 use crate::reading::reader::IndexReader;
 use crate::storage::file::fixed_size::Allowance;
 use crate::storage::searcher::{RowId, Searcher};
+use crate::storage::segment::keys::KeyOrder;
 use crate::storage::segment::vectors::VectorsReader;
 use crate::storage::vector::Vector;
 use crate::storage::vector::rounded::RoundedQuery;
@@ -103,10 +104,13 @@ impl Nearest {
         debug_assert!(ids.is_sorted());
         let mut best = Vec::new();
         for together in ids.chunk_by(|a, b| a.segment == b.segment) {
-            let score = |&id: &RowId| Ok((id, scan.cosine(&self.query.vector, id)?));
+            let segment = self.searcher.segments[together[0].segment].reader(scan.host);
+            let mut order = KeyOrder::new(&segment);
+            let score = |&id: &RowId| Ok((id, scan.cosine(&self.query.vector, id)?, order.of(id.row)?));
             let mut scored = together.iter().map(score).collect::<Result<Vec<_>>>()?;
-            scored.sort_by(|a, b| b.1.total_cmp(&a.1));
-            best = among.interleave(scan.host, best, scored.into_iter().take(wanted), wanted)?;
+            scored.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.2.cmp(&b.2)));
+            let scored = scored.into_iter().take(wanted).map(|(id, cosine, _)| (id, cosine));
+            best = among.interleave(scan.host, best, scored, wanted)?;
         }
         Ok(best)
     }

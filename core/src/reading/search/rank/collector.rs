@@ -1,22 +1,26 @@
 //! The top-k collector of one segment.
 //!
 //! It appends hits to a buffer, and cuts that back to k by selection from time to time, which takes
-//! amortised constant time for each hit. A segment's rows are in order of key, so a tie goes to the
-//! lower row.
+//! amortised constant time for each hit. A tie goes to the lower key.
 
 use hashbrown::HashSet;
 
+use crate::Result;
 use crate::common::rows::RowSet;
+use crate::storage::segment::SegmentReader;
+use crate::storage::segment::keys::KeyOrder;
 
 /// Hashing the offered rows beats clearing a bit for each of a segment's, if it has so many more.
 const ROWS_FOR_EACH_WANTED: usize = 4096;
 /// A collector of up to this many rows is cut after every offer, which keeps its threshold tight.
 const SHORT: usize = 16;
 
-pub(super) struct TopKCollector {
+pub(super) struct TopKCollector<'a> {
     wanted: usize,
+    order: KeyOrder<'a>,
     entries: Vec<PackedHit>,
-    /// The score's bits and the row of the worst entry at the last cut, or `None` before the first.
+    /// The score's bits of the worst entry at the last cut, and the last row that may win a tie with
+    /// it. `None` before the first cut.
     last: Option<(u64, u32)>,
     /// The threshold until the collector is full, from earlier segments.
     initial_threshold: f64,
@@ -31,15 +35,18 @@ enum Offered {
     Many(RowSet),
 }
 
-impl TopKCollector {
-    pub fn new(wanted: usize, initial_threshold: f64, segment_rows: u32) -> Self {
-        let offered = if wanted < segment_rows as usize / ROWS_FOR_EACH_WANTED {
+impl<'a> TopKCollector<'a> {
+    pub fn new(wanted: usize, initial_threshold: f64, segment: &SegmentReader<'a>) -> Self {
+        let range = segment.range;
+        // Out of key order, every row that ties is offered.
+        let offered = if range.is_in_key_order && wanted < range.len() as usize / ROWS_FOR_EACH_WANTED {
             Offered::Few(HashSet::with_capacity(4 * wanted))
         } else {
-            Offered::Many(RowSet::new(segment_rows))
+            Offered::Many(range.empty_set())
         };
         Self {
             wanted,
+            order: KeyOrder::new(segment),
             entries: Vec::new(),
             last: None,
             initial_threshold,
@@ -79,10 +86,10 @@ impl TopKCollector {
 
     /// Takes the rows that reach the threshold, unless they have been offered before.
     #[inline]
-    pub fn offer(&mut self, hits: impl Iterator<Item = (u32, f64)>) {
+    pub fn offer(&mut self, hits: impl Iterator<Item = (u32, f64)>) -> Result<()> {
         for (row, score) in hits {
             if score >= self.threshold(row) && !self.has_seen(row) {
-                self.entries.push(PackedHit::new(row, score));
+                self.entries.push(PackedHit::new(row, self.order.of(row)?, score));
             }
             match &mut self.offered {
                 Offered::Few(rows) => drop(rows.insert(row)),
@@ -94,6 +101,7 @@ impl TopKCollector {
         if is_due && self.entries.len() >= self.wanted {
             self.cut();
         }
+        Ok(())
     }
 
     fn cut(&mut self) {
@@ -103,13 +111,13 @@ impl TopKCollector {
         }
         if self.entries.len() >= self.wanted {
             let (row, score) = self.entries.select_nth_unstable(self.wanted - 1).1.unpack();
-            self.last = Some((score.to_bits(), row));
+            self.last = Some((score.to_bits(), if self.order.is_row_order() { row } else { u32::MAX }));
             self.entries.truncate(self.wanted);
         }
     }
 
     /// At most `wanted` rows with their scores, best first.
-    pub fn into_sorted(mut self) -> impl Iterator<Item = (u32, f64)> {
+    pub fn into_sorted(mut self) -> impl Iterator<Item = (u32, f64)> + use<> {
         self.cut();
         self.entries.sort_unstable();
         self.entries.into_iter().map(PackedHit::unpack)
@@ -117,19 +125,19 @@ impl TopKCollector {
 }
 
 /// A row and its score in one integer, so that selecting and sorting, which are hot, compare
-/// without branches. The better hit is the lower: the score's bits are inverted and stand above the
-/// row. Scores are not negative, so their bits order as they do.
+/// without branches. The better hit is the lower: the score's bits are inverted, and stand above the
+/// row's place in key order and then the row. Scores are not negative, so their bits order as they do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct PackedHit(u128);
 
 impl PackedHit {
     #[inline]
-    fn new(row: u32, score: f64) -> Self {
-        Self(u128::from(!score.to_bits()) << 32 | u128::from(row))
+    fn new(row: u32, by_key: u32, score: f64) -> Self {
+        Self(u128::from(!score.to_bits()) << 64 | u128::from(by_key) << 32 | u128::from(row))
     }
 
     #[inline]
     fn unpack(self) -> (u32, f64) {
-        (self.0 as u32, f64::from_bits(!(self.0 >> 32) as u64))
+        (self.0 as u32, f64::from_bits(!(self.0 >> 64) as u64))
     }
 }

@@ -23,7 +23,7 @@ impl Ranker<'_, '_> {
         self.keep_matches()?;
         self.add_estimates(late, needed, 0.0)?;
         if self.is_exact {
-            self.offer_estimates(needed)
+            self.offer_estimates(needed)?
         } else {
             self.keep_for_scoring()?
         }
@@ -89,14 +89,14 @@ impl Ranker<'_, '_> {
     /// A row that an earlier driver led to comes again with only a part of its score. The collector
     /// has then seen it, or the whole score was too low already.
     #[inline]
-    fn offer_estimates(&mut self, needed: f64) {
+    fn offer_estimates(&mut self, needed: f64) -> Result<()> {
         let (candidates, wanted) = (&mut self.scratch.candidates, self.collector.wanted());
         // Most rows that enter a small collector would soon leave it, so only the best are offered.
         let best = (candidates.len() / 3 > wanted)
             .then(|| lower_bound_of_best(cast_slice(&candidates.scores), wanted));
         candidates.keep_at_least(best.flatten().map_or(0.0, f64::from_bits).max(needed));
         self.collector
-            .offer(candidates.rows.iter().copied().zip(candidates.scores.iter().copied()));
+            .offer(candidates.rows.iter().copied().zip(candidates.scores.iter().copied()))
     }
 
     /// Lets the candidates that could enter the collector wait for their exact scores. Most would soon
@@ -138,7 +138,7 @@ impl Ranker<'_, '_> {
             )?;
             // A row that has no score is offered too, below any threshold, so that it counts as seen.
             let scores = scores.into_iter().map(|score| score.unwrap_or(f64::NEG_INFINITY));
-            self.collector.offer(rows.into_iter().zip(scores));
+            self.collector.offer(rows.into_iter().zip(scores))?;
             waiting.retain(|own| own.competes(&self.collector));
             count = count.saturating_add(count / 2 + 1);
         }
@@ -157,7 +157,7 @@ pub(super) struct Waiting {
 
 impl Waiting {
     #[inline]
-    fn competes(&self, collector: &TopKCollector) -> bool {
+    fn competes(&self, collector: &TopKCollector<'_>) -> bool {
         self.estimate >= collector.threshold(self.row) && !collector.has_seen(self.row)
     }
 }

@@ -67,7 +67,7 @@ struct Ranker<'a, 'r> {
     /// required. It is opened when some row first may match, which sets `has_ranked`.
     residual: Matcher<'a>,
     has_ranked: bool,
-    collector: TopKCollector,
+    collector: TopKCollector<'a>,
     /// Whether estimates are scores.
     is_exact: bool,
     /// How far rounding to the grid can take a score above its estimate.
@@ -119,7 +119,7 @@ impl<'a, 'r> Ranker<'a, 'r> {
         search: &'a Search,
         context: SegmentContext<'a>,
         scorer: &'r mut SegmentScorer<'a>,
-        collector: TopKCollector,
+        collector: TopKCollector<'a>,
         scratch: &'r mut Scratch,
     ) -> Self {
         let highest_factor = scorer.factors.highest();

@@ -26,7 +26,7 @@ impl Search {
         let mut best: Vec<(RowId, f64)> = Vec::new();
         for segment in 0..self.searcher.segments.len() {
             let threshold = best.get(wanted - 1).map_or(0.0, |last| last.1);
-            let context = self.context(host, &effort, segment);
+            let context = self.matching(host, &effort, segment)?;
             let collector = self.rank_segment(context, (wanted, threshold), &mut scratch)?;
             let more = collector.into_sorted().map(|(row, score)| (RowId { segment, row }, score));
             best = self.interleave(host, best, more, wanted)?;
@@ -36,17 +36,17 @@ impl Search {
     }
 
     /// Collects those of a segment's best rows that reach `threshold`.
-    fn rank_segment(
-        &self,
-        context: SegmentContext<'_>,
+    fn rank_segment<'a>(
+        &'a self,
+        context: SegmentContext<'a>,
         (wanted, threshold): (usize, f64),
         scratch: &mut Scratch,
-    ) -> Result<TopKCollector> {
+    ) -> Result<TopKCollector<'a>> {
         let mut scorer = SegmentScorer::new(self, context)?;
-        if wanted >= context.segment.rows() as usize && threshold == 0.0 {
+        if wanted >= context.segment.range.len() as usize && threshold == 0.0 {
             scorer.open_all()?;
         }
-        let collector = TopKCollector::new(wanted, threshold, context.segment.rows());
+        let collector = TopKCollector::new(wanted, threshold, &context.segment);
         let mut ranker = Ranker::new(self, context, &mut scorer, collector, scratch);
         ranker.rank_all()?;
         while ranker.widen()? {}
@@ -99,7 +99,7 @@ impl Ranker<'_, '_> {
             self.residual = if plan.is_scored { plan.residual(context) } else { whole_query() }?;
         }
         let facts = SegmentFacts {
-            rows: context.segment.rows(),
+            rows: context.segment.range.len(),
             is_scored: plan.is_scored,
             residual_matches: self.residual.max_matches,
         };

@@ -5,6 +5,7 @@ const SELECTIVE: u32 = 4;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct SegmentFacts {
+    /// Those in the range of its reader.
     pub rows: u32,
     /// Whether every match holds a scoring clause, so that the postings lead to all matches.
     pub is_scored: bool,

@@ -24,12 +24,13 @@ impl Ranker<'_, '_> {
     /// which is no less than the best of them.
     pub fn rank_in_windows(&mut self) -> Result<()> {
         let (rows, effort) = (self.context.segment.rows(), self.context.effort);
-        let mut window = Window::new(rows);
+        let range = self.context.segment.range;
+        let mut window = Window::new(range.len());
         let blocks = |clause: &ClauseLists<'_>| clause.lists.iter().map(|_| None).collect();
         let mut scored: Vec<Vec<Option<Box<ScoredBlock>>>> =
             self.scorer.clauses.iter().map(blocks).collect();
         let (mut summed, mut skipped) = (Vec::new(), Vec::new());
-        for first in (0..rows).step_by(WINDOW) {
+        for first in range.rows().step_by(WINDOW) {
             let (last, threshold) = (first + (WINDOW as u32 - 1), self.needed(first));
             let (clauses, mut skipped_bound, mut total) = (&mut self.scorer.clauses, 0.0, 0.0);
             summed.clear();
@@ -107,8 +108,8 @@ struct Window {
 }
 
 impl Window {
-    fn new(segment_rows: u32) -> Self {
-        let rows = WINDOW.min(segment_rows as usize);
+    fn new(all_rows: u32) -> Self {
+        let rows = WINDOW.min(all_rows as usize);
         let (sums, norms, marks) = (vec![0.0; rows], vec![0.0; rows], RowSet::new(rows as u32));
         Self { sums, norms, reached: Buffer::default(), marks, is_touched: false }
     }
