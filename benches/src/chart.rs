@@ -26,7 +26,7 @@ const INK: RGBColor = RGBColor(40, 40, 40);
 pub fn draw(run: &Run, path: &Path) -> Result<()> {
     let table = run.table(&search::title(Ask::Top(10))).context("the run lacks the suite top10")?;
     let groups: Vec<(&str, BTreeMap<Engine, f64>)> =
-        KINDS.iter().map(|&(label, name)| (name, table.figures(label))).collect();
+        KINDS.iter().map(|&(label, name)| (name, measured(table.figures(label)))).collect();
     let times = || groups.iter().flat_map(|(_, figures)| figures.values().copied());
     let left = 10f64.powf(times().fold(f64::MAX, f64::min).log10().floor());
     let right = times().fold(left, f64::max) * 4.0;
@@ -73,6 +73,11 @@ pub fn draw(run: &Run, path: &Path) -> Result<()> {
         line += 1.0;
     }
     Ok(area.present()?)
+}
+
+fn measured(mut figures: BTreeMap<Engine, f64>) -> BTreeMap<Engine, f64> {
+    figures.remove(&Engine::FasterPeer);
+    figures
 }
 
 fn duration(microseconds: f64, spell: impl Fn(f64) -> String) -> String {

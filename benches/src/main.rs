@@ -62,9 +62,9 @@ pub struct Options {
     /// The numbers of clients that write in the suite `overload`
     #[arg(long, value_delimiter = ',', default_value = "1,32")]
     writers: Vec<usize>,
-    /// Seconds that they write for
+    /// Seconds of each load in the suites `overload` and `mixed`
     #[arg(long, default_value_t = 60)]
-    overload_seconds: u64,
+    load_seconds: u64,
     /// The weight of titles. Tantivy has one field, its fastest set-up
     #[arg(long, default_value_t = 3.0)]
     title_weight: f64,

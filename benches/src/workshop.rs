@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use inlay_tests::{Server, output_of, postgres_program, repository};
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::corpus::{self, Passage, Query};
+use crate::engines::lucene::Java;
 use crate::engines::{Ask, Engine, SqlStore, Store};
 use crate::exact::{self, Case, Expected};
 use crate::{Options, chosen, spelling};
@@ -40,6 +42,7 @@ pub struct Workshop<'a> {
     /// Changes with how right answers are worked out.
     fingerprint: DefaultHasher,
     server: OnceCell<Server>,
+    java: OnceCell<Rc<Java>>,
     built_in_this_run: RefCell<HashSet<PathBuf>>,
     _lock: File,
 }
@@ -64,7 +67,7 @@ impl<'a> Workshop<'a> {
         let mut fingerprint = DefaultHasher::new();
         let first_passages = corpus::json_lines(corpus::open(&corpus)?, 1000)?;
         (exact::sample_tokens(&first_passages), exact::SOURCES).hash(&mut fingerprint);
-        let (passages, cases, server, built_in_this_run) = Default::default();
+        let (passages, cases, server, java, built_in_this_run) = Default::default();
         Ok(Self {
             options,
             corpus,
@@ -73,6 +76,7 @@ impl<'a> Workshop<'a> {
             cases,
             fingerprint,
             server,
+            java,
             built_in_this_run,
             _lock: lock,
         })
@@ -85,26 +89,36 @@ impl<'a> Workshop<'a> {
         let model = processors.lines().find_map(|line| line.strip_prefix("model name\t: "));
         Ok(format!(
             "{rows} passages indexed as `title^{title_weight}, body`; {queries} queries of each \
-             kind, seed {seed}. Inlay {}, SQLite {}, PostgreSQL {}, {}. {} cores of {}.",
+             kind, seed {seed}. Inlay {}, SQLite {}, PostgreSQL {}, {}. {} cores of {}{}.",
             inlay_core::VERSION,
             inlay_tests::rusqlite::version(),
             postgres_version(),
             tantivy::version_string().split(',').next().unwrap_or_default(),
             std::thread::available_parallelism()?,
             model.unwrap_or(std::env::consts::ARCH),
+            if is_without_avx512() { ", with AVX-512 off" } else { "" },
         ))
     }
 
     /// The chosen engines that are installed.
     pub fn every_engine(&self) -> Vec<Engine> {
-        let is_installed = |engine: &Engine| *engine != Engine::Textsearch || has_textsearch();
+        let is_installed = |engine: &Engine| match engine {
+            Engine::Textsearch => has_textsearch(),
+            Engine::Lucene => self.options.peers.is_some(),
+            _ => true,
+        };
         chosen(&self.options.engine).into_iter().filter(is_installed).collect()
     }
 
-    /// Those of the chosen engines that a suite can time, but for pg_textsearch.
+    /// Those of the chosen engines that a suite can time, but for pg_textsearch and Lucene.
     pub fn engines(&self, fit: impl Fn(Engine) -> bool) -> Vec<Engine> {
-        let fits = |engine: &Engine| *engine != Engine::Textsearch && fit(*engine);
+        let fits = |&engine: &Engine| !matches!(engine, Engine::Textsearch | Engine::Lucene) && fit(engine);
         chosen(&self.options.engine).into_iter().filter(fits).collect()
+    }
+
+    /// Inlay, Lucene and Tantivy, of those that are chosen and installed.
+    pub fn inlay_and_libraries(&self) -> Vec<Engine> {
+        self.every_engine().into_iter().filter(|engine| engine.is_inlay() || !engine.is_sql()).collect()
     }
 
     pub fn inlay_and_tantivy(&self) -> Vec<Engine> {
@@ -216,6 +230,9 @@ impl<'a> Workshop<'a> {
         let outdated = self.options.rebuild && !self.built_in_this_run.borrow().contains(&marker);
         if marker.exists() && !(outdated && engine.is_inlay()) {
             let store = Store::open(self, engine, &database_name(engine, name))?;
+            if engine == Engine::Lucene {
+                return Ok(store);
+            }
             let probe = Query::word("system");
             let failure = store.prepare(&probe, Ask::Count).and_then(|mut search| search()).err();
             match failure {
@@ -260,6 +277,11 @@ impl<'a> Workshop<'a> {
         })
     }
 
+    pub fn java(&self) -> Result<Rc<Java>> {
+        let peers = self.options.peers.as_ref().context("Lucene needs --peers")?;
+        once(&self.java, || Java::start(peers).map(Rc::new)).cloned()
+    }
+
     fn server_folder(&self) -> PathBuf {
         self.path(&format!("postgres-{}", postgres_version()))
     }
@@ -269,6 +291,11 @@ impl<'a> Workshop<'a> {
         let version = if engine.on_postgres() { postgres_version() } else { String::new() };
         self.path(&format!("{}.ready{version}", database_name(engine, name)))
     }
+}
+
+/// The same variable turns Inlay's own AVX-512 kernels off, here and in the server.
+pub fn is_without_avx512() -> bool {
+    std::env::var_os("INLAY_NO_AVX512").is_some()
 }
 
 fn database_name(engine: Engine, name: &str) -> String {

@@ -6,11 +6,13 @@ pub mod rows;
 mod sql;
 mod tantivy;
 
-use std::fmt;
+use std::path::Path;
+use std::{fmt, fs};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use self::lucene::LuceneStore;
 pub use self::meilisearch::Meilisearch;
 pub use self::sql::{SqlStore, Write};
 pub use self::tantivy::TantivyStore;
@@ -25,7 +27,12 @@ pub enum Engine {
     Sqlite,
     /// Inlay on PostgreSQL
     Postgres,
+    /// Lucene, in the suites that time ranked search and in `relevance`, given --peers
+    Lucene,
     Tantivy,
+    /// Whichever of those two is the faster, row by row
+    #[value(skip)]
+    FasterPeer,
     Fts5,
     Gin,
     /// pg_textsearch, in the suites `build` and `top10`, if the server has it
@@ -40,9 +47,7 @@ pub enum Engine {
     SqliteVec,
     #[value(skip)]
     Hnsw,
-    /// This and the next come from --peers, and only their answers are measured.
-    #[value(skip)]
-    Lucene,
+    /// It comes from --peers, and only its answers are measured.
     #[value(skip)]
     Meilisearch,
 }
@@ -64,6 +69,7 @@ pub type Prepared<'a> = Box<dyn FnMut() -> Result<Vec<Hit>> + 'a>;
 pub enum Store {
     Sql(Box<SqlStore>),
     Tantivy(Box<TantivyStore>),
+    Lucene(LuceneStore),
 }
 
 impl Engine {
@@ -77,7 +83,7 @@ impl Engine {
     }
 
     pub fn is_sql(self) -> bool {
-        self != Self::Tantivy
+        !matches!(self, Self::Tantivy | Self::Lucene)
     }
 
     pub fn on_postgres(self) -> bool {
@@ -91,6 +97,7 @@ impl fmt::Display for Engine {
             Self::Sqlite => "Inlay/SQLite",
             Self::Postgres => "Inlay/PostgreSQL",
             Self::Tantivy => "Tantivy",
+            Self::FasterPeer => "the faster",
             Self::Fts5 => "FTS5",
             Self::Gin => "GIN",
             Self::Textsearch => "pg_textsearch",
@@ -114,6 +121,7 @@ impl Store {
     pub fn load(shop: &Workshop, engine: Engine, name: &str, passages: &[Passage]) -> Result<Self> {
         Ok(match engine {
             Engine::Tantivy => Self::Tantivy(TantivyStore::create(shop.path(name))?.into()),
+            Engine::Lucene => Self::Lucene(LuceneStore::load(shop.java()?, shop.path(name), passages)?),
             _ => SqlStore::load(shop, engine, name, passages)?.into(),
         })
     }
@@ -121,6 +129,7 @@ impl Store {
     pub fn open(shop: &Workshop, engine: Engine, name: &str) -> Result<Self> {
         Ok(match engine {
             Engine::Tantivy => Self::Tantivy(TantivyStore::open(shop.path(name))?.into()),
+            Engine::Lucene => Self::Lucene(LuceneStore::open(shop.java()?, shop.path(name))),
             _ => SqlStore::open(shop, engine, name).into(),
         })
     }
@@ -130,6 +139,7 @@ impl Store {
         Ok(match self {
             Self::Sql(store) => store.connect().into(),
             Self::Tantivy(store) => Self::Tantivy(TantivyStore::open(store.folder.clone())?.into()),
+            Self::Lucene(_) => bail!("Lucene has no connections"),
         })
     }
 
@@ -138,6 +148,7 @@ impl Store {
         match self {
             Self::Sql(store) => store.index(title_weight),
             Self::Tantivy(store) => store.index(passages),
+            Self::Lucene(store) => store.index(),
         }
     }
 
@@ -152,6 +163,7 @@ impl Store {
         match self {
             Self::Sql(store) => store.prepare(query, ask),
             Self::Tantivy(store) => store.prepare(query, ask),
+            Self::Lucene(_) => bail!("Lucene is timed by its own clock"),
         }
     }
 
@@ -159,8 +171,8 @@ impl Store {
     pub fn best_ids(&self, query: &Query, limit: usize) -> Result<Vec<i64>> {
         let ids = self.prepare(query, Ask::Top(limit))?()?.into_iter().map(|hit| hit.0);
         match self {
-            Self::Sql(_) => Ok(ids.collect()),
             Self::Tantivy(store) => ids.map(|document| store.id(document)).collect(),
+            _ => Ok(ids.collect()),
         }
     }
 
@@ -168,7 +180,8 @@ impl Store {
     pub fn bytes(&self) -> Result<u64> {
         match self {
             Self::Sql(store) => Ok(store.bytes()),
-            Self::Tantivy(store) => store.bytes(),
+            Self::Tantivy(store) => folder_bytes(&store.folder),
+            Self::Lucene(store) => folder_bytes(&store.folder),
         }
     }
 
@@ -177,6 +190,7 @@ impl Store {
         match self {
             Self::Sql(store) => store.pid(),
             Self::Tantivy(_) => std::process::id(),
+            Self::Lucene(store) => store.pid(),
         }
     }
 
@@ -185,7 +199,18 @@ impl Store {
     }
 
     pub fn into_sql(self) -> SqlStore {
-        let Self::Sql(store) = self else { panic!("Tantivy has no SQL") };
+        let Self::Sql(store) = self else { panic!("this engine has no SQL") };
         *store
     }
+}
+
+fn empty_folder(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    Ok(fs::create_dir(folder)?)
+}
+
+fn folder_bytes(folder: &Path) -> Result<u64> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.metadata()?.len())).sum()
 }

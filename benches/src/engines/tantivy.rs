@@ -1,7 +1,6 @@
 //! Tantivy at its best: one field, one segment, and no keys fetched.
 //! Like the others, it is timed from the query's text.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -24,10 +23,7 @@ pub struct TantivyStore {
 
 impl TantivyStore {
     pub fn create(folder: PathBuf) -> Result<Self> {
-        if folder.exists() {
-            fs::remove_dir_all(&folder)?;
-        }
-        fs::create_dir(&folder)?;
+        super::empty_folder(&folder)?;
         let indexing = TextFieldIndexing::default()
             .set_tokenizer("en_stem")
             .set_index_option(IndexRecordOption::WithFreqsAndPositions);
@@ -86,9 +82,5 @@ impl TantivyStore {
     pub fn id(&self, document: i64) -> Result<i64> {
         let ids = self.searcher.segment_reader(0).fast_fields().i64("id")?;
         ids.first(document.try_into()?).context("a document has no id")
-    }
-
-    pub fn bytes(&self) -> Result<u64> {
-        fs::read_dir(&self.folder)?.map(|entry| Ok(entry?.metadata()?.len())).sum()
     }
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::timed;
-use crate::engines::Engine::{Fts5, Gin, Postgres, Sqlite};
+use crate::engines::Engine::{Fts5, Gin, Lucene, Postgres, Sqlite};
 use crate::report::Table;
-use crate::report::Target::{AtMost, Lower};
+use crate::report::Target::{AtMost, Lower, Near};
 use crate::usage::extra_megabytes;
 use crate::workshop::Workshop;
 
@@ -26,7 +26,7 @@ pub fn run(shop: &Workshop) -> Result<Table> {
             table.row("time, s").set(engine, seconds).aim(&faster);
             let bounded = [AtMost(Sqlite, 512.0), AtMost(Postgres, 512.0)];
             table.row("extra memory, MB").set(engine, memory).aim(&bounded);
-            table.row("size, MB").set(engine, size).aim(&[Lower(Sqlite, Fts5, 1.5)]);
+            table.row("size, MB").set(engine, size).aim(&[Near(Sqlite, Lucene, 1.4, 0.0)]);
             Ok(store)
         })?;
         if engine.is_inlay() {

@@ -4,16 +4,17 @@ use std::convert::identity;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use inlay_tests::Value;
 
 use super::search::{self, of_kind};
 use super::statements::{self, TOP_TEN};
+use super::timing::time_checked;
 use super::{relevance, timed, ukrainian};
 use crate::corpus::{Passage, Query, scatter};
-use crate::engines::Engine::{self, Postgres, Sqlite, Tantivy};
-use crate::engines::rows::{Rows, fill};
+use crate::engines::Engine::{self, FasterPeer, Postgres, Sqlite};
+use crate::engines::rows::{Rows, fill, prepare};
 use crate::engines::{Ask, Hit, SqlStore};
 use crate::exact::Case;
 use crate::report::Table;
@@ -49,7 +50,7 @@ pub fn corpora(shop: &Workshop) -> Result<Vec<Table>> {
     let first = &shop.passages()?[..PASSAGES.min(shop.rows())];
     let mut tables = Vec::new();
     let mut add = |title, name, passages: &[Passage], keys, queries| {
-        tables.push(Collection { name, passages, keys, queries }.measure(shop, title)?);
+        tables.extend(Collection { name, passages, keys, queries }.measure(shop, title)?);
         anyhow::Ok(())
     };
     add("passages with integer keys", "first", first, Keys::Integer, shop.queries()?)?;
@@ -83,23 +84,25 @@ pub fn scale(shop: &Workshop) -> Result<Vec<Table>> {
         let (passages, queries) = (&passages[..rows], queries.clone());
         Collection { name, passages, keys: Keys::Integer, queries }.measure(shop, "generated rows")
     };
-    shop.options.sizes.iter().map(measure).collect()
+    let tables = shop.options.sizes.iter().map(measure).collect::<Result<Vec<_>>>()?;
+    Ok(tables.into_iter().flatten().collect())
 }
 
 impl Collection<'_> {
-    fn measure(self, shop: &Workshop, title: &str) -> Result<Table> {
+    fn measure(self, shop: &Workshop, title: &str) -> Result<[Table; 2]> {
         let Self { passages, keys, .. } = self;
         let mut table = Table::new(format!("{} {title}", passages.len()));
         let name = format!("{}{}", self.name, passages.len());
         let cases = shop.answer(&name, || Ok(passages), self.queries.clone())?;
-        let targets = [Lower(Sqlite, Tantivy, 2.0), Near(Postgres, Sqlite, 1.2, 50.0)];
-        for engine in shop.inlay_and_tantivy() {
-            let store = match engine {
-                Tantivy => shop.kept(engine, &name, |name| {
+        let targets = [Lower(Sqlite, FasterPeer, 1.3), Near(Postgres, Sqlite, 1.2, 50.0)];
+        let mut builds = Table::new(format!("Building {} {title}", passages.len()));
+        for engine in shop.inlay_and_libraries() {
+            let store = match engine.is_inlay() {
+                false => shop.kept(engine, &name, |name| {
                     let mut store = shop.load(engine, name, passages)?;
                     store.index(passages, shop.options.title_weight).map(|()| store)
                 })?,
-                _ => self.build(shop, engine, &mut table)?.into(),
+                true => self.build(shop, engine, &mut builds)?.into(),
             };
             for kind in chosen(&shop.options.kind) {
                 let cases = of_kind(&cases, kind);
@@ -109,13 +112,25 @@ impl Collection<'_> {
                 };
                 let label = format!("top 10, {}, µs", spelling(&kind));
                 let times = times.with_context(|| format!("{engine}: {title}"))?;
-                table.row(&label).set_samples(engine, times).aim(&targets);
+                table.row(&label).set_samples(engine, times).add_faster_peer().aim(&targets);
             }
             if engine.is_inlay() {
-                store.into_sql().remove(shop)?;
+                let store = store.into_sql();
+                if keys == Keys::Integer {
+                    let time = time_select(shop, &store, passages.len())?;
+                    builds.row("for scale: `SELECT` by primary key, µs").set_samples(engine, time);
+                }
+                store.remove(shop)?;
             }
         }
-        Ok(table)
+        table.add_geometric_mean(&[Lower(Sqlite, FasterPeer, 2.0)]);
+        for engine in shop.engines(|engine| engine == Engine::Fts5 && keys == Keys::Integer) {
+            let store = shop.load(engine, "scratch", passages)?.into_sql();
+            let seconds = timed(|| store.index(shop.options.title_weight))?.1 / 1e6;
+            builds.row("build, s").set(engine, seconds).aim(&[Lower(Sqlite, engine, 3.0)]);
+            store.remove(shop)?;
+        }
+        Ok([table, builds])
     }
 
     fn build(&self, shop: &Workshop, engine: Engine, table: &mut Table) -> Result<SqlStore> {
@@ -173,6 +188,15 @@ fn time_by_key(shop: &Workshop, store: &SqlStore, cases: &[&Case]) -> Result<Vec
     statements::time(shop, &store.db, TOP_TEN, cases, |at, rows: &Rows| {
         let hits = rows.iter().map(|row| Ok((Keys::read(&row[0])?, row[1].real())));
         cases[at].1.check(&hits.collect::<Result<Vec<Hit>>>()?, 10, Keys::number)
+    })
+}
+
+fn time_select(shop: &Workshop, store: &SqlStore, rows: usize) -> Result<Vec<f64>> {
+    let select = prepare(&store.db, "SELECT title FROM docs WHERE id = CAST(CAST($1 AS text) AS bigint)")?;
+    let ids = (0..100).map(|at| [(scatter(at, 3) % rows + 1).to_string()]);
+    time_checked(shop, ids, |id| select(id), |_, found| {
+        ensure!(found.len() == 1, "{found:?}");
+        Ok(())
     })
 }
 

@@ -56,6 +56,7 @@ pub fn run(shop: &Workshop) -> Result<Table> {
                 Store::Tantivy(store) => case.on_tantivy(store, passages).map(Some),
                 Store::Sql(store) if *engine == Fts5 => case.on_fts5(store),
                 Store::Sql(store) => case.on_inlay(store).map(Some),
+                Store::Lucene(_) => Ok(None),
             });
             if let Some(searches) = searches.collect::<Result<Option<Vec<_>>>>()? {
                 let searches = searches.into_iter().zip(&expected).collect();

@@ -34,24 +34,29 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         table.row("segments").set(engine, store.status("segments"));
         table.row("queued rows").set(engine, store.status("pending"));
         let kinds = chosen(&shop.options.kind);
+        let mut fresh_times = Vec::new();
         for &kind in &kinds {
             let (cases, kind) = (of_kind(shop.cases()?, kind), spelling(&kind));
             let check = |at: usize, rows: &Rows| cases[at].1.check_scores(&hits(rows), 10);
             let before = time(shop, &fresh.db, TOP_TEN, &cases, check)?;
             let after = time(shop, &store.db, TOP_TEN, &cases, check)?;
             let slowdown = ratio(&after, &before);
+            fresh_times.push(before);
             table.row(&kind).set_samples(engine, after);
             let targets = [AtMost(Sqlite, 1.5), AtMost(Postgres, 1.5)];
             table.row(&format!("{kind}, × fresh")).set(engine, slowdown).aim(&targets);
         }
         let mut all_times = Vec::new();
-        for &kind in &kinds {
+        for (&kind, fresh) in kinds.iter().zip(&fresh_times) {
             let cases = of_kind(shop.cases()?, kind);
             cases.iter().try_for_each(|case| search(&store, case).map(drop))?;
             let times = cases.iter().map(|case| trade().and_then(|()| search(&store, case)));
             let times: Vec<f64> = times.collect::<Result<_>>()?;
             all_times.extend(&times);
-            table.row(&format!("{}, after a commit", spelling(&kind))).set_samples(engine, times);
+            let (label, slowdown) = (format!("{}, after a commit", spelling(&kind)), ratio(&times, fresh));
+            table.row(&label).set_samples(engine, times);
+            let targets = [AtMost(Sqlite, 2.0), AtMost(Postgres, 2.0)];
+            table.row(&format!("{label}, × fresh")).set(engine, slowdown).aim(&targets);
         }
         table.row("any kind after a commit, p99").set(engine, quantile(&all_times, 0.99));
     }

@@ -6,12 +6,14 @@ mod cancel;
 mod cold;
 mod collections;
 mod connections;
+mod fields;
 mod functions;
 mod hybrid;
 mod known_items;
 mod language;
 mod live;
 mod lived_in;
+mod mixed;
 mod overload;
 mod relevance;
 pub mod search;
@@ -26,6 +28,7 @@ mod ukrainian;
 mod vectors;
 mod web;
 mod write;
+mod write_cost;
 
 use anyhow::Result;
 
@@ -68,6 +71,8 @@ pub enum Suite {
     Filter,
     /// Prefixes, typing errors, operators, likeness and snippets
     Language,
+    /// Markup, JSON and a language for each row, beside plain columns
+    Fields,
     /// `$contains` beside FTS5's trigrams and pg_trgm, on up to 200,000 rows
     Substrings,
     /// Each keystroke beside the finished words, `boost` beside none, and the two rankings
@@ -76,6 +81,10 @@ pub enum Suite {
     Ukrainian,
     /// One-row inserts, updates and deletes
     Write,
+    /// The time and the WAL that an index adds to a write on PostgreSQL
+    WriteCost,
+    /// 16 searchers beside 500 updated rows a second on PostgreSQL, against GIN
+    Mixed,
     /// Commits a second at 1, 2 and 8 PostgreSQL clients
     Throughput,
     /// Searches beside each number of --writers, who update text flat out on PostgreSQL
@@ -123,10 +132,13 @@ impl Suite {
             Self::Complete => return browse::completion::run(shop),
             Self::Filter => return browse::filters::run(shop),
             Self::Language => language::run(shop),
+            Self::Fields => return fields::run(shop),
             Self::Substrings => substrings::run(shop),
             Self::Typing => return typing::run(shop),
             Self::Ukrainian => ukrainian::run(shop),
             Self::Write => write::latency(shop),
+            Self::WriteCost => write_cost::run(shop),
+            Self::Mixed => mixed::run(shop),
             Self::Throughput => write::throughput(shop),
             Self::Overload => overload::run(shop),
             Self::Backfill => live::backfill(shop),

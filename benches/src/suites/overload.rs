@@ -22,7 +22,7 @@ const BETWEEN_SEARCHES: Duration = Duration::from_millis(2);
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(100);
 
 pub fn run(shop: &Workshop) -> Result<Table> {
-    let seconds = shop.options.overload_seconds;
+    let seconds = shop.options.load_seconds;
     let mut table = Table::new(format!("{seconds} s of updates, flat out"));
     for engine in shop.engines(|engine| engine == Engine::Postgres) {
         let mut usual_p99 = None;
@@ -107,7 +107,7 @@ fn search(shop: &Workshop, store: &SqlStore) -> Result<(Vec<f64>, Vec<f64>)> {
     let mut rng = fastrand::Rng::with_seed(shop.options.seed);
     let (mut searches, mut probes) = (Vec::new(), Vec::new());
     let start = Instant::now();
-    while start.elapsed().as_secs() < shop.options.overload_seconds {
+    while start.elapsed().as_secs() < shop.options.load_seconds {
         let (query, expected) = &cases[rng.usize(..cases.len())];
         let (hits, time) = timed(store.prepare(query, Ask::Top(10))?)?;
         let wrong = || format!("a wrong answer to {}", query.web_syntax());

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use inlay_tests::params;
 
 use super::timed;
-use super::timing::time_searches;
+use super::timing::{check_silence, time_searches};
 use crate::corpus::QueryKind;
-use crate::engines::Engine::{self, Fts5, Gin, Postgres, Sqlite, Tantivy, Textsearch};
+use crate::engines::Engine::{self, FasterPeer, Fts5, Gin, Postgres, Sqlite, Textsearch};
 use crate::engines::{Ask, Store};
 use crate::exact::Case;
 use crate::report::Target::{AtMost, Lower, Near};
@@ -27,7 +27,7 @@ pub fn title(ask: Ask) -> String {
 pub fn run(shop: &Workshop, ask: Ask) -> Result<Table> {
     let mut table = Table::new(title(ask));
     let targets = [
-        Lower(Sqlite, Tantivy, 2.0),
+        Lower(Sqlite, FasterPeer, 2.0),
         Lower(Sqlite, Fts5, 30.0),
         Lower(Postgres, Gin, 30.0),
         Lower(Postgres, Textsearch, 4.0),
@@ -35,7 +35,7 @@ pub fn run(shop: &Workshop, ask: Ask) -> Result<Table> {
     ];
     let is_headline = ask == Ask::Top(10);
     let targets = if is_headline { &targets[..] } else { &targets[..1] };
-    let engines = if is_headline { shop.every_engine() } else { shop.inlay_and_tantivy() };
+    let engines = if is_headline { shop.every_engine() } else { shop.inlay_and_libraries() };
     let stores: Vec<_> = engines
         .into_iter()
         .map(|engine| Ok((engine, shop.fresh(engine, shop.rows())?)))
@@ -43,10 +43,10 @@ pub fn run(shop: &Workshop, ask: Ask) -> Result<Table> {
     for kind in chosen(&shop.options.kind) {
         for (engine, store) in stores.iter().filter(|(engine, _)| engine.answers(kind)) {
             let samples = time(shop, *engine, store, &of_kind(shop.cases()?, kind), ask, identity)?;
-            table.row(&spelling(&kind)).set_samples(*engine, samples).aim(targets);
+            table.row(&spelling(&kind)).set_samples(*engine, samples).add_faster_peer().aim(targets);
         }
     }
-    table.add_geometric_mean(&[Lower(Sqlite, Tantivy, if is_headline { 4.0 } else { 2.0 })]);
+    table.add_geometric_mean(&[Lower(Sqlite, FasterPeer, if is_headline { 3.0 } else { 2.0 })]);
     for (engine, store) in stores.into_iter().filter(|(engine, _)| is_headline && engine.is_inlay())
     {
         let store = store.into_sql();
@@ -131,6 +131,12 @@ pub fn time(
     ask: Ask,
     holder: impl Fn(i64) -> i64,
 ) -> Result<Vec<f64>> {
+    if let Store::Lucene(lucene) = store {
+        let answers = lucene.time(&Vec::from_iter(cases.iter().map(|case| &case.0)), ask)?;
+        let silent = answers.iter().zip(cases).filter(|(own, case)| own.1 == 0 && case.1.count > 0);
+        check_silence(silent.count(), cases.len())?;
+        return Ok(answers.into_iter().map(|answer| answer.0).collect());
+    }
     let searches = cases.iter().map(|(query, expected)| Ok((store.prepare(query, ask)?, expected)));
     time_searches(shop, engine, searches.collect::<Result<_>>()?, ask, holder)
         .with_context(|| format!("{engine}: {}", spelling(&cases[0].0.kind)))

@@ -107,7 +107,12 @@ pub fn time_searches(
         Ok(())
     };
     let times = time_checked(shop, searches, |search| search(), check)?;
-    let silent = is_silent.iter().filter(|&&is_silent| is_silent).count();
-    ensure!(silent * 3 <= times.len() * 2, "no rows for {silent} of {} queries", times.len());
+    check_silence(is_silent.iter().filter(|&&is_silent| is_silent).count(), times.len())?;
     Ok(times)
+}
+
+/// Fails if an engine found nothing for most of the queries that have an answer.
+pub fn check_silence(silent: usize, asked: usize) -> Result<()> {
+    ensure!(silent * 3 <= asked * 2, "no rows for {silent} of {asked} queries");
+    Ok(())
 }

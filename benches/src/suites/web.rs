@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::search::time;
 use crate::corpus::{self, Query, QueryKind};
 use crate::engines::Ask;
-use crate::engines::Engine::{Postgres, Sqlite, Tantivy};
+use crate::engines::Engine::{Postgres, Sqlite, FasterPeer};
 use crate::report::Table;
 use crate::report::Target::{Lower, Near};
 use crate::workshop::Workshop;
@@ -39,17 +39,17 @@ pub fn run(shop: &Workshop) -> Result<Table> {
     let records: Vec<Record> = corpus::json_lines(corpus::open(&data.join(FILE))?, usize::MAX)?;
     let (labels, queries): (Vec<_>, Vec<_>) = records.iter().filter_map(labelled).unzip();
     let cases = shop.answer_first(shop.rows(), queries)?;
-    for engine in shop.inlay_and_tantivy() {
+    for engine in shop.inlay_and_libraries() {
         let store = shop.fresh(engine, shop.rows())?;
         for (_, label, _) in SHAPES {
             let cases = cases.iter().zip(&labels).filter(|(_, other)| **other == label);
             let cases: Vec<_> = cases.map(|(case, _)| case).collect();
             let times = time(shop, engine, &store, &cases, Ask::Top(10), identity)?;
-            let targets = [Lower(Sqlite, Tantivy, 2.0), Near(Postgres, Sqlite, 1.2, 50.0)];
-            table.row(label).set_samples(engine, times).aim(&targets);
+            let targets = [Lower(Sqlite, FasterPeer, 2.0), Near(Postgres, Sqlite, 1.2, 50.0)];
+            table.row(label).set_samples(engine, times).add_faster_peer().aim(&targets);
         }
     }
-    table.add_geometric_mean(&[Lower(Sqlite, Tantivy, 2.0)]);
+    table.add_geometric_mean(&[Lower(Sqlite, FasterPeer, 2.0)]);
     let unmatched = cases.iter().filter(|(_, expected)| expected.count == 0).count();
     table.note(format!("{unmatched} of the {} queries match no row.", cases.len()));
     Ok(table)

@@ -6,7 +6,7 @@ const LANES: usize = 32;
 
 /// The dot product of two vectors whose length is a multiple of 32. Products are exact, and every
 /// processor adds them in the same order, so the result has the same bits everywhere.
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn dot(left: &[f32], right: &[f32]) -> f64 {
     let mut sums = [0.0; LANES];
     for (left, right) in left.as_chunks::<LANES>().0.iter().zip(right.as_chunks::<LANES>().0) {
@@ -18,8 +18,21 @@ pub(crate) fn dot(left: &[f32], right: &[f32]) -> f64 {
 }
 
 /// The dot product of `numbers` and `bytes`, which are read as `i8`. It wraps on overflow.
-#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+#[inline]
 pub(crate) fn dot_bytes(numbers: &[i16], bytes: &[u8]) -> i32 {
+    #[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+    fn widest(numbers: &[i16], bytes: &[u8]) -> i32 {
+        sum_of_products(numbers, bytes)
+    }
+    #[multiversion(targets("x86_64+avx2"))]
+    fn without_avx512(numbers: &[i16], bytes: &[u8]) -> i32 {
+        sum_of_products(numbers, bytes)
+    }
+    if super::is_avx512_allowed() { widest(numbers, bytes) } else { without_avx512(numbers, bytes) }
+}
+
+#[inline(always)]
+fn sum_of_products(numbers: &[i16], bytes: &[u8]) -> i32 {
     let product = |(&number, &byte): (&i16, &u8)| i32::from(number) * i32::from(byte as i8);
     numbers.iter().zip(bytes).map(product).fold(0, i32::wrapping_add)
 }

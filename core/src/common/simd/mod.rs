@@ -124,7 +124,7 @@ enum Level {
 #[cfg(target_arch = "x86_64")]
 fn level() -> Level {
     static BEST: std::sync::LazyLock<Level> =
-        std::sync::LazyLock::new(|| match (avx2::is_available(), avx512::is_available()) {
+        std::sync::LazyLock::new(|| match (avx2::is_available(), is_avx512_allowed() && avx512::is_available()) {
             (true, true) => Level::Avx512,
             (true, false) => Level::Avx2,
             (false, _) => Level::Portable,
@@ -133,6 +133,14 @@ fn level() -> Level {
     return tests::HIGHEST_LEVEL.get().min(*BEST);
     #[cfg(not(test))]
     *BEST
+}
+
+/// Benchmarks set `INLAY_NO_AVX512`, to time what a processor with AVX2 alone would run.
+#[inline]
+fn is_avx512_allowed() -> bool {
+    static IS_ALLOWED: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| std::env::var_os("INLAY_NO_AVX512").is_none());
+    cfg!(target_arch = "x86_64") && *IS_ALLOWED
 }
 
 /// Defines each function as a dispatch to its namesake in the best module that the processor runs.

@@ -41,7 +41,7 @@ fn separate([pairs, seconds]: PairSums, sums: &mut [u16; ROWS]) {
 #[inline]
 fn chosen(lines: &[Line], tables: &[Tables]) -> PairSums {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw") {
+    if super::is_avx512_allowed() && is_x86_feature_detected!("avx512bw") {
         // SAFETY: the processor has the feature that the kernel is compiled for.
         return unsafe { x86::avx512(lines, tables) };
     } else if is_x86_feature_detected!("avx2") {
