@@ -102,7 +102,12 @@ impl Expansion {
 
     /// Whether finding its rows takes much more than looking up a term.
     pub fn is_costly(&self) -> bool {
-        self.is_wide() || matches!(self, Self::Run(_) | Self::Split(..) | Self::UnfinishedSplit(..))
+        self.is_wide() || self.has_runs()
+    }
+
+    /// Whether it stands for several terms in a row.
+    pub fn has_runs(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Split(..) | Self::UnfinishedSplit(..))
     }
 
     pub fn of_sequence(mut terms: Sequence) -> Self {

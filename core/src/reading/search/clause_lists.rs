@@ -8,7 +8,7 @@ use super::clauses::ScoringClause;
 use super::closeness;
 use super::kept::KeptSlot;
 use super::matcher::SegmentContext;
-use super::members::MemberReader;
+use super::members::{MemberReader, Members};
 use super::merged::Merged;
 use super::posting_list::PostingList;
 use super::scorer::Scorer;
@@ -87,6 +87,9 @@ impl<'a> ClauseLists<'a> {
             deferred: SmallVec::new(),
         };
         for &alternative in &query.scored[number].pattern {
+            if context.known_members(alternative.expansion)?.is_some_and(Members::is_empty) {
+                continue;
+            }
             let closeness = closeness::highest(query, alternative);
             if let Some(kept) = lists.slot_of(alternative).and_then(KeptSlot::get) {
                 let term = clause.estimator(closeness, false);
@@ -164,7 +167,7 @@ impl<'a> ClauseLists<'a> {
             };
         let estimator =
             || self.clause.estimator(closeness::highest(context.query, alternative), false);
-        if let Some(sieve) = sieve.filter(|_| context.has_runs_to_find(id)) {
+        if let Some(sieve) = sieve.filter(|_| context.has_runs_to_sieve(id)) {
             let among = |term: &_| sieve.rows_of_run((self.number, &estimator()), term);
             for run in context.runs_among(id, &among)? {
                 run.for_each(weight, |row, tf| merge(row, tf, 1.0));

@@ -50,6 +50,24 @@ impl Members {
         terms.chain(self.runs.iter().map(|run| run.places.len() as u64)).sum()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty() && self.runs.is_empty()
+    }
+
+    /// Lets go of the chunks that the terms were found in, and returns about the memory in use.
+    pub fn detach(&mut self) -> usize {
+        let mut bytes = size_of::<Self>() + size_of::<Member>() * self.terms.capacity();
+        for member in &mut self.terms {
+            bytes += member.term.detach();
+            if let Some(grades) = &mut member.grades {
+                bytes += size_of::<Grades>() + size_of_val(&grades.of_forms[..]);
+                bytes += grades.parts.as_mut().map_or(0, |parts| parts.0.detach());
+            }
+        }
+        let of_run = |run: &Run| size_of::<Run>() + run.name.len() + 8 * run.places.capacity();
+        bytes + self.runs.iter().map(of_run).sum::<usize>()
+    }
+
     pub fn are_worth_sieving(&self) -> bool {
         self.terms.len() > 1 && self.postings() > SIEVED_POSTINGS
     }

@@ -1,9 +1,12 @@
 //! Looks a query's expansions up in a segment's dictionaries. Lucene calls this rewriting the query.
 //!
 //! Each is looked up when it is first needed, since ranking can often do without the costly ones.
+//! One word has several expansions, and most lead to nothing, so the connection's cache keeps what each
+//! led to. That depends on neither deletions nor the other segments.
 
 use std::cell::{Cell, OnceCell};
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
@@ -15,6 +18,7 @@ use super::typos::FuzzyMatcher;
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::reading::query::{Expansion, ExpansionId, Fields, Query, Reach, Words};
+use crate::storage::file::DerivedKey;
 use crate::storage::file::forward_cursor::ForwardCursor;
 use crate::storage::searcher::Searcher;
 use crate::storage::segment::terms::{FIRST_WORD, Term};
@@ -24,10 +28,18 @@ use crate::{Error, Result};
 /// Given the rarest term of a run, the ascending rows in which to look for the run. `None` stands for all.
 type Among<'t> = &'t dyn Fn(&Term) -> Result<Option<Vec<u32>>>;
 
+/// An expansion with more terms than this is not kept. They cost more to read than to find.
+const MOST_KEPT_TERMS: usize = 256;
+
+/// In a segment of so few rows, runs are found at once in all of them.
+const FEW_ROWS: u32 = 4096;
+
 /// The expansions of one search that have been looked up so far.
 pub(crate) struct Resolved {
     /// Indexed by segment and then by expansion.
-    members: Vec<OnceCell<Members>>,
+    members: Vec<OnceCell<Rc<Members>>>,
+    /// By expansion, its key in the cache but for the segment.
+    keys: Vec<DerivedKey>,
     /// By expansion, the pairs of terms that it splits into.
     splits: Vec<OnceCell<Vec<[String; 2]>>>,
     /// How many more rows the costly expansions may match. Each takes time and memory.
@@ -38,7 +50,11 @@ impl Resolved {
     pub fn new(searcher: &Searcher, query: &Query) -> Self {
         let rows = searcher.segments.iter().map(|live| u64::from(live.segment.meta.parts.rows));
         let cells = searcher.segments.len() * query.expansions.len();
+        // A form's grade depends on the number of words.
+        let words = |expansion: &Expansion| matches!(expansion, Expansion::Forms(_)).then_some(query.scored.len());
+        let key = |expansion| DerivedKey::new(0, ("members", expansion, words(expansion)));
         Self {
+            keys: query.expansions.iter().map(key).collect(),
             members: std::iter::repeat_with(OnceCell::new).take(cells).collect(),
             splits: vec![OnceCell::new(); query.expansions.len()],
             allowance: (rows.sum::<u64>().max(100_000) * limits::EXPANSIONS_PER_ROW).into(),
@@ -49,22 +65,50 @@ impl Resolved {
 impl<'a> SegmentContext<'a> {
     /// Fails if the query's expansions match too many rows in all.
     pub fn members(self, id: ExpansionId) -> Result<&'a Members> {
-        if let Some(members) = self.cell(id).get() {
+        if let Some(members) = self.known_members(id)? {
             return Ok(members);
         }
         self.effort.spend(100)?;
         // They also serve the statistics, which count rows that a filter leaves out.
-        let members = Self { segment: self.live.reader(self.host), ..self }.resolve(id)?;
+        let mut members = Self { segment: self.live.reader(self.host), ..self }.resolve(id)?;
+        if members.terms.len() > MOST_KEPT_TERMS {
+            return self.adopt(id, members.into());
+        }
+        let bytes = members.detach();
+        self.adopt(id, self.segment.cache.keep_derived(self.key(id), members, bytes))
+    }
+
+    /// Those of an expansion that this search, or an earlier one, has looked up.
+    pub fn known_members(self, id: ExpansionId) -> Result<Option<&'a Members>> {
+        if let Some(members) = self.cell(id).get() {
+            return Ok(Some(members));
+        }
+        self.segment.cache.derived(self.key(id)).map(|kept| self.adopt(id, kept)).transpose()
+    }
+
+    fn adopt(self, id: ExpansionId, members: Rc<Members>) -> Result<&'a Members> {
         if self.query.expansions[id].is_costly() {
             self.allow(members.postings())?;
         }
         Ok(self.cell(id).get_or_init(|| members))
     }
 
-    /// Whether an expansion stands for runs, which have not been looked up.
-    pub fn has_runs_to_find(self, id: ExpansionId) -> bool {
+    fn key(self, id: ExpansionId) -> DerivedKey {
+        let (key, file) = (self.resolved.keys[id], self.segment.meta.id());
+        match self.live.hidden.others().filter(|_| self.query.expansions[id].has_runs()) {
+            // Runs are found only within the range of the live rows.
+            Some(shown) => DerivedKey::new(file, ("runs within", key, shown.range.rows())),
+            None => key.of_file(file),
+        }
+    }
+
+    /// Whether an expansion stands for runs that are better found in some rows only. Finding them in
+    /// all pays once they are wanted a second time.
+    pub fn has_runs_to_sieve(self, id: ExpansionId) -> bool {
         matches!(self.query.expansions[id], Expansion::Run(_) | Expansion::Split(..))
             && self.cell(id).get().is_none()
+            && self.segment.range.len() > FEW_ROWS
+            && !self.segment.cache.is_wanted_again(self.key(id))
     }
 
     /// The runs of an expansion in some rows. They are not kept.
@@ -74,7 +118,7 @@ impl<'a> SegmentContext<'a> {
         Ok(runs)
     }
 
-    fn cell(self, id: ExpansionId) -> &'a OnceCell<Members> {
+    fn cell(self, id: ExpansionId) -> &'a OnceCell<Rc<Members>> {
         &self.resolved.members[self.number * self.query.expansions.len() + id]
     }
 
@@ -191,14 +235,7 @@ impl<'a> SegmentContext<'a> {
         };
         // Most words with a prefix have terms with that prefix, and those lie together.
         let prefix = distance.matcher.plain_prefix();
-        let walk = || terms_of_words(&self.segment, &distance.matcher, self.effort);
-        let mut others = match wanted.reach {
-            Reach::Mistyped { typos, is_prefix: false } => {
-                let word = (wanted.folded.clone().into_bytes(), typos);
-                self.live.segment.recent_words.terms_of(word, walk)?
-            }
-            _ => walk()?,
-        };
+        let mut others = terms_of_words(&self.segment, &distance.matcher, self.effort)?;
         others.extend(prefix.map(<[u8]>::to_vec));
         others
             .retain(|text| prefix.is_none_or(|prefix| text == prefix || !text.starts_with(prefix)));

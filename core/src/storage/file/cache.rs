@@ -138,13 +138,16 @@ impl Cache {
         self.derived.borrow_mut().get(key)?.downcast().ok()
     }
 
-    /// Keeps what was worked out from a file, unless the system is short of memory.
+    /// Keeps what was worked out from a file. If the system is short of memory, the cache drops all such.
     pub(crate) fn keep_derived<T: Any>(&self, key: DerivedKey, value: T, bytes: usize) -> Rc<T> {
-        let value = Rc::new(value);
-        if budget::can_spare(SPARE_BYTES) {
-            self.derived.borrow_mut().insert(key, value.clone(), bytes);
-            self.shrink_to(self.capacity.get());
+        let (value, mut derived) = (Rc::new(value), self.derived.borrow_mut());
+        let before = derived.bytes();
+        derived.insert(key, value.clone(), bytes);
+        if derived.bytes() / GROWTH_BYTES > before / GROWTH_BYTES && !budget::can_spare(SPARE_BYTES) {
+            derived.shrink_to(0);
         }
+        drop(derived);
+        self.shrink_to(self.capacity.get());
         value
     }
 

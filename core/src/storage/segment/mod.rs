@@ -17,7 +17,6 @@ pub(crate) mod path_column;
 mod places;
 mod postings;
 mod probe;
-mod recent_words;
 mod row_range;
 pub(crate) mod terms;
 pub(crate) mod trigrams;
@@ -36,7 +35,6 @@ pub(crate) use directory::{BlockSummary, IMPACTS_PER_BLOCK, Impacts, LastRows};
 use hashbrown::HashMap;
 pub(crate) use places::Place;
 pub(crate) use postings::Postings;
-use recent_words::RecentWords;
 pub(crate) use row_range::RowRange;
 use value_ranges::ValueRange;
 
@@ -127,13 +125,11 @@ pub(crate) struct Segment {
     cache: Rc<Cache>,
     /// By value field, for those that have been asked for.
     value_ranges: RefCell<HashMap<ValueField, Rc<[ValueRange]>>>,
-    pub recent_words: RecentWords,
 }
 
 impl Segment {
     pub fn new(meta: SegmentMeta, memory: Option<MemoryChunks>, cache: &Rc<Cache>) -> Rc<Self> {
-        let (value_ranges, recent_words) = Default::default();
-        Rc::new(Self { meta, memory, cache: cache.clone(), value_ranges, recent_words })
+        Rc::new(Self { meta, memory, cache: cache.clone(), value_ranges: RefCell::default() })
     }
 
     pub fn reader<'a>(&'a self, host: &'a dyn ChunkReader) -> SegmentReader<'a> {

@@ -94,6 +94,12 @@ impl Term {
         })
     }
 
+    /// Gives it a copy of its entry, so that it no longer keeps a chunk alive. Returns its size.
+    pub fn detach(&mut self) -> usize {
+        self.payload = Bytes::pad(self.payload.to_vec());
+        self.payload.padded().len()
+    }
+
     /// The block that the entry holds from `at` on.
     pub(super) fn inline(&self, at: usize) -> Bytes {
         self.payload.slice(at..self.payload.len()).unwrap_or_default()
