@@ -122,7 +122,8 @@ impl Row {
     /// Enters the lower figure of Lucene and Tantivy, if the row has either.
     pub fn add_faster_peer(&mut self) -> &mut Self {
         let peers = [Engine::Lucene, Engine::Tantivy].map(|peer| self.samples.get(&peer));
-        let faster = peers.into_iter().flatten().reduce(|a, b| if ratio(a, b) < 1.0 { a } else { b });
+        let faster =
+            peers.into_iter().flatten().reduce(|a, b| if ratio(a, b) < 1.0 { a } else { b });
         self.samples.extend(faster.cloned().map(|samples| (Engine::FasterPeer, samples)));
         self
     }

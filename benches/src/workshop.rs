@@ -112,13 +112,18 @@ impl<'a> Workshop<'a> {
 
     /// Those of the chosen engines that a suite can time, but for pg_textsearch and Lucene.
     pub fn engines(&self, fit: impl Fn(Engine) -> bool) -> Vec<Engine> {
-        let fits = |&engine: &Engine| !matches!(engine, Engine::Textsearch | Engine::Lucene) && fit(engine);
+        let fits = |&engine: &Engine| {
+            !matches!(engine, Engine::Textsearch | Engine::Lucene) && fit(engine)
+        };
         chosen(&self.options.engine).into_iter().filter(fits).collect()
     }
 
     /// Inlay, Lucene and Tantivy, of those that are chosen and installed.
     pub fn inlay_and_libraries(&self) -> Vec<Engine> {
-        self.every_engine().into_iter().filter(|engine| engine.is_inlay() || !engine.is_sql()).collect()
+        self.every_engine()
+            .into_iter()
+            .filter(|engine| engine.is_inlay() || !engine.is_sql())
+            .collect()
     }
 
     pub fn inlay_and_tantivy(&self) -> Vec<Engine> {

@@ -83,7 +83,8 @@ impl LuceneStore {
             self.java.ask(&request)?;
         }
         let passes = (0..PASSES).map(|_| self.java.ask(&request)).collect::<Result<Vec<_>>>()?;
-        let median = |at: usize| quantile(&Vec::from_iter(passes.iter().map(|pass| pass[at].0)), 0.5);
+        let median =
+            |at: usize| quantile(&Vec::from_iter(passes.iter().map(|pass| pass[at].0)), 0.5);
         Ok((0..queries.len()).map(|at| (median(at), passes[0][at].1)).collect())
     }
 

@@ -121,7 +121,9 @@ impl Store {
     pub fn load(shop: &Workshop, engine: Engine, name: &str, passages: &[Passage]) -> Result<Self> {
         Ok(match engine {
             Engine::Tantivy => Self::Tantivy(TantivyStore::create(shop.path(name))?.into()),
-            Engine::Lucene => Self::Lucene(LuceneStore::load(shop.java()?, shop.path(name), passages)?),
+            Engine::Lucene => {
+                Self::Lucene(LuceneStore::load(shop.java()?, shop.path(name), passages)?)
+            }
             _ => SqlStore::load(shop, engine, name, passages)?.into(),
         })
     }

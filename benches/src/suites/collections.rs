@@ -192,12 +192,18 @@ fn time_by_key(shop: &Workshop, store: &SqlStore, cases: &[&Case]) -> Result<Vec
 }
 
 fn time_select(shop: &Workshop, store: &SqlStore, rows: usize) -> Result<Vec<f64>> {
-    let select = prepare(&store.db, "SELECT title FROM docs WHERE id = CAST(CAST($1 AS text) AS bigint)")?;
+    let select =
+        prepare(&store.db, "SELECT title FROM docs WHERE id = CAST(CAST($1 AS text) AS bigint)")?;
     let ids = (0..100).map(|at| [(scatter(at, 3) % rows + 1).to_string()]);
-    time_checked(shop, ids, |id| select(id), |_, found| {
-        ensure!(found.len() == 1, "{found:?}");
-        Ok(())
-    })
+    time_checked(
+        shop,
+        ids,
+        |id| select(id),
+        |_, found| {
+            ensure!(found.len() == 1, "{found:?}");
+            Ok(())
+        },
+    )
 }
 
 /// Neighbouring passages, as documents of [`LONG_WORDS`].

@@ -55,7 +55,10 @@ fn first_searches(shop: &Workshop) -> Result<Table> {
             }
             let ([connecting, first, next], kind) = (times, spelling(&kind));
             table.row("connecting").set_samples(engine, connecting);
-            table.row(&format!("{kind}, the first query")).set_samples(engine, first).aim(&[AtMost(Postgres, 2000.0)]);
+            table
+                .row(&format!("{kind}, the first query"))
+                .set_samples(engine, first)
+                .aim(&[AtMost(Postgres, 2000.0)]);
             table.row(&format!("{kind}, another query")).set_samples(engine, next);
         }
     }

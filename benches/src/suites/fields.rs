@@ -43,7 +43,12 @@ const SHAPES: [Shape; 6] = [
     Shape {
         label: "html",
         fields: "title^3, body html, plan value",
-        body: |text| format!("<div class=\"post\"><p>{}</p></div>", text.replace('&', "&amp;").replace('<', "&lt;")),
+        body: |text| {
+            format!(
+                "<div class=\"post\"><p>{}</p></div>",
+                text.replace('&', "&amp;").replace('<', "&lt;")
+            )
+        },
         ..PLAIN
     },
     Shape {
@@ -58,7 +63,12 @@ const SHAPES: [Shape; 6] = [
         body: |text| json!({"post": {"text": text}}).to_string(),
         ..PLAIN
     },
-    Shape { label: "json value", fields: "title^3, body, doc json value", plan: "doc.account.plan", ..PLAIN },
+    Shape {
+        label: "json value",
+        fields: "title^3, body, doc json value",
+        plan: "doc.account.plan",
+        ..PLAIN
+    },
     Shape {
         label: "four languages",
         options: r#"{"language": {"column": "lang", "default": "english"}}"#,
@@ -80,9 +90,17 @@ fn measure(shop: &Workshop, passages: &[Passage]) -> Result<Table> {
             let store = shop.load(engine, "scratch", &[])?.into_sql();
             let db = &store.db;
             db.run("ALTER TABLE docs ADD plan text; ALTER TABLE docs ADD doc text; ALTER TABLE docs ADD lang text");
-            fill(db, "docs", 6, passages.iter().enumerate().map(|(at, passage)| row(at, passage, shape)))?;
+            fill(
+                db,
+                "docs",
+                6,
+                passages.iter().enumerate().map(|(at, passage)| row(at, passage, shape)),
+            )?;
             store.settle();
-            let create = format!("SELECT inlay_create('docs_search', 'docs', '{}', '{}')", shape.fields, shape.options);
+            let create = format!(
+                "SELECT inlay_create('docs_search', 'docs', '{}', '{}')",
+                shape.fields, shape.options
+            );
             let build = timed(|| Ok(db.try_run(&create)?))?.1;
             table.row(&format!("{}: build, ms", shape.label)).set(engine, build / 1e3);
             for (label, sql) in [("top 10", TOP_TEN), ("filtered", FILTERED), ("facets", FACETS)] {
@@ -90,7 +108,11 @@ fn measure(shop: &Workshop, passages: &[Passage]) -> Result<Table> {
                     let mut known = plain_answers.borrow_mut();
                     let plain = known.entry((label, at)).or_insert_with(|| rows.clone());
                     // Other languages have other stems, so only the number of hits can be compared.
-                    let is_right = if shape.options == PLAIN.options { plain == rows } else { plain.len() < 10 || !rows.is_empty() };
+                    let is_right = if shape.options == PLAIN.options {
+                        plain == rows
+                    } else {
+                        plain.len() < 10 || !rows.is_empty()
+                    };
                     ensure!(is_right, "{rows:?}, where plain columns give {plain:?}");
                     Ok(())
                 };

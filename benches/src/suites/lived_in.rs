@@ -53,7 +53,8 @@ pub fn run(shop: &Workshop) -> Result<Table> {
             let times = cases.iter().map(|case| trade().and_then(|()| search(&store, case)));
             let times: Vec<f64> = times.collect::<Result<_>>()?;
             all_times.extend(&times);
-            let (label, slowdown) = (format!("{}, after a commit", spelling(&kind)), ratio(&times, fresh));
+            let (label, slowdown) =
+                (format!("{}, after a commit", spelling(&kind)), ratio(&times, fresh));
             table.row(&label).set_samples(engine, times);
             let targets = [AtMost(Sqlite, 2.0), AtMost(Postgres, 2.0)];
             table.row(&format!("{label}, × fresh")).set(engine, slowdown).aim(&targets);

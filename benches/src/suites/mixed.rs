@@ -66,7 +66,9 @@ pub fn run(shop: &Workshop) -> Result<Table> {
         let row = table.row("a new connection's first search, p50, ms");
         row.set(engine, quantile(&firsts, 0.5) / 1e3).aim(&[AtMost(Postgres, 2.0)]);
     }
-    table.note(format!("Each searcher draws from all kinds of query, and pauses {PAUSE:?} after each."));
+    table.note(format!(
+        "Each searcher draws from all kinds of query, and pauses {PAUSE:?} after each."
+    ));
     Ok(table)
 }
 
@@ -82,7 +84,8 @@ impl Load {
     fn time(&self, store: &SqlStore, (query, expected): &Case, times: &mut Vec<f64>) -> Result<()> {
         let (hits, time) = timed(|| store.prepare(query, Ask::Top(10))?())?;
         times.extend((Instant::now() > self.from).then_some(time));
-        let outcome = if self.engine.is_inlay() { expected.check_scores(&hits, 10) } else { Ok(()) };
+        let outcome =
+            if self.engine.is_inlay() { expected.check_scores(&hits, 10) } else { Ok(()) };
         outcome.with_context(|| format!("a wrong answer to {}", query.web_syntax()))
     }
 

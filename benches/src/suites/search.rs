@@ -43,7 +43,11 @@ pub fn run(shop: &Workshop, ask: Ask) -> Result<Table> {
     for kind in chosen(&shop.options.kind) {
         for (engine, store) in stores.iter().filter(|(engine, _)| engine.answers(kind)) {
             let samples = time(shop, *engine, store, &of_kind(shop.cases()?, kind), ask, identity)?;
-            table.row(&spelling(&kind)).set_samples(*engine, samples).add_faster_peer().aim(targets);
+            table
+                .row(&spelling(&kind))
+                .set_samples(*engine, samples)
+                .add_faster_peer()
+                .aim(targets);
         }
     }
     table.add_geometric_mean(&[Lower(Sqlite, FasterPeer, if is_headline { 3.0 } else { 2.0 })]);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::search::time;
 use crate::corpus::{self, Query, QueryKind};
 use crate::engines::Ask;
-use crate::engines::Engine::{Postgres, Sqlite, FasterPeer};
+use crate::engines::Engine::{FasterPeer, Postgres, Sqlite};
 use crate::report::Table;
 use crate::report::Target::{Lower, Near};
 use crate::workshop::Workshop;

@@ -27,13 +27,19 @@ pub fn run(shop: &Workshop) -> Result<Table> {
     }
     let plain = measure(shop, None)?;
     for engine in engines {
-        for (((name, _), own), plain) in WRITES.iter().zip(measure(shop, Some(engine))?).zip(&plain) {
+        for (((name, _), own), plain) in WRITES.iter().zip(measure(shop, Some(engine))?).zip(&plain)
+        {
             for (unit, added) in [("µs", own.0 - plain.0), ("bytes of WAL", own.1 - plain.1)] {
-                table.row(&format!("{name}, {unit}")).set(engine, added).aim(&[Lower(Postgres, Gin, 1.0)]);
+                table
+                    .row(&format!("{name}, {unit}"))
+                    .set(engine, added)
+                    .aim(&[Lower(Postgres, Gin, 1.0)]);
             }
         }
     }
-    table.note("Each kind of write follows a checkpoint, and GIN's ends by emptying its pending list.");
+    table.note(
+        "Each kind of write follows a checkpoint, and GIN's ends by emptying its pending list.",
+    );
     Ok(table)
 }
 
@@ -44,15 +50,22 @@ fn measure(shop: &Workshop, engine: Option<Engine>) -> Result<Vec<(f64, f64)>> {
     let db = &store.db;
     db.run("ALTER TABLE docs ADD views bigint DEFAULT 0");
     match engine {
-        Some(Gin) => store.index(3.0).and_then(|()| Ok(db.try_run("CREATE INDEX ON docs (views)")?))?,
-        Some(_) => db.run("SELECT inlay_create('docs_search', 'docs', 'title^3, body, views value')"),
+        Some(Gin) => {
+            store.index(3.0).and_then(|()| Ok(db.try_run("CREATE INDEX ON docs (views)")?))?
+        }
+        Some(_) => {
+            db.run("SELECT inlay_create('docs_search', 'docs', 'title^3, body, views value')")
+        }
         None => {}
     }
-    let (mut rng, rows, mut figures) = (Rng::with_seed(shop.options.seed), passages.len() as i64, Vec::new());
+    let (mut rng, rows, mut figures) =
+        (Rng::with_seed(shop.options.seed), passages.len() as i64, Vec::new());
     for (kind, (_, sql)) in WRITES.iter().enumerate() {
         let values = |number: i64| {
             let (passage, id) = (&passages[rng.usize(..passages.len())], rng.i64(1..=rows));
-            let all = params![if kind == 0 { rows + number } else { id }, &passage.title, &passage.body].to_vec();
+            let all =
+                params![if kind == 0 { rows + number } else { id }, &passage.title, &passage.body]
+                    .to_vec();
             all[..if sql.contains("$2") { 3 } else { 1 }].to_vec()
         };
         let all: Vec<Vec<Value>> = (1..=COMMITS as i64).map(values).collect();

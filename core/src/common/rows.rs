@@ -46,7 +46,8 @@ impl RowSet {
         if let Some(first) = self.words.first_mut() {
             *first &= u64::MAX << (rows.start % 64);
         }
-        if let Some(last) = self.words.get_mut((rows.end as usize / 64).wrapping_sub(self.skipped)) {
+        if let Some(last) = self.words.get_mut((rows.end as usize / 64).wrapping_sub(self.skipped))
+        {
             *last &= (1 << (rows.end % 64)) - 1;
         }
         self
@@ -109,7 +110,8 @@ impl RowSet {
     fn overlap(&self, other: &Self) -> (Range<usize>, Range<usize>) {
         let start = self.skipped.max(other.skipped);
         let end = (self.skipped + self.words.len()).min(other.skipped + other.words.len());
-        let own = |set: &Self| if start < end { start - set.skipped..end - set.skipped } else { 0..0 };
+        let own =
+            |set: &Self| if start < end { start - set.skipped..end - set.skipped } else { 0..0 };
         (own(self), own(other))
     }
 
@@ -161,7 +163,8 @@ impl RowSet {
     /// `word` past them. It gives from `enough` to `enough + 64` rows, or fewer at the end.
     pub fn next_rows(&self, word: &mut usize, enough: usize, rows: &mut Vec<u32>) {
         rows.resize(enough + 64, 0);
-        let (words, found) = list_bits(&self.words[*word..], self.first_row() + *word as u32 * 64, rows);
+        let (words, found) =
+            list_bits(&self.words[*word..], self.first_row() + *word as u32 * 64, rows);
         *word += words;
         rows.truncate(found);
     }
@@ -263,8 +266,11 @@ mod tests {
                 let bitmap: Vec<u8> = (0..random.usize(..40)).map(|_| random.u8(..)).collect();
                 set.insert_bitmap(first, &bitmap);
                 set.retain_all(&RowSet::of_range(rows.clone()));
-                let is_set = |bit: u32| bitmap.get(bit as usize / 8).is_some_and(|own| own >> (bit % 8) & 1 == 1);
-                let plain: BTreeSet<u32> = rows.filter(|&row| row >= first && is_set(row - first)).collect();
+                let is_set = |bit: u32| {
+                    bitmap.get(bit as usize / 8).is_some_and(|own| own >> (bit % 8) & 1 == 1)
+                };
+                let plain: BTreeSet<u32> =
+                    rows.filter(|&row| row >= first && is_set(row - first)).collect();
                 assert!(set.iter().eq(plain.iter().copied()));
                 (set, plain)
             });

@@ -100,7 +100,11 @@ impl Restrictions {
                     Ok(rows) => Rc::new(whole.restricted(host, rows)?),
                     Err(reason) => return Ok(Err(reason)),
                 };
-                let bytes = part.segments.iter().map(|live| live.reader(host).range.len() as usize / 8).sum::<usize>()
+                let bytes = part
+                    .segments
+                    .iter()
+                    .map(|live| live.reader(host).range.len() as usize / 8)
+                    .sum::<usize>()
                     + 4 * part.rows as usize;
                 Kept { whole: Rc::downgrade(whole), filter: filter.clone(), is_policy, part, bytes }
             }
@@ -219,7 +223,8 @@ impl Selection {
 
     /// It is right for the rows in the segment's range.
     fn of(&self, segment: &SegmentReader<'_>, effort: &Effort<'_>) -> Result<RowSet> {
-        let (range, has_all_at_first) = (segment.range, matches!(self, Self::All(_) | Self::Not(_)));
+        let (range, has_all_at_first) =
+            (segment.range, matches!(self, Self::All(_) | Self::Not(_)));
         let mut set = if has_all_at_first { range.full_set() } else { range.empty_set() };
         effort.spend(range.len() as usize / 256)?;
         let mut insert = |values: &mut ValuesReader<'_>, entries: Range<u64>| {

@@ -41,8 +41,7 @@ impl<'a> Browsing<'a> {
         let build = if seed % 6 == 2 { "later" } else { "now" };
         // Grouping rows by a tenant must change no answer, whatever its field holds.
         let tenant = [None, Some("label"), Some("tags"), Some("amount"), None][seed as usize % 5];
-        let options =
-            json!({"defaults": {"variants": false}, "language": "none", "build": build, "tenant": tenant});
+        let options = json!({"defaults": {"variants": false}, "language": "none", "build": build, "tenant": tenant});
         browsing.call("inlay_create", &["items", FIELDS, &options.to_string()]);
         browsing
     }

@@ -31,9 +31,14 @@ fn create(memory: &Memory, options: &str) {
 }
 
 /// The best rows, the count and the facets.
-fn answers(memory: &Memory, query: &str, options: &Json) -> (Vec<Hit>, [Vec<Vec<Value<'static>>>; 2]) {
+fn answers(
+    memory: &Memory,
+    query: &str,
+    options: &Json,
+) -> (Vec<Hit>, [Vec<Vec<Value<'static>>>; 2]) {
     let options = &options.to_string()[..];
-    let request = SearchRequest { query: Some(query), options: Some(options), ..Default::default() };
+    let request =
+        SearchRequest { query: Some(query), options: Some(options), ..Default::default() };
     let hits = memory.open(INDEX, Access::Read).unwrap().search(request).unwrap();
     let count = memory.call("inlay_count", &[INDEX, query, options].map(Value::from));
     let facets = memory.call("inlay_facets", &[INDEX, query, "rank", options].map(Value::from));
@@ -76,11 +81,15 @@ fn grouping_changes_no_answer() {
                     options[name] = value;
                     options
                 };
-                let (within, filtered) = (with("tenant", json!(tenant)), with("filter", json!({"org": tenant})));
-                for (options, other, others) in
-                    [(&options, plain, &options), (&filtered, plain, &filtered), (&within, own, &options)]
-                {
-                    let (found, right) = (answers(grouped, text, options), answers(other, text, others));
+                let (within, filtered) =
+                    (with("tenant", json!(tenant)), with("filter", json!({"org": tenant})));
+                for (options, other, others) in [
+                    (&options, plain, &options),
+                    (&filtered, plain, &filtered),
+                    (&within, own, &options),
+                ] {
+                    let (found, right) =
+                        (answers(grouped, text, options), answers(other, text, others));
                     assert_eq!(found, right, "seed {seed}: {text} {options}");
                 }
             }

@@ -123,12 +123,13 @@ enum Level {
 #[inline]
 #[cfg(target_arch = "x86_64")]
 fn level() -> Level {
-    static BEST: std::sync::LazyLock<Level> =
-        std::sync::LazyLock::new(|| match (avx2::is_available(), is_avx512_allowed() && avx512::is_available()) {
+    static BEST: std::sync::LazyLock<Level> = std::sync::LazyLock::new(|| {
+        match (avx2::is_available(), is_avx512_allowed() && avx512::is_available()) {
             (true, true) => Level::Avx512,
             (true, false) => Level::Avx2,
             (false, _) => Level::Portable,
-        });
+        }
+    });
     #[cfg(test)]
     return tests::HIGHEST_LEVEL.get().min(*BEST);
     #[cfg(not(test))]

@@ -26,9 +26,14 @@ impl<'a> SmallestKeys<'a> {
 
     /// Takes a live row if it `holds` the completion, which is asked only if its key is small enough.
     /// Breaks when no later row of this segment can be among the smallest.
-    pub fn offer(&mut self, id: RowId, holds: impl FnOnce() -> Result<bool>) -> Result<ControlFlow<()>> {
+    pub fn offer(
+        &mut self,
+        id: RowId,
+        holds: impl FnOnce() -> Result<bool>,
+    ) -> Result<ControlFlow<()>> {
         let ordinal = self.reader.ordinal_of(id)?;
-        if self.too_large.is_some_and(|(segment, least)| segment == id.segment && least <= ordinal) {
+        if self.too_large.is_some_and(|(segment, least)| segment == id.segment && least <= ordinal)
+        {
             return Ok(ControlFlow::Continue(()));
         }
         let key = self.reader.of(id)?;

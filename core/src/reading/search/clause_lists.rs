@@ -42,7 +42,15 @@ pub(super) struct ClauseLists<'a> {
     /// An upper bound on its estimates.
     pub highest: f64,
     /// The alternatives that have not been opened, in ascending order of their highest closeness.
-    deferred: SmallVec<[(f32, Alternative); 4]>,
+    deferred: SmallVec<[Deferred; 4]>,
+}
+
+#[derive(Clone, Copy)]
+struct Deferred {
+    alternative: Alternative,
+    closeness: f32,
+    /// An upper bound on what it would give a row.
+    highest: f64,
 }
 
 /// What one clause gives one row.
@@ -87,46 +95,61 @@ impl<'a> ClauseLists<'a> {
             deferred: SmallVec::new(),
         };
         for &alternative in &query.scored[number].pattern {
-            if context.known_members(alternative.expansion)?.is_some_and(Members::is_empty) {
+            let known = context.known_members(alternative.expansion)?;
+            if known.is_some_and(Members::is_empty) {
                 continue;
             }
             let closeness = closeness::highest(query, alternative);
             if let Some(kept) = lists.slot_of(alternative).and_then(KeptSlot::get) {
                 let term = clause.estimator(closeness, false);
-                lists.lists.push(PostingList::of_kept(kept, context.segment.range, closeness, term));
+                lists.lists.push(PostingList::of_kept(
+                    kept,
+                    context.segment.range,
+                    closeness,
+                    term,
+                ));
             } else if query.expansions[alternative.expansion].is_costly()
                 || alternative.relation == Relation::Variant
             {
-                lists.deferred.push((closeness, alternative));
+                let counts = known.map_or(Ok(None), |members| members.most_counts(context))?;
+                let ratio = counts
+                    .map_or(0.0, |counts| scorer.least_ratio_of_counts(&clause.scorer, counts));
+                let highest = clause.estimator(closeness, false).at_ratio(ratio);
+                lists.deferred.push(Deferred { alternative, closeness, highest });
             } else {
                 lists.open(alternative, None, &mut unmerged)?;
             }
         }
-        lists.deferred.sort_by(|a, b| a.0.total_cmp(&b.0));
+        lists.deferred.sort_by(|a, b| a.closeness.total_cmp(&b.closeness));
         lists.merge(unmerged)?;
         Ok(lists)
     }
 
     /// The highest closeness of the alternatives that have not been opened; 0 if there are none.
     pub fn closest_deferred(&self) -> f32 {
-        self.deferred.last().map_or(0.0, |closest| closest.0)
+        self.deferred.last().map_or(0.0, |closest| closest.closeness)
     }
 
     /// The deferred alternatives that can have at least this closeness.
     pub fn deferred_down_to(&self, least: f32) -> impl Iterator<Item = Alternative> {
-        self.deferred.iter().filter(move |own| own.0 >= least).map(|own| own.1)
+        self.deferred.iter().filter(move |own| own.closeness >= least).map(|own| own.alternative)
     }
 
     /// Opens those of them whose lists the cache has, or should have from now on.
     pub fn open_kept(&mut self, least: f32) -> Result<()> {
         for at in (0..self.deferred.len()).rev() {
-            let (closeness, alternative) = self.deferred[at];
+            let Deferred { closeness, alternative, .. } = self.deferred[at];
             if closeness >= least
                 && let Some(slot) = self.slot_of(alternative)
                 && let Some(kept) = slot.get_or_merge(&self.clause.scorer)?
             {
                 let term = self.clause.estimator(closeness, false);
-                self.lists.push(PostingList::of_kept(kept, self.context.segment.range, closeness, term));
+                self.lists.push(PostingList::of_kept(
+                    kept,
+                    self.context.segment.range,
+                    closeness,
+                    term,
+                ));
                 self.deferred.remove(at);
             }
         }
@@ -136,7 +159,7 @@ impl<'a> ClauseLists<'a> {
     /// Opens all of them.
     pub fn open_down_to(&mut self, least: f32, sieve: Option<&Sieve<'_>>) -> Result<()> {
         let mut unmerged = Unmerged::new();
-        while let Some(&(closeness, alternative)) = self.deferred.last()
+        while let Some(&Deferred { closeness, alternative, .. }) = self.deferred.last()
             && closeness >= least
         {
             self.open(alternative, sieve, &mut unmerged)?;
@@ -216,7 +239,7 @@ impl<'a> ClauseLists<'a> {
 
     /// An upper bound on what the deferred alternatives would give a row.
     pub fn highest_deferred(&self) -> Option<f64> {
-        self.deferred.last().map(|closest| self.clause.estimator(closest.0, false).at_ratio(0.0))
+        self.deferred.iter().map(|own| own.highest).reduce(f64::max)
     }
 
     /// An upper bound on its estimates, once all is opened.

@@ -78,7 +78,10 @@ impl<'a> KeptSlot<'a> {
             return Ok(None);
         }
         // The list serves every tenant.
-        let whole = SegmentContext { segment: self.context.live.segment.reader(self.context.host), ..self.context };
+        let whole = SegmentContext {
+            segment: self.context.live.segment.reader(self.context.host),
+            ..self.context
+        };
         let list = KeptList::new(whole, members, self.fields, scorer)?;
         let bytes = list.bytes();
         Ok(Some(segment.cache.keep_derived(self.key, list, bytes)))

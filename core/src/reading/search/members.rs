@@ -1,7 +1,9 @@
 //! What an expansion stands for in one segment: its *members*, which are terms, and its *runs* of
 //! several terms. A *form* is one spelling of a term as written.
 
-use smallvec::SmallVec;
+use std::cell::OnceCell;
+
+use smallvec::{SmallVec, smallvec};
 
 use super::matcher::SegmentContext;
 use crate::Result;
@@ -18,6 +20,8 @@ const SIEVED_POSTINGS: u64 = 4096;
 pub(crate) struct Members {
     pub terms: Vec<Member>,
     pub runs: Vec<Run>,
+    /// See [`Members::most_counts`].
+    most_counts: OnceCell<SmallVec<[u32; 4]>>,
 }
 
 pub(crate) struct Member {
@@ -52,6 +56,32 @@ impl Members {
 
     pub fn is_empty(&self) -> bool {
         self.terms.is_empty() && self.runs.is_empty()
+    }
+
+    /// By text field, the most places that one member has there in one row. `None` if they are too
+    /// many to read for that.
+    pub fn most_counts(&self, context: SegmentContext<'_>) -> Result<Option<&[u32]>> {
+        if self.most_counts.get().is_none() && self.postings() <= SIEVED_POSTINGS {
+            // They serve every tenant.
+            let segment = context.live.segment.reader(context.host);
+            let mut most: SmallVec<[u32; 4]> = smallvec![0; context.searcher.lengths.len()];
+            let mut raise = |field: u8, count: u32| {
+                most.get_mut(usize::from(field))
+                    .into_iter()
+                    .for_each(|most| *most = count.max(*most));
+            };
+            for places in self.runs.iter().flat_map(|run| run.places.chunk_by(|a, b| a == b)) {
+                raise(places[0].1, places.len() as u32);
+            }
+            for member in &self.terms {
+                let mut postings = Postings::open(&segment, &member.term)?;
+                (0..postings.blocks())
+                    .try_for_each(|at| postings.block(at)?.most_counts(&mut raise))?;
+            }
+            context.effort.spend(self.postings() as usize)?;
+            self.most_counts.get_or_init(|| most);
+        }
+        Ok(self.most_counts.get().map(|most| &most[..]))
     }
 
     /// Lets go of the chunks that the terms were found in, and returns about the memory in use.

@@ -308,7 +308,8 @@ impl Search {
         effort: &'a Effort<'a>,
         segment: usize,
     ) -> Result<SegmentContext<'a>> {
-        let (mut context, tenant) = (self.context(host, effort, segment), self.searcher.schema.layout.tenant);
+        let (mut context, tenant) =
+            (self.context(host, effort, segment), self.searcher.schema.layout.tenant);
         for node in self.query.root.conjuncts() {
             if let Node::Values(filter) = node
                 && Some(filter.field) == tenant.map(ValueField::whole)

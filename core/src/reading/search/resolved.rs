@@ -51,7 +51,9 @@ impl Resolved {
         let rows = searcher.segments.iter().map(|live| u64::from(live.segment.meta.parts.rows));
         let cells = searcher.segments.len() * query.expansions.len();
         // A form's grade depends on the number of words.
-        let words = |expansion: &Expansion| matches!(expansion, Expansion::Forms(_)).then_some(query.scored.len());
+        let words = |expansion: &Expansion| {
+            matches!(expansion, Expansion::Forms(_)).then_some(query.scored.len())
+        };
         let key = |expansion| DerivedKey::new(0, ("members", expansion, words(expansion)));
         Self {
             keys: query.expansions.iter().map(key).collect(),

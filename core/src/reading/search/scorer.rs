@@ -183,6 +183,13 @@ impl Scorer {
         (ratio * (1.0 - SLACK)).max(0.0)
     }
 
+    /// The least `norm / tf` of a row with at most these counts in its fields.
+    pub fn least_ratio_of_counts(&self, term: &TermScorer, counts: &[u32]) -> f32 {
+        let tf: f32 =
+            counts.iter().zip(&term.weights).map(|(&count, weight)| count as f32 * weight).sum();
+        self.least_ratio(tf * (1.0 + SLACK), 0)
+    }
+
     /// The least `norm / tf` of a row with this count and at least this stored length.
     pub fn least_ratio(&self, tf: f32, length: u32) -> f32 {
         self.least_norm.at(length as f32) / tf

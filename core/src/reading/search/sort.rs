@@ -187,7 +187,8 @@ impl<'a> Order<'a> {
 
     /// Keeps the `wanted` first of `placed`, the last of which has the place `last`.
     fn cut_ties(&mut self, placed: &mut Vec<(u32, u32)>, last: u32, wanted: usize) -> Result<()> {
-        let mut tied: Vec<u32> = placed.iter().filter(|own| own.0 == last).map(|own| own.1).collect();
+        let mut tied: Vec<u32> =
+            placed.iter().filter(|own| own.0 == last).map(|own| own.1).collect();
         tied.sort_unstable();
         let by_key = |&row: &u32| Ok((self.by_key.of(row)?, row));
         let mut tied = tied.iter().map(by_key).collect::<Result<Vec<_>>>()?;

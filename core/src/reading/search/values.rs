@@ -165,7 +165,9 @@ impl<'a> ValueMatcher<'a> {
             }
             Ok(())
         } else if max_matches > u64::from(range.len()) / DENSE {
-            in_batches(range.rows(), effort, &mut |rows| self.retain(rows).and_then(|()| visit(rows)))
+            in_batches(range.rows(), effort, &mut |rows| {
+                self.retain(rows).and_then(|()| visit(rows))
+            })
         } else if max_matches < u64::from(range.len()) / SPARSE {
             let mut few = Vec::new();
             self.for_each_row(|row| few.push(row))?;

@@ -143,7 +143,8 @@ impl Cache {
         let (value, mut derived) = (Rc::new(value), self.derived.borrow_mut());
         let before = derived.bytes();
         derived.insert(key, value.clone(), bytes);
-        if derived.bytes() / GROWTH_BYTES > before / GROWTH_BYTES && !budget::can_spare(SPARE_BYTES) {
+        if derived.bytes() / GROWTH_BYTES > before / GROWTH_BYTES && !budget::can_spare(SPARE_BYTES)
+        {
             derived.shrink_to(0);
         }
         drop(derived);

@@ -73,7 +73,8 @@ pub(super) fn manifest(body: &[u8]) -> Result<records::Manifest> {
         .get(language as usize)
         .ok_or_else(|| Error::damaged("it has no known language"))?;
     let language = (*language).to_owned();
-    let layout = StoredLayout { language, is_minimal, units, value_fields, dimensions, tenant: None };
+    let layout =
+        StoredLayout { language, is_minimal, units, value_fields, dimensions, tenant: None };
     let convert = |PendingMerge { inputs, state, files }| records::PendingMerge {
         version: MERGE_VERSION,
         inputs,
@@ -92,7 +93,11 @@ pub(super) fn record_of(manifest: &records::Manifest) -> Option<impl Serialize> 
     if *rules != Rules::One || merges.iter().any(|merge| merge.version != MERGE_VERSION) {
         return None;
     }
-    let StoredLayout { language, is_minimal, units, value_fields, dimensions, tenant: None } = layout.clone() else { return None };
+    let StoredLayout { language, is_minimal, units, value_fields, dimensions, tenant: None } =
+        layout.clone()
+    else {
+        return None;
+    };
     let language = LANGUAGES.iter().position(|name| *name == language)? as u32;
     let convert =
         |records::PendingMerge { inputs, state, files, .. }| PendingMerge { inputs, state, files };

@@ -18,7 +18,8 @@ use crate::{Error, Result};
 
 impl From<&Layout> for StoredLayout {
     fn from(layout: &Layout) -> Self {
-        let Layout { language, is_minimal, units, value_fields, dimensions, tenant } = layout.clone();
+        let Layout { language, is_minimal, units, value_fields, dimensions, tenant } =
+            layout.clone();
         let language = language.name().to_owned();
         Self { language, is_minimal, units, value_fields, dimensions, tenant }
     }

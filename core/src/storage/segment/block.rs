@@ -306,6 +306,14 @@ impl<'a> Block<'a> {
         tail.map(drop).ok_or_else(malformed)
     }
 
+    /// Visits each field that holds the term, with the highest count of any row.
+    pub fn most_counts(&self, mut visit: impl FnMut(u8, u32)) -> Result<()> {
+        let tail = self.head.for_each_field(&self.bytes, |field, counts| {
+            visit(field, (0..self.len()).map(|slot| counts.get(slot)).max().unwrap_or(0));
+        });
+        tail.map(drop).ok_or_else(malformed)
+    }
+
     /// Writes each row's length in units. Returns false if the block does not carry lengths, which
     /// must then be read from the segment's column.
     #[inline]

@@ -8,6 +8,9 @@
 //! Every other row has `(offset + length) / count ≥ least`, in units. That bounds their scores under
 //! any parameters, and tightly near the usual `b` and the segment's average length.
 //!
+//! From text rules 2 on, each form of a common term has such a list too, of the rows that have that
+//! form. A word ranks highest as it was typed, and the term's own champions may all be of other forms.
+//!
 //! Champion lists are described in Manning, Raghavan and Schütze, "Introduction to Information
 //! Retrieval" (2008), section 7.1.3. There they give approximate results. Here the cutoff tells
 //! when a search must go on to the other postings, so results are exact.
@@ -34,21 +37,33 @@ impl<'a> SegmentReader<'a> {
     /// block. `None` if it has several blocks and no champions. Not for a minimal index.
     pub fn best_block(&self, term: &Term) -> Result<Option<(Block<'a>, Option<Cutoff>)>> {
         let file = self.file(self.meta.files.postings);
-        let (bytes, cutoff) = match term.location {
-            Location::Directory { champions: Some(address), .. } => {
-                let bytes = file.at(address)?;
-                let block = bytes
-                    .slice(8..bytes.len())
-                    .ok_or_else(|| Error::damaged("malformed champions"))?;
-                let number = |at: usize| f32::from_le_bytes(bytes.as_chunks().0[at]);
-                (block, Some(Cutoff { offset: number(0), least: number(1) }))
+        let bytes = match term.location {
+            Location::Directory { champions, .. } => {
+                let read = |address| {
+                    self.champions_at(address).map(|(block, cutoff)| (block, Some(cutoff)))
+                };
+                return champions.map(read).transpose();
             }
-            Location::Directory { .. } => return Ok(None),
-            Location::Block(address) => (file.at(address)?, None),
-            Location::Inline(at) => (term.inline(at), None),
+            Location::Block(address) => file.at(address)?,
+            Location::Inline(at) => term.inline(at),
         };
         let mut block = Block::new(self, bytes);
         block.parse()?;
-        Ok(Some((block, cutoff)))
+        Ok(Some((block, None)))
+    }
+
+    /// The best of the rows that have one form of a term, with a cutoff for the others that have it.
+    pub fn form_champions(&self, term: &Term, form: usize) -> Result<Option<(Block<'a>, Cutoff)>> {
+        term.champions_of(form).map(|address| self.champions_at(address)).transpose()
+    }
+
+    fn champions_at(&self, address: u64) -> Result<(Block<'a>, Cutoff)> {
+        let bytes = self.file(self.meta.files.postings).at(address)?;
+        let postings =
+            bytes.slice(8..bytes.len()).ok_or_else(|| Error::damaged("malformed champions"))?;
+        let (number, mut block) =
+            (|at: usize| f32::from_le_bytes(bytes.as_chunks().0[at]), Block::new(self, postings));
+        block.parse()?;
+        Ok((block, Cutoff { offset: number(0), least: number(1) }))
     }
 }

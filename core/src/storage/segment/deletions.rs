@@ -164,10 +164,16 @@ type Counted<T> = RefCell<HashMap<Box<[u8]>, (u32, T)>>;
 impl Removed {
     /// All of a segment's rows but those of `others` that are in its reader's range. `tenant` is the
     /// layout's.
-    pub fn all_but(others: &RowSet, segment: &SegmentReader<'_>, tenant: Option<usize>) -> Result<Self> {
-        let rows: Vec<u32> = others.iter().filter(|row| segment.range.rows().contains(row)).collect();
+    pub fn all_but(
+        others: &RowSet,
+        segment: &SegmentReader<'_>,
+        tenant: Option<usize>,
+    ) -> Result<Self> {
+        let rows: Vec<u32> =
+            others.iter().filter(|row| segment.range.rows().contains(row)).collect();
         let ends = rows.first().zip(rows.last());
-        let range = segment.range_within(ends.map_or(0..0, |(&first, &last)| first..last + 1), tenant)?;
+        let range =
+            segment.range_within(ends.map_or(0..0, |(&first, &last)| first..last + 1), tenant)?;
         let (mut set, removed) = (range.full_set(), segment.rows() - rows.len() as u32);
         set.retain_all(others);
         Ok(Self { others: Some(Others { rows, set, range, removed }), ..Self::default() })
@@ -292,7 +298,11 @@ impl Removed {
         {
             let count = counts.get(&value.ordinal).copied().unwrap_or(0);
             let is_of_others = self.others.is_some();
-            return Ok(if is_of_others { (value.rows() as u32).saturating_sub(count) } else { count });
+            return Ok(if is_of_others {
+                (value.rows() as u32).saturating_sub(count)
+            } else {
+                count
+            });
         }
         let (seen, mut counts) = self.values.borrow_mut().remove(&field).unwrap_or_default();
         let mut ascending = self.uncounted(seen).to_vec();

@@ -111,7 +111,8 @@ impl SegmentMeta {
                 .iter()
                 .all(|values| u64::from(values.dictionary.len()) <= self.files.main.bytes)
             && self.parts.vectors.len() == layout.dimensions.len()
-            && self.parts.columns.len() == FIRST_FIELD_COLUMN + fields + 2 * usize::from(layout.tenant.is_some())
+            && self.parts.columns.len()
+                == FIRST_FIELD_COLUMN + fields + 2 * usize::from(layout.tenant.is_some())
             && u64::from(self.parts.rows) <= self.files.main.bytes;
         if fits { Ok(()) } else { Err(Error::damaged("a segment does not fit the definition")) }
     }

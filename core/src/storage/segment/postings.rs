@@ -153,7 +153,8 @@ impl<'a> Postings<'a> {
                         .ok_or_else(|| Error::damaged("a malformed directory"))?
                 } else {
                     let bytes = file.span(address, size.saturating_mul(BYTES_PER_BLOCK))?;
-                    let mut directory = Directory { bytes, blocks: size, first_address, shown: 0..size };
+                    let mut directory =
+                        Directory { bytes, blocks: size, first_address, shown: 0..size };
                     if let Some(range) = self.range.clone() {
                         directory.shown = directory.columns().0.covering(range);
                         self.rows = (directory.shown.len() * BLOCK).min(term.rows as usize) as u32;

@@ -43,7 +43,8 @@ impl SegmentReader<'_> {
     /// The part of its range that lies within `rows`. `tenant` is the layout's.
     pub fn range_within(&self, rows: Range<u32>, tenant: Option<usize>) -> Result<RowRange> {
         let end = rows.end.clamp(self.range.start, self.range.end);
-        let mut range = RowRange { start: rows.start.clamp(self.range.start, end), end, ..self.range };
+        let mut range =
+            RowRange { start: rows.start.clamp(self.range.start, end), end, ..self.range };
         if let Some(field) = tenant.filter(|_| !range.is_in_key_order && range.len() > 0) {
             let mut values = ValuesReader::new(self, ValueField::whole(field))?;
             range.is_in_key_order = values.least_of(range.start)? == values.least_of(end - 1)?;

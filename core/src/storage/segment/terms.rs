@@ -8,6 +8,7 @@
 //!              first one's address, and the directory's
 //!           3  likewise, then how far before the directory its [champions](super::champions) are
 //! varint  if it lists forms: their bytes, then each relative to the term
+//! varints after a directory's, if each form has champions of its own: how far before it they are
 //! ```
 //!
 //! A form is the key of a word in the [word dictionary](super::words). A term that lists none is
@@ -61,6 +62,8 @@ pub(crate) struct Term {
     pub rows: u32,
     pub(super) payload: Bytes,
     forms: std::ops::Range<usize>,
+    /// Where the entry says where its forms' champions are.
+    by_form: usize,
     pub(super) location: Location<usize>,
 }
 
@@ -88,6 +91,7 @@ impl Term {
         };
         Some(Self {
             rows: (head / 8).try_into().ok()?,
+            by_form: payload.len() - rest.len(),
             payload,
             forms: start..start + form_bytes,
             location,
@@ -116,8 +120,22 @@ impl Term {
         }))
     }
 
-    /// Writes an entry. `forms` are already relative to the term.
-    pub fn put(out: &mut Vec<u8>, rows: u32, forms: &[u8], location: Location<&[u8]>) {
+    /// The address of one form's own champions, if its forms have any.
+    pub(super) fn champions_of(&self, form: usize) -> Option<u64> {
+        let Location::Directory { address, .. } = self.location else { return None };
+        let mut rest = &self.payload[self.by_form..];
+        address.checked_sub(std::iter::from_fn(|| varint::take(&mut rest)).nth(form)?)
+    }
+
+    /// Writes an entry. `forms` are already relative to the term, and `by_form` has the addresses of
+    /// their champions.
+    pub fn put(
+        out: &mut Vec<u8>,
+        rows: u32,
+        forms: &[u8],
+        location: Location<&[u8]>,
+        by_form: &[u64],
+    ) {
         let kind = match location {
             Location::Inline(_) => 0,
             Location::Block(_) => 1,
@@ -133,7 +151,8 @@ impl Term {
             Location::Block(address) => varint::put(out, address),
             Location::Directory { size, first_address, address, champions } => {
                 let numbers = [size.into(), first_address, address].into_iter();
-                numbers.chain(champions.map(|at| address - at)).for_each(|n| varint::put(out, n));
+                let distances = champions.iter().chain(by_form).map(|at| address - at);
+                numbers.chain(distances).for_each(|n| varint::put(out, n));
             }
         }
     }

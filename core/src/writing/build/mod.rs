@@ -26,6 +26,7 @@ mod write;
 use std::cell::RefCell;
 
 pub(crate) use self::add::content_hash;
+pub(crate) use self::champions::FormSelectors;
 use self::hidden::HiddenTerms;
 use self::memory::LEAST_BYTES;
 use self::occurrences::Occurrences;

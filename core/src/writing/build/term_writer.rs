@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::champions::ChampionSelector;
+use super::champions::{ChampionSelector, Champions, FormSelectors};
 use crate::common::simd::{BLOCK, pack, width_of};
 use crate::storage::file::tree::{Tree, TreeWriter};
 use crate::storage::file::{CHUNK_DATA, FileWriter, column, varint};
@@ -49,6 +49,10 @@ pub(crate) struct TermWriter {
     fields: Vec<FieldPostings>,
     /// The fields that hold the term in any buffered row.
     used: Vec<u8>,
+    /// Without these, forms get no champions of their own. A merge stores them apart, since format 1
+    /// has no place for them.
+    #[serde(skip)]
+    pub by_form: Option<FormSelectors>,
     #[serde(skip)]
     is_unscored: bool,
     #[serde(skip)]
@@ -147,6 +151,7 @@ impl TermWriter {
             return;
         }
         self.used.sort_unstable();
+        let mut by_form = None;
         let location = if self.blocks.is_empty() && self.fitting_rows() == self.rows.len() {
             self.encode_block(&mut files.positions, self.rows.len(), false);
             self.discard_written(self.rows.len());
@@ -156,7 +161,12 @@ impl TermWriter {
             }
         } else {
             self.write_blocks(files);
-            let champions = self.write_champions(&mut files.postings);
+            let champions = self.champions.finish(self.term_rows);
+            let champions =
+                champions.and_then(|own| self.write_champions(&mut files.postings, own));
+            let of_forms = self.by_form.as_mut().map(FormSelectors::finish).unwrap_or_default();
+            let write = |own| self.write_champions(&mut files.postings, own);
+            by_form = of_forms.into_iter().map(write).collect::<Option<Vec<u64>>>();
             let encode =
                 if self.is_minimal { BlockSummary::encode_minimal } else { BlockSummary::encode };
             let directory = encode(&self.blocks);
@@ -175,7 +185,13 @@ impl TermWriter {
         forms
             .filter(|form| !(is_lone && *form == term))
             .for_each(|form| varint::put_relative(listed, term, form));
-        Term::put(entry, std::mem::take(&mut self.term_rows), listed, location);
+        Term::put(
+            entry,
+            std::mem::take(&mut self.term_rows),
+            listed,
+            location,
+            &by_form.unwrap_or_default(),
+        );
         self.dictionary.push(&mut files.main, term, entry, &[]);
         self.blocks.clear();
     }
@@ -215,7 +231,13 @@ impl TermWriter {
                     }
                     held
                 };
-                self.champions.add_block((rows, lengths, &weighted), by_field);
+                let block = (rows, lengths, &weighted[..]);
+                if let Some(by_form) = &mut self.by_form {
+                    let fields = self.used.iter().map(|&field| &self.fields[usize::from(field)]);
+                    let places = fields.map(|own| (&own.counts[..], &own.places[..]));
+                    by_form.add_block(&self.champions, block, places, by_field);
+                }
+                self.champions.add_block(block, by_field);
             }
             let impacts =
                 weighted.into_iter().map(|count| count as u32).zip(lengths.iter().copied());
@@ -229,10 +251,13 @@ impl TermWriter {
         }
     }
 
-    /// Writes the term's champions and returns their address, unless it has none or they exceed a
+    /// Writes some champions and returns their address, unless they exceed a
     /// chunk. It borrows the buffers, so no row may be buffered.
-    fn write_champions(&mut self, postings: &mut FileWriter) -> Option<u64> {
-        let (champions, cutoff) = self.champions.finish(self.term_rows)?;
+    fn write_champions(
+        &mut self,
+        postings: &mut FileWriter,
+        (champions, cutoff): Champions,
+    ) -> Option<u64> {
         for (slot, champion) in champions.iter().enumerate() {
             self.rows.push(champion.row);
             self.lengths.push(champion.length);

@@ -137,6 +137,7 @@ impl Builder<'_> {
         let vocabulary = &self.vocabulary;
         let (first_forms, form_words) = vocabulary.words_by_term();
         let mut writer = TermWriter::new(&self.schema.layout.units, parts);
+        writer.by_form = hidden::are_kept(self.schema).then(Default::default);
         let mut word_counts = WordCounts::new(writer.field_count(), vocabulary.words.len());
         let mut in_order = [Occurrence::default(); OCCURRENCES_AT_ONCE];
         let (mut lengths, mut reordered, mut rows) =

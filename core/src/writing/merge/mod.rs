@@ -29,7 +29,7 @@ use crate::storage::searcher::LiveSegment;
 use crate::storage::segment::keys::KeyWriter;
 use crate::storage::segment::words::WordWriter;
 use crate::storage::segment::{Deletions, Files, Parts, Removed, SegmentMeta, SegmentReader};
-use crate::writing::build::{TermWriter, VectorWriter};
+use crate::writing::build::{FormSelectors, TermWriter, VectorWriter};
 use crate::{Error, Result};
 
 /// The version of a stored [`Merge`]. Raise it with any change to the fields of that, or of a writer
@@ -39,6 +39,7 @@ pub(crate) const VERSION: u32 = 1;
 /// The context of one step: the part of a merge that runs in one transaction.
 pub(crate) struct Step<'a> {
     pub layout: &'a Layout,
+    pub has_form_champions: bool,
     /// The segments to merge, in the same order at every step.
     pub inputs: Vec<SegmentReader<'a>>,
     pub host: &'a dyn WriteHost,
@@ -96,6 +97,8 @@ enum Stage {
     Done,
     /// In an index of tenants, it takes the place of `Column`.
     Tenants(Box<tenants::Progress>),
+    /// Takes the place of `Terms` where forms have champions.
+    TermsByForm(Box<terms::Progress>, FormSelectors),
 }
 
 impl Merge {
@@ -154,6 +157,12 @@ impl Merge {
                 Stage::Column(writer) => rows::merge_column(step, output, writer)?,
                 Stage::Tenants(progress) => progress.merge(step, output)?,
                 Stage::Terms(progress) => terms::merge(step, output, progress)?,
+                Stage::TermsByForm(progress, by_form) => {
+                    progress.writer.by_form = Some(std::mem::take(by_form));
+                    let is_done = terms::merge(step, output, progress)?;
+                    *by_form = progress.writer.by_form.take().unwrap_or_default();
+                    is_done
+                }
                 Stage::Words(writer, ordinals) => words::merge(step, output, writer, ordinals)?,
                 Stage::Values(progress) => progress.merge(step, output)?,
                 Stage::Vectors(writer) => vectors::merge(step, output, writer)?,
@@ -169,14 +178,23 @@ impl Merge {
                 Stage::Keys(_) if step.layout.tenant.is_some() => {
                     Stage::Tenants(Box::new(tenants::Progress::new(output)?))
                 }
-                Stage::Keys(_) | Stage::Column(_) | Stage::Tenants(_) => match rows::next_column(step, output) {
-                    Some(writer) => Stage::Column(writer),
-                    None => {
-                        let writer = TermWriter::new(&step.layout.units, &output.parts);
-                        Stage::Terms(Box::new(terms::Progress::new(writer, step.inputs.len())))
+                Stage::Keys(_) | Stage::Column(_) | Stage::Tenants(_) => {
+                    match rows::next_column(step, output) {
+                        Some(writer) => Stage::Column(writer),
+                        None => {
+                            let writer = TermWriter::new(&step.layout.units, &output.parts);
+                            let progress =
+                                Box::new(terms::Progress::new(writer, step.inputs.len()));
+                            match step.has_form_champions {
+                                true => Stage::TermsByForm(progress, FormSelectors::default()),
+                                false => Stage::Terms(progress),
+                            }
+                        }
                     }
-                },
-                Stage::Terms(_) => Stage::Words(WordWriter::default(), vec![0; step.inputs.len()]),
+                }
+                Stage::Terms(_) | Stage::TermsByForm(..) => {
+                    Stage::Words(WordWriter::default(), vec![0; step.inputs.len()])
+                }
                 Stage::Words(..) | Stage::Values(_) | Stage::Vectors(_) | Stage::Done => {
                     match values::Progress::next_field(step, output)? {
                         Some(progress) => Stage::Values(Box::new(progress)),

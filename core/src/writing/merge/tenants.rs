@@ -78,7 +78,8 @@ impl Progress {
                     Ok(inputs[input].new_ordinal(row)?.saturating_sub(1))
                 })?
             } else {
-                let mut new_rows: Vec<_> = (0..inputs.len()).map(|at| output.new_rows(step, at)).collect();
+                let mut new_rows: Vec<_> =
+                    (0..inputs.len()).map(|at| output.new_rows(step, at)).collect();
                 let by_key = self.origins.reader(step.scratch, step.cache);
                 rows::write_column(step, output, (writer, by_key), |input, ordinal| {
                     let row = inputs[input].keys.row_at(ordinal)?;
@@ -90,7 +91,9 @@ impl Progress {
             }
             self.column = match output.parts.columns.len().checked_sub(first) {
                 None => rows::next_column(step, output),
-                Some(0 | 1) => Some(ColumnWriter::new(&output.files.main, output.parts.rows.into())),
+                Some(0 | 1) => {
+                    Some(ColumnWriter::new(&output.files.main, output.parts.rows.into()))
+                }
                 Some(_) => None,
             };
         }
@@ -135,7 +138,9 @@ impl Input<'_> {
             }
             let least = self.values.least_of(row)?;
             if least != self.tenant.as_ref().map(|known| known.0) {
-                let key = |ordinal| Ok::<_, Error>((ordinal, self.values.dictionary.entry(ordinal)?.key().to_vec()));
+                let key = |ordinal| {
+                    Ok::<_, Error>((ordinal, self.values.dictionary.entry(ordinal)?.key().to_vec()))
+                };
                 self.tenant = least.map(key).transpose()?;
             }
             break;

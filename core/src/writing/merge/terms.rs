@@ -19,7 +19,7 @@ const UNMAPPED: u32 = u32::MAX;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Progress {
-    writer: TermWriter,
+    pub writer: TermWriter,
     /// For each input, the ordinal of its next term.
     ordinals: Vec<u32>,
     /// For each input, its block and slot within the current term.

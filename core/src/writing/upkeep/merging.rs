@@ -7,7 +7,7 @@ use crate::common::effort::Effort;
 use crate::host::ChunkWriter;
 use crate::storage::file::{self, Cache, MemoryChunks};
 use crate::storage::manifest::{PendingMerge, StoredSegment};
-use crate::storage::segment::SegmentReader;
+use crate::storage::segment::{SegmentReader, hidden};
 use crate::writing::merge::{self, Merge, Step};
 use crate::{Error, Result};
 
@@ -94,10 +94,8 @@ fn run(
     let scratch: &dyn ChunkWriter = if runs_to_the_end { &memory } else { host };
     let step = Step {
         layout: edit.index.layout(),
-        inputs: inputs
-            .iter()
-            .map(|input| SegmentReader::new(&input.meta, host, &cache))
-            .collect(),
+        has_form_champions: hidden::are_kept(edit.index.schema(edit.manifest.rules)),
+        inputs: inputs.iter().map(|input| SegmentReader::new(&input.meta, host, &cache)).collect(),
         host,
         value_counts: &edit.segments,
         scratch,

@@ -51,7 +51,12 @@ impl<'a> Matcher<'a> {
     ) -> Result<Self> {
         context.effort.spend(10 + term.rows as usize / BLOCK)?;
         let postings = Postings::open(&context.segment, term)?;
-        Ok(Self { context, max_matches: postings.rows, kind: Kind::Term(postings, fields), height: 0 })
+        Ok(Self {
+            context,
+            max_matches: postings.rows,
+            kind: Kind::Term(postings, fields),
+            height: 0,
+        })
     }
 
     /// The rows that hold any member of a pattern. It may leave out the member `except`.

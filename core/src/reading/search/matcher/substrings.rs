@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::{BATCH, Kind, Matcher, SegmentContext};
 use crate::Result;
 use crate::common::limits;
-use crate::common::rows::{retain_marked};
+use crate::common::rows::retain_marked;
 use crate::reading::query::{Fields, Need, SubstringFilter, Symbols};
 use crate::reading::search::phrase::{PhraseMatcher, Positions};
 use crate::storage::segment::keys::KeyReader;

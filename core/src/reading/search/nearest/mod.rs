@@ -106,7 +106,8 @@ impl Nearest {
         for together in ids.chunk_by(|a, b| a.segment == b.segment) {
             let segment = self.searcher.segments[together[0].segment].reader(scan.host);
             let mut order = KeyOrder::new(&segment);
-            let score = |&id: &RowId| Ok((id, scan.cosine(&self.query.vector, id)?, order.of(id.row)?));
+            let score =
+                |&id: &RowId| Ok((id, scan.cosine(&self.query.vector, id)?, order.of(id.row)?));
             let mut scored = together.iter().map(score).collect::<Result<Vec<_>>>()?;
             scored.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.2.cmp(&b.2)));
             let scored = scored.into_iter().take(wanted).map(|(id, cosine, _)| (id, cosine));

@@ -39,11 +39,12 @@ impl<'a> TopKCollector<'a> {
     pub fn new(wanted: usize, initial_threshold: f64, segment: &SegmentReader<'a>) -> Self {
         let range = segment.range;
         // Out of key order, every row that ties is offered.
-        let offered = if range.is_in_key_order && wanted < range.len() as usize / ROWS_FOR_EACH_WANTED {
-            Offered::Few(HashSet::with_capacity(4 * wanted))
-        } else {
-            Offered::Many(range.empty_set())
-        };
+        let offered =
+            if range.is_in_key_order && wanted < range.len() as usize / ROWS_FOR_EACH_WANTED {
+                Offered::Few(HashSet::with_capacity(4 * wanted))
+            } else {
+                Offered::Many(range.empty_set())
+            };
         Self {
             wanted,
             order: KeyOrder::new(segment),
@@ -111,7 +112,8 @@ impl<'a> TopKCollector<'a> {
         }
         if self.entries.len() >= self.wanted {
             let (row, score) = self.entries.select_nth_unstable(self.wanted - 1).1.unpack();
-            self.last = Some((score.to_bits(), if self.order.is_row_order() { row } else { u32::MAX }));
+            self.last =
+                Some((score.to_bits(), if self.order.is_row_order() { row } else { u32::MAX }));
             self.entries.truncate(self.wanted);
         }
     }

@@ -95,8 +95,7 @@ impl Ranker<'_, '_> {
         let best = (candidates.len() / 3 > wanted)
             .then(|| lower_bound_of_best(cast_slice(&candidates.scores), wanted));
         candidates.keep_at_least(best.flatten().map_or(0.0, f64::from_bits).max(needed));
-        self.collector
-            .offer(candidates.rows.iter().copied().zip(candidates.scores.iter().copied()))
+        self.collector.offer(candidates.rows.iter().copied().zip(candidates.scores.iter().copied()))
     }
 
     /// Lets the candidates that could enter the collector wait for their exact scores. Most would soon

@@ -11,9 +11,14 @@ use multiversion::multiversion;
 use super::{Driver, Ranker, lower_bound_of_best};
 use crate::Result;
 use crate::common::simd::BLOCK;
+use crate::reading::search::TermScorer;
+use crate::storage::segment::Block;
+use crate::storage::segment::champions::Cutoff;
 
 /// How many blocks are prefetched ahead of the one being scored.
 const AHEAD: usize = 8;
+/// Covers the rounding of a scorer that is scaled twice.
+const SLACK: f32 = 1e-5;
 
 impl Ranker<'_, '_> {
     /// Ranks the rows of one list of the only clause that has any.
@@ -28,18 +33,47 @@ impl Ranker<'_, '_> {
     /// Ranks a term's champions, or its only block. Returns true if no other row can reach the
     /// threshold.
     fn rank_champions(&mut self, driver: Driver) -> Result<bool> {
-        let (needed, list) = (self.needed(0), driver.list(self.scorer));
+        let (segment, list) = (self.context.segment, driver.list(self.scorer));
         let Some(member) = list.member() else { return Ok(false) };
-        let Some((block, cutoff)) = self.context.segment.best_block(&member.term)? else {
-            return Ok(false);
-        };
-        self.context.effort.spend(BLOCK / 4)?;
-        self.scratch.candidates.score_block(&block, &list.term, needed, &mut self.norms)?;
-        let beyond =
-            cutoff.map(|cutoff| list.term.at_ratio(self.norms.scorer.ratio_beyond(cutoff)));
-        self.collect_candidates((&[], &[]))?;
+        let (mut term, mut beyond) = (list.term.clone(), 0.0f64);
+        // The closest forms come first, so that the term's other rows can be estimated as less close.
+        if let Some(grades) = &member.grades
+            && self.context.query.neighbours.is_empty()
+            && let others = grades.of_forms.iter().filter(|&&grade| grade < member.grade)
+            && let Some(next) = others.copied().reduce(f32::max)
+        {
+            let closest = grades.of_forms.iter().enumerate().filter(|own| *own.1 == member.grade);
+            let mut has_all = true;
+            for (form, _) in closest {
+                match segment.form_champions(&member.term, form)? {
+                    Some((block, cutoff)) => {
+                        beyond = beyond.max(self.rank_block(&block, Some(cutoff), &term)?)
+                    }
+                    None => has_all = false,
+                }
+            }
+            if has_all {
+                term = term.scaled(next / member.grade * (1.0 + SLACK));
+            }
+        }
+        let Some((block, cutoff)) = segment.best_block(&member.term)? else { return Ok(false) };
+        beyond = beyond.max(self.rank_block(&block, cutoff, &term)?);
         self.score_waiting()?;
-        Ok(beyond.is_none_or(|beyond| beyond < self.needed(0)))
+        Ok(cutoff.is_none() || beyond < self.needed(0))
+    }
+
+    /// Returns the highest estimate of a row beyond the cutoff.
+    fn rank_block(
+        &mut self,
+        block: &Block<'_>,
+        cutoff: Option<Cutoff>,
+        term: &TermScorer,
+    ) -> Result<f64> {
+        self.context.effort.spend(BLOCK / 4)?;
+        let needed = self.needed(0);
+        self.scratch.candidates.score_block(block, term, needed, &mut self.norms)?;
+        self.collect_candidates((&[], &[]))?;
+        Ok(cutoff.map_or(0.0, |cutoff| term.at_ratio(self.norms.scorer.ratio_beyond(cutoff))))
     }
 
     /// A block's bound is usually the estimate of one of its rows, so this guesses the final threshold
