@@ -87,6 +87,9 @@ pub struct Options {
     /// Where databases are kept between runs (up to 20 GB)
     #[arg(long, default_value = "/var/tmp/inlay-bench")]
     work: PathBuf,
+    /// Has PostgreSQL load Inlay when it starts, and not in each connection
+    #[arg(long)]
+    preload: bool,
     /// Builds Inlay's kept databases anew, as after a change to how they are written
     #[arg(long)]
     rebuild: bool,

@@ -276,7 +276,9 @@ impl<'a> Workshop<'a> {
 
     pub fn server(&self) -> &Server {
         self.server.get_or_init(|| {
-            let libraries = if has_textsearch() { "pg_textsearch" } else { "" };
+            let libraries = [(has_textsearch(), "pg_textsearch"), (self.options.preload, "inlay")];
+            let libraries = Vec::from_iter(libraries.iter().filter(|own| own.0).map(|own| own.1));
+            let libraries = libraries.join(", ");
             let preload = format!("shared_preload_libraries = '{libraries}'");
             Server::keeping_data(&self.server_folder(), &[POSTGRES_SETTINGS, &[&preload]].concat())
         })
