@@ -85,6 +85,34 @@ fn the_best_row_is_found_wherever_it_lies() {
     }
 }
 
+/// A rare form's rows are none of its term's best, and its own champions run out as they are deleted.
+#[test]
+fn each_form_of_a_common_term_has_its_best_rows() {
+    let mut subject = InMemory::new(Tuning::default());
+    let shape = Shape { settings: Settings::new(&[("body", 1.0)]), ..usual_shape(1, 1) };
+    let mut history = History::new(0, shape, 0, vec![&mut subject]);
+    let text = |id: i64| {
+        let forms = match id % 97 {
+            0 => "walked and then".to_owned(),
+            1 => "walk walked walks".to_owned(),
+            2..12 => "walks ".repeat(1 + id as usize % 2),
+            _ => "walk ".repeat(1 + id as usize % 5),
+        };
+        forms + &" hen".repeat(1 + id as usize % 13)
+    };
+    let rows = (0..8_000).map(|id| (vec![KeyPart::Integer(id)], vec![Some(text(id))]));
+    history.commit(|history| history.apply(Step::Insert(rows.collect())));
+    for round in 0..4 {
+        if round % 2 == 0 {
+            history.call("inlay_optimize", &[]);
+        }
+        for word in ["walk", "walks", "walked", "walking"] {
+            let best = history.check_search(&Query::any(&[word])).into_iter().take(20);
+            history.commit(|history| history.apply(Step::Delete(best.map(|hit| hit.0).collect())));
+        }
+    }
+}
+
 #[test]
 fn the_expected_number_of_rows_is_only_a_hint() {
     let mut subject = InMemory::new(Tuning::default());

@@ -114,6 +114,7 @@ fn reading_does_not_grow_with_the_other_tenants() {
         }
         read.get()
     };
-    let (few, many) = (chunks_read(3), chunks_read(300));
-    assert!(many <= 2 * few + 20, "{few} became {many}");
+    // Both are large enough for each list and column to lie in chunks of its own.
+    let (fewer, more) = (chunks_read(100), chunks_read(400));
+    assert!(more <= fewer + fewer / 2, "{fewer} became {more}");
 }
