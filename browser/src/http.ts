@@ -7,6 +7,11 @@ const VALIDATORS = ["ETag", "Last-Modified"];
 
 type Header = (name: string) => string | null;
 
+export interface Span {
+  start: number;
+  end: number;
+}
+
 export function replaced(): InlayError {
   return new InlayError("replaced", "the snapshot has been replaced on the server, or cut short; open it again");
 }
@@ -20,7 +25,7 @@ export function checkRetry(what: string, status: number, tries: number): void {
 }
 
 export class Http {
-  readonly progress: Progress = { bytes: 0, requests: 0, size: 0 };
+  readonly progress: Progress = { bytes: 0, requests: 0, roundTrips: 0, size: 0 };
   #validators: (string | null)[] = [];
   /** What a server that has stopped honouring ranges sent. It would send that for every page. */
   #whole?: Uint8Array | InlayError;
@@ -47,6 +52,7 @@ export class Http {
       try {
         const headers = { Range: `bytes=0-${length - 1}` };
         this.progress.requests++;
+        this.progress.roundTrips++;
         const response = await this.#inTime(fetch(this.url, { headers, cache: "no-cache", signal: abort.signal }));
         if (response.ok) {
           const header: Header = (name) => response.headers.get(name);
@@ -79,14 +85,42 @@ export class Http {
     return bytes;
   }
 
+  /** Tries once for each range, all at the same time. One that fails in any way is left to `range`, which tells why. */
+  async ranges(ranges: Span[]): Promise<(Uint8Array | undefined)[]> {
+    if (this.#whole) return [];
+    this.progress.roundTrips++;
+    const get = ({ start, end }: Span) =>
+      new Promise<XMLHttpRequest>((resolve) => {
+        const request = this.#request(start, end, true);
+        // A server that has stopped honouring ranges would send the whole file for each.
+        request.onprogress = () => request.status === 206 || request.abort();
+        request.onloadend = () => resolve(request);
+        request.send();
+      }).then((request) => {
+        const bytes = request.status === 206 ? this.#check(request, start) : undefined;
+        return bytes?.length === end - start ? bytes : undefined;
+      });
+    const results = await Promise.allSettled(ranges.map(get));
+    const parts = results.map((result) => (result.status === "fulfilled" ? result.value : undefined));
+    // Chromium ends a request that was given up only in a later task. Until then, it makes others for the address wait.
+    if (parts.includes(undefined)) await new Promise((resolve) => setTimeout(resolve, 10));
+    return parts;
+  }
+
+  #request(start: number, end: number, isAsync: boolean): XMLHttpRequest {
+    const request = new XMLHttpRequest();
+    request.open("GET", this.url, isAsync);
+    request.responseType = "arraybuffer";
+    request.timeout = this.settings.timeout;
+    request.setRequestHeader("Range", `bytes=${start}-${end - 1}`);
+    this.progress.requests++;
+    return request;
+  }
+
   #part(start: number, end: number): Uint8Array {
     for (let tries = 1; !this.#whole; tries++) {
-      const request = new XMLHttpRequest();
-      request.open("GET", this.url, false);
-      request.responseType = "arraybuffer";
-      request.timeout = this.settings.timeout;
-      request.setRequestHeader("Range", `bytes=${start}-${end - 1}`);
-      this.progress.requests++;
+      const request = this.#request(start, end, false);
+      this.progress.roundTrips++;
       try {
         request.send();
       } catch {

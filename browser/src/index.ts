@@ -48,7 +48,7 @@ export function open(url: string | URL, options: Options = {}): Promise<Snapshot
 }
 
 export class Snapshot {
-  progress: Progress = { bytes: 0, requests: 0, size: 0 };
+  progress: Progress = { bytes: 0, requests: 0, roundTrips: 0, size: 0 };
   #worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
   #pending = new Map<number, Pending>();
   #lastId = 0;

@@ -21,7 +21,10 @@ interface Api {
   sqlite3_bind_text(statement: Pointer, at: number, text: Pointer, length: number, free: number): number;
   sqlite3_bind_blob(statement: Pointer, at: number, blob: Pointer, length: number, free: number): number;
   sqlite3_step(statement: Pointer): number;
+  sqlite3_reset(statement: Pointer): number;
   sqlite3_finalize(statement: Pointer): number;
+  sqlite3_stmt_readonly(statement: Pointer): number;
+  sqlite3_get_autocommit(db: Pointer): number;
   sqlite3_column_count(statement: Pointer): number;
   sqlite3_column_name(statement: Pointer, at: number): Pointer;
   sqlite3_column_type(statement: Pointer, at: number): number;
@@ -40,6 +43,8 @@ const [encoder, decoder] = [new TextEncoder(), new TextDecoder("utf-8", { ignore
 export interface Statement {
   /** The next row, if there is one. */
   step(): Row | undefined;
+  /** Goes back to the start. It is missing where a failed read could undo or repeat a write. */
+  restart?(): void;
   end(): void;
 }
 
@@ -92,7 +97,9 @@ export class Database {
     const length = api.sqlite3_column_count(statement);
     const names = Array.from({ length }, (_, at) => this.#string(api.sqlite3_column_name(statement, at)));
     const row = () => Object.fromEntries(names.map((name, at) => [name, this.#column(statement, at)]));
-    return { step: () => (this.#check(api.sqlite3_step(statement)) === ROW ? row() : undefined), end };
+    const step = () => (this.#check(api.sqlite3_step(statement)) === ROW ? row() : undefined);
+    const onlyReads = api.sqlite3_stmt_readonly(statement) && api.sqlite3_get_autocommit(this.#db);
+    return onlyReads ? { step, restart: () => void api.sqlite3_reset(statement), end } : { step, end };
   }
 
   /** The first statement of a text, or 0; and the rest of the text. */
@@ -152,9 +159,12 @@ export class Database {
     return {
       inlay_file_size: () => this.file.size,
       inlay_read_file: (into: Pointer, length: number, offset: number) => {
+        // The engine tries its other reads after a failure, and each would wait for the network again.
+        if (this.#readError) return false;
         try {
-          this.#bytes(into, length).set(this.file.read(offset, length));
-          return true;
+          const bytes = this.file.read(offset, length);
+          if (bytes) this.#bytes(into, length).set(bytes);
+          return Boolean(bytes);
         } catch (error) {
           this.#readError = error;
           return false;

@@ -7,6 +7,8 @@ export type Row = Record<string, Value>;
 export interface Progress {
   bytes: number;
   requests: number;
+  /** How often the network has been waited for. Requests that run side by side count once. */
+  roundTrips: number;
   /** The size of the file; 0 while that is not known. */
   size: number;
 }

@@ -8,6 +8,10 @@ import { InlayError } from "./types.js";
 import type { Batch, ListSource, Reply, Request, Settings } from "./types.js";
 
 const BATCH_ROWS = 500;
+/** A statement is run again for each round of requests, until it has taken this many rounds or this much computing. */
+const [MOST_ROUNDS, MOST_ROUNDS_MS] = [100, 1000];
+/** So many rows may be held back by that. */
+const FIRST_ROWS = 64;
 const NO_ROWS: Batch = { rows: [], isLast: true };
 
 class Session {
@@ -46,7 +50,7 @@ class Session {
         this.#statements.set(id, this.db.prepare(request.sql, request.parameters));
       }
       const running = this.#statements.get(statement);
-      if (running && request.kind !== "end") batch = this.#step(running);
+      if (running && request.kind !== "end") batch = request.kind === "start" ? await this.#begin(running) : this.#step(running);
       return batch;
     } finally {
       if (batch.isLast) {
@@ -56,11 +60,28 @@ class Session {
     }
   }
 
+  /**
+   * The first rows. SQLite cannot wait for several requests at once. So the statement runs on the pages that are here, those
+   * that it lacked are fetched side by side, and it starts over.
+   */
+  async #begin(statement: Statement): Promise<Batch> {
+    const { bytes } = this.file;
+    for (let [round, spent] = [0, 0]; statement.restart && round < MOST_ROUNDS && spent < MOST_ROUNDS_MS; round++) {
+      const start = performance.now();
+      const outcome = this.file.withoutWaiting(() => this.#step(statement, FIRST_ROWS));
+      if (!(outcome instanceof Set)) return outcome;
+      statement.restart();
+      spent += performance.now() - start;
+      if (!(await this.file.fetchAll(outcome)) || !this.file.holdsAllSince(bytes)) break;
+    }
+    return this.#step(statement);
+  }
+
   /** The next rows, up to the first that had to wait for the network. */
-  #step(statement: Statement): Batch {
+  #step(statement: Statement, most = BATCH_ROWS): Batch {
     const batch: Batch = { rows: [], isLast: false };
     const requests = this.file.requests;
-    while (!batch.isLast && batch.rows.length < BATCH_ROWS && this.file.requests === requests) {
+    while (!batch.isLast && batch.rows.length < most && this.file.requests === requests) {
       const row = statement.step();
       if (row) batch.rows.push(row);
       else batch.isLast = true;

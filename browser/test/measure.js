@@ -15,7 +15,7 @@ const page = await blankPage(browser, site);
 const all = readFileSync(queries, "utf8").trim().split("\n").map((line) => JSON.parse(line));
 const median = (numbers) => numbers.sort((a, b) => a - b)[numbers.length >> 1].toPrecision(3);
 
-console.log("| | first, kB | requests | ms | following, kB | requests | ms | repeated, ms |\n| --- |" + " ---: |".repeat(7));
+console.log("| | first, kB | requests | round trips | ms | following, kB | requests | round trips | ms | repeated, ms |\n| --- |" + " ---: |".repeat(9));
 for (const [kind, sign] of [["word", ""], ["any", ""], ["all", "+"]]) {
   const text = ({ words }) => words.map((word) => sign + word).join(" ");
   const statements = all.filter((query) => query.kind === kind).map(
@@ -24,16 +24,17 @@ for (const [kind, sign] of [["word", ""], ["any", ""], ["all", "+"]]) {
   const samples = [];
   for (const [at, sql] of statements.entries()) {
     const { rows, figures } = await page.evaluate(async (statements) => {
-      let [start, before, rows] = [performance.now(), { bytes: 0, requests: 0 }];
+      let [start, before, rows] = [performance.now(), { bytes: 0, requests: 0, roundTrips: 0 }];
       const [snapshot, figures] = [await globalThis.inlay.open("/docs.db"), []];
       for (const sql of statements) {
         rows = await snapshot.all(sql);
         const { progress } = snapshot;
-        figures.push((progress.bytes - before.bytes) / 1e3, progress.requests - before.requests, performance.now() - start);
+        figures.push((progress.bytes - before.bytes) / 1e3, progress.requests - before.requests);
+        figures.push(progress.roundTrips - before.roundTrips, performance.now() - start);
         [start, before] = [performance.now(), progress];
       }
       snapshot.close();
-      return { rows, figures: figures.toSpliced(6, 2) };
+      return { rows, figures: figures.toSpliced(8, 3) };
     }, [sql, statements.at(at - 1), sql]);
     assert.deepEqual(rows, native(file, sql));
     samples.push(figures);

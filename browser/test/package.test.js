@@ -91,7 +91,9 @@ test("a query fetches little, and reports it", async () => {
   await assertNative(top("word7"));
   const { bytes, requests } = site;
   assert.ok(bytes < statSync(file).size / 10, `${bytes} bytes`);
-  assert.deepEqual(await page.evaluate(() => globalThis.snapshot.progress), { bytes, requests, size: statSync(file).size });
+  const { roundTrips, ...progress } = await page.evaluate(() => globalThis.snapshot.progress);
+  assert.deepEqual(progress, { bytes, requests, size: statSync(file).size });
+  assert.ok(roundTrips < requests / 2, `${roundTrips} round trips for ${requests} requests`);
   await assertNative(top("word7"));
   assert.equal(site.requests, requests);
 });
@@ -119,6 +121,23 @@ test("rows stream, and a loop can be left", async () => {
   });
   assert.ok(fetched[0] < fetched[1] && site.bytes < statSync(file).size / 4, `${fetched}`);
   await assertNative(top("fox"));
+});
+
+test("a statement that waits for the network neither repeats a write nor undoes one", async () => {
+  await open();
+  for (const sql of ["CREATE TEMP TABLE seen(id)", "BEGIN", "INSERT INTO seen VALUES (0)"]) await all(sql);
+  await assertNative(top("word7"));
+  assert.deepEqual(await all("COMMIT"), []);
+  await all("INSERT INTO seen SELECT id FROM articles_search('rare16') LIMIT 2");
+  assert.deepEqual(await all("SELECT count(*) AS n FROM seen"), [{ n: 3 }]);
+});
+
+test("a cache that holds less than a query reads still gives its answer", async () => {
+  for (const cacheBytes of [0, 40_000, 100_000]) {
+    await open({ cacheBytes });
+    await all("PRAGMA cache_size = 2");
+    await assertNative(top("fox word7 hen"));
+  }
 });
 
 test("values cross whole, and mistakes are clear", async () => {
@@ -157,7 +176,9 @@ test("a server that sends more or less than a range is not asked again and again
   await assertNative(top("word7"));
   [site.faults, site.requests] = [{ ignoresRanges: true }, 0];
   await assertNative(top("fox"));
-  assert.equal(site.requests, 1);
+  const { requests } = site;
+  await assertNative(top("owl rare16"));
+  assert.equal(site.requests, requests);
   site.faults = {};
   await open({ wholeBytes: 1e5 });
   site.faults.ignoresRanges = true;

@@ -29,6 +29,7 @@ pub use common::budget::{Allocator, Budget};
 pub use common::error::{Error, Result};
 pub use common::key::Key;
 pub use common::limits;
+pub use common::remote::IS_REMOTE;
 pub use common::value::Value;
 pub use host::joined;
 pub use reading::order::{Order, ValueOrder};

@@ -8,6 +8,7 @@ pub(crate) mod json;
 pub(crate) mod key;
 pub mod limits;
 pub(crate) mod options;
+pub(crate) mod remote;
 pub(crate) mod rows;
 #[allow(unsafe_code)]
 pub(crate) mod simd;

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use inlay_core::definition::quote_name;
 use inlay_core::host::Change;
-use inlay_core::{Key, Result};
+use inlay_core::{CAN_WRITE, Key, Result};
 
 use super::plain::length_of;
 use super::{Attachment, Handle, IndexHost, Located};
@@ -28,8 +28,9 @@ enum Known {
 /// True also if nothing is guessed.
 pub fn bears_out_guesses(handle: &Rc<Handle>, attachment: &Rc<Attachment>) -> Result<bool> {
     let located = &attachment.source()?.located;
-    if located.guesses.is_empty() {
-        return Ok(true);
+    // No one migrates a snapshot.
+    if located.guesses.is_empty() || !CAN_WRITE {
+        return Ok(located.guesses.is_empty());
     }
     if let Some(&verdict) = attachment.verdict.get() {
         return Ok(verdict);

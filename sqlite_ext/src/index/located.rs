@@ -4,7 +4,7 @@
 //! by copying the table instead, which leaves only one clue: a new name in the old one's place. That
 //! is a *guess*, which counts once the [rows bear it out](super::evidence).
 
-use inlay_core::Result;
+use inlay_core::{CAN_WRITE, Error, Result};
 
 use super::seal::{self, Seal};
 use super::{Declaration, joined, triggers};
@@ -44,6 +44,8 @@ impl Located {
                 .unwrap_or_else(|| watch.clone())
         }));
         let read = match definition.is_view() {
+            // A snapshot of a view is a table.
+            true if !CAN_WRITE => return Err(Error::only_reads()),
             true => joined::read_view(db, &name, &watch, objects),
             false => Table::read(db, &name, objects),
         };

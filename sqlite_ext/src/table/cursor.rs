@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
-use inlay_core::{Cursor, Error, Hit, Key, Result, SearchRequest, Value};
+use inlay_core::{Cursor, Error, Hit, IS_REMOTE, Key, Result, SearchRequest, Value};
 
 use super::layout::Column;
 use super::planner::{
@@ -45,6 +45,14 @@ impl Search {
             self.row = source.stored_fields(&hit.key)?;
         }
         self.row.as_ref().map_or(Ok(()), |row| send(row, column))
+    }
+
+    /// In a browser a row that has not been fetched fails, and its neighbours among the hits should
+    /// come in the same round trip.
+    fn ask_for_upcoming(&self, field: usize) {
+        if IS_REMOTE && let Ok(source) = self.attachment.source() {
+            self.hits.upcoming().for_each(|hit| drop(source.field(field, &hit.key)));
+        }
     }
 }
 
@@ -140,7 +148,9 @@ impl TableCursor for SearchCursor {
                 Some(integer) => reply.set(&integer.into()),
                 None => reply.set(hit.key.parts()?.get(part).unwrap_or(&Value::Null)),
             },
-            Column::Field(field) => search.reply_field(field, reply)?,
+            Column::Field(field) => {
+                search.reply_field(field, reply).inspect_err(|_| search.ask_for_upcoming(field))?
+            }
             Column::Score => reply.set(&hit.score.into()),
             Column::Query => reply.set(&search.query),
             Column::Options => reply.set(&search.options),

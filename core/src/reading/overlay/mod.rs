@@ -44,7 +44,7 @@ use crate::storage::searcher::{LiveSegment, Searcher, hide_keys};
 use crate::storage::segment::keys::KeyReader;
 use crate::writing::changes::Batch;
 use crate::writing::indexer::{Indexer, Sink, Stored, build_rows};
-use crate::{Error, Key, Result};
+use crate::{CAN_WRITE, Error, Key, Result};
 
 /// Keys hidden in a new base at a time.
 const HIDDEN_AT_ONCE: usize = 16_384;
@@ -148,13 +148,19 @@ impl Overlay {
             host,
             is_exact && stored.is_left_to_workers(index),
         )?;
-        self.scan_backfill(host)?;
+        if CAN_WRITE {
+            self.scan_backfill(host)?;
+        } else if self.queue.len() > 0 || stored.manifest.backfill.is_some() {
+            return Err(Error::only_reads());
+        }
         // A queue that waits for a flush is no backlog, and no one would expect its rows to be missing.
         let only_hides = !is_exact
             && (index.definition().is_manual() || self.queue.len() >= 2 * index.tuning.flush_rows);
         self.update_base(index, host, stored, only_hides)?;
-        // Rows that the next search must read again in any case are not worth merging.
-        self.index_dirty_keys((index, &stored.schema), host, is_forward || host.is_settled())?;
+        if CAN_WRITE {
+            // Rows that the next search must read again in any case are not worth merging.
+            self.index_dirty_keys((index, &stored.schema), host, is_forward || host.is_settled())?;
+        }
         if let Some(result) = &self.result {
             return Ok(result.clone());
         }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::Search;
 use crate::common::budget::Lease;
+use crate::common::remote::side_by_side;
 use crate::reading::reader::IndexReader;
 use crate::storage::searcher::RowId;
 use crate::{Key, Result};
@@ -62,6 +63,11 @@ impl Cursor {
         Self { ready: hits.into_iter().collect(), more: None, later: None, lease: None }
     }
 
+    /// The next hits, as far as they are known without more work.
+    pub fn upcoming(&self) -> impl Iterator<Item = &Hit> {
+        self.ready.iter()
+    }
+
     /// Joins two cursors that [`Cursor::new`] has just made.
     pub(crate) fn followed_by(self, other: Self) -> Self {
         Self { later: other.more, ..self }
@@ -97,9 +103,9 @@ impl More {
                 .then(|| wanted.saturating_mul(GROWTH).max(FIRST_ROWS));
         }
         let mut keys = self.search.searcher.keys(host);
-        for &(id, score) in self.ranked.iter().skip(self.taken).take(KEYS_AT_ONCE) {
-            ready.push_back(Hit { key: keys.of(id)?, score });
-        }
+        side_by_side(self.ranked.iter().skip(self.taken).take(KEYS_AT_ONCE), |&(id, score)| {
+            keys.of(id).map(|key| ready.push_back(Hit { key, score }))
+        })?;
         self.taken += ready.len();
         Ok(())
     }

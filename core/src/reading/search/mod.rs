@@ -22,6 +22,7 @@ mod frequencies;
 mod fusion;
 mod kept;
 mod like;
+mod look_ahead;
 mod matcher;
 mod members;
 mod merged;
@@ -59,6 +60,7 @@ use self::segment_scorer::{SegmentScorer, Share};
 use self::values::ValueMatcher;
 use crate::common::budget;
 use crate::common::effort::Effort;
+use crate::common::remote::{IS_REMOTE, side_by_side};
 use crate::common::rows::RowSet;
 use crate::common::simd::Buffer;
 use crate::host::ReadHost;
@@ -131,6 +133,13 @@ impl Search {
             query,
         };
         let effort = Effort::new(host);
+        if IS_REMOTE {
+            let context = |segment| search.context(host, &effort, segment);
+            side_by_side(
+                (0..search.searcher.segments.len()).map(context),
+                SegmentContext::look_ahead,
+            )?;
+        }
         search.weigh((host, &effort), options)?;
         search.find_origins((host, &effort), options)?;
         Ok(search)

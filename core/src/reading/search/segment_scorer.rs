@@ -9,6 +9,7 @@ use super::members::weighted_count;
 use super::phrase::{PhraseMatcher, Positions};
 use super::whole_field;
 use crate::Result;
+use crate::common::remote::{SideBySide, side_by_side};
 use crate::storage::segment::Postings;
 
 /// Covers the rounding of counts that are summed in another order.
@@ -116,26 +117,26 @@ impl<'a> SegmentScorer<'a> {
         self.factors.read(ascending, true, &mut factors)?;
         let competes = |sums: &[f64], at: usize| sums[at] * factors[at] >= least;
 
-        let mut rows = Vec::new();
+        let (mut rows, mut reads) = (Vec::new(), SideBySide::default());
         for pair in 0..self.pairs.len() {
             rows.clear();
             self.for_each_bound(pair, norms, |at, bound| {
                 rows.extend(competes(&sums, at).then_some(ascending[at]));
                 sums[at] -= bound;
             });
-            self.for_each_neighbours(pair, &rows, |row, tf, search| {
+            reads.note(self.for_each_neighbours(pair, &rows, |row, tf, search| {
                 let at = ascending.partition_point(|&other| other < row);
                 let score = search.pairs[pair].at_ratio(norms[at] / tf);
                 sums[at] += score;
                 visit(at, Share::Neighbours { pair, tf, score });
-            })?;
+            }))?;
         }
 
         let (mut holds_any, mut holds_required) =
             (vec![!self.search.plan.is_scored; count], vec![true; count]);
         for (clause, hits) in self.clauses.iter_mut().zip(&mut self.hits) {
             hits.retain(|hit| competes(&sums, hit.at));
-            clause.score((ascending, norms), hits, &mut self.words)?;
+            reads.note(clause.score((ascending, norms), hits, &mut self.words))?;
             for (at, highest) in highest_of_each(hits, count).into_iter().enumerate() {
                 let word = self.words[at];
                 holds_any[at] |= word.closeness > 0.0;
@@ -144,6 +145,7 @@ impl<'a> SegmentScorer<'a> {
                 visit(at, Share::Word(clause.number, word));
             }
         }
+        reads.finish()?;
         if !self.factors.is_empty() {
             factors.iter().enumerate().for_each(|(at, &own)| visit(at, Share::Boost(own)));
         }
@@ -161,13 +163,14 @@ impl<'a> SegmentScorer<'a> {
         self.hits.resize_with(self.clauses.len(), Vec::new);
         self.tfs.clear();
         self.tfs.resize(count * self.clauses.len(), 0.0);
-        for (clause, hits) in self.clauses.iter_mut().zip(&mut self.hits) {
+        side_by_side(self.clauses.iter_mut().zip(&mut self.hits), |(clause, hits)| {
             hits.clear();
             clause.find_hits((ascending, norms), probed, hits)?;
             let tfs = &mut self.tfs[clause.number * count..][..count];
             hits.iter().for_each(|hit| tfs[hit.at] = tfs[hit.at].max(hit.tf));
             sums.iter_mut().zip(highest_of_each(hits, count)).for_each(|(sum, own)| *sum += own);
-        }
+            Ok(())
+        })?;
         Ok(sums)
     }
 

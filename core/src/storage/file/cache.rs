@@ -12,6 +12,7 @@ use hashbrown::HashMap;
 use super::derived::{Derived, DerivedKey};
 use super::{File, JOINED};
 use crate::common::budget::Budget;
+use crate::common::remote::IS_REMOTE;
 use crate::common::{budget, simd};
 
 /// Each time that the cache has grown by this much, it asks whether the system can spare
@@ -153,8 +154,12 @@ impl Cache {
     }
 
     /// Notes that something is wanted, and tells whether it was before. What costs more to work out
-    /// than it spares one search should not be paid for by a connection that searches once.
+    /// than it spares one search should not be paid for by a connection that searches once, nor by a
+    /// browser, which would have to fetch more for it.
     pub(crate) fn is_wanted_again(&self, key: DerivedKey) -> bool {
+        if IS_REMOTE {
+            return false;
+        }
         let is_known = self.derived.borrow_mut().get(key).is_some();
         if !is_known {
             self.keep_derived(key, (), 0);

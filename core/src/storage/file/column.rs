@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Bytes, CHUNK_DATA, FileReader, FileWriter};
+use crate::common::remote::{IS_REMOTE, side_by_side};
 use crate::common::simd::{PADDING, Packed, get_packed, pack, width_of};
 pub(crate) use crate::storage::records::Column;
 use crate::{Error, Result};
@@ -145,6 +146,9 @@ impl<'a> ColumnReader<'a> {
     /// chunk. For widths up to 32.
     pub fn gather(&mut self, ascending: &[u32], values: &mut [u32]) -> Result<()> {
         let width = self.column.width.min(32);
+        if IS_REMOTE {
+            side_by_side(ascending, |&index| self.part(index.into()).map(drop))?;
+        }
         let mut done = 0;
         while let Some(&index) = ascending.get(done) {
             let (padded, first, count) = self.part(index.into())?;

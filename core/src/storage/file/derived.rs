@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::common::budget;
 
-/// About what an entry takes besides its value.
-const ENTRY_BYTES: usize = 128;
+/// About what an entry takes besides its value, with the gaps that small blocks leave among chunks.
+const ENTRY_BYTES: usize = 384;
 
 /// A file's id, and the hash of what was asked of it.
 #[derive(Clone, Copy, Hash)]

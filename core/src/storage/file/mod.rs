@@ -29,6 +29,7 @@ pub(crate) use derived::DerivedKey;
 pub(crate) use memory::MemoryChunks;
 pub(crate) use writer::FileWriter;
 
+use crate::common::remote::IS_REMOTE;
 use crate::common::simd::PADDING;
 use crate::common::{budget, simd};
 use crate::host::CHUNK_BYTES;
@@ -173,9 +174,14 @@ impl FileReader<'_> {
     }
 
     /// Prefetches the bytes at `address` into the processor's cache, if their chunk is already in
-    /// memory. `current` is the caller's address and bytes, which may save a cache lookup.
+    /// memory; a browser asks for the chunk itself. `current` is the caller's address and bytes, which
+    /// may save a cache lookup.
     #[inline]
     pub fn prefetch(&self, address: u64, current: Option<(u64, &Bytes)>) {
+        if IS_REMOTE {
+            // The read that needs these bytes reports any failure.
+            return drop(self.at(address));
+        }
         match current.and_then(|(own, bytes)| Some((bytes, bytes.offset_of(address, own)?))) {
             Some((bytes, start)) => simd::prefetch_run(&bytes.padded, start),
             None => self.cache.prefetch(
@@ -189,7 +195,7 @@ impl FileReader<'_> {
     /// Exactly `length` bytes from `address`. A span that crosses chunks is copied into one piece,
     /// which is cached too.
     pub fn span(&self, address: u64, length: usize) -> Result<Bytes> {
-        let mut first = self.at(address)?;
+        let mut first = self.at(address).inspect_err(|_| self.ask_for(address, length))?;
         if length <= first.len() {
             first.end = first.start + length;
             return Ok(first);
@@ -203,6 +209,7 @@ impl FileReader<'_> {
         }
         let room = length.min(self.file.bytes as usize) + PADDING;
         budget::claim(room.saturating_mul(2))?;
+        self.ask_for(address, length);
         let mut bytes = Vec::with_capacity(room);
         while bytes.len() < length {
             let part = self.at(address + bytes.len() as u64)?;
@@ -211,6 +218,15 @@ impl FileReader<'_> {
         let joined = Bytes::pad(bytes);
         self.cache.insert(self.file.id, number, joined.padded.clone());
         Ok(joined)
+    }
+
+    /// In a browser, asks for all the chunks of a span at once.
+    pub fn ask_for(&self, address: u64, length: usize) {
+        if IS_REMOTE {
+            let end = address.saturating_add(length as u64).min(self.file.bytes);
+            let starts = (address - address % CHUNK_DATA as u64..end).step_by(CHUNK_DATA);
+            starts.for_each(|start| self.prefetch(start, None));
+        }
     }
 
     #[cold]

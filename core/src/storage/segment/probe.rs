@@ -10,6 +10,7 @@ use multiversion::multiversion;
 use super::Block;
 use super::postings::{Blocks, Cursor};
 use crate::Result;
+use crate::common::remote::SideBySide;
 use crate::common::simd::{BLOCK, Buffer, Hits, Wanted};
 
 /// The most rows that one probe looks for.
@@ -83,12 +84,12 @@ fn plan(
     let (mut block, mut prefetcher) =
         (blocks.last_rows.seek(cursor.current(), first), cursor.prefetcher());
     blocks.prefetch_entries(block);
-    let mut start = 0;
+    let (mut start, mut reads) = (0, SideBySide::default());
     while let Some(last) = blocks.last_rows.get(block) {
         let count = count_up_to(&ascending[start..], last).max(1);
         planned.push(Visit { block: block as u32, start: start as u16, count: count as u16 });
         if let Some(address) = blocks.address(block) {
-            prefetcher.prefetch(address)?;
+            reads.note(prefetcher.prefetch(address))?;
         }
         start += count;
         let Some(&row) = ascending.get(start) else { break };
@@ -97,7 +98,7 @@ fn plan(
             block = blocks.last_rows.seek(block + 1, row);
         }
     }
-    Ok(())
+    reads.finish()
 }
 
 /// Searches each planned block, and keeps only the visits that have hits.
