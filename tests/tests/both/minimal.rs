@@ -114,6 +114,16 @@ on_both_hosts! {
         assert_eq!(db.lines("SELECT inlay_ensure('small', 'docs', fields, CAST(options AS text)) FROM inlay_status('small')", &[]), ["0"]);
     }
 
+    fn a_minimal_snapshot_passes_its_checks_where_words_are_also_split(db: &Db) {
+        db.run(TABLE);
+        db.run("INSERT INTO docs VALUES (1, 'toothbrush', 'red handle'), (2, 'soft', 'tooth brush')");
+        db.run(INDEX);
+        assert_eq!(found(db, "toothbrush"), [1, 2]);
+        let site = Site::default();
+        site.release(db, &["--detail", "minimal"]);
+        assert_eq!(found(&site.reader(), "toothbrush"), [1]);
+    }
+
     fn a_snapshot_takes_either_detail(db: &Db) {
         animals(db);
         let site = Site::default();

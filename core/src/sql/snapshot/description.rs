@@ -15,9 +15,10 @@ use crate::storage::manifest::FORMAT_VERSION;
 use crate::text::analysis::Rules;
 use crate::{Error, Key, Result};
 
-/// An index's `defaults` must not narrow the sentinel, or read it otherwise.
+/// An index's `defaults` must not narrow the sentinel, or read it otherwise. A minimal index has fewer
+/// variants than a full one, and either may be the copy of the other.
 const SENTINEL_OPTIONS: &str =
-    r#"{"filter": null, "sort": null, "syntax": null, "synonyms": null}"#;
+    r#"{"filter": null, "sort": null, "syntax": null, "synonyms": null, "variants": false}"#;
 const SENTINEL_HITS: usize = 10;
 /// With none given, the sentinel is this many words from among the first rows.
 const SENTINEL_WORDS: usize = 3;
