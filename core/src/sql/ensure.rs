@@ -19,11 +19,22 @@ pub(super) fn ensure(arguments: &Arguments<'_>) -> Result<Output> {
         created => return fill_new(&created?, build).map(|()| 1u64.into()),
     };
     let stand = |index: OpenIndex| Standing::of(database, &index, &definition);
-    let live = stand(database.open(&name, Access::Prepare)?)?;
+    let live = database.open(&name, Access::Prepare)?;
+    let tenants = [live.index().definition(), &definition].map(Definition::tenant_name);
+    let changes_tenant = matches!(tenants, [Some(old), Some(new)] if old != new);
+    let live = stand(live)?;
     let next = database.open_next(&name, Access::Prepare)?.map(stand).transpose()?;
     match decide_ensure(live, next, build) {
         Ensure::Nothing => return Ok(0u64.into()),
         Ensure::AbandonNext => abandon_next(database, &name)?,
+        // Until the swap, a search for one of the new tenants would get the rows of an old one.
+        Ensure::StartNext if changes_tenant => {
+            return Err(Error::Invalid(
+                "option \"tenant\" cannot move to another field while the old index answers; leave \
+                 out \"build\": \"later\", or create an index under a new name"
+                    .into(),
+            ));
+        }
         Ensure::StartNext => {
             if next.is_some() {
                 abandon_next(database, &name)?;

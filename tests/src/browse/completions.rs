@@ -14,6 +14,8 @@ pub struct Question<'a> {
     pub prefix: &'a str,
     /// None means the default ones.
     pub fields: &'a [&'a str],
+    /// The value field that is not among those.
+    pub tenant: Option<&'a str>,
     pub fuzzy: bool,
     /// A value field, and whether it descends.
     pub sort: Option<(usize, bool)>,
@@ -162,14 +164,15 @@ fn comparable(value: &Scalar) -> (u8, i128, &[u8]) {
 /// The rows of each value and word in the `fields`.
 fn holders<'a>(
     rows: &[(&'a Id, &'a Row)],
-    fields: &[&str],
+    &Question { fields, tenant, .. }: &Question<'_>,
 ) -> BTreeMap<(&'static str, Scalar), BTreeMap<&'a Id, &'a Row>> {
     let mut holders = BTreeMap::<_, BTreeMap<_, _>>::new();
     for &(id, row) in rows {
         let mut hold = |name, value| _ = holders.entry((name, value)).or_default().insert(id, row);
         for (field, name) in VALUE_FIELDS.into_iter().enumerate() {
             let is_wanted = |value: &&Scalar| {
-                fields.contains(&name) || (fields.is_empty() && matches!(value, Scalar::Text(_)))
+                let is_default = Some(name) != tenant && matches!(value, Scalar::Text(_));
+                fields.contains(&name) || (fields.is_empty() && is_default)
             };
             row.values(field).iter().filter(is_wanted).for_each(|value| hold(name, value.clone()));
         }
@@ -194,7 +197,7 @@ pub fn complete(rows: &[(&Id, &Row)], question: &Question<'_>) -> Vec<String> {
     let as_written = [typed];
 
     let mut found = Vec::new();
-    for ((field, value), rows) in holders(rows, question.fields) {
+    for ((field, value), rows) in holders(rows, question) {
         let closeness = match &value {
             Scalar::Text(word) if TEXT_FIELDS.contains(&field) => {
                 closeness(&for_words, &[fold(word)], &[], typos)

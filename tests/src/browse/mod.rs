@@ -23,6 +23,8 @@ const NO_LIMIT: usize = 1_000_000;
 pub struct Browsing<'a> {
     seed: u64,
     samples: Samples,
+    /// The value field that the option `tenant` names.
+    tenant: Option<&'static str>,
     /// What the reader may see.
     pub rows: Rows,
     shelves: Vec<&'a mut dyn Shelf>,
@@ -36,11 +38,11 @@ impl<'a> Browsing<'a> {
             (rng.choice([8, 100, 5000]).unwrap(), rng.choice([0.0, 0.02, 0.5]).unwrap());
         let samples = Samples { rng, variety, long_share, has_text_keys: seed % 2 == 1 };
         shelves.iter_mut().for_each(|shelf| shelf.create_table(samples.has_text_keys));
-        let mut browsing = Self { seed, samples, rows: Rows::new(), shelves };
-        browsing.transact(true, |browsing| browsing.write(rows, 0, 0));
-        let build = if seed % 6 == 2 { "later" } else { "now" };
         // Grouping rows by a tenant must change no answer, whatever its field holds.
         let tenant = [None, Some("label"), Some("tags"), Some("amount"), None][seed as usize % 5];
+        let mut browsing = Self { seed, samples, tenant, rows: Rows::new(), shelves };
+        browsing.transact(true, |browsing| browsing.write(rows, 0, 0));
+        let build = if seed % 6 == 2 { "later" } else { "now" };
         let options = json!({"defaults": {"variants": false}, "language": "none", "build": build, "tenant": tenant});
         browsing.call("inlay_create", &["items", FIELDS, &options.to_string()]);
         browsing
@@ -159,10 +161,14 @@ impl<'a> Browsing<'a> {
             .filter(|(_, row)| query.as_ref().is_none_or(|query| query.matches(row)))
             .collect();
         let is_text = |value: &model::Scalar| matches!(value, model::Scalar::Text(_));
-        let has_text = |row: &Row| row.values.iter().flatten().flatten().any(is_text);
+        let has_text = |row: &Row| {
+            let own = row.values.iter().zip(VALUE_FIELDS).filter(|own| Some(own.1) != self.tenant);
+            own.flat_map(|own| own.0).flatten().any(is_text)
+        };
         let takes_words = fields.is_empty() && !self.rows.values().any(has_text);
         let asked = if takes_words { &TEXT_FIELDS[..] } else { &fields };
-        let question = Question { prefix: &prefix, fields: asked, fuzzy, sort };
+        let question =
+            Question { prefix: &prefix, fields: asked, tenant: self.tenant, fuzzy, sort };
         let right = completions::complete(&rows, &question);
         let right: Vec<_> =
             right.into_iter().take(limit).map(|line| line + "|items_search").collect();

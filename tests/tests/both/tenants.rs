@@ -126,6 +126,27 @@ on_both_hosts! {
         assert_eq!(db.lines(both, &[]), ["1|0|8"]);
     }
 
+    fn a_tenants_name_is_completed_only_when_its_field_is_named(db: &Db) {
+        db.run("CREATE TABLE docs (id integer PRIMARY KEY, body text, org text); INSERT INTO docs VALUES (1, 'account', 'acme')");
+        db.run(CREATE);
+        let complete = |options: &str| db.lines("SELECT value FROM inlay_complete('docs_search', 'ac', $1)", params![options]);
+        assert_eq!(complete(r#"{"tenant": "acme"}"#), ["account"]);
+        assert_eq!(complete(r#"{"field": "org"}"#), ["acme"]);
+    }
+
+    fn the_tenant_moves_to_another_field_only_at_once(db: &Db) {
+        db.run("CREATE TABLE docs (id integer PRIMARY KEY, body text, org integer, team integer)");
+        db.run("INSERT INTO docs VALUES (1, 'fox', 1, 2), (2, 'fox', 2, 1)");
+        db.run(CREATE);
+        let ensure = |build: &str| {
+            format!(r#"SELECT inlay_ensure('docs_search', 'docs', 'body, team value', '{{"tenant": "team", "build": "{build}"}}')"#)
+        };
+        db.fails(&ensure("later"), &["tenant", "another field"]);
+        assert_eq!(found_with(db, "fox", r#"{"tenant": 1}"#), [1]);
+        db.run(&ensure("now"));
+        assert_eq!(found_with(db, "fox", r#"{"tenant": 1}"#), [2]);
+    }
+
     fn a_tenant_that_is_not_clear_is_refused(db: &Db) {
         db.run("CREATE TABLE docs (id integer PRIMARY KEY, body text, org integer, doc text)");
         for (fields, options, named) in [

@@ -145,14 +145,14 @@ impl Request {
     }
 
     /// The fields to complete, in order of name. By default they are the value fields but those of
-    /// JSON, or the text fields if no row has text in any of them.
+    /// JSON, languages and tenants, or the text fields if no row has text in any of them.
     fn fields_of<'d>(&'d self, index: &'d IndexReader) -> Result<Vec<(&'d str, Kind)>> {
         let definition = index.definition();
         let values = || {
             let fields = definition
                 .value_fields()
                 .enumerate()
-                .filter(|(_, own)| !own.has_paths() && !own.names_language);
+                .filter(|(_, own)| !(own.has_paths() || own.names_language || own.names_tenant));
             let kind = |number| Kind::Values { field: ValueField::whole(number), text_only: true };
             fields.map(move |(number, own)| (own.name.as_str(), kind(number)))
         };

@@ -26,6 +26,10 @@ impl Definition {
         self.fields.iter().position(|field| field.names_tenant)
     }
 
+    pub(crate) fn tenant_name(&self) -> Option<&str> {
+        Some(&self.fields[self.tenant_field()?].name)
+    }
+
     /// Its number among the value fields.
     pub(crate) fn tenant_value_field(&self) -> Option<usize> {
         let mut values = self.fields.iter().filter(|field| field.kind == FieldKind::Value);
