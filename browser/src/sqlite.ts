@@ -53,6 +53,8 @@ export class Database {
   #db: Pointer = 0;
   /** Why a read failed during the call in progress. SQLite itself only knows that it did. */
   #readError: unknown;
+  /** The statements that write and have not ended. A failed read would undo their work. */
+  #writers = new Set<Pointer>();
 
   static async compile(): Promise<WebAssembly.Module> {
     try {
@@ -80,7 +82,10 @@ export class Database {
   prepare(sql: string, parameters: Parameter[]): Statement {
     const api = this.#api;
     const [statement, rest] = this.#compile(sql);
-    const end = () => void api.sqlite3_finalize(statement);
+    const end = () => {
+      this.#writers.delete(statement);
+      api.sqlite3_finalize(statement);
+    };
     try {
       const [second] = this.#compile(rest);
       api.sqlite3_finalize(second);
@@ -98,7 +103,8 @@ export class Database {
     const names = Array.from({ length }, (_, at) => this.#string(api.sqlite3_column_name(statement, at)));
     const row = () => Object.fromEntries(names.map((name, at) => [name, this.#column(statement, at)]));
     const step = () => (this.#check(api.sqlite3_step(statement)) === ROW ? row() : undefined);
-    const onlyReads = api.sqlite3_stmt_readonly(statement) && api.sqlite3_get_autocommit(this.#db);
+    if (!api.sqlite3_stmt_readonly(statement)) this.#writers.add(statement);
+    const onlyReads = !this.#writers.size && api.sqlite3_get_autocommit(this.#db);
     return onlyReads ? { step, restart: () => void api.sqlite3_reset(statement), end } : { step, end };
   }
 

@@ -130,6 +130,9 @@ test("a statement that waits for the network neither repeats a write nor undoes 
   assert.deepEqual(await all("COMMIT"), []);
   await all("INSERT INTO seen SELECT id FROM articles_search('rare16') LIMIT 2");
   assert.deepEqual(await all("SELECT count(*) AS n FROM seen"), [{ n: 3 }]);
+  const interleaved = ["INSERT INTO seen SELECT id FROM articles LIMIT 600 RETURNING id", top("owl")];
+  await page.evaluate((statements) => Promise.all(statements.map((sql) => globalThis.snapshot.all(sql))), interleaved);
+  assert.deepEqual(await all("SELECT count(*) AS n FROM seen"), [{ n: 603 }]);
 });
 
 test("a cache that holds less than a query reads still gives its answer", async () => {

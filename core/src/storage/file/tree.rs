@@ -219,7 +219,9 @@ impl TreeCursor<'_> {
         }
         let mut skipped = 0;
         if self.payload.end == self.leaf.len() {
-            (self.leaf, skipped) = self.reader.leaf_of(self.next)?;
+            // After a failure, the old leaf must not pass for the one before `next`.
+            let forget = |_: &_| (self.leaf, self.payload) = Default::default();
+            (self.leaf, skipped) = self.reader.leaf_of(self.next).inspect_err(forget)?;
             self.payload = 0..0;
         }
         let mut rest = &self.leaf[self.payload.end..];
