@@ -100,21 +100,26 @@ fn grouping_changes_no_answer() {
 
 #[test]
 fn reading_does_not_grow_with_the_other_tenants() {
-    let chunks_read = |others: i64| {
-        let (memory, rng) = (table(Tuning::default()), &mut Rng::with_seed(1));
+    let with_others = |others: i64| {
+        let memory = table(Tuning::default());
         for id in 0..500 * (others + 1) {
-            let body = format!("red {} fox", "hen ".repeat(rng.usize(..4)));
+            // Each row of a tenant has the same words in every table.
+            let body = format!("red {} fox", "hen ".repeat((id / (others + 1) % 4) as usize));
             write(&memory, id, Some((&body, id % (others + 1))));
         }
         create(&memory, r#"{"tenant": "org"}"#);
         let (connection, read) = (memory.connect(), &memory.controls().chunks_read);
         read.set(0);
-        for query in ["fox", "red hen", "\"red fox\"", "+red -hen"] {
-            assert_eq!(answers(&connection, query, &json!({"tenant": 1})).0.len(), 25);
-        }
-        read.get()
+        let answers = ["fox", "red hen", "\"red fox\"", "+red -hen"].map(|query| {
+            let (hits, [count, _]) = answers(&connection, query, &json!({"tenant": others / 2}));
+            assert_eq!(hits.len(), 25);
+            let numbered = |hit: &Hit| (hit.key.as_integer().unwrap() / (others + 1), hit.score);
+            (Vec::from_iter(hits.iter().map(numbered)), count)
+        });
+        (answers, read.get())
     };
-    // Both are large enough for each list and column to lie in chunks of its own.
-    let (fewer, more) = (chunks_read(100), chunks_read(400));
-    assert!(more <= fewer + fewer / 2, "{fewer} became {more}");
+    // The last two are large enough for each list and column to lie in chunks of its own.
+    let [alone, fewer, more] = [0, 800, 2400].map(with_others);
+    assert_eq!([&fewer.0, &more.0], [&alone.0; 2]);
+    assert!(more.1 <= fewer.1 + fewer.1 / 2, "{} became {}", fewer.1, more.1);
 }

@@ -211,17 +211,26 @@ impl FileReader<'_> {
         budget::claim(room.saturating_mul(2))?;
         self.ask_for(address, length);
         let mut bytes = Vec::with_capacity(room);
-        while bytes.len() < length {
-            let part = self.at(address + bytes.len() as u64)?;
-            bytes.extend_from_slice(&part[..part.len().min(length - bytes.len())]);
-        }
+        self.copy(address, length, &mut bytes)?;
         let joined = Bytes::pad(bytes);
         self.cache.insert(self.file.id, number, joined.padded.clone());
         Ok(joined)
     }
 
+    /// Appends exactly `length` bytes from `address`.
+    pub fn copy(&self, address: u64, length: usize, into: &mut Vec<u8>) -> Result<()> {
+        let mut done = 0;
+        while done < length {
+            let part = self.at(address.saturating_add(done as u64))?;
+            let part = &part[..part.len().min(length - done)];
+            into.extend_from_slice(part);
+            done += part.len();
+        }
+        Ok(())
+    }
+
     /// In a browser, asks for all the chunks of a span at once.
-    pub fn ask_for(&self, address: u64, length: usize) {
+    fn ask_for(&self, address: u64, length: usize) {
         if IS_REMOTE {
             let end = address.saturating_add(length as u64).min(self.file.bytes);
             let starts = (address - address % CHUNK_DATA as u64..end).step_by(CHUNK_DATA);

@@ -23,11 +23,15 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::storage::file::{Bytes, varint};
+use crate::Result;
+use crate::common::budget;
+use crate::storage::file::{Bytes, CHUNK_DATA, FileReader, varint};
 
 /// The number of impacts that each block has. A block that needs fewer repeats its last.
 pub(crate) const IMPACTS_PER_BLOCK: usize = 4;
-pub(super) const BYTES_PER_BLOCK: usize = 8 + 3 * IMPACTS_PER_BLOCK;
+const BYTES_PER_BLOCK: usize = 8 + 3 * IMPACTS_PER_BLOCK;
+/// The bytes that each column has for a block.
+const WIDTHS: [usize; 2 + 2 * IMPACTS_PER_BLOCK] = [4, 4, 2, 2, 2, 2, 1, 1, 1, 1];
 
 /// One block's entry in the directory, while its term is being written.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -119,6 +123,27 @@ pub(super) struct Directory {
 }
 
 impl Directory {
+    /// Reads the directory at `address`. With `rows`, it shows only the blocks that may hold those.
+    pub fn read(
+        (file, address): (&FileReader<'_>, u64),
+        (blocks, first_address): (usize, u64),
+        rows: Option<Range<u32>>,
+    ) -> Result<Self> {
+        let length = blocks.saturating_mul(BYTES_PER_BLOCK);
+        // A part of it takes a chunk of each column, so a shorter one is better read whole.
+        let is_long = length > WIDTHS.len() * CHUNK_DATA && length as u64 <= file.file.bytes;
+        if let Some(rows) = rows.clone().filter(|_| is_long) {
+            let (bytes, blocks) = read_part((file, address), blocks, rows)?;
+            return Ok(Self { bytes, blocks, first_address, shown: 0..blocks });
+        }
+        let bytes = file.span(address, length)?;
+        let mut directory = Self { bytes, blocks, first_address, shown: 0..blocks };
+        if let Some(rows) = rows {
+            directory.shown = directory.columns().0.covering(rows);
+        }
+        Ok(directory)
+    }
+
     /// Expands a minimal index's directory to the first two columns. It has no impacts.
     pub fn of_minimal(mut stored: &[u8], first_address: u64) -> Option<Self> {
         let (mut columns, mut totals) = ([Vec::new(), Vec::new()], [0u32; 2]);
@@ -145,6 +170,37 @@ impl Directory {
         let range = impact * self.blocks + self.shown.start..impact * self.blocks + self.shown.end;
         (&counts[range.clone()], &lengths.as_chunks().0[range])
     }
+}
+
+/// The entries of the blocks that may hold any of `rows`, laid out as a directory, and their number.
+fn read_part(
+    (file, address): (&FileReader<'_>, u64),
+    blocks: usize,
+    rows: Range<u32>,
+) -> Result<(Bytes, usize)> {
+    let mut last_row = Vec::new();
+    let mut block_of = |row: u32, mut low: usize| {
+        let mut high = blocks - 1;
+        while low < high {
+            let middle = low.midpoint(high);
+            last_row.clear();
+            file.copy(address.saturating_add(4 * middle as u64), 4, &mut last_row)?;
+            match LastRows(last_row.as_chunks().0).get(0) < Some(row) {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        Ok::<_, crate::Error>(low)
+    };
+    let first = block_of(rows.start, 0)?;
+    let count = block_of(rows.end.saturating_sub(1), first)? + 1 - first;
+    budget::claim(2 * count * BYTES_PER_BLOCK)?;
+    let (mut bytes, mut column) = (Vec::with_capacity(count * BYTES_PER_BLOCK), address);
+    for width in WIDTHS {
+        file.copy(column.saturating_add((first * width) as u64), count * width, &mut bytes)?;
+        column = column.saturating_add((blocks * width) as u64);
+    }
+    Ok((Bytes::pad(bytes), count))
 }
 
 /// The last row of each of a list's blocks, as stored.

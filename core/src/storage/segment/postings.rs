@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::directory::{BYTES_PER_BLOCK, Directory, IMPACTS_PER_BLOCK, Impacts, LastRows};
+use super::directory::{Directory, IMPACTS_PER_BLOCK, Impacts, LastRows};
 use super::places::Places;
 use super::probe::{BATCH, Probe};
 use super::terms::{Location, Term};
@@ -152,11 +152,12 @@ impl<'a> Postings<'a> {
                     Directory::of_minimal(&file.span(address, size)?, first_address)
                         .ok_or_else(|| Error::damaged("a malformed directory"))?
                 } else {
-                    let bytes = file.span(address, size.saturating_mul(BYTES_PER_BLOCK))?;
-                    let mut directory =
-                        Directory { bytes, blocks: size, first_address, shown: 0..size };
-                    if let Some(range) = self.range.clone() {
-                        directory.shown = directory.columns().0.covering(range);
+                    let directory = Directory::read(
+                        (file, address),
+                        (size, first_address),
+                        self.range.clone(),
+                    )?;
+                    if self.range.is_some() {
                         self.rows = (directory.shown.len() * BLOCK).min(term.rows as usize) as u32;
                     }
                     directory
