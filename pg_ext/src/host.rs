@@ -9,9 +9,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use inlay_core::host::{
-    ALL_ENTRIES, Change, ChunkReader, ChunkWriter, ColumnsVisitor, Entry, EntryId, Host, Interrupt,
-    KeyRange, OtherWriters, Policy, Queue, QueueChanges, ReadHost, RowVisitor, Scope, Source,
-    SourceColumn, Stretch, Visibility, WriteHost,
+    ALL_ENTRIES, Bounds, Change, ChunkReader, ChunkWriter, ColumnsVisitor, Entry, EntryId, Host,
+    Interrupt, KeyRange, OtherWriters, Policy, Queue, QueueChanges, ReadHost, RowVisitor, Scope,
+    Source, SourceColumn, Stretch, Visibility, WriteHost,
 };
 use inlay_core::joined::{self, Joined};
 use inlay_core::{Error, Key, OpenIndex, Result};
@@ -384,7 +384,12 @@ impl Host for PostgresHost {
         Ok(self.layout.attached_source()?.table.columns().into_iter().map(describe).collect())
     }
 
-    fn select(&self, range: &KeyRange, columns: &[&str], visit: ColumnsVisitor<'_>) -> Result<()> {
-        self.read(|_, snapshot| source::select(&self.layout, &snapshot, range, columns, visit))
+    fn select(
+        &self,
+        bounds: Bounds<'_>,
+        columns: &[&str],
+        visit: ColumnsVisitor<'_>,
+    ) -> Result<()> {
+        self.read(|_, snapshot| source::select(&self.layout, &snapshot, bounds, columns, visit))
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the source by ranges of keys. That takes SQL, since only the planner can merge partitions.
 
-use inlay_core::host::{KeyRange, Stretch};
+use inlay_core::host::{Bounds, KeyRange, Stretch};
 use inlay_core::{Error, Key, Result};
 
 use crate::pg::sql::{Parameter, Query, identifier};
@@ -32,15 +32,15 @@ impl<'a> Ranges<'a> {
     }
 
     /// Visits the rows of a range, in order: the record's first `columns`, then `others` of the source's.
-    pub fn select(
+    pub fn select<'k>(
         &self,
         columns: usize,
         others: &[&str],
-        range: &KeyRange,
+        bounds: impl Into<Bounds<'k>>,
         snapshot: &Snapshot,
         visit: impl FnMut(Tuple<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (rows, values) = self.rows_in(range)?;
+        let (rows, values) = self.rows_in(bounds.into())?;
         let (columns, order) = (self.list(0..columns), self.list(self.order.iter().copied()));
         let others: String = others.iter().map(|name| format!(", {}", identifier(name))).collect();
         let query = format!("SELECT {columns}{others} {rows} ORDER BY {order}");
@@ -63,7 +63,7 @@ impl<'a> Ranges<'a> {
     }
 
     pub fn count(&self, range: &KeyRange, limit: u64, snapshot: &Snapshot) -> Result<Stretch> {
-        let (rows, values) = self.rows_in(range)?;
+        let (rows, values) = self.rows_in(range.into())?;
         let key_length = self.layout.record.key_length;
         let (key, order) = (self.list(0..key_length), self.list(self.order.iter().copied()));
         let skipped = limit.saturating_sub(1);
@@ -92,11 +92,11 @@ impl<'a> Ranges<'a> {
     }
 
     /// A `FROM` and a `WHERE`, and their parameters.
-    fn rows_in(&self, range: &KeyRange) -> Result<(String, Vec<Parameter<'static>>)> {
+    fn rows_in(&self, bounds: Bounds<'_>) -> Result<(String, Vec<Parameter<'static>>)> {
         let mut conditions: Vec<_> =
             self.order.iter().map(|&at| format!("{} IS NOT NULL", self.name(at))).collect();
         let mut values = Vec::new();
-        for (bound, operator) in [(&range.after, ">"), (&range.through, "<=")] {
+        for (bound, operator) in bounds.0 {
             let Some(key) = bound else { continue };
             conditions.push(self.compare(operator, values.len()));
             let parts = parameters(self.layout, key)?

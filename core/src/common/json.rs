@@ -1,6 +1,9 @@
 //! Reads JSON that users give, within the statement's budget.
 
+use std::collections::BTreeMap;
+
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::Result;
 use crate::common::budget;
@@ -10,6 +13,17 @@ use crate::common::budget;
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<Option<T>> {
     budget::claim(parsed_bytes(text.as_bytes()))?;
     Ok(serde_json::from_str(text).ok())
+}
+
+/// The entries of an object, each still as text, or the names in a list of strings with nothing for each.
+pub(crate) fn named_objects(text: &str) -> Result<Option<BTreeMap<String, Option<&RawValue>>>> {
+    budget::claim(parsed_bytes(text.as_bytes()))?;
+    let names = || {
+        serde_json::from_str(text).or_else(|_| serde_json::from_str(text).map(|name| vec![name]))
+    };
+    let listed =
+        || names().map(|names: Vec<String>| names.into_iter().map(|name| (name, None)).collect());
+    Ok(serde_json::from_str(text).or_else(|_| listed()).ok())
 }
 
 /// At most what `text` takes as a `serde_json::Value`, whose vectors have up to twice the room that

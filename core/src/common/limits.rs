@@ -18,6 +18,12 @@ pub const QUERY_WORDS: usize = 10_000;
 pub const ALSO_QUERIES: usize = 100;
 /// Boosts in the option `boost`.
 pub const BOOSTS: usize = 16;
+/// Entries in the option `sort`.
+pub const SORT_KEYS: usize = 16;
+/// Facets of one page.
+pub const FACETS: usize = 256;
+/// Buckets of one facet's ranges or histogram, the empty ones included.
+pub const BUCKETS: usize = 10_000;
 /// Words in the option `synonyms`, and words that one query looks up or gains through it.
 pub const SYNONYM_WORDS: usize = 200_000;
 /// How often the prefixes, typing errors and synonyms of a query may match each row, on average.

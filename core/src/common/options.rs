@@ -73,12 +73,27 @@ impl Options {
         self.defaults = if defaults.is_empty() { None } else { Some(defaults.clone()) };
     }
 
+    /// Keeps the index's default for an option from applying.
+    pub fn ignore_default(&mut self, name: &str) {
+        self.given.entry(name.to_owned()).or_insert_with(|| text_of(&Json::Null));
+    }
+
     /// Whether the caller gave the option itself, even as `null`. Defaults do not count.
     pub fn is_given(&mut self, name: &'static str) -> bool {
         if !self.given.is_empty() {
             self.known.push(name);
         }
         self.given.contains_key(name)
+    }
+
+    /// The options that are given and not `null`, but for those of `names`.
+    pub fn given_but(&self, names: &[&str]) -> Result<Map<String, Json>> {
+        let mut given = Map::new();
+        for (name, text) in self.given.iter().filter(|(name, _)| !names.contains(&name.as_str())) {
+            let value = json::parse(text.get())?.unwrap_or_else(|| Json::from(text.get()));
+            given.extend((!value.is_null()).then(|| (name.clone(), value)));
+        }
+        Ok(given)
     }
 
     /// Moves those of `names` that are given to options of their own.
@@ -171,6 +186,9 @@ impl Options {
         let place = match name.as_str() {
             "limit" | "offset" if takes("sort") && !takes("limit") => {
                 "to page through a search, write LIMIT and OFFSET in the SQL"
+            }
+            "offset" | "page" if takes("facets") => {
+                "for the next page, pass this one's \"next\" as the option \"after\""
             }
             "match" | "syntax" | "prefix" | "fuzzy" | "synonyms" | "weights" | "ranking"
             | "boost" | "variants" | "fusion"

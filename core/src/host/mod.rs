@@ -26,7 +26,8 @@ pub use self::chunks::{CHUNK_BYTES, ChunkReader, ChunkWriter};
 pub use self::policy::{FieldTest, Policy, RowFilter};
 pub use self::queue::{ALL_ENTRIES, Change, Entry, EntryId, Queue, QueueChanges, Scope};
 pub use self::source::{
-    ColumnsVisitor, KeyRange, OwnedRow, Row, RowVisitor, Source, SourceColumn, Stretch, Visibility,
+    Bounds, ColumnsVisitor, KeyRange, OwnedRow, Row, RowVisitor, Source, SourceColumn, Stretch,
+    Visibility,
 };
 pub use crate::common::effort::Interrupt;
 use crate::{Key, Result};
@@ -173,7 +174,8 @@ pub trait Host: WriteHost {
     /// All of the source's columns, indexed or not.
     fn columns(&self) -> Result<Vec<SourceColumn>>;
 
-    /// Visits some of those in the rows of a range, in the host's order of keys, whether or not
+    /// Visits some of those in the rows between two keys, in the host's order of keys, whether or not
     /// `where` admits them. Reads as the caller.
-    fn select(&self, range: &KeyRange, columns: &[&str], visit: ColumnsVisitor<'_>) -> Result<()>;
+    fn select(&self, bounds: Bounds<'_>, columns: &[&str], visit: ColumnsVisitor<'_>)
+    -> Result<()>;
 }

@@ -62,6 +62,22 @@ pub struct KeyRange {
     pub through: Option<Key>,
 }
 
+/// The lower and the upper bound on some keys, each with its SQL operator.
+#[derive(Debug, Clone, Copy)]
+pub struct Bounds<'a>(pub [(Option<&'a Key>, &'static str); 2]);
+
+impl<'a> Bounds<'a> {
+    pub fn only(key: &'a Key) -> Self {
+        Self([(Some(key), ">="), (Some(key), "<=")])
+    }
+}
+
+impl<'a> From<&'a KeyRange> for Bounds<'a> {
+    fn from(range: &'a KeyRange) -> Self {
+        Self([(range.after.as_ref(), ">"), (range.through.as_ref(), "<=")])
+    }
+}
+
 /// The start of a [`KeyRange`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stretch {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::query::{Node, SearchOptions, Sort, Span, ValueFilter, Values};
+use super::query::{Node, SearchOptions, Sort, SortKey, Span, ValueFilter, Values};
 use super::reader::IndexReader;
 use super::search::{Cursor, Hit, Search};
 use crate::common::effort::Effort;
@@ -49,13 +49,27 @@ impl IndexReader {
     pub(crate) fn ordered(
         &self,
         (text, mut options): (&str, SearchOptions),
-        conditions: Vec<Node>,
+        mut conditions: Vec<Node>,
         order: &Order,
         expected_rows: Option<usize>,
     ) -> Result<Cursor> {
-        if *order != Order::Unpromised {
-            options.sort = None;
-            options.is_approximate &= *order == Order::ByScore;
+        options.is_approximate &= matches!(order, Order::Unpromised | Order::ByScore);
+        let is_reordered = match order {
+            Order::Unpromised => false,
+            Order::ByScore | Order::ByScoreFunction => !options.is_by_score(),
+            Order::ByValue(_) => true,
+        };
+        if is_reordered && options.passes_rows_over() {
+            // Which rows are yielded depends on the options' own order.
+            let rows = self.compose(text, &options, Vec::new())?.first(self.host(), usize::MAX)?;
+            conditions.push(Node::rows(rows.into_iter().map(|(id, _)| id)));
+            (options.group, options.after) = (None, None);
+        } else if options.group.is_some() {
+            // They would make another row its group's leader. The host checks them anyway.
+            conditions.clear();
+        }
+        if is_reordered {
+            options.sort = vec![SortKey::Score];
         }
         let open = |options: &SearchOptions, conditions| {
             let search = self.compose(text, options, conditions)?;
@@ -66,7 +80,7 @@ impl IndexReader {
         let Some(has_nulls) = self.has_nulls_if_in_order(field, order)? else {
             return self.sorted_in_memory(&self.compose(text, &options, conditions)?, field, order);
         };
-        options.sort = Some(Sort { field, is_descending: order.is_descending });
+        options.sort = vec![SortKey::Value(Sort { field, is_descending: order.is_descending })];
         if !(has_nulls && order.has_nulls_first) {
             return open(&options, conditions);
         }

@@ -227,13 +227,22 @@ impl IndexReader {
     }
 
     /// The same, for a function that may need no rows.
-    pub fn text_options(&self, mut options: Options) -> Result<SearchOptions> {
+    pub fn text_options(&self, options: Options) -> Result<SearchOptions> {
+        self.options_beside(options, Rc::default())
+    }
+
+    /// The same, for one of several indexes that are searched together.
+    pub fn options_beside(
+        &self,
+        mut options: Options,
+        others: Rc<[Rc<Definition>]>,
+    ) -> Result<SearchOptions> {
         // A reader of all tenants leaves the option, which is then refused and never ignored.
         if options.is_given("tenant") && self.0.tenant.is_some() {
             options.take_text("tenant");
         }
         let effort = Effort::new(self.host());
-        SearchOptions::parse(self.schema()?, &self.0.caches.synonyms, options, &effort)
+        SearchOptions::parse(self.schema()?, &self.0.caches.synonyms, options, others, &effort)
     }
 
     /// See [`Query::parse_all`].

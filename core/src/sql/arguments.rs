@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::{Database, Parameter};
-use crate::common::options::Options;
+use crate::common::options::{Options, excerpt};
+use crate::common::{budget, json};
 use crate::host::Access;
 use crate::schema::definition::key_from_value;
 use crate::sql::open_index::OpenIndex;
@@ -38,6 +39,33 @@ impl Arguments<'_> {
     pub fn open(&self, access: Access) -> Result<OpenIndex> {
         let name = self.required("index")?;
         if access == Access::Read { self.read(&name) } else { self.database.open(&name, access) }
+    }
+
+    /// Opens the indexes that the argument `index` names, in order of name: one, a JSON list, or with
+    /// `*` all. It also tells whether there might have been several.
+    pub fn open_all(&self) -> Result<(Vec<OpenIndex>, bool)> {
+        let named = self.required("index")?;
+        let is_all = named.trim() == "*";
+        let names: Vec<String> = match named.trim() {
+            "*" => self.database.index_names()?,
+            list if list.starts_with('[') && (list.contains('"') || list == "[]") => {
+                budget::claim(json::parsed_bytes(list.as_bytes()))?;
+                serde_json::from_str(list).map_err(|error| {
+                    Error::Invalid(format!(
+                        "several indexes are named by a JSON list of strings, not {}: {error}",
+                        excerpt(list)
+                    ))
+                })?
+            }
+            _ => return Ok((vec![self.read(&named)?], false)),
+        };
+        // Everyone is told of an index that has lost its storage, though it may not be theirs.
+        let is_wanted = |index: &Result<_>| !(is_all && matches!(index, Err(Error::Lost(_))));
+        let indexes = names.iter().map(|name| self.read(name)).filter(is_wanted);
+        let mut indexes = indexes.collect::<Result<Vec<_>>>()?;
+        indexes.sort_by_cached_key(|index| index.host().name());
+        indexes.dedup_by_key(|index| index.host().name());
+        Ok((indexes, true))
     }
 
     /// Opens an index as the options ask to see it.

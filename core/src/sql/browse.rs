@@ -1,55 +1,39 @@
 //! The functions that list values: completions and facets.
 
-use super::Output;
 use super::arguments::Arguments;
-use crate::common::options::excerpt;
-use crate::common::{budget, json};
+use super::{Output, page};
 use crate::host::Access;
-use crate::reading::complete::{Request, facets_of_all};
-use crate::{Error, Key, Result, Value};
+use crate::reading::complete::Request;
+use crate::reading::search::facets::FacetKind;
+use crate::text::scalar;
+use crate::{Key, Result, Value};
 
 pub(super) fn facets(arguments: &Arguments<'_>) -> Result<Output> {
     let index = arguments.open(Access::Read)?;
     let field = index.index().definition().value_field(&arguments.required("field")?)?;
     let mut options = arguments.options()?;
-    let limit = options.take_limit(10)?;
+    let kind = FacetKind::take(&mut options)?;
+    options.take_text("after");
     let search = index.reader().prepare(arguments.text("query").as_deref(), options)?;
-    let of_all = match search.query.root.is_every() {
-        true => facets_of_all(index.reader(), &search.searcher, field, limit)?,
-        false => None,
+    let mut counts = page::survey_facet(index.reader(), &search, field, &kind)?;
+    let rows: Vec<_> = match kind {
+        FacetKind::Buckets(buckets) => {
+            let buckets = buckets.list(&counts.totals(), counts.has_other_kind)?;
+            buckets.into_iter().map(|bucket| (bucket.from, bucket.count)).collect()
+        }
+        FacetKind::Values { limit, .. } => {
+            counts.commonest(limit).into_iter().map(|(key, count)| (Some(key), count)).collect()
+        }
+        FacetKind::Summary => unreachable!("only a page takes \"stats\""),
     };
-    let rows = of_all.map_or_else(|| search.facets(index.host(), field, limit), Ok)?.into_iter();
-    Ok(Output::rows(rows.map(|(value, count)| vec![Value::Text(value.into()), count.into()])))
+    let spell = |key: Vec<u8>| Value::Text(scalar::whole_spelling(&key).into_owned().into());
+    Ok(Output::rows(
+        rows.into_iter().map(move |(key, count)| vec![key.map(spell).into(), count.into()]),
+    ))
 }
 
 pub(super) fn complete(arguments: &Arguments<'_>) -> Result<Output> {
-    let (database, request) = (arguments.database, Request::new(arguments.options()?)?);
-    let named = arguments.required("index")?;
-    let is_all = named.trim() == "*";
-    let names = match named.trim() {
-        "*" => database.index_names()?,
-        list if list.starts_with('[') && (list.contains('"') || list == "[]") => {
-            budget::claim(json::parsed_bytes(list.as_bytes()))?;
-            serde_json::from_str(list).map_err(|error| {
-                Error::Invalid(format!(
-                    "several indexes are named by a JSON list of strings, not {}: {error}",
-                    excerpt(list)
-                ))
-            })?
-        }
-        _ => vec![named.into_owned()],
-    };
-    // Everyone is told of an index that has lost its storage, though it may not be theirs.
-    let is_wanted = |index: &Result<_>| !(is_all && matches!(index, Err(Error::Lost(_))));
-    let mut indexes = names
-        .iter()
-        .map(|name| arguments.read(name))
-        .filter(is_wanted)
-        .collect::<Result<Vec<_>>>()?;
-    if indexes.len() > 1 {
-        indexes.sort_by_cached_key(|index| index.host().name());
-        indexes.dedup_by_key(|index| index.host().name());
-    }
+    let (request, (indexes, _)) = (Request::new(arguments.options()?)?, arguments.open_all()?);
     request
         .check_fields(&indexes.iter().map(|index| index.reader().clone()).collect::<Vec<_>>())?;
     let Some(prefix) = arguments.text("prefix") else { return Ok(Output::rows([])) };

@@ -3,7 +3,7 @@
 use super::Type::{Bytes, Integer, Json, Real, Text};
 use super::{
     Accepts, Body, Effect, Function, Parameter, Returns, browse, define, ensure, generations,
-    highlight, inspect, publish, score, status,
+    highlight, inspect, page, publish, score, status,
 };
 use crate::{CAN_WRITE, Error};
 
@@ -47,6 +47,30 @@ pub static FUNCTIONS: &[Function] = &[
         body: writing(define::drop),
     },
     Function {
+        name: "inlay_search",
+        about: "A page of results: hits, their count, facets, a cursor and a suggestion",
+        parameters: &[INDEX, QUERY, OPTIONS],
+        returns: Returns::Value(Json),
+        effect: Effect::Reads,
+        body: page::search,
+    },
+    Function {
+        name: "inlay_gather",
+        about: "A page of results from the shards' answers so far, or the next question for them",
+        parameters: &[QUERY, Parameter { name: "answers", ..TEXT }, OPTIONS],
+        returns: Returns::Value(Json),
+        effect: Effect::Pure,
+        body: writing(page::gather),
+    },
+    Function {
+        name: "inlay_shard",
+        about: "One shard's answer to a question of inlay_gather",
+        parameters: &[INDEX, QUERY, text("question"), Parameter { name: "shard", ..KEY }, OPTIONS],
+        returns: Returns::Value(Text),
+        effect: Effect::Reads,
+        body: writing(page::shard),
+    },
+    Function {
         name: "inlay_count",
         about: "The number of rows that match a query",
         parameters: &[INDEX, QUERY, OPTIONS],
@@ -56,7 +80,7 @@ pub static FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "inlay_facets",
-        about: "The commonest values of a field among a query's matches",
+        about: "The commonest values of a field among a query's matches, or its ranges",
         parameters: &[INDEX, QUERY, text("field"), OPTIONS],
         returns: Returns::Rows(&[("value", Text), ("count", Integer)]),
         effect: Effect::Reads,

@@ -12,6 +12,7 @@ pub(crate) mod index;
 mod inspect;
 mod memo;
 pub(crate) mod open_index;
+mod page;
 mod publish;
 mod recovery;
 mod score;

@@ -7,7 +7,7 @@ use super::index::{Caches, Index};
 use super::memo::Request;
 use crate::common::budget::Lease;
 use crate::common::effort::Effort;
-use crate::common::options::Options;
+use crate::common::options::{OneOrMany, Options};
 use crate::host::{Ending, Host, RowFilter};
 use crate::reading::order::Order;
 use crate::reading::overlay::Freshness;
@@ -111,13 +111,13 @@ impl OpenIndex {
             return Ok(Cursor::of_hits(score.map(|score| Hit { key, score })));
         }
         let reader = self.reader();
-        let options = reader.search_options(Options::parse(request.options)?)?;
+        let query = request.query.unwrap_or_default();
+        let options = reader.options_for(query, Options::parse(request.options)?)?;
         let (effort, mut conditions) = (Effort::new(self.host()), Vec::new());
         for condition in &request.conditions {
             conditions.extend(condition.to_node(reader.definition(), &effort)?);
         }
-        let search = (request.query.unwrap_or_default(), options);
-        reader.ordered(search, conditions, &request.order, request.expected_rows)
+        reader.ordered((query, options), conditions, &request.order, request.expected_rows)
     }
 
     /// The upkeep that a transaction owes just before it ends: a flush if the queue is long
@@ -182,9 +182,12 @@ fn parse_if_named(options: Option<&str>, names: &[&str]) -> Result<Options> {
 
 /// A statement that asks for two orders would get only one. An index's default `sort` gives way.
 fn refuse_sort(options: Option<&str>) -> Result<()> {
-    match parse_if_named(options, &["sort"])?.take_text("sort") {
-        None => Ok(()),
-        Some(_) => Err(Error::Invalid(
+    let sort = parse_if_named(options, &["sort"])?
+        .take::<OneOrMany<String>>("sort", "a field or a list")?;
+    match &sort.map_or_else(Vec::new, OneOrMany::into_vec)[..] {
+        [] => Ok(()),
+        [only] if only == "-_score" => Ok(()),
+        _ => Err(Error::Invalid(
             "the option \"sort\" and ORDER BY _score ask for different orders; leave one out"
                 .into(),
         )),

@@ -5,7 +5,7 @@ mod finder;
 
 use std::rc::Rc;
 
-use inlay_core::host::{ColumnsVisitor, KeyRange, RowVisitor};
+use inlay_core::host::{Bounds, ColumnsVisitor, KeyRange, RowVisitor};
 use inlay_core::{Key, Result};
 
 pub use self::fields::{Fields, catch};
@@ -45,7 +45,7 @@ pub fn scan_range(
 pub fn select(
     layout: &Layout,
     snapshot: &Snapshot,
-    range: &KeyRange,
+    bounds: Bounds<'_>,
     names: &[&str],
     visit: ColumnsVisitor<'_>,
 ) -> Result<()> {
@@ -55,7 +55,7 @@ pub fn select(
     let codecs: Vec<_> = names.iter().filter_map(find).map(|c| Codec::new(c.type_id)).collect();
     let (ranges, numbers) = (Ranges::new(layout)?, selected(key_length + names.len()));
     roles::run_pinned_as(roles::current(), || {
-        ranges.select(key_length, names, range, snapshot, |row| {
+        ranges.select(key_length, names, bounds, snapshot, |row| {
             let Some(key) = layout.key(&numbers, row) else { return Ok(()) };
             let values = codecs.iter().zip(&numbers[key_length..]);
             visit(key, values.map(|(codec, &number)| codec.value(row.get(number))).collect())

@@ -2,7 +2,7 @@
 
 use inlay_core::Result;
 use inlay_core::definition::{ColumnType, quote_name};
-use inlay_core::host::{ColumnsVisitor, KeyRange, SourceColumn};
+use inlay_core::host::{Bounds, ColumnsVisitor, SourceColumn};
 
 use super::ranges::Ranges;
 use super::storage::read_key;
@@ -40,12 +40,12 @@ impl Columns {
 
     pub fn select(
         &self,
-        range: &KeyRange,
+        bounds: Bounds<'_>,
         names: &[&str],
         visit: ColumnsVisitor<'_>,
     ) -> Result<()> {
         let others = join(names, "", |name| format!(", {}", quote_name(name)));
-        let mut row = self.ranges.select(&(self.ranges.key_columns() + &others), range)?;
+        let mut row = self.ranges.select(&(self.ranges.key_columns() + &others), bounds)?;
         while row.step()? {
             let values = (self.key_columns..).take(names.len()).map(|column| row.value(column));
             visit(read_key(&row, 0..self.key_columns)?, values.collect::<Result<_>>()?)?;

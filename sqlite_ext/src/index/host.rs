@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use inlay_core::host::{
-    self, ChunkReader, ChunkWriter, ColumnsVisitor, Entry, EntryId, Host, Interrupt, KeyRange,
-    OtherWriters, Queue, QueueChanges, ReadHost, RowVisitor, Scope, SourceColumn, Stretch,
-    Visibility, WriteHost,
+    self, Bounds, ChunkReader, ChunkWriter, ColumnsVisitor, Entry, EntryId, Host, Interrupt,
+    KeyRange, OtherWriters, Queue, QueueChanges, ReadHost, RowVisitor, Scope, SourceColumn,
+    Stretch, Visibility, WriteHost,
 };
 use inlay_core::{Error, Key, OpenIndex, Result};
 
@@ -272,7 +272,12 @@ impl Host for IndexHost {
         Ok(self.attachment.source()?.columns.all.clone())
     }
 
-    fn select(&self, range: &KeyRange, columns: &[&str], visit: ColumnsVisitor<'_>) -> Result<()> {
-        self.attachment.source()?.columns.select(range, columns, visit)
+    fn select(
+        &self,
+        bounds: Bounds<'_>,
+        columns: &[&str],
+        visit: ColumnsVisitor<'_>,
+    ) -> Result<()> {
+        self.attachment.source()?.columns.select(bounds, columns, visit)
     }
 }

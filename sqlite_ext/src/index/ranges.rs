@@ -1,7 +1,7 @@
 //! Reads a source by ranges of keys, in the order of the key's unique index.
 
 use inlay_core::definition::quote_name;
-use inlay_core::host::{KeyRange, Stretch};
+use inlay_core::host::{Bounds, KeyRange, Stretch};
 use inlay_core::{Result, Value};
 
 use super::storage::read_key;
@@ -35,12 +35,12 @@ impl Ranges {
     }
 
     /// Selects `columns` of the rows in a range that have whole keys, in order.
-    pub fn select(&self, columns: &str, range: &KeyRange) -> Result<Query> {
+    pub fn select<'k>(&self, columns: &str, bounds: impl Into<Bounds<'k>>) -> Result<Query> {
         let mut conditions: Vec<_> =
             self.key.iter().map(|name| format!("{name} IS NOT NULL")).collect();
         let mut values = Vec::new();
-        for (bound, operator) in [(&range.after, ">"), (&range.through, "<=")] {
-            let Some(parts) = bound.as_ref().map(|key| key.parts()).transpose()? else { continue };
+        for (bound, operator) in bounds.into().0 {
+            let Some(parts) = bound.map(|key| key.parts()).transpose()? else { continue };
             let columns = join(&self.terms, ", ", |(at, _)| self.key[*at].clone());
             let places = join(&self.terms, ", ", |(_, collation)| format!("? {collation}"));
             conditions.insert(

@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::{Controls, Rows, Snapshot, Storage};
 use inlay_core::definition::Definition;
 use inlay_core::host::{
-    CHUNK_BYTES, Change, ChunkReader, ChunkWriter, ColumnsVisitor, Entry, EntryId, Host, Interrupt,
-    KeyRange, OtherWriters, Queue, ReadHost, Row, RowVisitor, Scope, Source, SourceColumn, Stretch,
-    Visibility, WriteHost,
+    Bounds, CHUNK_BYTES, Change, ChunkReader, ChunkWriter, ColumnsVisitor, Entry, EntryId, Host,
+    Interrupt, KeyRange, OtherWriters, Queue, ReadHost, Row, RowVisitor, Scope, Source,
+    SourceColumn, Stretch, Visibility, WriteHost,
 };
 use inlay_core::{Error, Key, Result, Value};
 
@@ -225,8 +225,10 @@ impl Host for MemoryHost {
         Ok(Vec::new())
     }
 
-    fn select(&self, range: &KeyRange, _: &[&str], visit: ColumnsVisitor<'_>) -> Result<()> {
-        within(&self.rows(), range).try_for_each(|(key, _)| visit(key.clone(), Vec::new()))
+    fn select(&self, bounds: Bounds<'_>, _: &[&str], visit: ColumnsVisitor<'_>) -> Result<()> {
+        let [(after, _), (through, _)] = bounds.0.map(|(key, sign)| (key.cloned(), sign));
+        within(&self.rows(), &KeyRange { after, through })
+            .try_for_each(|(key, _)| visit(key.clone(), Vec::new()))
     }
 }
 

@@ -4,6 +4,7 @@
 //!   a host, on that one. A statement ends with `;` at the end of a line.
 //! - A `text` block right after it shows the last statement's result: column names, then rows, with
 //!   `|` between cells. A real matches to the digits shown. Or it reads `Error: ` and a message.
+//! - A `json` block there shows the statement's one value, under the same rule for reals.
 //! - `<!-- run examples/articles.sql -->` runs a file without showing it. `HOST` in its name stands
 //!   for `sqlite` or `postgres`.
 
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use inlay_tests::{Db, Host, Server, Value, output_of, repository, sqlite_extension};
+use serde_json::Value as Json;
 
 struct Example {
     place: String,
@@ -88,7 +90,9 @@ fn examples(page: &Path, other_host: &str) -> Vec<Example> {
             let Some(only_on) = language.strip_prefix("sql").map(str::trim) else { continue };
             assert!(["", "sqlite", "postgres"].contains(&only_on), "{place}: {line}");
             while lines.next_if(|(line, _)| line.is_empty()).is_some() {}
-            let shown = lines.next_if(|(line, _)| *line == "```text").map(|_| block(&mut lines));
+            let shown = lines
+                .next_if(|(line, _)| ["```text", "```json"].contains(line))
+                .map(|_| block(&mut lines));
             examples.extend((only_on != other_host).then_some(Example { place, sql, shown }));
         }
     }
@@ -132,6 +136,11 @@ fn run(db: &Db, Example { place, sql, shown }: &Example) {
     let result =
         db.columns(&statement).and_then(|names| Ok((names, db.try_rows(&statement, &[])?)));
     let (names, rows) = result.unwrap_or_else(|error| panic!("{place}: {statement}{error}"));
+    if let Ok(shown @ Json::Object(_)) = serde_json::from_str(shown) {
+        let found: Json = serde_json::from_str(&rows[0][0].to_string()).expect(place);
+        assert!(json_reads_as(&found, &shown), "{place}: {:?} gives {found}", db.host());
+        return;
+    }
     let is_rule = |line: &str| line.contains("--") && line.chars().all(|c| "-+| ".contains(c));
     let shown: Vec<Vec<&str>> = shown
         .lines()
@@ -145,6 +154,22 @@ fn run(db: &Db, Example { place, sql, shown }: &Example) {
         && shown.len() == rows.len() + 1
         && rows.iter().zip(&shown[1..]).all(same_row);
     assert!(same, "{place} shows {shown:?}, but {:?} gives {names:?} {rows:?}", db.host());
+}
+
+fn json_reads_as(found: &Json, shown: &Json) -> bool {
+    match (found, shown) {
+        (Json::Array(found), Json::Array(shown)) => {
+            found.len() == shown.len() && found.iter().zip(shown).all(|(a, b)| json_reads_as(a, b))
+        }
+        (Json::Object(found), Json::Object(shown)) => {
+            found.keys().eq(shown.keys())
+                && found.values().zip(shown.values()).all(|(a, b)| json_reads_as(a, b))
+        }
+        (Json::Number(real), _) if shown.is_f64() => {
+            reads_as(&Value::Real(real.as_f64().unwrap()), &shown.to_string())
+        }
+        _ => found == shown,
+    }
 }
 
 fn reads_as(value: &Value, cell: &str) -> bool {

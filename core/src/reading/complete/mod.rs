@@ -16,18 +16,18 @@ mod values;
 mod words;
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use hashbrown::HashSet;
 
 use self::best::{Candidate, Given, TopCandidates};
 use self::keys::SmallestKeys;
 use self::prefix::{Closeness, Prefix};
-use self::sorted::SortValue;
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
 use crate::common::rows::RowSet;
-use crate::reading::query::{Lexicon, Node, Query, SearchOptions, Sort};
+use crate::reading::query::{Lexicon, Node, Query, SearchOptions, Sort, SortKey, SortValue};
 use crate::reading::reader::IndexReader;
 use crate::schema::definition::ValueField;
 use crate::storage::searcher::{LiveSegment, RowId, Searcher, ValueCounts};
@@ -81,7 +81,7 @@ enum Kind {
 struct Scope<'a> {
     index: &'a IndexReader,
     searcher: &'a Searcher,
-    among: Option<Vec<RowSet>>,
+    among: Option<Rc<[RowSet]>>,
     language: Option<Language>,
     effort: &'a Effort<'a>,
 }
@@ -204,7 +204,15 @@ impl Request {
         if umlauts::may_be_in(typed) && is_german(index, options.language)? {
             prefix.guess_umlauts(read(&umlauts::spell_out(typed))?);
         }
-        let sort = options.sort.filter(|_| self.is_sorted);
+        let sort = match options.sort[..] {
+            _ if !self.is_sorted || options.is_by_score() => None,
+            [SortKey::Value(sort)] => Some(sort),
+            _ => {
+                let message =
+                    "option \"sort\" of a completion takes one value field; name only one";
+                return Err(Error::Invalid(message.into()));
+            }
+        };
         let scope = Scope { index, searcher, among, language: options.language, effort };
         scope.complete(&self.fields_of(index)?, &prefix, sort, self.limit)
     }
@@ -215,7 +223,7 @@ impl Request {
         index: &IndexReader,
         options: &SearchOptions,
         effort: &Effort<'_>,
-    ) -> Result<Option<Vec<RowSet>>> {
+    ) -> Result<Option<Rc<[RowSet]>>> {
         let search = if let Some(query) = &self.query {
             index.compose(query, options, Vec::new())?
         } else if !options.filters.is_empty() || index.hides_rows() {
@@ -225,9 +233,7 @@ impl Request {
         } else {
             return Ok(None);
         };
-        (0..search.searcher.segments.len())
-            .map(|segment| search.matches(index.host(), effort, segment).map(Some))
-            .collect()
+        search.all_matches(index.host(), effort).map(Some)
     }
 }
 

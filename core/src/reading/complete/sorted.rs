@@ -17,7 +17,7 @@ use hashbrown::HashSet;
 use super::Context;
 use super::best::{Candidate, Dictionary};
 use crate::Result;
-use crate::reading::query::Sort;
+use crate::reading::query::{Sort, SortValue};
 use crate::storage::searcher::RowId;
 use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar;
@@ -27,14 +27,6 @@ use crate::text::scalar;
 pub(super) const LAST: u32 = u32::MAX;
 /// The effort of passing one row in a walk.
 const STEP_COST: usize = 3;
-
-/// What a completion sorts by. The least comes first.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum SortValue {
-    Ascending(Vec<u8>),
-    Descending(Reverse<Vec<u8>>),
-    Missing,
-}
 
 /// The sort field in one segment.
 pub(super) struct RowOrder<'a> {
@@ -72,10 +64,7 @@ impl RowOrder<'_> {
         }
         let entry = self.values.dictionary.entry(self.flip(place))?;
         let bytes = scalar::shared_start(entry.key()).unwrap_or(entry.key()).to_vec();
-        Ok(match self.is_descending {
-            true => SortValue::Descending(Reverse(bytes)),
-            false => SortValue::Ascending(bytes),
-        })
+        Ok(SortValue::of_bytes(Some(bytes), self.is_descending))
     }
 }
 

@@ -44,10 +44,6 @@ pub(super) struct ValuePattern<'a> {
     pub must_check: bool,
 }
 
-pub(super) fn starts_of<'a>(values: &ValuesReader<'a>) -> TreeReader<'a> {
-    TreeReader { tree: values.meta.starts, ..values.dictionary.stored }
-}
-
 impl<'a> ValuePattern<'a> {
     pub fn new(context: Context<'a>, field: ValueField, text_only: bool) -> Self {
         let Context { prefix, closeness, .. } = context;
@@ -186,8 +182,7 @@ impl<'a> MatchingValues<'a> {
     ) -> Result<Self> {
         let Context { searcher, index, .. } = pattern.context;
         let values = ValuesReader::new(&searcher.segments[segment].reader(index.host()), field)?;
-        let [texts, others] =
-            CATEGORIES.map(|category| pattern.ranges(&starts_of(&values), category));
+        let [texts, others] = CATEGORIES.map(|category| pattern.ranges(&values.starts(), category));
         let ranges = [texts?, others?];
         let starts: usize = match field.path {
             None => ranges.iter().flatten().map(Range::len).sum(),
@@ -214,7 +209,7 @@ impl<'a> MatchingValues<'a> {
             ordinals.remove_all(&RowSet::full(self.values.first_of(self.pattern.first_kind)?));
             return Ok(ordinals);
         }
-        let (mut ordinals, mut cursor) = (RowSet::new(distinct), starts_of(&self.values).cursor(0));
+        let (mut ordinals, mut cursor) = (RowSet::new(distinct), self.values.starts().cursor(0));
         if self.values.dictionary.ordinals_of_path().is_some() {
             for category in CATEGORIES {
                 let scanned = self.pattern.scan(&self.values, category)?;

@@ -8,7 +8,7 @@ use super::Context;
 use super::best::{Candidate, Dictionary, Entries, Places, Source, StepLimit, TopCandidates};
 use super::keys::SmallestKeys;
 use super::sorted::Matches;
-use super::starts::{CATEGORIES, CHECK_COST, MatchingValues, ValuePattern, starts_of};
+use super::starts::{CATEGORIES, CHECK_COST, MatchingValues, ValuePattern};
 use crate::Result;
 use crate::common::rows::{RowSet, retain_marked};
 use crate::reading::search::tally::{Counter, Tally, Ties, commonest};
@@ -57,7 +57,7 @@ pub(super) fn open<'a>(
 
 impl<'a> Values<'a> {
     fn starts(&self, segment: usize) -> TreeReader<'a> {
-        starts_of(&self.value_counts.segments[segment].1)
+        self.value_counts.segments[segment].1.starts()
     }
 
     /// A value's text, unless `check` finds that it does not match.

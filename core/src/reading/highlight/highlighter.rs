@@ -15,8 +15,11 @@ use crate::Result;
 use crate::common::budget;
 use crate::common::effort::Effort;
 use crate::common::options::Options;
-use crate::reading::query::{Distinct, Expansion, Pattern, Phrase, Query, SearchOptions};
+use crate::reading::query::{
+    Distinct, Expansion, Pattern, Phrase, Query, SearchOptions, Statistics,
+};
 use crate::reading::reader::IndexReader;
+use crate::reading::search::{Search, idf};
 use crate::storage::searcher::Searcher;
 use crate::text::visible::VisibleText;
 
@@ -29,15 +32,37 @@ pub(crate) enum Extent {
     Snippet,
 }
 
+/// How a text is shown.
+#[derive(Clone)]
+pub(crate) struct Style {
+    markers: Markers,
+    /// The most words to show, and what stands for the others.
+    words: usize,
+    ellipsis: String,
+}
+
+impl Style {
+    pub fn take(options: &mut Options, extent: Extent) -> Result<Self> {
+        let markers = Markers::parse(options)?;
+        let (words, ellipsis) = match extent {
+            Extent::Whole => (usize::MAX, String::new()),
+            Extent::Snippet => (
+                options.take_count("words", 1)?.unwrap_or(SNIPPET_WORDS),
+                take_string(options, "ellipsis", "…")?,
+            ),
+        };
+        Ok(Self { markers, words, ellipsis })
+    }
+}
+
 /// A query and its options, prepared once and kept for as long as the same ones are asked for.
 pub(crate) struct Highlighter {
     options: SearchOptions,
     /// The text field that the texts come from, if the caller has named it.
     field: Option<u8>,
-    markers: Markers,
-    /// The most words to show, and what stands for the others.
-    words: usize,
-    ellipsis: String,
+    style: Style,
+    /// Those of all shards.
+    statistics: Option<Statistics>,
     /// All the queries' patterns, and as `sought` their distinct words and phrases.
     query: Query,
     finder: Finder,
@@ -49,6 +74,7 @@ pub(crate) struct Highlighter {
 }
 
 impl Highlighter {
+    /// `options` are those of `inlay_highlight` or `inlay_snippet`.
     pub fn new(
         index: &IndexReader,
         text: Option<&str>,
@@ -57,16 +83,23 @@ impl Highlighter {
     ) -> Result<Self> {
         let mut options = Options::parse(options)?;
         let field = index.definition().take_text_field(&mut options)?;
-        let markers = Markers::parse(&mut options)?;
-        let (words, ellipsis) = match extent {
-            Extent::Whole => (usize::MAX, String::new()),
-            Extent::Snippet => (
-                options.take_count("words", 1)?.unwrap_or(SNIPPET_WORDS),
-                take_string(&mut options, "ellipsis", "…")?,
-            ),
-        };
-        let (options, searcher) = (index.text_options(options)?, OnceCell::new());
-        let mut queries = index.queries(text.unwrap_or_default(), &options)?;
+        let style = Style::take(&mut options, extent)?;
+        Self::with_style(
+            index,
+            (text.unwrap_or_default(), index.text_options(options)?),
+            field,
+            style,
+        )
+    }
+
+    pub fn with_style(
+        index: &IndexReader,
+        (text, mut options): (&str, SearchOptions),
+        field: Option<u8>,
+        style: Style,
+    ) -> Result<Self> {
+        let (statistics, searcher) = (options.statistics.take(), OnceCell::new());
+        let mut queries = index.queries(text, &options)?;
         if let Some(key) = &options.like {
             queries.push(Query::empty().with_any_of(index.interesting_terms(key, &options)?));
         }
@@ -95,9 +128,8 @@ impl Highlighter {
         Ok(Self {
             options,
             field,
-            markers,
-            words,
-            ellipsis,
+            style,
+            statistics,
             query,
             finder,
             weights: OnceCell::new(),
@@ -140,8 +172,8 @@ impl Highlighter {
             check_matches(marks.len(), passage.words.len())?;
         }
         let (words, mut out) = (&passage.words, String::new());
-        if words.len() <= self.words {
-            self.markers.write(text, 0..text.len(), marks, &mut out, &effort)?;
+        if words.len() <= self.style.words {
+            self.style.markers.write(text, 0..text.len(), marks, &mut out, &effort)?;
             return Ok(out);
         }
         let alike;
@@ -155,11 +187,11 @@ impl Highlighter {
             self.weights(index)?
         };
         budget::claim(64 * matches.len())?;
-        let chosen = snippet::best_words(text, words, &matches, weights, self.words);
+        let chosen = snippet::best_words(text, words, &matches, weights, self.style.words);
         if chosen.start > 0 {
-            out.push_str(&self.ellipsis);
+            out.push_str(&self.style.ellipsis);
         }
-        self.markers.write(
+        self.style.markers.write(
             text,
             snippet::bytes_of(text, words, &chosen),
             marks,
@@ -167,9 +199,14 @@ impl Highlighter {
             &effort,
         )?;
         if chosen.end < words.len() {
-            out.push_str(&self.ellipsis);
+            out.push_str(&self.style.ellipsis);
         }
         Ok(out)
+    }
+
+    /// What these rows add to the statistics that choose a snippet.
+    pub fn statistics(&self, index: &IndexReader) -> Result<Statistics> {
+        self.search_terms(index)?.0.statistics(index.host())
     }
 
     /// The sum of the idfs of each clause's words as typed, in thousandths.
@@ -177,6 +214,22 @@ impl Highlighter {
         if let Some(weights) = self.weights.get() {
             return Ok(weights);
         }
+        let (search, clauses) = self.search_terms(index)?;
+        self.searcher.get_or_init(|| Rc::downgrade(&search.searcher));
+        let weight = |&(_, pattern): &(u32, usize)| {
+            let (clause, own) = (clauses[pattern], &search.figures);
+            let shared = self
+                .statistics
+                .as_ref()
+                .and_then(|all| all.of_term(&search.query.scored[clause].name));
+            (idf(shared.unwrap_or((own.rows, own.dfs[clause]))) * 1000.0) as u64 + 1
+        };
+        let weight = |phrase: &Phrase| phrase.parts.iter().map(weight).sum();
+        Ok(self.weights.get_or_init(|| self.query.sought.iter().map(weight).collect()))
+    }
+
+    /// A search for the terms of the words as typed, and which of its clauses each pattern has.
+    fn search_terms(&self, index: &IndexReader) -> Result<(Search, Vec<usize>)> {
         let mut terms = Distinct::default();
         let clause = |pattern: &Pattern| {
             let term = match &self.query.expansions[pattern[0].expansion] {
@@ -192,12 +245,6 @@ impl Highlighter {
             terms.intern(term.clone())
         };
         let clauses: Vec<usize> = self.query.patterns.iter().map(clause).collect();
-        let search = index.start(Query::empty().with_any_of(terms.to_vec()), &self.options)?;
-        self.searcher.get_or_init(|| Rc::downgrade(&search.searcher));
-        let idf = |&(_, pattern): &(u32, usize)| {
-            (search.scorer.idf(search.clauses[clauses[pattern]].df) * 1000.0) as u64 + 1
-        };
-        let weight = |phrase: &Phrase| phrase.parts.iter().map(idf).sum();
-        Ok(self.weights.get_or_init(|| self.query.sought.iter().map(weight).collect()))
+        Ok((index.start(Query::empty().with_any_of(terms.to_vec()), &self.options)?, clauses))
     }
 }

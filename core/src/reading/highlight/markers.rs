@@ -10,6 +10,7 @@ use crate::common::{budget, limits};
 use crate::{Error, Result};
 
 /// The strings that go around a match, and whether the text is escaped as HTML.
+#[derive(Clone)]
 pub(super) struct Markers {
     before: String,
     after: String,

@@ -12,7 +12,7 @@ mod text_score;
 use std::ops::Range;
 
 pub(crate) use self::finder::Finder;
-pub(crate) use self::highlighter::{Extent, Highlighter};
+pub(crate) use self::highlighter::{Extent, Highlighter, Style};
 
 /// One occurrence of a pattern or a phrase.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

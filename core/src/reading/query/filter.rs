@@ -12,11 +12,11 @@ use serde_json::value::RawValue;
 
 use super::prefix;
 use super::substring::SubstringField;
-use super::{Node, Span, ValueFilter, ValueList, Values};
+use super::{Names, Node, Span, ValueFilter, ValueList, Values};
 use crate::common::effort::Effort;
 use crate::common::options::excerpt;
-use crate::common::{budget, limits};
-use crate::schema::definition::{Definition, ValueField};
+use crate::common::{budget, json, limits};
+use crate::schema::definition::{Definition, ValueField, key_from_json};
 use crate::text::scalar::{self, DATE, NUMBER, Scalar, TEXT};
 use crate::{Error, Result};
 
@@ -35,22 +35,34 @@ const OPERATORS: [&str; 12] = [
     "$regex",
 ];
 
-/// Reads a filter from its text, without ever holding a long list as parsed JSON.
-pub(crate) fn parse(
+pub(super) fn parse(
     definition: &Definition,
     filter: &RawValue,
     effort: &Effort<'_>,
 ) -> Result<Node> {
+    let conditions = parse_conditions(Names { own: definition, others: &[] }, filter, effort)?;
+    Ok(Node::all(conditions.into_iter().map(|(node, _)| node).collect()))
+}
+
+/// Each entry of a filter, with the value field that it names, if any. It never holds a long list
+/// as parsed JSON.
+pub(super) fn parse_conditions(
+    names: Names<'_>,
+    filter: &RawValue,
+    effort: &Effort<'_>,
+) -> Result<Vec<(Node, Option<ValueField>)>> {
     // The innermost is last. Recursion would need more stack than some hosts' threads have.
     let mut open = vec![Group::of_filter(filter, 1, effort)?];
+    let field = |(name, _): &(Option<String>, _)| names.own.value_field(name.as_deref()?).ok();
+    let fields: Vec<_> = open[0].rest.as_slice().iter().map(field).collect();
     loop {
         let group = open.last_mut().expect("the loop ends with the outermost");
         let depth = group.depth + 1;
         let Some((name, json)) = group.rest.next() else {
-            let node = open.pop().expect("it was just borrowed").into_node();
+            let group = open.pop().expect("it was just borrowed");
             match open.last_mut() {
-                Some(outer) => outer.nodes.push(node),
-                None => return Ok(node),
+                Some(outer) => outer.nodes.push(group.into_node()),
+                None => return Ok(group.nodes.into_iter().zip(fields).collect()),
             }
             continue;
         };
@@ -61,9 +73,49 @@ pub(crate) fn parse(
             }
             Some(name @ "$and") => open.push(Group::of_list(name, json, Join::All, depth, effort)?),
             Some(name @ "$or") => open.push(Group::of_list(name, json, Join::Any, depth, effort)?),
-            Some(name) => group.nodes.push(parse_field(definition, name, json, effort)?),
+            Some("$keys") => group.nodes.push(parse_keys(names.own, json, effort)?),
+            Some(name) if names.is_elsewhere(name) => group.nodes.push(parse_absent(json, effort)?),
+            Some(name) => group.nodes.push(parse_field(names.own, name, json, effort)?),
         }
     }
+}
+
+/// The rows that have one of a list of keys.
+fn parse_keys(definition: &Definition, list: &RawValue, effort: &Effort<'_>) -> Result<Node> {
+    if !is_list(list) {
+        return Err(invalid("$keys takes a list of keys", list));
+    }
+    let mut keys = Vec::new();
+    for_each_element(list, &mut |text| {
+        let key = json::parse(text.get())?.ok_or_else(|| invalid("$keys takes keys", text))?;
+        keys.push(key_from_json(&definition.key, &key)?);
+        effort.spend(30)
+    })?;
+    keys.sort();
+    Ok(Node::Keys(keys.into()))
+}
+
+/// The test of a field in which no row has a value. The indexes that have it check its syntax.
+fn parse_absent(json: &RawValue, effort: &Effort<'_>) -> Result<Node> {
+    let has_null = |json: &RawValue| {
+        let mut found = json.get() == "null";
+        if is_list(json) {
+            for_each_element(json, &mut |element| {
+                found |= element.get() == "null";
+                effort.spend(5)
+            })?;
+        }
+        Ok::<_, Error>(found)
+    };
+    let mut passes = true;
+    for (operator, json) in entries_of(json, effort)?.unwrap_or([("$eq".into(), json)].into()) {
+        passes &= match operator.as_str() {
+            "$eq" | "$in" => has_null(json)?,
+            "$ne" | "$nin" => !has_null(json)?,
+            _ => false,
+        };
+    }
+    Ok(if passes { Node::EVERY } else { Node::NONE })
 }
 
 /// An object or a list of filters, while it is read.
@@ -191,7 +243,7 @@ fn parse_field(
 ) -> Result<Node> {
     let field = || match definition.value_field(name) {
         Err(_) if name.starts_with('$') => {
-            Err(Error::unknown("operator", name, ["$and", "$or", "$not"]))
+            Err(Error::unknown("operator", name, ["$and", "$or", "$not", "$keys"]))
         }
         field => field,
     };
@@ -316,7 +368,7 @@ fn any_of(field: ValueField, values: &RawValue, effort: &Effort<'_>) -> Result<N
 }
 
 /// A span for each kind of value that both bounds can be read as.
-fn between(low: Bound<&Scalar<'_>>, high: Bound<&Scalar<'_>>) -> Vec<Span> {
+pub(super) fn between(low: Bound<&Scalar<'_>>, high: Bound<&Scalar<'_>>) -> Vec<Span> {
     let span = |kind: u8, key_of: &dyn Fn(&Scalar<'_>) -> Option<Vec<u8>>| {
         // No key goes on with this byte, so it sorts after all that start alike.
         let after = |value| key_of(value).map(|key| [&key[..], &[0xFF]].concat());
@@ -334,13 +386,7 @@ fn between(low: Bound<&Scalar<'_>>, high: Bound<&Scalar<'_>>) -> Vec<Span> {
     };
     let texts = text(low).zip(text(high)).map(|(low, high)| Span::Texts(low, high));
     let numbers = span(NUMBER, &|value| scalar::number_key(value.text()));
-    // A year or a month stands for its first day.
-    let instant = |text: &str| match text.len() {
-        4 => scalar::instant(&format!("{text}-01-01")),
-        7 => scalar::instant(&format!("{text}-01")),
-        _ => scalar::instant(text),
-    };
-    let dates = span(DATE, &|value| instant(value.text()).map(scalar::date_key));
+    let dates = span(DATE, &|value| scalar::first_instant(value.text()).map(scalar::date_key));
     // Bounds that are strings compare with text by bytes, even if they are digits.
     let numerals = if texts.is_none() { numbers.clone() } else { None };
     let numerals =

@@ -2,12 +2,14 @@
 
 use smallvec::SmallVec;
 
+use super::Names;
 use crate::schema::definition::Definition;
 
 /// Straight quotes, and those that keyboards and word processors put in their place.
-const QUOTES: [char; 8] = ['"', '“', '”', '„', '‟', '«', '»', '＂'];
+pub(super) const QUOTES: [char; 8] = ['"', '“', '”', '„', '‟', '«', '»', '＂'];
 const OPENING: [char; 2] = ['(', '（'];
 const CLOSING: [char; 2] = [')', '）'];
+const COMPARISONS: [char; 7] = ['<', '>', '=', '≤', '≥', '＜', '＞'];
 /// More unclosed parentheses than this are noise, and must not reach the limit on nesting.
 const MAX_UNCLOSED: usize = 8;
 
@@ -39,6 +41,8 @@ pub(super) enum Item<'a> {
     Every,
     Words(&'a str, Suffix),
     Phrase(&'a str, Suffix),
+    /// A value field's name, and the [`tests`] after its colon.
+    Values(&'a str, &'a str),
 }
 
 /// `*`, `~` or `~N` after words or a phrase.
@@ -50,14 +54,21 @@ pub(super) enum Suffix {
 }
 
 /// Never fails: what is not valid syntax is read as words. `is_typing` says that more may follow.
-pub(super) fn lex<'a>(text: &'a str, definition: &Definition, is_typing: bool) -> Vec<Lexeme<'a>> {
+pub(super) fn lex<'a>(text: &'a str, names: Names<'_>, is_typing: bool) -> Vec<Lexeme<'a>> {
     let mut lexemes = Vec::new();
     let mut rest = text.trim_start();
     // Once one search for a closing quote has failed, all later ones would.
     let mut may_close = true;
     while !rest.is_empty() {
         let modifiers =
-            Modifiers { sign: take_sign(&mut rest), field: take_field(&mut rest, definition) };
+            Modifiers { sign: take_sign(&mut rest), field: take_field(&mut rest, names.own) };
+        if modifiers.field.is_none()
+            && let Some(item) = take_values(&mut rest, names, is_typing)
+        {
+            lexemes.extend(item.map(|item| Lexeme::Item(modifiers, item)));
+            rest = rest.trim_start();
+            continue;
+        }
         let quoted = if may_close {
             rest.strip_prefix(QUOTES).map(|inside| inside.split_once(QUOTES))
         } else {
@@ -97,6 +108,19 @@ pub(super) fn lex<'a>(text: &'a str, definition: &Definition, is_typing: bool) -
     lexemes
 }
 
+/// The words and phrases that are not excluded, and have no `*` or `~`. Each is a part of the text.
+pub(super) fn sought_texts<'a>(lexemes: &[Lexeme<'a>]) -> impl Iterator<Item = &'a str> {
+    lexemes.iter().enumerate().filter_map(|(at, lexeme)| match *lexeme {
+        Lexeme::Item(Modifiers { sign: Some(Sign::Excluded), .. }, _) => None,
+        _ if at > 0 && lexemes[at - 1] == Lexeme::Not => None,
+        Lexeme::Item(_, Item::Words("AND" | "OR" | "NOT", _)) => None,
+        Lexeme::Item(_, Item::Words(text, Suffix::None) | Item::Phrase(text, Suffix::None)) => {
+            Some(text).filter(|text| !text.starts_with(['*', '＊']))
+        }
+        _ => None,
+    })
+}
+
 /// A sign counts alone and directly before something: `--force` and `a - b` have none.
 fn take_sign(rest: &mut &str) -> Option<Sign> {
     let sign_of = |c| match c {
@@ -111,15 +135,69 @@ fn take_sign(rest: &mut &str) -> Option<Sign> {
     Some(sign)
 }
 
-fn take_field(rest: &mut &str, definition: &Definition) -> Option<u8> {
+/// What stands before a single colon, and what follows it.
+fn split_name(rest: &str) -> Option<(&str, &str)> {
     let end = rest.find(|c: char| c == ':' || ends_run(c) || QUOTES.contains(&c))?;
-    let after = rest[end..].strip_prefix(':').filter(|after| !after.starts_with(':'))?.trim_start();
-    if after.is_empty() {
-        return None;
-    }
-    let field = definition.text_field(&rest[..end])?;
+    let after = rest[end..].strip_prefix(':').filter(|after| !after.starts_with(':'))?;
+    Some((&rest[..end], after.trim_start()))
+}
+
+fn take_field(rest: &mut &str, definition: &Definition) -> Option<u8> {
+    let (name, after) = split_name(rest).filter(|(_, after)| !after.is_empty())?;
+    let field = definition.text_field(name)?;
     *rest = after;
     Some(field)
+}
+
+/// Takes a value field's name and its test, or several in parentheses. It gives no item for one
+/// whose value is still to be typed.
+fn take_values<'a>(
+    rest: &mut &'a str,
+    names: Names<'_>,
+    is_typing: bool,
+) -> Option<Option<Item<'a>>> {
+    let (name, after) =
+        split_name(rest).filter(|(name, _)| names.own.text_field(name).is_none())?;
+    names.value_field(name).ok()?;
+    let (own, later) = match after.strip_prefix(OPENING) {
+        Some(inside) => {
+            let mut is_quoted = false;
+            let closes = |c| {
+                is_quoted ^= QUOTES.contains(&c);
+                !is_quoted && CLOSING.contains(&c)
+            };
+            inside.split_once(closes).unwrap_or((inside, ""))
+        }
+        None => after.split_at(test_length(after)),
+    };
+    let item = tests(own).next().map(|_| Item::Values(name, own));
+    (item.is_some() || is_typing).then(|| {
+        *rest = later;
+        item
+    })
+}
+
+/// A test may have a space after its sign, and its value may be in quotes.
+fn test_length(text: &str) -> usize {
+    let value = text.trim_start_matches(COMPARISONS).trim_start();
+    let after = match value.strip_prefix(QUOTES) {
+        Some(inside) => inside.split_once(QUOTES).map_or("", |(_, after)| after),
+        None => value,
+    };
+    text.len() - after.len() + after.find(ends_run).unwrap_or(after.len())
+}
+
+/// The tests of an [`Item::Values`], any of which a row may pass.
+pub(super) fn tests(mut rest: &str) -> impl Iterator<Item = &str> {
+    let next = move || {
+        rest = rest.trim_start_matches(ends_run);
+        let test;
+        (test, rest) = rest.split_at(test_length(rest));
+        // A comma or question mark after it belongs to the sentence.
+        (!test.is_empty()).then(|| test.trim_end_matches([',', ';', '?']))
+    };
+    let has_value = |test: &&str| !test.trim_start_matches(COMPARISONS).trim().is_empty();
+    std::iter::from_fn(next).filter(has_value).filter(|&test| test != "OR")
 }
 
 /// The parentheses of `(555) 010-0199` group nothing, and would keep its digits from being joined.

@@ -3,18 +3,22 @@
 //! `lexer` and `parser` read the text, `filter` the JSON option, and `condition` the host's
 //! `WHERE`. All give [`Node`]s. Nothing here reads a segment.
 
+pub(crate) mod bookmark;
 mod boost;
 mod condition;
+mod field_test;
 mod filter;
 mod fuzzy;
 mod languages;
 mod lexer;
 mod matching;
+mod names;
 mod node;
 mod options;
 mod parser;
 mod pattern;
 mod prefix;
+mod sort;
 mod statistics;
 mod substring;
 mod synonyms;
@@ -24,21 +28,25 @@ mod vectors;
 
 use std::convert::Infallible;
 use std::hash::Hash;
+use std::ops::Range;
 
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
+pub(crate) use self::bookmark::{After, Bookmark};
 pub(crate) use self::boost::{Boost, Curve};
 pub use self::condition::{Comparison, Condition};
-pub(crate) use self::filter::parse as parse_filter;
+use self::filter::parse as parse_filter;
 pub(crate) use self::fuzzy::Fuzzy;
 pub(crate) use self::languages::{Analyzers, Lexicon, is_searched_in};
+pub(crate) use self::names::Names;
 pub(crate) use self::node::{Fields, Node, Phrase};
-pub(crate) use self::options::{SearchOptions, Sort};
+pub(crate) use self::options::SearchOptions;
 pub(crate) use self::pattern::{
     Alternative, Expansion, ExpansionId, Pattern, PatternId, Reach, Relation, Sequence, Words,
 };
-pub(crate) use self::statistics::{Frequencies, Statistics};
+pub(crate) use self::sort::{Position, Sort, SortKey, SortValue};
+pub(crate) use self::statistics::{Figures, Frequencies, Statistics};
 pub use self::substring::{Case, Wildcards};
 pub(crate) use self::substring::{Need, SubstringFilter, Symbols};
 pub(crate) use self::synonyms::SynonymCache;
@@ -52,6 +60,25 @@ use crate::storage::segment::hidden;
 
 /// With up to this many entries, a list is searched faster than it is hashed.
 const FEW: usize = 16;
+
+/// The bytes of each word in a query's text that a suggestion may correct.
+pub(crate) fn plain_words(
+    schema: &Schema,
+    text: &str,
+    options: &SearchOptions,
+) -> Vec<Range<usize>> {
+    let mut pieces = vec![text];
+    if !options.is_plain {
+        let lexemes = lexer::lex(text, options.names(schema.definition()), options.prefix);
+        pieces = lexer::sought_texts(&lexemes).collect();
+    }
+    let words = pieces.into_iter().flat_map(|piece| {
+        let start = piece.as_ptr().addr() - text.as_ptr().addr();
+        let groups = schema.analyzer.query_groups(piece).into_iter().filter(|own| own.len() == 1);
+        groups.map(move |group| start + group[0].start..start + group[0].end)
+    });
+    words.collect()
+}
 
 /// A distinct word that adds to the score: a *scoring clause*.
 #[derive(Debug, Clone)]
@@ -139,7 +166,7 @@ impl Query {
     /// A query that matches nothing.
     pub fn empty() -> Self {
         Self {
-            root: Node::Any(Vec::new()),
+            root: Node::NONE,
             analyzers: Analyzers::new(),
             expansions: Distinct::default(),
             patterns: Distinct::default(),

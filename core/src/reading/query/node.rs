@@ -1,8 +1,10 @@
 //! The tree that says which rows match.
 
+use std::convert::Infallible;
 use std::rc::Rc;
 
 use super::{PatternId, SubstringFilter, ValueFilter};
+use crate::Key;
 use crate::common::rows::RowSet;
 use crate::storage::searcher::RowId;
 
@@ -45,6 +47,8 @@ pub(crate) enum Node {
     Values(ValueFilter),
     Substring(Rc<SubstringFilter>),
     Rows(Rc<[RowId]>),
+    /// The rows with these keys, which ascend.
+    Keys(Rc<[Key]>),
     /// The rows in a set for each of the searcher's segments.
     Within(Rc<[RowSet]>),
     /// At least the live rows. It changes no answer, but lets a searcher that hides most of its
@@ -76,6 +80,7 @@ impl Phrase {
 
 impl Node {
     pub const EVERY: Self = Self::All(Vec::new());
+    pub const NONE: Self = Self::Any(Vec::new());
 
     pub fn all(children: Vec<Self>) -> Self {
         Self::join(children, Self::All, |child| {
@@ -122,6 +127,15 @@ impl Node {
 
     pub fn is_every(&self) -> bool {
         matches!(self, Self::All(children) if children.is_empty())
+    }
+
+    /// Whether it tests value fields and nothing else.
+    pub fn is_of_values(&self) -> bool {
+        let Ok(is_of_values) = self.fold(|node, children: Vec<bool>| {
+            let is_leaf = matches!(node, Self::Holds(..) | Self::Phrase(_));
+            Ok::<_, Infallible>(!is_leaf && !children.contains(&false))
+        });
+        is_of_values
     }
 
     fn children(&self) -> &[Self] {

@@ -8,7 +8,10 @@ use serde::Deserialize;
 
 use super::matching::Matching;
 use super::synonyms::{SynonymCache, Thesaurus};
-use super::{Boost, Fuzzy, Node, Statistics, VectorQuery, boost, parse_filter, vectors};
+use super::{
+    After, Boost, Figures, Fuzzy, Names, Node, SortKey, Statistics, VectorQuery, boost, filter,
+    sort, vectors,
+};
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{OneOrMany, Options};
@@ -19,7 +22,7 @@ use crate::{Error, Key, Result};
 
 const DEFAULT_DEPTH: usize = 100;
 /// Options that say what one search looks for, and so cannot be an index's defaults.
-const PER_QUERY: [&str; 5] = ["also", "like", "statistics", "tenant", "vector"];
+const PER_QUERY: [&str; 6] = ["after", "also", "like", "statistics", "tenant", "vector"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -59,7 +62,17 @@ pub(crate) struct SearchOptions {
     pub k1: f64,
     pub b: f64,
     pub filters: Vec<Node>,
-    pub sort: Option<Sort>,
+    /// For each of `filters`, the value field whose facets leave it out.
+    pub filtered_fields: Vec<Option<ValueField>>,
+    /// It has at least one entry.
+    pub sort: Vec<SortKey>,
+    pub group: Option<ValueField>,
+    /// Where a bookmark says to go on.
+    pub after: Option<After>,
+    /// A bookmark's statistics, to score by in place of any others.
+    pub frozen: Option<Figures>,
+    /// The other indexes that one call searches: see [`Names`].
+    pub other_indexes: Rc<[Rc<Definition>]>,
     pub also: Vec<String>,
     /// How many rows of each ranking are fused.
     pub depth: usize,
@@ -69,12 +82,6 @@ pub(crate) struct SearchOptions {
     pub is_approximate: bool,
     /// The statistics of all shards, to score by in place of this shard's.
     pub statistics: Option<Statistics>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Sort {
-    pub field: ValueField,
-    pub is_descending: bool,
 }
 
 /// The weight in a fusion of each ranking by a query's words, by a vector, and by the words of the
@@ -99,14 +106,20 @@ impl SearchOptions {
         schema: &Schema,
         cache: &SynonymCache,
         mut options: Options,
+        other_indexes: Rc<[Rc<Definition>]>,
         effort: &Effort<'_>,
     ) -> Result<Self> {
         let definition = schema.definition();
+        let names = Names { own: definition, others: &other_indexes };
         options.fall_back_on(&definition.defaults);
         let (k1, b) = take_bm25_parameters(&mut options)?;
         // The SQL layer has acted on it.
         options.take_flag("stale")?;
         let (language, tag_of_rows) = definition.take_language(&mut options)?;
+        // Only a search that yields rows acts on it, and has taken it by now.
+        options.take_text("after");
+        let (filters, filtered_fields) = take_filters(names, &mut options, effort)?;
+        let group = options.take::<String>("group", "a value field's name")?;
         let parsed = Self {
             matching: Matching::take(&mut options)?,
             is_natural: options.take("ranking", "\"natural\" or \"bm25\"")? != Some(Formula::Bm25),
@@ -122,15 +135,12 @@ impl SearchOptions {
             weights: take_weights(schema, &mut options)?,
             k1: k1.unwrap_or(definition.k1),
             b: b.unwrap_or(definition.b),
-            filters: options
-                .take_text("filter")
-                .iter()
-                .map(|filter| parse_filter(definition, filter, effort))
-                .collect::<Result<_>>()?,
-            sort: options
-                .take::<String>("sort", "a value field's name, or - and one")?
-                .map(|name| parse_sort(definition, name.trim()))
-                .transpose()?,
+            filters,
+            filtered_fields,
+            sort: sort::take(names, &mut options)?,
+            group: group.map_or(Ok(None), |name| names.value_field(name.trim()))?,
+            after: None,
+            frozen: None,
             vectors: vectors::take(definition, &mut options)?,
             is_approximate: options.take_flag("approximate")?,
             statistics: Statistics::take(definition, &mut options)?,
@@ -141,8 +151,22 @@ impl SearchOptions {
                 .take("like", "a key")?
                 .map(|key| key_from_json(&definition.key, &key))
                 .transpose()?,
+            other_indexes,
         };
         options.finish().map(|()| parsed)
+    }
+
+    pub fn names<'a>(&'a self, own: &'a Definition) -> Names<'a> {
+        Names { own, others: &self.other_indexes }
+    }
+
+    pub fn is_by_score(&self) -> bool {
+        self.sort == [SortKey::Score]
+    }
+
+    /// Whether some matches are not yielded, being behind a bookmark or another of their group.
+    pub fn passes_rows_over(&self) -> bool {
+        self.group.is_some() || self.after.is_some()
     }
 
     /// Fails unless the index option `defaults` holds only valid search options.
@@ -157,6 +181,7 @@ impl SearchOptions {
                 &schema,
                 &cache,
                 Options::from(&definition.defaults),
+                Rc::default(),
                 &Effort::uninterrupted(),
             )
             .map(drop),
@@ -216,20 +241,17 @@ fn take_also(options: &mut Options) -> Result<Vec<String>> {
     Ok(also)
 }
 
-fn parse_sort(definition: &Definition, name: &str) -> Result<Sort> {
-    if name.contains(' ') || name.ends_with("_score") {
-        definition.value_field(name.trim_start_matches('-')).map_err(|_| {
-            Error::Invalid(format!("option \"sort\" takes \"field\" or \"-field\" of a value field, not \"{}\"; leave it out to sort by score", crate::common::options::excerpt(name)))
-        })?;
-    }
-    let descending = match name.strip_prefix('-') {
-        Some(field) if definition.value_field(name).is_err() => Some(field),
-        _ => None,
-    };
-    Ok(Sort {
-        field: definition.value_field(descending.unwrap_or(name).trim())?,
-        is_descending: descending.is_some(),
-    })
+/// Takes the option `filter`. No facet leaves out a condition of the index's default one, which
+/// its caller may not know of.
+fn take_filters(
+    names: Names<'_>,
+    options: &mut Options,
+    effort: &Effort<'_>,
+) -> Result<(Vec<Node>, Vec<Option<ValueField>>)> {
+    let is_given = options.is_given("filter");
+    let Some(text) = options.take_text("filter") else { return Ok(Default::default()) };
+    let conditions = filter::parse_conditions(names, &text, effort)?.into_iter();
+    Ok(conditions.map(|(node, field)| (node, field.filter(|_| is_given))).unzip())
 }
 
 fn take_weights(schema: &Schema, options: &mut Options) -> Result<Vec<f64>> {

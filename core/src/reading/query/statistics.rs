@@ -44,6 +44,17 @@ pub(crate) struct Frequencies {
     pub far: BTreeMap<String, u64>,
 }
 
+/// Just the numbers that one query's scores are made from.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Figures {
+    pub rows: u64,
+    /// In the order of the definition's text fields.
+    pub lengths: Vec<u64>,
+    /// In the order of [`Query::scored`].
+    pub dfs: Vec<u64>,
+    pub origins: Vec<Option<f64>>,
+}
+
 impl Frequencies {
     /// The document frequency that the word scores by.
     pub fn commonest(&self) -> u64 {
@@ -88,25 +99,22 @@ impl Statistics {
         let Some(shards) = options.take_if("statistics", EXPECTED, is_list)? else {
             return Ok(None);
         };
-        let mut sum = Self::read(definition, &shards[0])?;
-        for shard in &shards[1..] {
-            sum.add(&Self::read(definition, shard)?)?;
-        }
-        Ok(Some(sum))
+        Self::sum(shards.iter().map(|shard| Self::read(definition, shard)).collect::<Result<_>>()?)
+    }
+
+    pub fn sum(shards: Vec<Self>) -> Result<Option<Self>> {
+        let mut shards = shards.into_iter();
+        let Some(mut sum) = shards.next() else { return Ok(None) };
+        shards.try_for_each(|shard| sum.add(&shard)).map(|()| Some(sum))
     }
 
     /// SQLite's JSON functions make a string of what `inlay_statistics` returns.
     fn read(definition: &Definition, json: &Json) -> Result<Self> {
         let read = json.as_str().map_or_else(|| Self::deserialize(json), serde_json::from_str);
-        let read = read.map_err(|error| {
+        read.map_err(|error| {
             Error::Invalid(format!("option \"statistics\" must be {EXPECTED}: {error}"))
-        })?;
-        let mut fields: Vec<&str> = definition.text_fields().map(|(name, _)| name).collect();
-        fields.sort_unstable();
-        if !read.lengths.keys().eq(fields) {
-            return Err(mismatch("an index with other text fields"));
-        }
-        Ok(read)
+        })
+        .and_then(|read: Self| read.lengths(definition).map(|_| read))
     }
 
     fn add(&mut self, other: &Self) -> Result<()> {
@@ -118,27 +126,39 @@ impl Statistics {
         for (own, more) in self.terms.iter_mut().zip(&other.terms) {
             own.frequencies.add(&more.frequencies);
         }
-        let others = other.origins(self.origins.len())?;
-        for (own, other) in self.origins.iter_mut().zip(others) {
+        if self.origins.len() != other.origins.len() {
+            return Err(Self::of_other_boosts());
+        }
+        for (own, other) in self.origins.iter_mut().zip(&other.origins) {
             *own = own.iter().chain(other).copied().reduce(f64::max);
         }
         Ok(())
     }
 
-    /// In the order of the definition's text fields.
-    pub fn lengths(&self, definition: &Definition) -> Vec<u64> {
-        definition.text_fields().map(|(name, _)| self.lengths[name]).collect()
-    }
-
-    /// In the order of [`Query::scored`].
-    pub fn dfs(&self, query: &Query) -> Result<Vec<u64>> {
+    pub fn figures(&self, definition: &Definition, query: &Query) -> Result<Figures> {
         self.check_terms(terms_of(query))?;
-        Ok(self.terms.iter().map(|term| term.frequencies.commonest()).collect())
+        Ok(Figures {
+            rows: self.rows,
+            lengths: self.lengths(definition)?,
+            dfs: self.terms.iter().map(|term| term.frequencies.commonest()).collect(),
+            origins: self.origins.clone(),
+        })
     }
 
-    /// The origins of a search that has `count` boosts that need one.
-    pub fn origins(&self, count: usize) -> Result<&[Option<f64>]> {
-        if self.origins.len() == count { Ok(&self.origins) } else { Err(mismatch("other boosts")) }
+    fn lengths(&self, definition: &Definition) -> Result<Vec<u64>> {
+        let lengths = definition.text_fields().map(|(name, _)| self.lengths.get(name).copied());
+        let lengths = lengths.collect::<Option<Vec<_>>>();
+        let lengths = lengths.filter(|lengths| lengths.len() == self.lengths.len());
+        lengths.ok_or_else(|| mismatch("an index with other text fields"))
+    }
+
+    /// The number of rows, and of those that hold a term, if it is listed.
+    pub fn of_term(&self, term: &str) -> Option<(u64, u64)> {
+        self.terms.iter().find(|own| own.term == term).map(|own| (self.rows, own.frequencies.df))
+    }
+
+    pub fn of_other_boosts() -> Error {
+        mismatch("other boosts")
     }
 
     fn check_terms(&self, terms: impl Iterator<Item = String>) -> Result<()> {

@@ -39,6 +39,11 @@ pub(crate) enum Span {
     Texts(Bound<String>, Bound<String>),
     /// Texts with keys in the first range that spell a number with a key in the second.
     Numerals(Range<Vec<u8>>, Range<Vec<u8>>),
+    /// Texts that are this one as people type it: in any case, with or without accents, and with
+    /// spaces, hyphens or underscores between its words.
+    Typed(String),
+    /// Texts that start with this one, in the same sense.
+    TypedStart(String),
     /// Numbers whose spelling starts so.
     NumbersStarting(String),
     /// Dates with keys in the range whose spelling starts so.
@@ -50,7 +55,8 @@ impl Span {
         match self {
             Self::Key(first) | Self::Keys(first, _) => first[..] < [DATE][..],
             Self::NumbersStarting(_) => true,
-            Self::Texts(..) | Self::Numerals(..) | Self::DatesStarting(..) => false,
+            Self::Texts(..) | Self::Typed(_) | Self::TypedStart(_) => false,
+            Self::Numerals(..) | Self::DatesStarting(..) => false,
         }
     }
 

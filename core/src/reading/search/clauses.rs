@@ -14,6 +14,7 @@ const NEIGHBOURS: f64 = 0.15;
 const SLACK: f32 = 1e-5;
 
 /// A word that adds to the score of each row that holds it.
+#[derive(Clone)]
 pub(crate) struct ScoringClause {
     /// The document frequency that it scores by: that of all shards, if their statistics were
     /// given.

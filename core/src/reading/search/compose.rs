@@ -7,15 +7,27 @@ use super::fusion::{Basis, Fusion, FusionInput};
 use super::nearest::Nearest;
 use super::ranking::Ranking;
 use crate::common::options::Options;
-use crate::reading::query::{Node, Query, SearchOptions};
+use crate::reading::query::{Bookmark, Node, Query, SearchOptions, bookmark};
 use crate::reading::reader::IndexReader;
 use crate::{Error, Result};
 
 impl IndexReader {
     /// Readies a search, given that `options` holds nothing but search options.
     pub(crate) fn prepare(&self, query: Option<&str>, options: Options) -> Result<Search> {
-        let options = self.search_options(options)?;
-        self.compose(query.unwrap_or_default(), &options, Vec::new())
+        let query = query.unwrap_or_default();
+        self.compose(query, &self.options_for(query, options)?, Vec::new())
+    }
+
+    /// Reads the options of a search for `query`, with its bookmark.
+    pub(crate) fn options_for(&self, query: &str, mut options: Options) -> Result<SearchOptions> {
+        let mut own = options.split_off(&["after"]);
+        let fingerprint =
+            || bookmark::fingerprint([self.definition()].into_iter(), query, &options);
+        let bookmark = Bookmark::take(&mut own, fingerprint)?;
+        let mut options = self.search_options(options)?;
+        options.after = bookmark.as_ref().map(|bookmark| bookmark.for_source(0));
+        options.frozen = bookmark.and_then(|bookmark| bookmark.figures_of(0));
+        Ok(options)
     }
 
     /// Readies the search for one query, fused with nothing.
@@ -32,11 +44,14 @@ impl IndexReader {
         conditions: Vec<Node>,
     ) -> Result<Search> {
         let mut queries = self.queries(text, options)?;
+        if options.frozen.is_some() && ranks_by_others(&queries[0], options) {
+            return Err(bookmark::foreign());
+        }
         if options.also.is_empty() && options.like.is_none() && options.vectors.is_empty() {
             return self.start_within(queries.remove(0), &conditions, options);
         }
-        if options.statistics.is_some() {
-            check_shardable(&queries[0], options)?;
+        if options.statistics.is_some() && ranks_by_others(&queries[0], options) {
+            return Err(not_shardable());
         }
         let liked = options.like.as_ref().map_or(Ok(None), |key| self.locate(key))?;
         let mut required = Vec::from_iter(liked.map(|id| Node::rows([id]).not()));
@@ -102,7 +117,7 @@ impl IndexReader {
                     .into(),
             ));
         }
-        let fusion = Fusion::new(self.host(), inputs, options.depth)?;
+        let fusion = Fusion::new(inputs, options.depth);
         let mut fused = Query::empty();
         fused.root = fusion.matches(self.host())?;
         self.ranked(self.start_within(fused, &conditions, unboosted)?, fusion, options)
@@ -121,8 +136,8 @@ impl IndexReader {
         let mut every = Query::empty();
         every.root = Node::EVERY;
         let factors = self.start(every, options)?;
-        let origins = factors.origins.clone();
-        Ok(Search { origins, ..search.ranked_by(Boosted { ranking, factors }) })
+        let (origins, figures) = (factors.origins.clone(), factors.figures.clone());
+        Ok(Search { origins, figures, ..search.ranked_by(Boosted { ranking, factors }) })
     }
 
     /// Starts a search whose matches must also meet all of `required`.
@@ -139,14 +154,15 @@ impl IndexReader {
     }
 }
 
-/// Refuses a fusion or `like`. Ranks, and the row that `like` names, belong to one shard, so no
-/// statistics can make them those of the whole table.
-fn check_shardable(query: &Query, options: &SearchOptions) -> Result<()> {
+/// Whether it is a fusion or has `like`. A row's score then depends on ranks, or on the row that
+/// `like` names, which no statistics can stand for.
+pub(crate) fn ranks_by_others(query: &Query, options: &SearchOptions) -> bool {
     let rankings = options.vectors.len() + usize::from(query.has_words());
-    if options.like.is_none() && options.also.is_empty() && rankings <= 1 {
-        return Ok(());
-    }
+    options.like.is_some() || !options.also.is_empty() || rankings > 1
+}
+
+pub(crate) fn not_shardable() -> Error {
     let message = "option \"statistics\" cannot make \"like\" or a fusion exact across shards; \
                    search by words or by one vector, and fuse the merged rankings yourself";
-    Err(Error::Invalid(message.into()))
+    Error::Invalid(message.into())
 }

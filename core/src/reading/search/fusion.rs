@@ -85,9 +85,10 @@ struct Ranks {
 }
 
 impl Fusion {
-    pub fn new(host: &dyn ReadHost, inputs: Vec<FusionInput>, depth: usize) -> Result<Self> {
-        let ranks = Ranks::read(&inputs, host, depth, depth)?.into();
-        Ok(Self { inputs, depth, ranks, best_ranks: OnceCell::new() })
+    /// It ranks nothing yet, since a count needs no ranks.
+    pub fn new(inputs: Vec<FusionInput>, depth: usize) -> Self {
+        let ranks = Ranks { rows_read: Some(0), by_row: HashMap::new(), order: Vec::new() };
+        Self { inputs, depth, ranks: ranks.into(), best_ranks: OnceCell::new() }
     }
 
     /// The rows that any ranking has.
@@ -116,9 +117,8 @@ impl Fusion {
                 return Ok(ranks);
             }
             drop(ranks);
-            let further =
-                Ranks::read(&self.inputs, host, self.depth, rows_read.saturating_mul(GROWTH))?;
-            self.ranks.replace(further);
+            let further = self.depth.max(rows_read.saturating_mul(GROWTH));
+            self.ranks.replace(Ranks::read(&self.inputs, host, self.depth, further)?);
         }
     }
 
@@ -198,9 +198,7 @@ impl Ranks {
 impl Ranking for Fusion {
     fn top(&self, among: &Search, host: &dyn ReadHost, wanted: usize) -> Result<Vec<(RowId, f64)>> {
         let effort = Effort::new(host);
-        let segments = 0..among.searcher.segments.len();
-        let matches = segments.map(|segment| among.matches(host, &effort, segment));
-        let matches = matches.collect::<Result<Vec<_>>>()?;
+        let matches = among.all_matches(host, &effort)?;
         let wanted = wanted.min(matches.iter().map(|rows| rows.len() as usize).sum());
         let best = |ranks: &Ranks| -> Vec<_> {
             let best = ranks.order.iter().filter(|(id, _)| matches[id.segment].contains(id.row));

@@ -39,7 +39,8 @@ impl IndexReader {
             }
             Ok(())
         })?;
-        let (scorer, mut terms) = (Scorer::new(schema, searcher, options), Vec::new());
+        let (scorer, mut terms) =
+            (Scorer::new(schema, &super::own_figures(searcher), options), Vec::new());
         for (text, tf) in tfs.into_iter().filter(|(_, tf)| *tf > 0.0) {
             let mut df = 0;
             for segment in &searcher.segments {

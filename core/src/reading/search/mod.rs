@@ -14,19 +14,22 @@ mod candidates;
 mod clause_lists;
 mod clauses;
 pub(crate) mod closeness;
-mod compose;
+pub(crate) mod compose;
 mod cursor;
 mod explain;
-mod facets;
+pub(crate) mod facets;
 mod frequencies;
 mod fusion;
+pub(crate) mod groups;
 mod kept;
 mod like;
 mod look_ahead;
 mod matcher;
 mod members;
 mod merged;
+mod near_words;
 mod nearest;
+mod ordering;
 mod phrase;
 mod plan;
 mod posting_list;
@@ -39,6 +42,7 @@ mod segment_scorer;
 mod sieve;
 mod sort;
 pub(crate) mod tally;
+mod typed;
 pub(crate) mod typos;
 mod unfinished;
 mod values;
@@ -52,10 +56,11 @@ pub(crate) use self::clauses::ScoringClause;
 pub use self::cursor::{Cursor, Hit};
 use self::frequencies::Listed;
 use self::matcher::{Matcher, SegmentContext};
+pub(crate) use self::near_words::NearWord;
 use self::plan::Plan;
 use self::ranking::Ranking;
 use self::resolved::Resolved;
-pub(crate) use self::scorer::{Scorer, TermScorer};
+pub(crate) use self::scorer::{Scorer, TermScorer, idf};
 use self::segment_scorer::{SegmentScorer, Share};
 use self::values::ValueMatcher;
 use crate::common::budget;
@@ -64,7 +69,10 @@ use crate::common::remote::{IS_REMOTE, side_by_side};
 use crate::common::rows::RowSet;
 use crate::common::simd::Buffer;
 use crate::host::ReadHost;
-use crate::reading::query::{Boost, Curve, Fields, Node, Query, SearchOptions, Sort, Statistics};
+use crate::reading::query::bookmark::{self, Start};
+use crate::reading::query::{
+    After, Boost, Curve, Fields, Figures, Node, Query, SearchOptions, SortKey, Statistics,
+};
 use crate::schema::definition::{Definition, ValueField};
 use crate::storage::searcher::{RowId, Searcher};
 use crate::storage::segment::terms::failure;
@@ -74,6 +82,7 @@ use crate::{Error, Result};
 const SCORED_AT_ONCE: usize = 1024;
 
 /// A query that is bound to one searcher, with its statistics gathered.
+#[derive(Clone)]
 pub(crate) struct Search {
     definition: Rc<Definition>,
     pub searcher: Rc<Searcher>,
@@ -89,11 +98,15 @@ pub(crate) struct Search {
     boosts: Vec<Boost>,
     /// This searcher's own greatest value, for each boost that was given no origin.
     origins: Vec<Option<f64>>,
-    sort: Option<Sort>,
+    /// What its scores are made from.
+    pub figures: Figures,
+    sort: Vec<SortKey>,
+    group: Option<ValueField>,
+    after: Option<After>,
     plan: Plan,
     resolved: Resolved,
     /// If set, it scores the matches in place of the words.
-    ranking: Option<Box<dyn Ranking>>,
+    ranking: Option<Rc<dyn Ranking>>,
 }
 
 impl Search {
@@ -117,15 +130,21 @@ impl Search {
         }
         // This covers the few sets of rows that may be made between two checks of the budget.
         budget::reserve(searcher.rows as usize)?;
+        let given = given_figures(schema.definition(), &query, options)?;
+        let has_figures = given.is_some();
+        let figures = given.unwrap_or_else(|| own_figures(&searcher));
         let mut search = Self {
             definition: schema.definition.clone(),
-            scorer: Scorer::new(schema, &searcher, options),
+            scorer: Scorer::new(schema, &figures, options),
+            figures,
             clauses: Vec::new(),
             pairs: Vec::new(),
             whole_field: None,
             boosts: options.boosts.clone(),
             origins: Vec::new(),
-            sort: options.sort,
+            sort: options.sort.clone(),
+            group: options.group,
+            after: options.after.clone(),
             plan: Plan::new(&query),
             resolved: Resolved::new(&searcher, &query),
             ranking: None,
@@ -140,24 +159,34 @@ impl Search {
                 SegmentContext::look_ahead,
             )?;
         }
-        search.weigh((host, &effort), options)?;
-        search.find_origins((host, &effort), options)?;
+        search.find_origins((host, &effort))?;
+        if !has_figures {
+            let frequencies = |scored| search.frequencies((host, &effort), scored, Listed::Highest);
+            let dfs = search.query.scored.iter().map(|scored| Ok(frequencies(scored)?.commonest()));
+            search.figures.dfs = dfs.collect::<Result<_>>()?;
+            search.figures.origins.clone_from(&search.origins);
+        }
+        search.weigh(options)?;
         Ok(search)
     }
 
-    fn weigh(
-        &mut self,
-        reading: (&dyn ReadHost, &Effort<'_>),
-        options: &SearchOptions,
-    ) -> Result<()> {
-        let df = |scored| Ok(self.frequencies(reading, scored, Listed::Highest)?.commonest());
-        let dfs = match &options.statistics {
-            Some(shards) => shards.dfs(&self.query)?,
-            None => self.query.scored.iter().map(df).collect::<Result<_>>()?,
-        };
+    fn weigh(&mut self, options: &SearchOptions) -> Result<()> {
+        if !self.boosts.is_empty() && self.figures.origins.len() != self.origins.len() {
+            return Err(if options.frozen.is_some() {
+                bookmark::foreign()
+            } else {
+                Statistics::of_other_boosts()
+            });
+        }
+        let mut origins = self.figures.origins.iter();
+        for boost in &mut self.boosts {
+            if let Boost::Value { curve: Curve::Decay { origin: origin @ None, .. }, .. } = boost {
+                *origin = origins.next().copied().flatten();
+            }
+        }
         let languages = self.definition.most_languages_of_row();
         (self.clauses, self.pairs) =
-            clauses::weigh(&self.query, &dfs, languages, options, &mut self.scorer);
+            clauses::weigh(&self.query, &self.figures.dfs, languages, options, &mut self.scorer);
         if !self.query.whole_field.is_empty() {
             let weight: f64 = self.clauses.iter().map(|clause| clause.weight).sum();
             let fields = self.query.scored.iter().map(|scored| scored.fields);
@@ -167,20 +196,16 @@ impl Search {
         Ok(())
     }
 
-    /// Gives each boost that decays from no stated origin the greatest value as that. Fails if
-    /// a boost by size is on dates, where it would do nothing.
-    fn find_origins(
-        &mut self,
-        (host, effort): (&dyn ReadHost, &Effort<'_>),
-        options: &SearchOptions,
-    ) -> Result<()> {
+    /// Finds the greatest value for each boost that decays from no stated origin. Fails if a boost
+    /// by size is on dates, where it would do nothing.
+    fn find_origins(&mut self, (host, effort): (&dyn ReadHost, &Effort<'_>)) -> Result<()> {
         let greatest = |field, curve| {
             (0..self.searcher.segments.len()).try_fold(None, |known, segment| {
                 boost::greatest_position(self.context(host, effort, segment), (field, curve), known)
             })
         };
         let mut origins = Vec::new();
-        for boost in &options.boosts {
+        for boost in &self.boosts {
             match *boost {
                 Boost::Value { field, curve: curve @ Curve::Decay { origin: None, .. } } => {
                     origins.push(greatest(field, curve)?);
@@ -198,18 +223,12 @@ impl Search {
             }
         }
         self.origins = origins;
-        let shared = options.statistics.as_ref().map(|all| all.origins(self.origins.len()));
-        let mut origins = shared.transpose()?.unwrap_or(&self.origins).iter();
-        for boost in &mut self.boosts {
-            if let Boost::Value { curve: Curve::Decay { origin: origin @ None, .. }, .. } = boost {
-                *origin = origins.next().copied().flatten();
-            }
-        }
         Ok(())
     }
 
-    /// The exact number of live matches. For a single word this seldom reads any postings.
-    pub fn count(&self, host: &dyn ReadHost) -> Result<u64> {
+    /// The exact number of live matches, whatever their groups. For a single word this seldom reads
+    /// any postings.
+    pub fn count_rows(&self, host: &dyn ReadHost) -> Result<u64> {
         let effort = Effort::new(host);
         let count = |segment| match (&self.query.root, self.matching(host, &effort, segment)?) {
             (&Node::Holds(pattern, Fields::ALL), context) => {
@@ -264,14 +283,21 @@ impl Search {
         Matcher::new(self.matching(host, effort, segment)?, &self.query.root)?.collect_live()
     }
 
-    /// The first `wanted` rows in the order asked for, with their scores.
-    pub fn first(&self, host: &dyn ReadHost, wanted: usize) -> Result<Vec<(RowId, f64)>> {
-        let rows = match self.sort {
-            Some(sort) => self.sorted(host, sort, wanted)?,
-            None => self.top(host, wanted)?,
-        };
-        debug_assert!(rows.len() <= wanted);
-        Ok(rows)
+    pub fn all_matches(&self, host: &dyn ReadHost, effort: &Effort<'_>) -> Result<Rc<[RowSet]>> {
+        (0..self.searcher.segments.len()).map(|at| self.matches(host, effort, at)).collect()
+    }
+
+    /// The same search, with the same scores, among some rows only.
+    fn narrowed(&self, among: Rc<[RowSet]>) -> Self {
+        let mut search = self.clone();
+        search.query.require(Node::Within(among));
+        search.plan = Plan::new(&search.query);
+        search
+    }
+
+    /// Whether a match may score other than 0.
+    fn has_scores(&self) -> bool {
+        self.ranking.is_some() || !self.clauses.is_empty() || !self.boosts.is_empty()
     }
 
     /// The scores of rows that are known to match, in the order given.
@@ -351,4 +377,52 @@ impl Search {
             effort,
         }
     }
+}
+
+/// A searcher's totals, as yet with nothing of a query's.
+fn own_figures(searcher: &Searcher) -> Figures {
+    Figures {
+        rows: searcher.rows,
+        lengths: searcher.lengths.clone(),
+        dfs: Vec::new(),
+        origins: Vec::new(),
+    }
+}
+
+/// The figures that the options give in place of the searcher's own. Fails if those, or the
+/// bookmark's position, do not fit the query.
+fn given_figures(
+    definition: &Definition,
+    query: &Query,
+    options: &SearchOptions,
+) -> Result<Option<Figures>> {
+    if let Some(After { start: Start::Behind(position), .. }) = &options.after
+        && (position.values.len() != options.sort.len()
+            || !options.sort.iter().zip(&position.values).all(|(key, value)| key.admits(value)))
+    {
+        return Err(bookmark::foreign());
+    }
+    let Some(frozen) = &options.frozen else {
+        return options.statistics.as_ref().map(|all| all.figures(definition, query)).transpose();
+    };
+    let fits = frozen.dfs.len() == query.scored.len()
+        && frozen.lengths.len() == definition.text_fields().count()
+        && frozen.origins.iter().flatten().all(|origin| origin.is_finite());
+    if fits { Ok(Some(frozen.clone())) } else { Err(bookmark::foreign()) }
+}
+
+/// A result for each of `ids`, which are in any order, from those for each segment's ascending rows.
+fn by_segment<T>(
+    ids: &[RowId],
+    mut read: impl FnMut(usize, &[u32]) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    let (mut order, mut results) = (Vec::from_iter(0..ids.len()), Vec::with_capacity(ids.len()));
+    order.sort_unstable_by_key(|&at| ids[at]);
+    side_by_side(order.chunk_by(|&a, &b| ids[a].segment == ids[b].segment), |together| {
+        let rows: Vec<u32> = together.iter().map(|&at| ids[at].row).collect();
+        results.extend(together.iter().zip(read(ids[together[0]].segment, &rows)?));
+        Ok(())
+    })?;
+    results.sort_unstable_by_key(|(at, _)| **at);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
 }

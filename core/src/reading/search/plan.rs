@@ -9,7 +9,7 @@ use super::matcher::{Matcher, SegmentContext};
 use crate::Result;
 use crate::reading::query::{Node, Phrase, Query};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Plan {
     /// For each of [`Query::scored`], whether every match holds it.
     pub required: SmallVec<[bool; 16]>,

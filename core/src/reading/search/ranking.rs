@@ -1,6 +1,8 @@
 //! Scores that are not BM25. A search that is ranked by them still decides which rows match, so
 //! counts, facets and sorting work as for any other.
 
+use std::rc::Rc;
+
 use serde_json::{Map, Value as Json};
 
 use super::Search;
@@ -31,6 +33,6 @@ pub(crate) trait Ranking {
 impl Search {
     /// The same matches with other scores.
     pub fn ranked_by(self, ranking: impl Ranking + 'static) -> Self {
-        Self { ranking: Some(Box::new(ranking)), ..self }
+        Self { ranking: Some(Rc::new(ranking)), ..self }
     }
 }

@@ -35,6 +35,7 @@ const MOST_KEPT_TERMS: usize = 256;
 const FEW_ROWS: u32 = 4096;
 
 /// The expansions of one search that have been looked up so far.
+#[derive(Clone)]
 pub(crate) struct Resolved {
     /// Indexed by segment and then by expansion.
     members: Vec<OnceCell<Rc<Members>>>,

@@ -21,10 +21,13 @@ impl RowScores {
     }
 
     pub fn of(&self, host: &dyn ReadHost, id: RowId) -> Result<Option<f64>> {
+        // Whether a row is yielded may depend on the others.
+        let is_partial = self.search.passes_rows_over();
         if self.all.get().is_none()
-            && self.asked.replace(self.asked.get() + 1) >= self.search.cost_of_all()
+            && (is_partial || self.asked.replace(self.asked.get() + 1) >= self.search.cost_of_all())
         {
-            let mut all = self.search.top(host, usize::MAX)?;
+            let rank = if is_partial { Search::first } else { Search::top };
+            let mut all = rank(&self.search, host, usize::MAX)?;
             all.sort_unstable_by_key(|&(id, _)| id);
             self.all.get_or_init(|| all);
         }

@@ -17,9 +17,8 @@ use smallvec::SmallVec;
 
 use super::candidates::Candidates;
 use crate::common::simd::{BlockArray, Weighing};
-use crate::reading::query::{Fields, SearchOptions};
+use crate::reading::query::{Fields, Figures, SearchOptions};
 use crate::schema::Schema;
-use crate::storage::searcher::Searcher;
 use crate::storage::segment::champions::Cutoff;
 use crate::storage::segment::{IMPACTS_PER_BLOCK, Impacts};
 
@@ -83,12 +82,14 @@ pub(crate) struct TermScorer {
     leaves_fields_out: bool,
 }
 
+/// That of a term which `df` of so many rows hold.
+pub(crate) fn idf((rows, df): (u64, u64)) -> f64 {
+    libm::log1p((rows.saturating_sub(df) as f64 + 0.5) / (df as f64 + 0.5))
+}
+
 impl Scorer {
-    pub fn new(schema: &Schema, searcher: &Searcher, options: &SearchOptions) -> Self {
-        let (layout, shards) = (&schema.layout, options.statistics.as_ref());
-        let rows = shards.map_or(searcher.rows, |all| all.rows);
-        let lengths = shards.map(|all| all.lengths(schema.definition()));
-        let lengths = lengths.as_ref().unwrap_or(&searcher.lengths);
+    pub fn new(schema: &Schema, figures: &Figures, options: &SearchOptions) -> Self {
+        let (layout, rows, lengths) = (&schema.layout, figures.rows, &figures.lengths);
         let units = layout.units.iter().map(|&unit| f64::from(unit));
         let scale = layout.scale_of(&options.weights);
         let weights: SmallVec<[f64; 4]> =
@@ -123,7 +124,7 @@ impl Scorer {
     }
 
     pub fn idf(&self, df: u64) -> f64 {
-        libm::log1p((self.rows.saturating_sub(df) as f64 + 0.5) / (df as f64 + 0.5))
+        idf((self.rows, df))
     }
 
     /// Chooses the finest grid on which scores with these weights sum exactly, together with what

@@ -1,15 +1,16 @@
 //! Orders a search's matches by a value field: by a row's least value, or if descending by its
 //! greatest. Rows without a value come last either way, and ties go by ascending key.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
 
 use super::Search;
-use super::matcher::Matcher;
+use super::matcher::{Matcher, SegmentContext, in_batches_of_set};
 use crate::common::effort::Effort;
 use crate::common::rows::RowSet;
 use crate::host::ReadHost;
-use crate::reading::query::Sort;
+use crate::reading::query::{Sort, SortValue};
+use crate::schema::definition::ValueField;
 use crate::storage::searcher::{RowId, ValueCounts};
 use crate::storage::segment::SegmentReader;
 use crate::storage::segment::keys::KeyOrder;
@@ -19,109 +20,145 @@ use crate::{Key, Result};
 
 /// The place of rows without a value. A row's *place* orders it within its segment: it is its
 /// value's ordinal, or if descending the ordinal's distance from the last.
-const LAST: u32 = u32::MAX;
+pub(super) const LAST: u32 = u32::MAX;
 /// When under one row in this many matches, a list of them beats a set.
 const SPARSE: u32 = 512;
 
-/// A row's comparable value, if it has one, then its key and its id.
-type SortEntry = (Option<Rc<Vec<u8>>>, Key, RowId);
+/// Looking a row's value up costs about as much as listing this many rows of values.
+const LOOKUP_COST: u64 = 2;
+
+type SortEntry = (Rc<SortValue>, Key, RowId);
 
 impl Search {
-    /// The first `wanted` rows, in order, with their scores.
+    /// The first `wanted` rows, in order, with their values. They are `among` some of the matches,
+    /// or else all.
     pub(super) fn sorted(
         &self,
-        host: &dyn ReadHost,
+        (host, effort): (&dyn ReadHost, &Effort<'_>),
+        among: Option<&[RowSet]>,
         sort: Sort,
         wanted: usize,
-    ) -> Result<Vec<(RowId, f64)>> {
-        let effort = Effort::new(host);
-        let mut value_counts = ValueCounts::new(&self.searcher.segments, host, sort.field)?;
-        let (mut rows, mut keys) = (Vec::new(), self.searcher.keys(host));
+    ) -> Result<Vec<(Rc<SortValue>, RowId)>> {
+        let (mut rows, mut keys) = (Vec::<SortEntry>::new(), self.searcher.keys(host));
         let keep_first = |rows: &mut Vec<SortEntry>| {
-            rows.sort_by(|a, b| {
-                let by_value = if sort.is_descending { b.0.cmp(&a.0) } else { a.0.cmp(&b.0) };
-                a.0.is_none().cmp(&b.0.is_none()).then(by_value).then_with(|| a.1.cmp(&b.1))
-            });
+            rows.sort();
             rows.truncate(wanted);
         };
         for segment in 0..self.searcher.segments.len() {
-            let context = self.matching(host, &effort, segment)?;
+            let context = self.matching(host, effort, segment)?;
             let mut order = Order::new(&context.segment, sort)?;
-            let mut matcher = Matcher::new(context, &self.query.root)?;
-            let mut candidates = Vec::new();
-            if matcher.max_matches <= context.segment.range.len() / SPARSE {
-                matcher.for_each_batch(&mut |rows| {
-                    context.live.retain_live(rows);
-                    candidates.extend_from_slice(rows);
-                    Ok(ControlFlow::Continue(()))
-                })?;
-            } else {
-                let matches = matcher.collect_live()?;
-                candidates =
-                    order.walk(&matches, wanted)?.unwrap_or_else(|| matches.iter().collect());
-            }
+            let candidates = match among {
+                Some(among) => order.candidates(&among[segment], wanted)?,
+                None => self.candidates(context, &mut order, wanted)?,
+            };
             effort.spend(candidates.len())?;
             for alike in order.leading(&candidates, wanted)?.chunk_by(|a, b| a.0 == b.0) {
-                let key = order.key_at(alike[0].0)?;
-                let has_rivals = order.values.meta.row_starts.is_some()
-                    && key.as_deref().is_some_and(scalar::is_wide);
-                let value = key
-                    .map(|key| self.comparable(&mut value_counts, key))
-                    .transpose()?
-                    .map(Rc::new);
-                for id in alike.iter().map(|&(_, row)| RowId { segment, row }) {
-                    let mut value = value.clone();
-                    if has_rivals {
-                        value = self.extreme(&mut value_counts, &mut order, id.row)?.map(Rc::new);
-                    }
+                order.for_each_value(context, alike, |row, value| {
+                    let id = RowId { segment, row };
                     rows.push((value, keys.of(id)?, id));
                     // Wide values that start alike must all be read, but need not all be kept.
                     if rows.len() / 2 > wanted {
                         keep_first(&mut rows);
                     }
-                    effort.spend(50)?;
-                }
+                    Ok(())
+                })?;
             }
         }
         keep_first(&mut rows);
-        let ids: Vec<RowId> = rows.into_iter().map(|row| row.2).collect();
-        Ok(ids.iter().copied().zip(self.scores(host, &ids)?).collect())
+        Ok(rows.into_iter().map(|(value, _, id)| (value, id)).collect())
     }
 
-    /// The value that a row sorts by, for a row that may have several wide values whose stored keys
-    /// do not give their order.
-    fn extreme(
+    /// Ascending matches, among which are a segment's first `wanted`.
+    fn candidates(
         &self,
-        value_counts: &mut ValueCounts<'_>,
+        context: SegmentContext<'_>,
         order: &mut Order<'_>,
-        row: u32,
-    ) -> Result<Option<Vec<u8>>> {
-        let (mut ordinals, mut values) = (Vec::new(), Vec::new());
-        order.values.ordinals_of(row, |ordinal| ordinals.push(ordinal))?;
-        for ordinal in ordinals.into_iter().filter(|&ordinal| ordinal >= order.first) {
-            let key = order.values.dictionary.entry(ordinal)?.key().to_vec();
-            values.push(self.comparable(value_counts, key)?);
+        wanted: usize,
+    ) -> Result<Vec<u32>> {
+        let (mut matcher, mut candidates) = (Matcher::new(context, &self.query.root)?, Vec::new());
+        if matcher.max_matches > context.segment.range.len() / SPARSE {
+            return order.candidates(&matcher.collect_live()?, wanted);
         }
-        Ok(if order.is_descending { values.into_iter().max() } else { values.into_iter().min() })
-    }
-
-    /// Bytes that compare as the value does, even where its key does not.
-    fn comparable(&self, value_counts: &mut ValueCounts<'_>, key: Vec<u8>) -> Result<Vec<u8>> {
-        Ok(match scalar::shared_start(&key) {
-            None => key,
-            Some(_) if scalar::is_wide(&key) => [
-                vec![scalar::TEXT],
-                value_counts.spelling(&self.definition, &key)?.unwrap_or_default(),
-            ]
-            .concat(),
-            Some(instant) => instant.to_vec(),
-        })
+        matcher.for_each_batch(&mut |rows| {
+            context.live.retain_live(rows);
+            candidates.extend_from_slice(rows);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(candidates)
     }
 }
 
+/// What each of some ascending rows sorts by.
+pub(super) fn values_of(
+    context: SegmentContext<'_>,
+    sort: Sort,
+    ascending: &[u32],
+) -> Result<Vec<SortValue>> {
+    let mut order = Order::new(&context.segment, sort)?;
+    let (mut placed, mut values) =
+        (order.place(ascending)?, vec![SortValue::Missing; ascending.len()]);
+    placed.sort_unstable();
+    for alike in placed.chunk_by(|a, b| a.0 == b.0) {
+        order.for_each_value(context, alike, |row, value| {
+            values[ascending.partition_point(|&other| other < row)] = Rc::unwrap_or_clone(value);
+            Ok(())
+        })?;
+    }
+    Ok(values)
+}
+
+/// Of some live rows, those that sort by `value`, and those that come later.
+pub(super) fn split(
+    context: SegmentContext<'_>,
+    rows: &RowSet,
+    sort: Sort,
+    value: &SortValue,
+) -> Result<(RowSet, RowSet)> {
+    let (mut order, range) = (Order::new(&context.segment, sort)?, context.segment.range);
+    let (near, all) = (order.places_near(value)?, order.values.dictionary.len());
+    let (mut earlier, mut tied) = (range.empty_set(), range.empty_set());
+    let listed = order.entries_of(0..near.end.min(all))?;
+    if listed.end.saturating_sub(listed.start) < rows.len() * LOOKUP_COST {
+        for (places, set) in [(0..near.start, &mut earlier), (near.clone(), &mut tied)] {
+            let entries = order.entries_of(places)?;
+            context.effort.spend(entries.end.saturating_sub(entries.start) as usize / 4)?;
+            order.values.rows.for_range(entries, |row| set.insert(row as u32))?;
+        }
+        if *value == SortValue::Missing {
+            tied = rows.clone();
+        }
+        tied.retain_all(rows);
+        tied.remove_all(&earlier);
+    } else {
+        in_batches_of_set(rows, context.effort, &mut |rows| {
+            for (place, row) in order.place(rows)? {
+                if place < near.start {
+                    earlier.insert(row);
+                } else if near.contains(&place) || *value == SortValue::Missing {
+                    tied.insert(row);
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    if value.bytes().is_some_and(scalar::is_wide) {
+        let unsure: Vec<u32> = std::mem::replace(&mut tied, range.empty_set()).iter().collect();
+        for (&row, own) in unsure.iter().zip(values_of(context, sort, &unsure)?) {
+            if own <= *value {
+                if own == *value { &mut tied } else { &mut earlier }.insert(row);
+            }
+        }
+    }
+    let mut later = rows.clone();
+    later.remove_all(&earlier);
+    later.remove_all(&tied);
+    Ok((tied, later))
+}
+
 /// One segment's rows in the order of their stored keys.
-struct Order<'a> {
-    values: ValuesReader<'a>,
+pub(super) struct Order<'a> {
+    pub values: ValuesReader<'a>,
+    field: ValueField,
     by_key: KeyOrder<'a>,
     is_descending: bool,
     /// The first ordinal that is not NULL.
@@ -129,10 +166,10 @@ struct Order<'a> {
 }
 
 impl<'a> Order<'a> {
-    fn new(segment: &SegmentReader<'a>, sort: Sort) -> Result<Self> {
+    pub fn new(segment: &SegmentReader<'a>, sort: Sort) -> Result<Self> {
         let values = ValuesReader::new(segment, sort.field)?;
         let (first, by_key) = (values.first_value()?, KeyOrder::new(segment));
-        Ok(Self { values, by_key, is_descending: sort.is_descending, first })
+        Ok(Self { values, field: sort.field, by_key, is_descending: sort.is_descending, first })
     }
 
     /// Turns an ordinal into a place, and back.
@@ -144,15 +181,90 @@ impl<'a> Order<'a> {
         }
     }
 
-    fn key_at(&self, place: u32) -> Result<Option<Vec<u8>>> {
+    pub fn key_at(&self, place: u32) -> Result<Option<Vec<u8>>> {
         if place == LAST {
             return Ok(None);
         }
         Ok(Some(self.values.dictionary.entry(self.flip(place))?.key().to_vec()))
     }
 
+    /// Visits rows that have one place, each with the value that it sorts by.
+    fn for_each_value(
+        &mut self,
+        context: SegmentContext<'_>,
+        alike: &[(u32, u32)],
+        mut visit: impl FnMut(u32, Rc<SortValue>) -> Result<()>,
+    ) -> Result<()> {
+        let key = self.key_at(alike[0].0)?;
+        // A row may have several wide values, whose stored keys do not give their order.
+        let has_rivals =
+            self.values.meta.row_starts.is_some() && key.as_deref().is_some_and(scalar::is_wide);
+        let bytes = key.map(|key| self.comparable(context, key)).transpose()?;
+        let mut value = Rc::new(SortValue::of_bytes(bytes, self.is_descending));
+        for &(_, row) in alike {
+            if has_rivals {
+                value = Rc::new(self.extreme(context, row)?);
+            }
+            visit(row, value.clone())?;
+            context.effort.spend(50)?;
+        }
+        Ok(())
+    }
+
+    /// The first of a row's values, each read whole.
+    fn extreme(&mut self, context: SegmentContext<'_>, row: u32) -> Result<SortValue> {
+        let (mut ordinals, mut first) = (Vec::new(), SortValue::Missing);
+        self.values.ordinals_of(row, |ordinal| ordinals.push(ordinal))?;
+        for ordinal in ordinals.into_iter().filter(|&ordinal| ordinal >= self.first) {
+            let key = self.values.dictionary.entry(ordinal)?.key().to_vec();
+            first = first
+                .min(SortValue::of_bytes(Some(self.comparable(context, key)?), self.is_descending));
+        }
+        Ok(first)
+    }
+
+    /// Bytes that compare as the value does, even where its key does not.
+    fn comparable(&self, context: SegmentContext<'_>, key: Vec<u8>) -> Result<Vec<u8>> {
+        if !scalar::is_wide(&key) {
+            return Ok(scalar::shared_start(&key).map(<[u8]>::to_vec).unwrap_or(key));
+        }
+        let segment = std::slice::from_ref(context.live);
+        ValueCounts::new(segment, context.host, self.field)?.whole_key(context.definition, key)
+    }
+
+    /// The places of the values that equal this one, or cannot be told from it. If there are none,
+    /// the range is empty and lies where they would be.
+    fn places_near(&self, value: &SortValue) -> Result<Range<u32>> {
+        let (dictionary, all) = (self.values.dictionary, self.values.dictionary.len());
+        let Some(bytes) = value.bytes() else { return Ok(all..all) };
+        let ordinals = match scalar::shared_start(bytes) {
+            Some(start) => dictionary.prefix_range(start)?,
+            None => dictionary.search(bytes)?.map_or_else(|at| at..at, |at| at..at + 1),
+        };
+        Ok(self.flip_range(ordinals))
+    }
+
+    fn flip_range(&self, range: Range<u32>) -> Range<u32> {
+        let all = self.values.dictionary.len();
+        match self.is_descending {
+            true => all.saturating_sub(range.end)..all.saturating_sub(range.start),
+            false => range,
+        }
+    }
+
+    /// Where the rows are listed that have a value at these places.
+    fn entries_of(&self, places: Range<u32>) -> Result<Range<u64>> {
+        let ordinals = self.flip_range(places);
+        self.values.entries_of(ordinals.start.max(self.first)..ordinals.end)
+    }
+
+    /// Ascending rows, among which are the first `wanted` of these.
+    fn candidates(&mut self, rows: &RowSet, wanted: usize) -> Result<Vec<u32>> {
+        Ok(self.walk(rows, wanted)?.unwrap_or_else(|| rows.iter().collect()))
+    }
+
     /// Each row with its place.
-    fn place(&mut self, ascending: &[u32]) -> Result<Vec<(u32, u32)>> {
+    pub fn place(&mut self, ascending: &[u32]) -> Result<Vec<(u32, u32)>> {
         let mut placed: Vec<(u32, u32)> = ascending.iter().map(|&row| (LAST, row)).collect();
         let (first, last) = (self.first, self.is_descending.then(|| self.flip(0)));
         self.values.for_each_ordinal(ascending, |at, ordinal| {
@@ -201,7 +313,7 @@ impl<'a> Order<'a> {
 
     /// The ordinals whose stored keys do not tell how they compare with the value at `place`, which
     /// is among them.
-    fn unsure_around(&self, place: u32) -> Result<std::ops::Range<u32>> {
+    fn unsure_around(&self, place: u32) -> Result<Range<u32>> {
         let Some(key) = self.key_at(place)? else { return Ok(0..0) };
         let ordinal = self.flip(place);
         scalar::shared_start(&key)

@@ -230,6 +230,14 @@ fn find_span(
             texts_between(context, field, (low.as_ref(), high.as_ref()), &mut ranges)?
         }
         Span::Numerals(texts, _) => scan(between(texts)?, &|key| span.has_text(key), runs)?,
+        Span::Typed(text) | Span::TypedStart(text) => {
+            let ordinals =
+                context.values_as_typed(values, text, matches!(span, Span::TypedStart(_)))?;
+            dictionary.each_at(&ordinals, |_, value| {
+                runs.push(alone(value));
+                Ok(())
+            })?;
+        }
         Span::DatesStarting(dates, start) => {
             scan(between(dates)?, &|key| is_spelled(key, start), runs)?;
         }

@@ -122,7 +122,7 @@ impl<'a> Export<'a> {
         }
         let places: HashMap<Key, usize> = rows.iter().map(|row| row.key.clone()).zip(0..).collect();
         let (mut bytes, mut end) = (0, None);
-        let outcome = self.open.host().select(range, &names, &mut |key, values| {
+        let outcome = self.open.host().select(range.into(), &names, &mut |key, values| {
             let Some(&at) = places.get(&key) else { return Ok(()) };
             if !rows[at].others.is_empty() {
                 return Err(Error::Invalid(format!(

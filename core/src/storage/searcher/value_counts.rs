@@ -111,6 +111,14 @@ impl<'a> ValueCounts<'a> {
         Ok(None)
     }
 
+    /// A key with all of its text, so that it compares as its value does even if that is wide.
+    pub fn whole_key(&mut self, definition: &Definition, key: Vec<u8>) -> Result<Vec<u8>> {
+        if !scalar::is_wide(&key) {
+            return Ok(key);
+        }
+        Ok([vec![scalar::TEXT], self.spelling(definition, &key)?.unwrap_or_default()].concat())
+    }
+
     /// Reads from the source the text of the value with this `key`, which `row` holds.
     fn fetch(&self, definition: &Definition, row: crate::Key, key: &[u8]) -> Result<Vec<u8>> {
         let mut whole = None;

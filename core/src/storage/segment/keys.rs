@@ -119,6 +119,21 @@ impl<'a> KeyReader<'a> {
         self.sorted.key(ordinal)
     }
 
+    /// How many keys are below this one, or if it `is_counted`, not above it.
+    pub fn count_below(&mut self, key: &Key, is_counted: bool) -> Result<u32> {
+        let (mut low, mut high) = (0, self.rows);
+        while low < high {
+            let middle = low.midpoint(high);
+            let own = self.sorted.key(middle)?;
+            if own < *key || (is_counted && own == *key) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+
     /// The row with this key, deleted or not.
     pub fn find(&mut self, key: &Key) -> Result<Option<u32>> {
         self.sorted.find(key)?.map(|ordinal| self.row_at(ordinal)).transpose()

@@ -16,7 +16,7 @@ use super::SegmentReader;
 use super::value_dictionary::ValueDictionary;
 use crate::schema::definition::ValueField;
 use crate::storage::file::column::ColumnReader;
-use crate::storage::file::tree::{Rank, Ranking, TreeWriter};
+use crate::storage::file::tree::{Rank, Ranking, TreeReader, TreeWriter};
 use crate::storage::file::{FileWriter, varint};
 use crate::storage::records::Kinds;
 pub(crate) use crate::storage::records::ValuesMeta;
@@ -149,6 +149,11 @@ impl<'a> ValuesReader<'a> {
 
     pub fn find(&self, key: &[u8]) -> Result<Option<ValueEntry>> {
         self.dictionary.find(key)
+    }
+
+    /// The texts that complete to each value. A path has none.
+    pub fn starts(&self) -> TreeReader<'a> {
+        TreeReader { tree: self.meta.starts, ..self.dictionary.stored }
     }
 
     /// The ordinal of the first value that is not NULL.

@@ -1,11 +1,14 @@
 //! Parses the forms in which a vector arrives. An error is the rest of a sentence that starts with
 //! "the vector".
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
 use super::{Vector, wrong_length};
 use crate::Value;
 use crate::common::options::excerpt;
+use crate::text::scalar::BYTES_START;
 
 impl Vector {
     /// A column's value; `None` for NULL.
@@ -22,10 +25,14 @@ impl Vector {
         Self::new(&numbers, dimensions).map(Some)
     }
 
-    /// An option's value: an array, or a string that holds one, as a column put into JSON is.
+    /// An option's value: an array, or a string that holds one, as a column put into JSON is. JSON
+    /// has no blobs, so a string may also spell one in hexadecimal digits or in Base64.
     pub fn from_json(json: &Json, dimensions: usize) -> Result<Self, String> {
         let numbers = match json {
-            Json::String(text) => from_text(text.trim(), dimensions)?,
+            Json::String(text) => match blob_in(text.trim(), dimensions) {
+                Some(bytes) => from_blob(&bytes, dimensions)?,
+                None => from_text(text.trim(), dimensions)?,
+            },
             Json::Array(items) => {
                 let number = |(item, at): (&Json, usize)| {
                     item.as_f64().ok_or_else(|| no_number(at, &item.to_string()))
@@ -35,6 +42,18 @@ impl Vector {
             _ => return Err(malformed(&json.to_string())),
         };
         Self::new(&numbers, dimensions)
+    }
+}
+
+fn blob_in(text: &str, dimensions: usize) -> Option<Vec<u8>> {
+    // PostgreSQL breaks Base64 into lines. That of zeros is all `A`, which is a digit too.
+    let of_base64 = STANDARD.decode(text.replace('\n', "")).ok().filter(|bytes| !bytes.is_empty());
+    let of_digits = hex::decode(text.strip_prefix(BYTES_START).unwrap_or(text)).ok();
+    match of_base64 {
+        Some(bytes) if bytes.len() == 4 * dimensions => Some(bytes),
+        other => of_digits
+            .filter(|bytes| !bytes.is_empty())
+            .or(other.filter(|bytes| bytes.len() % 4 == 0)),
     }
 }
 

@@ -184,6 +184,37 @@ pub(crate) fn instant(text: &str) -> Option<i128> {
     )
 }
 
+/// The instant of a bound, for which a year or a month stands for its first day.
+pub(crate) fn first_instant(text: &str) -> Option<i128> {
+    match text.len() {
+        4 => instant(&format!("{text}-01-01")),
+        7 => instant(&format!("{text}-01")),
+        _ => instant(text),
+    }
+}
+
+/// The inverse of [`date_key`], for any key of a date.
+pub(crate) fn instant_of(key: &[u8]) -> Option<i128> {
+    let sortable = key.strip_prefix(&[DATE])?.get(..INSTANT_BYTES)?.iter();
+    let sortable = sortable.fold(0, |sum, &byte| sum << 8 | i128::from(byte));
+    Some(sortable - (1 << (8 * INSTANT_BYTES - 1)))
+}
+
+/// The key of the number that a stored value is, or that it spells.
+pub(crate) fn as_number(key: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match key {
+        [NUMBER, ..] => Some(key.into()),
+        [TEXT, text @ ..] => numeral_key(text).map(Cow::Owned),
+        _ => None,
+    }
+}
+
+/// For the key of a finite number of up to 18 digits: a whole number, and the power of ten that
+/// multiplies it.
+pub(crate) fn short_number(key: &[u8]) -> Option<(i64, i64)> {
+    number::short(key.get(1..)?)
+}
+
 pub(crate) fn is_text(key: &[u8]) -> bool {
     key.first() == Some(&TEXT)
 }
@@ -211,6 +242,11 @@ pub(crate) fn spelling(key: &[u8]) -> Cow<'_, [u8]> {
         [_, text @ ..] => text[..text.len().min(STORED_BYTES)].into(),
         [] => Cow::default(),
     }
+}
+
+/// The same of a key that has all of its text.
+pub(crate) fn whole_spelling(key: &[u8]) -> Cow<'_, [u8]> {
+    key.strip_prefix(&[TEXT]).map_or_else(|| spelling(key), Cow::Borrowed)
 }
 
 #[cfg(test)]

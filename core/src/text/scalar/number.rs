@@ -59,6 +59,20 @@ pub(super) fn put_first_digits(out: &mut Vec<u8>, number: &[u8], start: &str) {
     }
 }
 
+/// See [`short_number`](super::short_number).
+pub(super) fn short(key: &[u8]) -> Option<(i64, i64)> {
+    let (sign, mask, body) = match key.split_first()? {
+        (&ZERO, _) => return Some((0, 0)),
+        (&NEGATIVE, body) => (-1, 0xFF, body),
+        (&POSITIVE, body) => (1, 0, body),
+        _ => return None,
+    };
+    let (exponent, digits) = body.split_last()?.1.split_first_chunk::<4>()?;
+    let exponent = i32::from_be_bytes(exponent.map(|byte| byte ^ mask)) ^ i32::MIN;
+    let whole = || digits.iter().fold(0, |sum, byte| 10 * sum + i64::from((byte ^ mask) & 0xF));
+    (digits.len() <= 18).then(|| (sign * whole(), i64::from(exponent) - digits.len() as i64))
+}
+
 /// The canonical text of an encoded number. `None` if the bytes are malformed.
 pub(super) fn spell(key: &[u8]) -> Option<String> {
     let (sign, body): (_, Vec<u8>) = match key.split_first()? {

@@ -1,6 +1,6 @@
 //! A value as a real number, for arithmetic on it.
 
-use super::{DATE, INSTANT_BYTES, NUMBER, TEXT, number, numeral_key};
+use super::{DATE, as_number, instant_of, number};
 
 /// Larger amounts count as this, so that no arithmetic on them overflows.
 const MOST: f64 = 1e19;
@@ -15,15 +15,9 @@ pub(crate) struct Quantity {
 impl Quantity {
     /// Reads the key of a number, of a date, or of a text that spells a number, as in a CSV file.
     pub fn of(key: &[u8]) -> Option<Self> {
-        let amount = match key.split_first()? {
-            (&NUMBER, number) => number::spell(number)?.parse::<f64>().ok()?,
-            (&TEXT, text) => number::spell(&numeral_key(text)?[1..])?.parse().ok()?,
-            (&DATE, rest) => {
-                let sortable = rest.get(..INSTANT_BYTES)?.iter();
-                let sortable = sortable.fold(0, |sum, &byte| sum << 8 | i128::from(byte));
-                (sortable - (1 << (8 * INSTANT_BYTES - 1))) as f64 / 1e9
-            }
-            _ => return None,
+        let amount = match instant_of(key) {
+            Some(nanoseconds) => nanoseconds as f64 / 1e9,
+            None => number::spell(&as_number(key)?[1..])?.parse::<f64>().ok()?,
         };
         Some(Self { amount: amount.clamp(-MOST, MOST), is_date: key[0] == DATE })
     }

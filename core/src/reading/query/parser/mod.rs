@@ -4,7 +4,7 @@
 //! group = and {OR and}
 //! and   = list {AND list}
 //! list  = {NOT item | -item | +item | item}
-//! item  = words | "phrase" | * | (group)
+//! item  = words | "phrase" | * | field:test | (group)
 //! ```
 //!
 //! `NOT` excludes from its list, and `-` from its whole group.
@@ -62,7 +62,7 @@ pub(super) fn parse(
     let lexemes = if options.is_plain {
         vec![Lexeme::Item(Modifiers::default(), Item::Words(text, Suffix::None))]
     } else {
-        lexer::lex(text, schema.definition(), options.prefix)
+        lexer::lex(text, options.names(schema.definition()), options.prefix)
     };
     let has_words = |lexeme: &Lexeme<'_>| match lexeme {
         Lexeme::Item(_, Item::Words(text, _) | Item::Phrase(text, _)) => {
@@ -95,11 +95,10 @@ pub(super) fn parse(
         parser.query.sought = parser.lone_stop_words;
     }
     let mut query = parser.query;
-    let is_exclusion = |node: &&Node| matches!(node, Node::Not(_));
-    let exclusions = whole.node.iter().flat_map(Node::conjuncts).filter(is_exclusion);
-    let required =
-        whole.required.iter().flat_map(Node::conjuncts).filter(|node| !is_exclusion(node));
-    query.constraints = required.chain(exclusions).cloned().collect();
+    let narrows = |node: &&Node| matches!(node, Node::Not(_)) || node.is_of_values();
+    let narrowing = whole.node.iter().flat_map(Node::conjuncts).filter(narrows);
+    let required = whole.required.iter().flat_map(Node::conjuncts).filter(|node| !narrows(node));
+    query.constraints = required.chain(narrowing).cloned().collect();
     if let Some(root) = whole.node
         && (parser.has_every || query.has_words())
     {
@@ -124,7 +123,7 @@ struct Parser<'a> {
     query: Query,
     used: &'a mut Used,
     effort: &'a Effort<'a>,
-    /// Whether the query has a `*` that is not negated.
+    /// Whether the query has a `*` that is not negated, or tests a value field.
     has_every: bool,
     /// What tells the entries of [`Query::scored`] apart: the name, and whether it takes all forms.
     scored_keys: Distinct<(String, bool)>,
@@ -360,7 +359,9 @@ impl Parser<'_> {
                 let inner = Context { is_signed: false, depth: context.depth + 1, ..inner };
                 return Ok(Some(Group::new(inner, marks)));
             };
-            group.add(self.item(at, item, inner)?, marks, Some(item), true);
+            // The words beside a test of values stay as needed as they were without it.
+            let asks = !matches!(item, Item::Values(..));
+            group.add(self.item(at, item, inner)?, marks, Some(item), asks);
         }
     }
 }

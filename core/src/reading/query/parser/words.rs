@@ -8,11 +8,11 @@ use super::signals::OwnTerms;
 use super::{Context, Operand, Parser, too_long};
 use crate::Result;
 use crate::common::limits;
-use crate::reading::query::lexer::{Item, Suffix};
+use crate::reading::query::lexer::{self, Item, Suffix};
 use crate::reading::query::matching::Matching;
 use crate::reading::query::{
     Expansion, ExpansionId, FEW, Fuzzy, Node, Pattern, PatternId, Phrase, Reach, Relation, Scored,
-    Sequence, Words,
+    Sequence, Words, field_test,
 };
 use crate::text::analysis::{Analyzer, Needle, Token, Word, is_loosely_joined};
 
@@ -88,6 +88,13 @@ impl Parser<'_> {
                 self.count_words(1)?;
                 self.has_every |= !context.is_negated;
                 Ok(vec![Node::EVERY.into()])
+            }
+            Item::Values(name, tests) => {
+                self.count_words(lexer::tests(tests).count())?;
+                self.has_every = true;
+                let field = self.options.names(self.schema.definition()).value_field(name)?;
+                let node = field.map(|field| field_test::parse(field, lexer::tests(tests)));
+                Ok(vec![node.unwrap_or(Node::NONE).into()])
             }
             Item::Words(text, suffix) => {
                 let units = self.units(at, text, suffix, context)?;

@@ -124,6 +124,11 @@ impl<'a> Matcher<'a> {
                 here.for_each(|id| set.insert(id.row));
                 return Ok(Self::of_set(context, set));
             }
+            Node::Keys(keys) => {
+                let mut set = context.segment.range.empty_set();
+                set.insert_all(&context.live.find(context.host, keys)?);
+                return Ok(Self::of_set(context, set));
+            }
             Node::All(_) => return Ok(Self::all(context, children)),
             Node::Any(_) => return Ok(Self::any(context, children)),
             Node::AtLeast(count, _) => {

@@ -125,9 +125,7 @@ impl Ranking for Nearest {
         let allowance = Allowance::new(self.cache_bytes);
         let (scan, rounded) =
             (&mut self.scan(host, &allowance), RoundedQuery::new(&self.query.vector));
-        let matches =
-            (0..scan.readers.len()).map(|segment| among.matches(host, &scan.effort, segment));
-        let matches = matches.collect::<Result<Vec<_>>>()?;
+        let matches = among.all_matches(host, &scan.effort)?;
         let mut estimates = if self.is_approximate && wanted < usize::MAX {
             Estimates::new(scan, &self.query.vector, &matches, FIRST_STAGE)?
         } else {

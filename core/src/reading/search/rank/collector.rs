@@ -5,18 +5,39 @@
 
 use hashbrown::HashSet;
 
-use crate::Result;
 use crate::common::rows::RowSet;
 use crate::storage::segment::SegmentReader;
-use crate::storage::segment::keys::KeyOrder;
+use crate::storage::segment::keys::{KeyOrder, KeyReader};
+use crate::{Key, Result};
 
 /// Hashing the offered rows beats clearing a bit for each of a segment's, if it has so many more.
 const ROWS_FOR_EACH_WANTED: usize = 4096;
 /// A collector of up to this many rows is cut after every offer, which keeps its threshold tight.
 const SHORT: usize = 16;
 
+/// Leaves out the rows that score above a bookmark.
+#[derive(Clone, Copy)]
+pub(crate) struct Ceiling<'a> {
+    pub score: f64,
+    /// If given, a row with that very score needs a higher key, or if `true`, at least this one.
+    pub key: Option<(&'a Key, bool)>,
+    /// About how many rows it leaves out.
+    pub passed: usize,
+}
+
+/// A [`Ceiling`] in one segment.
+struct SegmentCeiling<'a> {
+    score: f64,
+    /// The least ordinal of a key with which a row may have that score.
+    least_tied: u32,
+    keys: KeyReader<'a>,
+}
+
 pub(super) struct TopKCollector<'a> {
     wanted: usize,
+    /// About how many rows score at least as high as the last that is wanted.
+    depth: usize,
+    ceiling: Option<Box<SegmentCeiling<'a>>>,
     order: KeyOrder<'a>,
     entries: Vec<PackedHit>,
     /// The score's bits of the worst entry at the last cut, and the last row that may win a tie with
@@ -36,28 +57,51 @@ enum Offered {
 }
 
 impl<'a> TopKCollector<'a> {
-    pub fn new(wanted: usize, initial_threshold: f64, segment: &SegmentReader<'a>) -> Self {
-        let range = segment.range;
+    pub fn new(
+        (wanted, initial_threshold): (usize, f64),
+        ceiling: Option<Ceiling<'_>>,
+        segment: &SegmentReader<'a>,
+    ) -> Result<Self> {
+        let (range, depth) =
+            (segment.range, wanted.saturating_add(ceiling.map_or(0, |own| own.passed)));
+        let in_segment = |Ceiling { score, key, .. }| {
+            let mut keys = KeyReader::new(segment);
+            let least_tied = key.map_or(Ok(0), |(key, is_kept)| keys.count_below(key, !is_kept));
+            least_tied.map(|least_tied| Box::new(SegmentCeiling { score, least_tied, keys }))
+        };
         // Out of key order, every row that ties is offered.
         let offered =
-            if range.is_in_key_order && wanted < range.len() as usize / ROWS_FOR_EACH_WANTED {
+            if range.is_in_key_order && depth < range.len() as usize / ROWS_FOR_EACH_WANTED {
                 Offered::Few(HashSet::with_capacity(4 * wanted))
             } else {
                 Offered::Many(range.empty_set())
             };
-        Self {
+        Ok(Self {
             wanted,
+            depth,
+            ceiling: ceiling.map(in_segment).transpose()?,
             order: KeyOrder::new(segment),
             entries: Vec::new(),
             last: None,
             initial_threshold,
             offered,
             has_repeats: false,
-        }
+        })
     }
 
-    pub fn wanted(&self) -> usize {
-        self.wanted
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    pub fn has_ceiling(&self) -> bool {
+        self.ceiling.is_some()
+    }
+
+    #[inline]
+    fn is_under_ceiling(&mut self, row: u32, score: f64) -> Result<bool> {
+        let Some(ceiling) = &mut self.ceiling else { return Ok(true) };
+        Ok(score < ceiling.score
+            || (score == ceiling.score && ceiling.keys.ordinal_of(row)? >= ceiling.least_tied))
     }
 
     /// Lets every row be offered again, now that its score may have risen.
@@ -89,7 +133,10 @@ impl<'a> TopKCollector<'a> {
     #[inline]
     pub fn offer(&mut self, hits: impl Iterator<Item = (u32, f64)>) -> Result<()> {
         for (row, score) in hits {
-            if score >= self.threshold(row) && !self.has_seen(row) {
+            if score >= self.threshold(row)
+                && !self.has_seen(row)
+                && self.is_under_ceiling(row, score)?
+            {
                 self.entries.push(PackedHit::new(row, self.order.of(row)?, score));
             }
             match &mut self.offered {

@@ -90,9 +90,9 @@ impl Ranker<'_, '_> {
     /// has then seen it, or the whole score was too low already.
     #[inline]
     fn offer_estimates(&mut self, needed: f64) -> Result<()> {
-        let (candidates, wanted) = (&mut self.scratch.candidates, self.collector.wanted());
+        let (candidates, wanted) = (&mut self.scratch.candidates, self.collector.depth());
         // Most rows that enter a small collector would soon leave it, so only the best are offered.
-        let best = (candidates.len() / 3 > wanted)
+        let best = (candidates.len() / 3 > wanted && !self.collector.has_ceiling())
             .then(|| lower_bound_of_best(cast_slice(&candidates.scores), wanted));
         candidates.keep_at_least(best.flatten().map_or(0.0, f64::from_bits).max(needed));
         self.collector.offer(candidates.rows.iter().copied().zip(candidates.scores.iter().copied()))
@@ -110,7 +110,7 @@ impl Ranker<'_, '_> {
         let all = candidates.rows.iter().zip(&*candidates.norms).zip(&*candidates.scores);
         let all = all.map(|((&row, &norm), &estimate)| Waiting { row, norm, estimate });
         waiting.extend(all.filter(|own| own.competes(&self.collector)));
-        let enough = self.collector.wanted().saturating_mul(WAITING_FOR_EACH).min(MOST_WAITING);
+        let enough = self.collector.depth().saturating_mul(WAITING_FOR_EACH).min(MOST_WAITING);
         if waiting.len() >= enough { self.score_waiting() } else { Ok(()) }
     }
 
@@ -118,7 +118,7 @@ impl Ranker<'_, '_> {
     /// others. Call it before the threshold is taken as final.
     pub fn score_waiting(&mut self) -> Result<()> {
         let Scratch { probed, waiting, .. } = self.scratch;
-        let mut count = self.collector.wanted();
+        let mut count = self.collector.depth();
         while !waiting.is_empty() {
             let first = waiting.len().saturating_sub(count);
             waiting.select_nth_unstable_by(first, |a, b| {

@@ -32,6 +32,7 @@ use std::ops::ControlFlow;
 
 use multiversion::multiversion;
 
+pub(super) use self::collector::Ceiling;
 use self::collector::TopKCollector;
 use self::finish::Waiting;
 use super::Search;

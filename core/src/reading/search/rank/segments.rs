@@ -3,12 +3,13 @@
 //! The rows of earlier segments set the threshold with which the next one starts. A segment is first
 //! ranked without its deferred expansions, and then those that could matter are opened (`widen`).
 
-use super::collector::TopKCollector;
+use super::collector::{Ceiling, TopKCollector};
 use super::strategy::{self, ListFacts, SegmentFacts, Strategy};
 use super::{Ranker, Scratch};
 use crate::Result;
 use crate::common::effort::Effort;
 use crate::host::ReadHost;
+use crate::reading::query::bookmark::read_past;
 use crate::reading::search::Search;
 use crate::reading::search::clause_lists::ClauseLists;
 use crate::reading::search::matcher::{Matcher, SegmentContext};
@@ -19,15 +20,30 @@ impl Search {
     /// The best `wanted` live matches, by descending score and then by ascending key. `wanted` must
     /// not be 0.
     pub fn top(&self, host: &dyn ReadHost, wanted: usize) -> Result<Vec<(RowId, f64)>> {
+        self.top_below(host, None, wanted)
+    }
+
+    /// The same, but for the rows that `ceiling` leaves out.
+    pub fn top_below(
+        &self,
+        host: &dyn ReadHost,
+        ceiling: Option<Ceiling<'_>>,
+        wanted: usize,
+    ) -> Result<Vec<(RowId, f64)>> {
         if let Some(ranking) = &self.ranking {
-            return ranking.top(self, host, wanted);
+            let top = |wanted| ranking.top(self, host, wanted);
+            let Some(ceiling) = ceiling else { return top(wanted) };
+            return read_past((ceiling.passed, wanted), top, |rows| {
+                self.below(host, ceiling, rows)
+            });
         }
         let (effort, mut scratch) = (Effort::new(host), Scratch::default());
         let mut best: Vec<(RowId, f64)> = Vec::new();
         for segment in 0..self.searcher.segments.len() {
             let threshold = best.get(wanted - 1).map_or(0.0, |last| last.1);
             let context = self.matching(host, &effort, segment)?;
-            let collector = self.rank_segment(context, (wanted, threshold), &mut scratch)?;
+            let collector =
+                self.rank_segment(context, (wanted, threshold), ceiling, &mut scratch)?;
             let more = collector.into_sorted().map(|(row, score)| (RowId { segment, row }, score));
             best = self.interleave(host, best, more, wanted)?;
         }
@@ -35,18 +51,39 @@ impl Search {
         Ok(best)
     }
 
+    fn below(
+        &self,
+        host: &dyn ReadHost,
+        ceiling: Ceiling<'_>,
+        rows: Vec<(RowId, f64)>,
+    ) -> Result<Vec<(RowId, f64)>> {
+        let (mut keys, mut kept) = (self.searcher.keys(host), Vec::new());
+        for (id, score) in rows.into_iter().filter(|row| row.1 <= ceiling.score) {
+            let is_kept = match ceiling.key.filter(|_| score == ceiling.score) {
+                Some((key, true)) => keys.of(id)? >= *key,
+                Some((key, false)) => keys.of(id)? > *key,
+                None => true,
+            };
+            kept.extend(is_kept.then_some((id, score)));
+        }
+        Ok(kept)
+    }
+
     /// Collects those of a segment's best rows that reach `threshold`.
     fn rank_segment<'a>(
         &'a self,
         context: SegmentContext<'a>,
         (wanted, threshold): (usize, f64),
+        ceiling: Option<Ceiling<'_>>,
         scratch: &mut Scratch,
     ) -> Result<TopKCollector<'a>> {
         let mut scorer = SegmentScorer::new(self, context)?;
-        if wanted >= context.segment.range.len() as usize && threshold == 0.0 {
+        let takes_all = wanted >= context.segment.range.len() as usize && threshold == 0.0;
+        // A deferred expansion could lift a row that has been collected above the ceiling.
+        if takes_all || ceiling.is_some() {
             scorer.open_all()?;
         }
-        let collector = TopKCollector::new(wanted, threshold, &context.segment);
+        let collector = TopKCollector::new((wanted, threshold), ceiling, &context.segment)?;
         let mut ranker = Ranker::new(self, context, &mut scorer, collector, scratch);
         ranker.rank_all()?;
         while ranker.widen()? {}

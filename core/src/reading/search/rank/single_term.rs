@@ -81,7 +81,7 @@ impl Ranker<'_, '_> {
     /// lower, the guess was too high, and it goes on with a lower one.
     fn rank_best_blocks(&mut self, driver: Driver) -> Result<()> {
         driver.list(self.scorer).find_bounds(self.norms.scorer)?;
-        let mut wanted = self.collector.wanted().saturating_add(1);
+        let mut wanted = self.collector.depth().saturating_add(1);
         loop {
             let (needed, list) = (self.needed(0), driver.list(self.scorer));
             let guess =
