@@ -52,6 +52,10 @@ fn check(sample: &Sample, text: &str, options: &str) -> inlay_core::Result<()> {
     let score = sample.call("inlay_score", &[text.into(), sample.key(ROWS), options.into()])?;
     assert_eq!(score[0][0], hits.iter().find(|hit| hit.key == key).map(|hit| hit.score).into());
 
+    let page = sample.call("inlay_search", &[text.into(), options.into()])?;
+    let start = format!(r#"{{"count":{},"#, hits.len());
+    assert!(page[0][0].to_text().is_some_and(|page| page.starts_with(&start)), "{text:?}");
+
     // With no marks and no escapes, highlighting gives the text back.
     let unmarked = r#"{"before": "", "after": "", "escape": false}"#;
     let highlight = sample.call("inlay_highlight", &[text.into(), text.into(), unmarked.into()])?;

@@ -3,6 +3,8 @@
 //! The index is built in a scratch file and then copied in order of chunk, so that the snapshot has
 //! no free pages, and a term's chunks are neighbours.
 
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -15,6 +17,7 @@ use crate::ffi::{self, Connection, Prepared};
 use crate::index::{Declaration, Handle, IndexHost, Shared};
 use crate::schema::{Name, Objects, Table, join};
 use crate::snapshot::ORIGINALS;
+use crate::snapshot::pages::{PAGE_BYTES, PAGES, PageMap};
 
 /// Writes the rows in `pages`, and their index, to the first of two files that do not exist yet.
 /// The caller removes the second, and both after an error.
@@ -29,11 +32,12 @@ pub fn write_snapshot(
     let create = |db| create(db, page_size, &index, definition, columns);
     ffi::with_file(path, |db| {
         let handle = create(db)?;
-        let mut rows = Rows::new(db, &index, definition, columns);
+        let (mut rows, mut first_page) = (Rows::new(db, &index, definition, columns), 0);
         ffi::with_file(scratch, |scratch| {
             let built = create(scratch)?;
             attach(&built)?;
             snapshot::fill(&IndexHost::writing(&built)?, rules, columns, pages, &mut rows)?;
+            first_page = db.rows("PRAGMA page_count", |row| row.integer(0))?[0];
             let mut chunk =
                 scratch.query(&format!("SELECT * FROM {}", built.storage.tables[0].sql()))?;
             let insert = db
@@ -44,8 +48,25 @@ pub fn write_snapshot(
             handle.storage.publish(&built.storage.manifest()?.unwrap_or_default(), &[], true)
         })?;
         attach(&handle)?;
-        db.execute("COMMIT")
+        db.execute("COMMIT")?;
+        if page_size as usize == PAGE_BYTES {
+            let map =
+                map_pages(path, first_page).map_err(|error| ffi::io_error(error.to_string()))?;
+            handle.storage.write_state(PAGES, serde_json::json!(map).to_string().into())?;
+        }
+        Ok(())
     })
+}
+
+/// Finds the chunks in the pages from `first` on.
+fn map_pages(path: &Path, first: i64) -> io::Result<PageMap> {
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let pages = file.get_ref().metadata()?.len() as i64 / PAGE_BYTES as i64;
+    file.seek_relative(first * PAGE_BYTES as i64)?;
+    PageMap::of((first..pages).map(|number| {
+        let mut page = [0; PAGE_BYTES];
+        file.read_exact(&mut page).map(|()| (number, page))
+    }))
 }
 
 /// Makes the empty tables, in a transaction that stays open.

@@ -69,6 +69,8 @@ pub enum Suite {
     Complete,
     /// Filters, sorting and facets, fresh and after churn
     Filter,
+    /// `inlay_search` beside Tantivy's collectors, and page 500 beside page 1
+    Page,
     /// Prefixes, typing errors, operators, likeness and snippets
     Language,
     /// Markup, JSON and a language for each row, beside plain columns
@@ -131,6 +133,7 @@ impl Suite {
             Self::Scale => return collections::scale(shop),
             Self::Complete => return browse::completion::run(shop),
             Self::Filter => return browse::filters::run(shop),
+            Self::Page => return browse::pages::run(shop),
             Self::Language => language::run(shop),
             Self::Fields => return fields::run(shop),
             Self::Substrings => substrings::run(shop),

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use inlay_core::Result;
+use inlay_core::{Error, Result};
 
 use super::Connection;
 
@@ -81,4 +81,25 @@ unsafe extern "C" fn entry_point(
     // SAFETY: only SQLite has this function's address.
     unsafe { super::load(db, message) }
         .map_or_else(|error| super::result_code(&error), |()| super::OK)
+}
+
+pub fn io_error(message: String) -> Error {
+    Error::Host { code: sys::SQLITE_IOERR, message }
+}
+
+/// Reads the browser's snapshot as its file system does, but without SQLite. Past the file's end it
+/// reads nothing.
+#[cfg(target_family = "wasm")]
+pub fn read_remote(into: &mut [u8], offset: f64) -> Result<()> {
+    #[link(wasm_import_module = "env")]
+    unsafe extern "C" {
+        safe fn inlay_file_size() -> f64;
+        fn inlay_read_file(into: *mut u8, length: usize, offset: f64) -> bool;
+    }
+    let is_within = (0.0..=inlay_file_size() - into.len() as f64).contains(&offset);
+    // SAFETY: `into` has room for that many bytes.
+    match !is_within || unsafe { inlay_read_file(into.as_mut_ptr(), into.len(), offset) } {
+        true => Ok(()),
+        false => Err(io_error("a request failed".into())),
+    }
 }

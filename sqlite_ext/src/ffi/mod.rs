@@ -21,9 +21,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use inlay_core::{Error, Result};
 
 pub use connection::{Connection, Transaction};
+#[cfg(target_family = "wasm")]
+pub use linkage::read_remote;
 use linkage::sys;
 #[cfg(feature = "linked")]
-pub use linkage::{load_into_every_connection, with_file};
+pub use linkage::{io_error, load_into_every_connection, with_file};
 pub use plan::{Constraint, Operator, Plan};
 pub use statement::{Prepared, Query};
 pub use value::{Argument, Reply};

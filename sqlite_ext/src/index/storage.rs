@@ -5,7 +5,7 @@
 //! | `_chunks` | the core's chunks, by rowid |
 //! | `_pending` | the queue: changed keys in plain columns, each with a random token |
 //! | `_queue` | the same, in its place, in a snapshot and under the triggers of [format 1](super::format1) |
-//! | `_state` | named values: `manifest`, `detached`, `gaps` and `changes` |
+//! | `_state` | named values: `manifest`, `detached`, `gaps`, `changes`, and in a snapshot `pages` |
 //!
 //! All but `_pending` are shadow tables, which no trigger may write. In the queue, a negative `bytes`
 //! marks the values of a watched table. A next generation keeps its chunks among the live index's, so
@@ -19,6 +19,8 @@ use inlay_core::{Error, Key, Result, Value, Written};
 use super::{Declaration, live_of};
 use crate::ffi::{self, Connection, Prepared, Query};
 use crate::schema::{Name, join};
+#[cfg(target_family = "wasm")]
+use crate::snapshot::pages::{PAGES, PageMap};
 
 pub const SHADOW_TABLES: &[&str] = &["chunks", "queue", "state"];
 pub const PLAIN_QUEUE: &str = "pending";
@@ -67,6 +69,8 @@ pub struct Storage {
     read_health: Prepared,
     note_gaps: Prepared,
     count_changes: Prepared,
+    #[cfg(target_family = "wasm")]
+    page_map: std::cell::OnceCell<PageMap>,
 }
 
 impl Storage {
@@ -88,6 +92,8 @@ impl Storage {
             key_columns,
             has_sentinel: has_plain_triggers && declaration.is_some_and(|own| !own.is_format_1),
             watch_columns,
+            #[cfg(target_family = "wasm")]
+            page_map: Default::default(),
             read_chunk: db.prepared(format!("SELECT bytes FROM {chunks} WHERE id = ?")),
             // Upkeep that fails cannot roll back, and leaves chunks that no manifest names.
             write_chunk: db.prepared(format!("REPLACE INTO {chunks} VALUES (?, ?)")),
@@ -168,8 +174,26 @@ impl Storage {
     }
 
     pub fn read_chunk(&self, id: i64, into: &mut Vec<u8>) -> Result<bool> {
+        #[cfg(target_family = "wasm")]
+        if self.page_map()?.read_chunk(id, into)? {
+            return Ok(true);
+        }
         let Some(row) = self.read_chunk.first(&[id.into()])? else { return Ok(false) };
         append_bytes(&row, into).map(|()| true)
+    }
+
+    #[cfg(target_family = "wasm")]
+    fn page_map(&self) -> Result<&PageMap> {
+        if let Some(map) = self.page_map.get() {
+            return Ok(map);
+        }
+        let sql = format!("SELECT value FROM {} WHERE +name = '{PAGES}'", self.tables[2].sql());
+        let json = self.db.rows(&sql, |row| row.text(0))?.concat();
+        Ok(self.page_map.get_or_init(|| serde_json::from_str(&json).unwrap_or_default()))
+    }
+
+    pub fn write_state(&self, name: &str, value: Value<'_>) -> Result<()> {
+        self.write_state.run(&[name.into(), value])
     }
 
     pub fn write_chunk(&self, id: i64, bytes: &[u8]) -> Result<()> {
@@ -236,7 +260,7 @@ impl Storage {
     }
 
     pub fn publish(&self, manifest: &[u8], consumed: &[EntryId], drained: bool) -> Result<()> {
-        self.write_state.run(&["manifest".into(), Value::Bytes(manifest.into())])?;
+        self.write_state("manifest", Value::Bytes(manifest.into()))?;
         if drained {
             return self.clear_queue.run(&[]);
         }

@@ -1,6 +1,8 @@
 //! What a snapshot has that a live index lacks.
 
 mod originals;
+#[cfg(feature = "linked")]
+pub mod pages;
 #[cfg_attr(target_family = "wasm", path = "suppressed_given.rs")]
 mod suppressed;
 

@@ -1,8 +1,9 @@
 //! Plays a seeded history of writes to a table with value fields on several databases, and holds
-//! their completions, facets, filters and sorting to a brute force.
+//! their completions, facets, filters, sorting and pages to a brute force.
 
 mod completions;
 mod model;
+mod pages;
 mod samples;
 mod shelves;
 
@@ -68,6 +69,9 @@ impl<'a> Browsing<'a> {
             if self.samples.rng.u8(..5) == 0 {
                 self.call("inlay_work", &[r#"{"rows": 50}"#]);
             }
+            if self.samples.rng.u8(..10) == 0 {
+                self.check_paging_beside_writes();
+            }
             if optimizes {
                 self.call("inlay_optimize", &[]);
             }
@@ -129,6 +133,7 @@ impl<'a> Browsing<'a> {
     pub fn check(&mut self) {
         (0..6).for_each(|_| self.check_completion());
         (0..3).for_each(|_| self.check_search());
+        self.check_pages();
     }
 
     fn limit(&mut self) -> usize {

@@ -27,7 +27,7 @@ pub enum Id {
     Text(String),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Row {
     pub texts: [String; 2],
     /// `None` is NULL. Only `tags` is an array.
@@ -73,7 +73,7 @@ impl Scalar {
     }
 
     /// The number that this is, or that it spells.
-    fn number(&self) -> Option<i128> {
+    pub fn number(&self) -> Option<i128> {
         match self {
             Self::Number(number) => Some(*number),
             Self::Date(..) => None,
@@ -221,19 +221,21 @@ pub fn facets(rows: &[(&Id, &Row)], field: usize) -> Vec<String> {
 
 /// `rows` must be in order of id.
 pub fn sorted(rows: &[(&Id, &Row)], field: usize, is_descending: bool) -> Vec<Id> {
+    let mut rows = rows.to_vec();
+    rows.sort_by_cached_key(|(_, row)| sort_value(row, field, is_descending));
+    rows.into_iter().map(|(id, _)| id.clone()).collect()
+}
+
+pub fn sort_value(row: &Row, field: usize, is_descending: bool) -> impl Ord + use<> {
     let comparable = |value: &Scalar| match value {
         Scalar::Date(at, _) => Scalar::Date(*at, String::new()),
         other => other.clone(),
     };
-    let mut rows = rows.to_vec();
-    rows.sort_by_cached_key(|(_, row)| {
-        let values = row.values(field).iter().map(comparable);
-        let is_empty = row.values(field).is_empty();
-        if is_descending {
-            (is_empty, None, Reverse(values.max()))
-        } else {
-            (is_empty, values.min(), Reverse(None))
-        }
-    });
-    rows.into_iter().map(|(id, _)| id.clone()).collect()
+    let (values, is_empty) =
+        (row.values(field).iter().map(comparable), row.values(field).is_empty());
+    if is_descending {
+        (is_empty, None, Reverse(values.max()))
+    } else {
+        (is_empty, values.min(), Reverse(None))
+    }
 }

@@ -38,6 +38,10 @@ impl History<'_> {
         let count = self.unanimous(query, |subject| subject.value("inlay_count", arguments));
         assert_eq!(count.integer(), all.len() as i64, "inlay_count{query}");
 
+        if self.rng.u8(..3) == 0 {
+            self.check_later_page(query, &all);
+        }
+
         let mut keys = self.existing_keys(1);
         keys.push(self.unused_key());
         keys.extend(self.rng.choice(&all).map(|(key, _)| key.clone()));
@@ -46,6 +50,29 @@ impl History<'_> {
             self.check_row(query, &key, score);
         }
         all
+    }
+
+    /// The rows behind a cursor are pruned from both ends.
+    fn check_later_page(&mut self, query: &Query, all: &[Hit]) {
+        let passed = self.rng.choice([1, 10, 1 + all.len() / 3]).unwrap().min(2000);
+        let (mut options, mut scores) =
+            (serde_json::from_str::<Json>(&query.options()).unwrap(), Vec::new());
+        options["columns"] = Json::Array(Vec::new());
+        for limit in [passed, 10] {
+            options["limit"] = limit.into();
+            let arguments = params![query.text(), options.to_string()];
+            let mut page =
+                self.unanimous(query, |subject| subject.value("inlay_search", arguments).json());
+            scores.extend(
+                page["hits"].as_array().unwrap().iter().map(|hit| hit["_score"].as_f64().unwrap()),
+            );
+            options["after"] = page["next"].take();
+            if options["after"].is_null() {
+                break;
+            }
+        }
+        let right: Vec<f64> = all.iter().take(passed + 10).map(|hit| hit.1).collect();
+        assert_eq!(scores, right, "{query} behind {passed} rows");
     }
 
     fn check_row(&mut self, query: &Query, key: &Key, score: Option<f64>) {

@@ -32,6 +32,7 @@ mod paths;
 mod ranking;
 mod reads;
 mod repeating;
+mod results;
 mod searching;
 mod snapshot;
 mod statistics;

@@ -68,6 +68,10 @@ fn another_tenants_rows_change_no_completion_key_or_facet() {
             "SELECT * FROM inlay_complete('docs_search', 'me', '{\"query\": \"merger meltdown\"}')",
             "SELECT * FROM inlay_facets('docs_search', '*', 'tag')",
             "SELECT * FROM inlay_facets('docs_search', 'merger', 'tenant')",
+            r#"SELECT inlay_search('docs_search', 'menu merger', '{"limit": 1, "group": "tag", "snippet": "body",
+                "facets": {"tag": {"prefix": "me"}, "tenant": {"interval": 1}, "all": {"field": "tenant", "stats": true}}}')"#,
+            r#"SELECT inlay_search('*', 'meltdwon mergre', '{"filter": {"tenant": [1, 2]}, "facets": ["tenant"]}')"#,
+            "SELECT id FROM docs_search('tag:MERGER OR tenant:>1')",
             "SELECT id FROM docs_search('*', '{\"sort\": \"-tag\"}')",
             "SELECT id FROM docs_search('*') WHERE tag = 'merger'",
         ]
@@ -100,5 +104,11 @@ fn a_star_spans_only_the_indexes_that_the_caller_may_read() {
     db.run(&format!("GRANT SELECT ON open TO {role}; GRANT SELECT (id) ON secret TO {role}"));
     assert_eq!(reader.lines("SELECT value FROM inlay_complete('*', 'me')", &[]), ["menu"]);
     reader.fails("SELECT * FROM inlay_complete('secret_search', 'me')", &["permission denied"]);
+    db.run(&format!("ALTER TABLE open ADD note text; REVOKE SELECT ON open FROM {role}; GRANT SELECT (id, tag) ON open TO {role}"));
+    assert_eq!(reader.one("SELECT inlay_search('*', '*') ->> 'count'", &[]).text(), "1");
+    reader.fails(
+        r#"SELECT inlay_search('open_search', '*', '{"columns": ["note"]}')"#,
+        &["permission denied"],
+    );
     reader.fails("SELECT * FROM inlay_facets('secret_search', '*', 'tag')", &["permission denied"]);
 }

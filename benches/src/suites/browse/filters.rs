@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use anyhow::{Context, Result, ensure};
 use inlay_tests::Value;
 use inlay_tests::oracle::agree;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::filters_tantivy::Peer;
@@ -29,10 +30,10 @@ pub const COLUMNS: [(&str, &str); 5] = [
     ("author", "text"),
 ];
 const SERIAL: usize = 0;
-const TENANT: usize = 1;
-const PRICE: usize = 2;
-const CATEGORY: usize = 3;
-const AUTHOR: usize = 4;
+pub const TENANT: usize = 1;
+pub const PRICE: usize = 2;
+pub const CATEGORY: usize = 3;
+pub const AUTHOR: usize = 4;
 const QUERIES: usize = 30;
 
 /// A row's number in each of [`COLUMNS`]. Categories (250) and authors (100,000) are skewed.
@@ -106,7 +107,8 @@ enum Answer {
 /// For each query, its question for each of [`WORKS`].
 type Questions = Vec<Vec<Question>>;
 
-pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
+/// The corpus with [`COLUMNS`].
+pub fn store(shop: &Workshop, engine: Engine, after_churn: bool) -> Result<SqlStore> {
     let passages = shop.passages()?;
     let row = |id: usize, after_churn| {
         let texts = [&passages[id - 1].title, &passages[id - 1].body].map(Value::from);
@@ -123,6 +125,10 @@ pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
         fields,
         row: &row,
     };
+    source.store(shop, engine, after_churn)
+}
+
+pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
     let kinds = questions(shop)?;
     let peer =
         shop.engines(|engine| engine == Tantivy).first().map(|_| Peer::open(shop)).transpose()?;
@@ -134,7 +140,7 @@ pub fn run(shop: &Workshop) -> Result<Vec<Table>> {
         let mut table = Table::new(format!("Filters, sorting and facets, {state}, µs"));
         let engines = shop.engines(Engine::is_inlay).into_iter();
         let stores: Vec<_> = engines
-            .map(|engine| Ok((engine, source.store(shop, engine, after_churn)?)))
+            .map(|engine| Ok((engine, store(shop, engine, after_churn)?)))
             .collect::<Result<_>>()?;
         for (at, (work, _)) in WORKS.iter().enumerate() {
             for (kind, questions) in &kinds {
@@ -172,10 +178,20 @@ fn questions(shop: &Workshop) -> Result<Vec<(String, Questions)>> {
         };
         Vec::from(WORKS.map(question))
     };
+    ask_each(shop, include_str!("filters.rs"), ask)
+}
+
+/// For each kind of query, what `ask` makes of each query, its number and its matches. That is kept
+/// from run to run until the `code` changes.
+pub fn ask_each<T: Serialize + DeserializeOwned + Send>(
+    shop: &Workshop,
+    code: &str,
+    ask: impl Fn(String, usize, &[Hit]) -> T + Sync,
+) -> Result<Vec<(String, Vec<T>)>> {
     let cases = shop.cases()?.iter().map(|(query, _)| query);
     let is_asked = |query: &&Query| matches!(query.kind, QueryKind::Word | QueryKind::Any);
     let queries: Vec<Query> = cases.filter(is_asked).take(2 * QUERIES).cloned().collect();
-    shop.remembered((&queries, shop.rows(), include_str!("filters.rs")), || {
+    shop.remembered((&queries, shop.rows(), code), || {
         // The two kinds alternate.
         let digest = |at: usize, hits: Vec<Hit>| ask(queries[at].web_syntax(), at / 2, &hits);
         let asked = exact::answers(shop.passages()?, &queries, shop.options.title_weight, digest);

@@ -6,8 +6,9 @@ use std::ops::{Bound, RangeInclusive};
 use anyhow::Result;
 use inlay_tests::Value;
 use tantivy::aggregation::AggregationCollector;
+use tantivy::aggregation::agg_req::Aggregations;
 use tantivy::aggregation::agg_result::{AggregationResult, BucketResult};
-use tantivy::collector::TopDocs;
+use tantivy::collector::{Count, TopDocs};
 use tantivy::indexer::NoMergePolicy;
 use tantivy::query::{BooleanQuery, ConstScoreQuery, Query, QueryParser, RangeQuery, TermQuery};
 use tantivy::schema::{
@@ -47,6 +48,13 @@ impl Peer {
         let index = Index::open_in_dir(folder)?;
         let parser = QueryParser::for_index(&index, vec![field(COLUMNS.len())]);
         Ok(Self { searcher: index.reader()?.searcher(), parser })
+    }
+
+    /// Collects the best ten, the count and the aggregations in one pass. Returns the count.
+    pub fn page(&self, text: &str, aggregations: &Aggregations) -> Result<usize> {
+        let facets = AggregationCollector::from_aggs(aggregations.clone(), Default::default());
+        let collectors = (TopDocs::with_limit(10).order_by_score(), Count, facets);
+        Ok(self.searcher.search(&self.parser.parse_query(text)?, &collectors)?.1)
     }
 
     pub fn rows_found(&self, text: &str, work: &Work) -> Result<usize> {

@@ -4,6 +4,7 @@ pub mod completion;
 mod completion_answers;
 pub mod filters;
 mod filters_tantivy;
+pub mod pages;
 
 use anyhow::Result;
 use inlay_tests::Value;
