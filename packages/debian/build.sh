@@ -17,7 +17,7 @@ chmod 644 "$library"
 documents=$root/usr/share/doc/$package
 install -D -m 644 -t "$documents" README.md CHANGELOG.md
 install -D -m 644 -t "$documents/docs" docs/*
-install -D -m 644 -t "$documents/sql" sql/shards.sql
+install -D -m 644 -t "$documents/sql" sql/shards.sql sql/managed.sql
 cat LICENSE-* > "$documents/copyright"
 
 # dpkg-shlibdeps wants to run in a source package.

@@ -82,6 +82,11 @@ impl Installation {
         }
     }
 
+    /// The PostgreSQL under test, with none of the extension's files.
+    pub fn without_inlay() -> Self {
+        Self::new(&default_pg_config(), scratch_folder().keep()).complete()
+    }
+
     fn build(pg_config: &Path) -> Self {
         let built = make_for(pg_config, "install-postgres", "DESTDIR");
         Self::new(pg_config, built).complete()
@@ -116,7 +121,9 @@ impl Installation {
 
     /// Adds the server to a root that holds the extension's files.
     fn complete(self) -> Self {
-        fs::create_dir_all(self.program_folder()).unwrap();
+        for folder in [&self.programs, &self.libraries, &self.shared.join("extension")] {
+            fs::create_dir_all(self.private(folder)).unwrap();
+        }
         let mut server = fs::read(self.programs.join("postgres")).unwrap();
         if self.programs.with_file_name("conda-meta").exists() {
             for folder in [&self.libraries, &self.shared] {

@@ -44,6 +44,11 @@ impl Server {
         Self::create(Installation::of_checkout(), settings)
     }
 
+    /// Like [`Server::new`], but it cannot install the extension.
+    pub fn without_inlay(settings: &[&str]) -> Self {
+        Self::create(Installation::without_inlay(), settings)
+    }
+
     /// A running server of another PostgreSQL than that under test.
     pub fn of(pg_config: &Path) -> Self {
         Self::create(Installation::of(pg_config), &[])

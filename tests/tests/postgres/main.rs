@@ -13,6 +13,7 @@ mod faults;
 mod fields;
 mod isolation;
 mod labels;
+mod managed;
 mod ordinary_sql;
 mod partitions;
 mod plans;
