@@ -89,10 +89,10 @@ export class RemoteFile {
   /** Fetches pages side by side, as many as the cache can spare room for. Tells whether they all came. */
   async fetchAll(numbers: Set<number>): Promise<boolean> {
     const spans: Span[] = [];
-    for (const number of [...numbers].slice(0, Math.min(MOST_AT_ONCE, this.#room())).sort((a, b) => a - b)) {
+    for (const number of [...numbers].slice(0, this.#room()).sort((a, b) => a - b)) {
       const [span, last] = [this.#spanFrom(number, numbers.size === 1), spans.at(-1)];
       if (last && last.end >= span.start) last.end = Math.max(last.end, span.end);
-      else spans.push(span);
+      else if (spans.length < MOST_AT_ONCE) spans.push(span);
     }
     const parts = await this.http.ranges(spans);
     const kept = spans.filter((span, at) => parts[at] && this.#keep(span, parts[at]));

@@ -142,7 +142,7 @@ on_both_hosts! {
 
     fn no_ranking_repeats_or_skips_a_row_beside_writes(db: &Db) {
         let row = "CASE n % 3 WHEN 0 THEN 'red fox' WHEN 1 THEN 'fox and hen hen' ELSE 'red hen' END || substr(' a b c d e f', 1, n % 7 * 2),
-                   n % 9, '[1, ' || n % 13 || ']'";
+                   n % 9, '[1, ' || (n % 13) || ']'";
         db.run("CREATE TABLE docs (id integer PRIMARY KEY, body text, day integer, v text)");
         db.run(&format!("INSERT INTO docs SELECT n, {row} FROM {}", numbers(1, 40)));
         db.run("SELECT inlay_create('docs_search', 'docs', 'body, day value, v vector(2)')");
@@ -300,7 +300,7 @@ on_both_hosts! {
 
     fn shards_give_the_page_of_one_table(db: &Db) {
         let row = "n, CASE WHEN n % 7 = 0 THEN 'red ' ELSE '' END || CASE WHEN n % 4 < 3 THEN 'a b c d fox' ELSE 'foxes hen' END || substr(' x y z', 1, n % 4 * 2),
-                   CASE WHEN n % 5 > 0 THEN 'tag' || n % 11 END, n % 17 * 0.25";
+                   CASE WHEN n % 5 > 0 THEN 'tag' || (n % 11) END, n % 17 * 0.25";
         for (table, rows) in [("docs", "1 = 1"), ("docs_0", "n < 20"), ("docs_1", "n >= 20 AND n % 2 = 0"), ("docs_2", "n >= 20 AND n % 2 = 1")] {
             db.run(&format!(
                 "CREATE TABLE {table} (id integer PRIMARY KEY, body text, tag text, price numeric);
@@ -321,6 +321,11 @@ on_both_hosts! {
             let right = pages(options.clone(), |options| page_of(db, "docs_search", query, options), || {});
             assert_eq!(pages(options, |options| gathered(db, 3, query, options), || {}), right, "{query}");
         }
+        for table in ["docs", "docs_0", "docs_1", "docs_2"] {
+            db.run(&format!(r#"SELECT inlay_ensure('{table}_search', '{table}', 'body, tag value, price value', '{{"defaults": {{"group": "tag"}}}}')"#));
+        }
+        let right = pages(json!({}), |options| page_of(db, "docs_search", "fox", options), || {});
+        assert_eq!(pages(json!({}), |options| gathered(db, 3, "fox", options), || {}), right);
         db.fails("SELECT inlay_shard('docs_0_search', 'fox', 'nonsense', 1)", &["\"question\""]);
         db.fails(r#"SELECT inlay_gather('fox', '[["nonsense"]]')"#, &["\"answers\""]);
     }

@@ -14,6 +14,7 @@ use super::posting_list::PostingList;
 use super::scorer::Scorer;
 use super::sieve::Sieve;
 use crate::Result;
+use crate::common::remote::side_by_side;
 use crate::reading::query::{Alternative, Fields, Relation};
 
 /// Members other than the word itself that have up to this many rows are merged. Reading all of one
@@ -310,15 +311,15 @@ impl<'a> ClauseLists<'a> {
         hits: &mut Vec<ListHit>,
     ) -> Result<()> {
         self.context.effort.spend((10 + ascending.len()) * self.lists.len())?;
-        for (number, list) in self.lists.iter_mut().enumerate() {
+        side_by_side(self.lists.iter_mut().enumerate(), |(number, list)| {
             list.probe(ascending, probed)?;
             let (scorer, closeness) = (&self.clause.scorer, list.closeness());
             hits.extend(probed.iter().map(|(at, tf)| {
                 let highest = scorer.close_at_ratio(closeness, norms[at] / tf);
                 ListHit { list: number, at, tf, highest }
             }));
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Overwrites `scores` with what each row has from the best of its `hits`.

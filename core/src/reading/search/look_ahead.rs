@@ -1,19 +1,23 @@
 //! Asks at the start of a search for what it is nearly sure to read, so that a browser walks down
-//! the dictionary for all words at once.
+//! the dictionary for all words at once, and need not come back for each batch of rows.
 
 use super::matcher::SegmentContext;
+use super::members::Member;
 use crate::Result;
 use crate::common::remote::{SideBySide, side_by_side};
 use crate::reading::query::{Expansion, ExpansionId};
 use crate::storage::segment::{Postings, hidden};
 
+/// A list that is probed gets touched in most of its chunks, if it has no more bytes than this.
+const WHOLE_LIST_BYTES: u64 = 160 << 10;
+
 impl SegmentContext<'_> {
     pub fn look_ahead(self) -> Result<()> {
         side_by_side(self.query.expansions.iter().enumerate(), |(id, expansion)| match expansion {
             Expansion::Split(folded, analyzer) => side_by_side(analyzer.splits(folded), |halves| {
-                self.open_run(halves.iter().map(String::as_str).collect())
+                self.open_run((0..).zip(halves.iter().map(String::as_str)))
             }),
-            Expansion::Run(terms) => self.open_run(terms.iter().map(|term| &term.1[..]).collect()),
+            Expansion::Run(terms) => self.open_run(terms.iter().map(|(at, term)| (*at, &term[..]))),
             _ if expansion.is_costly() => Ok(()),
             _ => self.open_members(id),
         })
@@ -22,26 +26,36 @@ impl SegmentContext<'_> {
     fn open_members(self, id: ExpansionId) -> Result<()> {
         let mut reads = SideBySide::default();
         if let Expansion::Forms(word) = &self.query.expansions[id] {
-            let of_parts = [&[hidden::PART as u8], word.term.as_bytes()].concat();
-            reads.note(self.segment.term(&of_parts).map(drop))?;
+            reads.note(self.segment.term(&hidden::of_part(word.term.as_bytes())).map(drop))?;
         }
-        reads.note(self.members(id).and_then(|members| {
-            // One word alone is mostly answered by its champions.
-            side_by_side(&members.terms, |member| match self.query.scored.len() {
-                1 if !self.segment.meta.parts.is_minimal => {
-                    self.segment.best_block(&member.term).map(drop)
-                }
-                _ => Postings::open(&self.segment, &member.term).map(drop),
-            })
-        }))?;
+        let open = |member| self.open_member(member);
+        reads.note(self.members(id).and_then(|members| side_by_side(&members.terms, open)))?;
         reads.finish()
     }
 
-    /// The longest text is the likeliest to be missing, and then the others are not needed.
-    fn open_run(self, mut texts: Vec<&str>) -> Result<()> {
-        texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
-        let terms = texts.iter().map(|text| self.segment.term(text.as_bytes()).transpose());
-        let Some(terms) = terms.collect::<Option<Result<Vec<_>>>>() else { return Ok(()) };
-        side_by_side(terms?, |term| Postings::open(&self.segment, &term).map(drop))
+    fn open_member(self, member: &Member) -> Result<()> {
+        let (segment, mut reads) = (self.segment, SideBySide::default());
+        let grades = member.grades.as_deref();
+        // One word alone is mostly answered by its champions.
+        if self.query.scored.len() == 1 && !segment.meta.parts.is_minimal {
+            reads.note(segment.best_block(&member.term).map(drop))?;
+            let forms = grades.iter().flat_map(|grades| grades.of_forms.iter().enumerate());
+            for (form, _) in forms.filter(|(_, grade)| **grade == member.grade) {
+                reads.note(segment.form_champions(&member.term, form).map(drop))?;
+            }
+        } else {
+            segment.ask_for_postings(&member.term, WHOLE_LIST_BYTES);
+        }
+        if let Some((parts, _)) = grades.and_then(|grades| grades.parts.as_ref()) {
+            segment.ask_for_postings(parts, WHOLE_LIST_BYTES / 8);
+            reads.note(Postings::open(&segment, parts).map(drop))?;
+        }
+        reads.note(Postings::open(&segment, &member.term).map(drop))?;
+        reads.finish()
+    }
+
+    fn open_run<'t>(self, texts: impl Iterator<Item = (u32, &'t str)>) -> Result<()> {
+        let terms = self.terms_of_run(texts)?.unwrap_or_default();
+        side_by_side(terms, |(_, term)| Postings::open(&self.segment, &term).map(drop))
     }
 }

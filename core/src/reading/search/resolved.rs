@@ -17,6 +17,7 @@ use super::phrase::{PhraseMatcher, Positions};
 use super::typos::FuzzyMatcher;
 use crate::common::effort::Effort;
 use crate::common::limits;
+use crate::common::remote::{SideBySide, side_by_side};
 use crate::reading::query::{Expansion, ExpansionId, Fields, Query, Reach, Words};
 use crate::storage::file::DerivedKey;
 use crate::storage::file::forward_cursor::ForwardCursor;
@@ -190,9 +191,10 @@ impl<'a> SegmentContext<'a> {
             }
             Expansion::Split(folded, analyzer) => {
                 let splits = || analyzer.splits(folded);
-                for [left, right] in self.resolved.splits[id].get_or_init(splits) {
-                    runs.extend(self.run([(0, &left[..]), (1, right)].into_iter(), among)?);
-                }
+                side_by_side(self.resolved.splits[id].get_or_init(splits), |[left, right]| {
+                    self.run([(0, &left[..]), (1, right)].into_iter(), among)
+                        .map(|run| runs.extend(run))
+                })?;
             }
             _ => {}
         }
@@ -216,7 +218,7 @@ impl<'a> SegmentContext<'a> {
         let grade = of_forms.iter().copied().fold(0.0, f32::max);
         let (most_of_part, mut parts) = (closeness::most_of_part(expansion), None);
         if grade > most_of_part && hidden::are_kept(&self.searcher.schema) {
-            let term = self.segment.term(&[&[hidden::PART as u8], text].concat())?;
+            let term = self.segment.term(&hidden::of_part(text))?;
             parts = term.map(|term| (term, most_of_part));
         }
         let is_even = parts.is_none() && of_forms.iter().all(|&other| other == grade);
@@ -294,21 +296,30 @@ impl<'a> SegmentContext<'a> {
         Ok(())
     }
 
+    /// The terms of a run, each with its distance, unless the segment lacks one.
+    pub(super) fn terms_of_run<'t>(
+        self,
+        texts: impl Iterator<Item = (u32, &'t str)>,
+    ) -> Result<Option<SmallVec<[(u32, Term); 2]>>> {
+        // The longest is the likeliest to be missing.
+        let (mut longest_first, mut terms) =
+            (SmallVec::<[_; 2]>::from_iter(texts), SmallVec::new());
+        longest_first.sort_by_key(|(_, text)| Reverse(text.len()));
+        for (distance, text) in longest_first {
+            self.effort.spend(100)?;
+            let Some(term) = self.segment.term(text.as_bytes())? else { return Ok(None) };
+            terms.push((distance, term));
+        }
+        Ok(Some(terms))
+    }
+
     /// Where some terms stand in a row, each at its distance from the first. `None` if nowhere.
     fn run<'t>(
         self,
         texts: impl Iterator<Item = (u32, &'t str)> + Clone,
         among: Among<'_>,
     ) -> Result<Option<Run>> {
-        // The longest is the likeliest to be missing.
-        let mut longest_first: SmallVec<[_; 2]> = texts.clone().collect();
-        longest_first.sort_by_key(|(_, text)| Reverse(text.len()));
-        let mut terms = SmallVec::<[(u32, Term); 2]>::new();
-        for (distance, text) in longest_first {
-            self.effort.spend(100)?;
-            let Some(term) = self.segment.term(text.as_bytes())? else { return Ok(None) };
-            terms.push((distance, term));
-        }
+        let Some(mut terms) = self.terms_of_run(texts.clone())? else { return Ok(None) };
         terms.sort_by_key(|(_, term)| term.rows);
         let open = |(_, term): &(u32, Term)| Postings::open(&self.segment, term);
         let (mut rarest, mut second) = (open(&terms[0])?, open(&terms[1])?);
@@ -337,17 +348,18 @@ fn rows_of_both(
     commoner: &mut Postings<'_>,
     effort: &Effort<'_>,
 ) -> Result<Vec<u32>> {
-    let (mut rows, mut batch) = (Vec::new(), Vec::new());
+    let (mut rows, mut batch, mut reads) = (Vec::new(), Vec::new(), SideBySide::default());
+    rarer.ask_for_all();
     for index in 0..rarer.blocks() {
         rarer.prefetch(index + 2);
         batch.extend_from_slice(rarer.block(index)?.rows()?);
         if batch.len() >= 512 || index + 1 == rarer.blocks() {
             effort.spend(batch.len())?;
-            commoner.retain(&mut batch)?;
+            reads.note(commoner.retain(&mut batch))?;
             rows.append(&mut batch);
         }
     }
-    Ok(rows)
+    reads.finish().map(|()| rows)
 }
 
 fn too_wide() -> Error {

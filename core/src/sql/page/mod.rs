@@ -56,6 +56,7 @@ struct Answer {
     survey: Survey,
     /// The bytes of each word in the query, and its rows, counted no further than needed.
     words: Vec<(Range<usize>, u64)>,
+    is_grouped: bool,
     /// What a shard adds to the statistics of scores, and to those of snippets.
     statistics: [Option<Statistics>; 2],
     rows: Vec<Row>,
@@ -105,6 +106,7 @@ fn assemble(
         Statistics::sum(answers.iter_mut().filter_map(|own| own.statistics[at].take()).collect())
     };
     let (of_scores, of_snippets, sources) = (sum(0)?, sum(1)?, answers.len());
+    let shares_groups = sources > 1 && answers.iter().any(|answer| answer.is_grouped);
     let (surveys, words): (Vec<_>, Vec<_>) =
         answers.into_iter().map(|own| (own.survey, own.words)).unzip();
     let survey = Survey::sum(surveys);
@@ -112,7 +114,8 @@ fn assemble(
 
     let (mut hits, mut next) = (Vec::new(), None);
     if request.limit > 0 && count > 0 {
-        let mut page = Page::rank(request, bookmark, (sources, of_scores), ask)?;
+        let mut page =
+            Page::rank(request.limit, bookmark, (sources, shares_groups), of_scores, ask)?;
         if page.rows.len() > request.limit {
             page.rows.truncate(request.limit);
             next = Some(page.bookmark(fingerprint()?).to_text()?);
@@ -137,9 +140,10 @@ struct Page {
 
 impl Page {
     fn rank(
-        request: &Request<'_>,
+        limit: usize,
         earlier: Option<Bookmark>,
-        (sources, statistics): (usize, Option<Statistics>),
+        (sources, shares_groups): (usize, bool),
+        statistics: Option<Statistics>,
         ask: Ask<'_>,
     ) -> Result<Self> {
         let (mut figures, mut is_unsteady) = (Vec::new(), false);
@@ -167,12 +171,10 @@ impl Page {
             rows.truncate(wanted);
             Ok(rows)
         };
-        let wanted = request.limit.saturating_add(1);
+        let wanted = limit.saturating_add(1);
         let rows = match &earlier {
             // No source can tell whether another has given a group already.
-            Some(Bookmark { start: Start::Behind(last), source, passed, .. })
-                if sources > 1 && request.is_grouped =>
-            {
+            Some(Bookmark { start: Start::Behind(last), source, passed, .. }) if shares_groups => {
                 let is_behind =
                     |(own, row): &(usize, Row)| (&row.position, *own) > (last, *source as usize);
                 let behind = |rows: Vec<_>| Ok(rows.into_iter().filter(is_behind).collect());

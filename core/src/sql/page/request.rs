@@ -18,8 +18,6 @@ pub(super) struct Request<'a> {
     /// The text fields to highlight or to cut into snippets.
     pub marked: Vec<(String, Style)>,
     pub facets: Vec<Facet>,
-    /// Whether the option `group` is given.
-    pub is_grouped: bool,
     /// The rest.
     pub search: Options,
 }
@@ -43,7 +41,6 @@ impl<'a> Request<'a> {
             columns,
             marked,
             facets: Facet::take_all(&mut options)?,
-            is_grouped: options.is_given("group"),
             search: options,
         })
     }

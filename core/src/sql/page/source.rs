@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::hits::Columns;
 use super::request::Request;
 use super::{Answer, Question, Row, suggestion};
+use crate::common::remote::IS_REMOTE;
 use crate::reading::complete::facets_of_all;
 use crate::reading::query::{
     After, Figures, Node, SearchOptions, SortKey, Statistics, plain_words,
@@ -78,11 +79,9 @@ impl<'a> Source<'a> {
         others: Rc<[Rc<Definition>]>,
     ) -> Result<Self> {
         let (reader, mut options) = (index.reader(), request.search.clone());
-        // The rows of all sources must come in one order, and the page must know of their groups.
+        // The rows of all sources must come in one order, and be grouped alike.
         if role == Role::OneOfSeveral {
             options.ignore_default("sort");
-        }
-        if role != Role::Alone {
             options.ignore_default("group");
         }
         reader.searcher()?;
@@ -167,8 +166,13 @@ impl<'a> Source<'a> {
     }
 
     fn survey(&self) -> Result<Answer> {
-        let mut answer =
-            Answer { survey: self.count()?, words: self.count_words()?, ..Answer::default() };
+        let (survey, words) = (self.count(), self.count_words());
+        if IS_REMOTE && (survey.is_err() || words.is_err()) && self.request.limit > 0 {
+            // What the hits need can come in the same round trip.
+            drop(self.rank(self.request.limit.saturating_add(1), None, None, None));
+        }
+        let is_grouped = self.options.group.is_some();
+        let mut answer = Answer { survey: survey?, words: words?, is_grouped, ..Answer::default() };
         if self.role == Role::Shard {
             if self.ranks_by_others()? {
                 return Err(not_shardable());

@@ -230,7 +230,7 @@ impl FileReader<'_> {
     }
 
     /// In a browser, asks for all the chunks of a span at once.
-    fn ask_for(&self, address: u64, length: usize) {
+    pub fn ask_for(&self, address: u64, length: usize) {
         if IS_REMOTE {
             let end = address.saturating_add(length as u64).min(self.file.bytes);
             let starts = (address - address % CHUNK_DATA as u64..end).step_by(CHUNK_DATA);

@@ -82,3 +82,8 @@ pub(crate) fn is_reversed(key: &[u8]) -> bool {
 pub(crate) fn unreversed(key: &[u8]) -> Vec<u8> {
     key.iter().skip(1).rev().copied().collect()
 }
+
+/// The term for the places where another is only a part of a word.
+pub(crate) fn of_part(term: &[u8]) -> Vec<u8> {
+    [&[PART as u8], term].concat()
+}

@@ -7,13 +7,15 @@ use super::places::Places;
 use super::probe::{BATCH, Probe};
 use super::terms::{Location, Term};
 use super::{Block, SegmentReader};
+use crate::common::remote::IS_REMOTE;
 use crate::common::rows::RowSet;
 use crate::common::simd::{self, BLOCK, Hits};
 use crate::storage::file::{Bytes, FileReader};
 use crate::{Error, Result};
 
 /// The postings of one term. It reads a block at a time, by index or by probing for given rows, and
-/// includes deleted rows. It has only the blocks that overlap the range of the segment's reader. It is large, so it is boxed, and reused by [`Postings::turn_to`].
+/// includes deleted rows. It has only the blocks that overlap the range of the segment's reader.
+/// It is large, so it is boxed, and reused by [`Postings::turn_to`].
 pub(crate) struct Postings<'a> {
     /// At least the number of rows in its blocks.
     pub rows: u32,
@@ -126,6 +128,19 @@ impl Prefetcher<'_> {
     }
 }
 
+impl SegmentReader<'_> {
+    /// In a browser, asks for a term's blocks beside its directory, if they take at most `most` bytes.
+    pub fn ask_for_postings(&self, term: &Term, most: u64) {
+        if let Location::Directory { first_address, address, .. } = term.location
+            && let Some(length) =
+                address.checked_sub(first_address).filter(|&length| length <= most)
+            && self.range.len() == self.rows()
+        {
+            self.file(self.meta.files.postings).ask_for(first_address, length as usize);
+        }
+    }
+}
+
 impl<'a> Postings<'a> {
     pub fn open(segment: &SegmentReader<'a>, term: &Term) -> Result<Box<Self>> {
         let (file, block) =
@@ -197,6 +212,14 @@ impl<'a> Postings<'a> {
     #[inline]
     pub fn prefetch(&self, index: usize) {
         self.cursor.prefetch(Blocks::of(&self.directory), index);
+    }
+
+    /// In a browser, asks for all the blocks at once.
+    #[inline]
+    pub fn ask_for_all(&self) {
+        if IS_REMOTE {
+            (0..self.blocks()).for_each(|index| self.prefetch(index));
+        }
     }
 
     /// Visits each block that holds some of the `ascending` rows. `visit` also gets an offset: a
@@ -296,6 +319,7 @@ impl<'a> Postings<'a> {
 
     /// Adds all the term's rows to `set`.
     pub fn insert_into(&mut self, set: &mut RowSet) -> Result<()> {
+        self.ask_for_all();
         for index in 0..self.blocks() {
             self.prefetch(index + 2);
             let block = self.block(index)?;

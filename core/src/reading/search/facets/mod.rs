@@ -8,6 +8,7 @@ mod request;
 mod summary;
 mod tallying;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -17,13 +18,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::buckets::Buckets;
 pub(crate) use self::request::{Facet, FacetKind, within};
 pub(crate) use self::summary::Summary;
-use self::tallying::{Tallied, Tallying};
+use self::tallying::{Counted, Tallied, Tallying};
 use super::Search;
 use super::groups::{Count, Group, Numbering};
 use super::matcher::{Matcher, SegmentContext};
 use super::tally::{Tally, Ties, commonest};
 use crate::Result;
 use crate::common::effort::Effort;
+use crate::common::remote::{SideBySide, side_by_side};
 use crate::host::ReadHost;
 use crate::reading::query::Node;
 use crate::schema::definition::ValueField;
@@ -45,7 +47,8 @@ pub(crate) struct Survey {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct FacetCounts {
-    /// Each by its value's whole key or its bucket's id, which may repeat. A summary has one entry.
+    /// Each by its value's whole key or its bucket's id, which may repeat. A summary counts groups by
+    /// the kind of their values.
     entries: Vec<(Vec<u8>, Count)>,
     pub summary: Summary,
     /// Whether dates were met where numbers are counted, or the reverse.
@@ -128,24 +131,41 @@ impl Search {
         let (effort, mut groups, mut survey) =
             (Effort::new(host), numbering.transpose()?, Survey::default());
         survey.facets.resize_with(facets.len(), FacetCounts::default);
-        let mut tallies = vec![Vec::new(); facets.len()];
+        let (mut tallies, mut fields) = (vec![Vec::new(); facets.len()], Vec::<Counted>::new());
+        for &(field, kind) in facets {
+            let has_buckets = matches!(kind, FacetKind::Buckets(_));
+            match fields.iter_mut().find(|own| own.field == field) {
+                Some(own) => own.has_buckets |= has_buckets,
+                None => fields.push(Counted { field, has_buckets }),
+            }
+        }
         for segment in 0..self.searcher.segments.len() {
             let context = self.matching(host, &effort, segment)?;
-            let (count, tallied) = self.pass(context, selections, facets, groups.as_mut())?;
+            let (count, mut all) = self.pass(context, selections, &fields, groups.as_mut())?;
             survey.count.add(count);
-            for (at, (mut tallied, &(field, kind))) in tallied.into_iter().zip(facets).enumerate() {
+            side_by_side(facets.iter().enumerate(), |(at, &(field, kind))| {
+                let own = &mut all[fields.iter().take_while(|own| own.field != field).count()];
+                let is_needed_later = facets[at + 1..].iter().any(|later| later.0 == field);
+                let mut tallied = if is_needed_later {
+                    Cow::Borrowed(&*own)
+                } else {
+                    Cow::Owned(std::mem::take(own))
+                };
                 if let FacetKind::Values { prefix: Some(prefix), .. } = kind {
                     let values = ValuesReader::new(&context.segment, field)?;
                     let wanted = context.values_with_prefix(&values, &tallied.tally, prefix)?;
-                    tallied.retain(|ordinal| wanted.binary_search(&ordinal).is_ok());
+                    tallied.to_mut().retain(|ordinal| wanted.binary_search(&ordinal).is_ok());
                 }
                 if is_alone && groups.is_none() && matches!(kind, FacetKind::Values { .. }) {
-                    tallies[at].push(tallied.tally);
-                } else {
-                    let reading = Reading { context, field, groups: groups.as_mut() };
-                    reading.add(kind, &tallied, &mut survey.facets[at])?;
+                    tallies[at].push(tallied.into_owned().tally);
+                    return Ok(());
                 }
-            }
+                Reading { context, field, groups: groups.as_mut() }.add(
+                    kind,
+                    &tallied,
+                    &mut survey.facets[at],
+                )
+            })?;
         }
         for ((&(field, kind), tallies), counts) in
             facets.iter().zip(tallies).zip(&mut survey.facets)
@@ -163,29 +183,24 @@ impl Search {
         &'a self,
         context: SegmentContext<'a>,
         selections: &[Selection],
-        facets: &[(ValueField, &FacetKind)],
+        fields: &[Counted],
         groups: Option<&mut Numbering<'_>>,
     ) -> Result<(Count, Vec<Tallied>)> {
         let matcher = Matcher::new(context, &self.query.root)?;
-        let open = |&(field, kind): &(ValueField, &FacetKind)| {
-            let takes_all = matcher.matches_all() && selections.iter().all(|own| own.0 == field);
-            Tallying::new(
-                context,
-                (field, kind),
-                (matcher.max_matches, takes_all),
-                groups.is_some(),
-            )
+        let open = |&counted: &Counted| {
+            let takes_all =
+                matcher.matches_all() && selections.iter().all(|own| own.0 == counted.field);
+            Tallying::new(context, counted, (matcher.max_matches, takes_all), groups.is_some())
         };
-        let mut tallyings = facets.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let mut tallyings = fields.iter().map(open).collect::<Result<Vec<_>>>()?;
         // A selection that no facet waits to leave out narrows the matches like any filter.
         let (mut binding, mut optional) = (vec![matcher], Vec::new());
         for (field, node) in selections {
             let selected = Matcher::new(context, node)?;
-            match facets
-                .iter()
-                .zip(&tallyings)
-                .any(|(facet, own)| facet.0 == *field && own.needs_rows())
-            {
+            let waits = |(counted, own): (&Counted, &Tallying<'_>)| {
+                counted.field == *field && own.needs_rows()
+            };
+            match fields.iter().zip(&tallyings).any(waits) {
                 true => optional.push((*field, selected, Vec::new())),
                 false => binding.push(selected),
             }
@@ -196,7 +211,7 @@ impl Search {
         if groups.is_none() && !tallyings.iter().any(Tallying::needs_rows) {
             count = matcher.count()?;
         } else {
-            matcher.for_each_batch(&mut |rows| {
+            let mut add = |rows: &mut Vec<u32>| {
                 context.live.retain_live(rows);
                 // Each selection keeps the rows that meet all the others.
                 for at in 0..optional.len() {
@@ -207,15 +222,21 @@ impl Search {
                     earlier.iter_mut().try_for_each(|(_, _, rows)| selected.retain(rows))?;
                     selected.retain(rows)?;
                 }
-                for (tallying, (field, _)) in tallyings.iter_mut().zip(facets) {
-                    tallying.add(
-                        optional.iter().find(|own| own.0 == *field).map_or(rows, |own| &own.2),
-                    )?;
-                }
                 count += rows.len() as u64;
                 grouped.extend_from_slice(if groups.is_some() { rows } else { &[] });
-                Ok(ControlFlow::Continue(()))
-            })?;
+                side_by_side(
+                    tallyings.iter_mut().zip(fields),
+                    |(tallying, Counted { field, .. })| {
+                        tallying.add(
+                            optional.iter().find(|own| own.0 == *field).map_or(rows, |own| &own.2),
+                        )
+                    },
+                )
+            };
+            let mut reads = SideBySide::default();
+            matcher.ask_for_all();
+            matcher.for_each_batch(&mut |rows| reads.note(add(rows)).map(ControlFlow::Continue))?;
+            reads.finish()?;
         }
         let count = match groups {
             Some(groups) => groups.count(context.number, &grouped, context.effort)?,
@@ -280,8 +301,8 @@ impl Reading<'_, '_, '_> {
                 }
                 FacetKind::Summary => {
                     let (count, rows) = parts.take_below(ordinal + 1);
-                    if adder.add(key, count) && self.groups.is_some() {
-                        add(Vec::new(), (count, rows));
+                    if let Some(kind) = adder.add(key, count).filter(|_| self.groups.is_some()) {
+                        add(vec![kind], (count, rows));
                     }
                 }
                 FacetKind::Buckets(kind) => {

@@ -4,7 +4,7 @@ use bigdecimal::BigDecimal;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::text::scalar::{self, DATE};
+use crate::text::scalar::{self, DATE, NUMBER};
 
 /// PostgreSQL's `numeric` has fewer digits than this on either side of its point.
 const MOST_DIGITS: i64 = 1 << 18;
@@ -51,9 +51,12 @@ impl Summary {
         }
     }
 
-    /// The numbers and the key of their sum; if there are none, the dates.
-    pub fn figures(&self) -> (&Extent, &[u8]) {
-        (if self.numbers.count > 0 { &self.numbers } else { &self.dates }, &self.sum)
+    /// The numbers, or if there are none the dates; their kind; and the key of their sum.
+    pub fn figures(&self) -> (&Extent, u8, &[u8]) {
+        match self.numbers.count {
+            0 => (&self.dates, DATE, &[]),
+            _ => (&self.numbers, NUMBER, &self.sum),
+        }
     }
 }
 
@@ -68,14 +71,14 @@ pub(super) struct Adder {
 }
 
 impl Adder {
-    /// Adds a stored value `count` times. Returns whether it is a finite number or a date.
+    /// Adds a stored value `count` times. Returns its kind, if it is a finite number or a date.
     #[inline]
-    pub fn add(&mut self, key: &[u8], count: u64) -> bool {
+    pub fn add(&mut self, key: &[u8], count: u64) -> Option<u8> {
         if key.first() == Some(&DATE) {
             self.summary.dates.add((key, key), count);
-            return true;
+            return Some(DATE);
         }
-        let Some(key) = scalar::as_number(key) else { return false };
+        let key = scalar::as_number(key)?;
         let short = scalar::short_number(&key).filter(|(_, power)| power.abs() <= MOST_DIGITS);
         if let Some((whole, power)) = short {
             let product = i128::from(whole) * i128::from(count);
@@ -84,13 +87,11 @@ impl Adder {
                 Some((_, sum)) => *sum = sum.saturating_add(product),
                 None => self.short.push((power, product)),
             }
-        } else if let Some(number) = decimal_of(&key) {
-            self.long += number * BigDecimal::from(count);
         } else {
-            return false;
+            self.long += decimal_of(&key)? * BigDecimal::from(count);
         }
         self.summary.numbers.add((&key, &key), count);
-        true
+        Some(NUMBER)
     }
 
     pub fn finish(mut self) -> Summary {

@@ -1,6 +1,5 @@
 //! Counts how many of one segment's matches hold each of a field's values, by ordinal.
 
-use super::FacetKind;
 use crate::Result;
 use crate::common::rows::RowSet;
 use crate::reading::search::matcher::SegmentContext;
@@ -12,7 +11,15 @@ use crate::storage::segment::values::ValuesReader;
 /// Reading a value's listing costs about as much as counting this many rows.
 const LISTING_COST: u32 = 8;
 
-/// One facet, while the matches go by.
+/// A field that some facets count.
+#[derive(Clone, Copy)]
+pub(super) struct Counted {
+    pub field: ValueField,
+    /// Whether one of them puts several values into a bucket.
+    pub has_buckets: bool,
+}
+
+/// One field, while the matches go by.
 pub(super) struct Tallying<'a> {
     values: ValuesReader<'a>,
     /// The first ordinal that is not NULL.
@@ -31,6 +38,7 @@ enum Method {
 }
 
 /// The result, without NULL.
+#[derive(Clone, Default)]
 pub(super) struct Tallied {
     pub tally: Tally,
     /// If they were kept, the rows of each of the tally's entries in turn.
@@ -41,13 +49,13 @@ impl<'a> Tallying<'a> {
     /// It will be given at most `most` rows. With `takes_all` those are all the live ones.
     pub fn new(
         context: SegmentContext<'a>,
-        (field, kind): (ValueField, &FacetKind),
+        Counted { field, has_buckets }: Counted,
         (most, takes_all): (u32, bool),
         is_grouped: bool,
     ) -> Result<Self> {
         let mut values = ValuesReader::new(&context.segment, field)?;
         let first = values.first_value()?;
-        let may_overlap = matches!(kind, FacetKind::Buckets(_)) && !values.has_one_each();
+        let may_overlap = has_buckets && !values.has_one_each();
         let method = if is_grouped {
             Method::Pairing(Vec::new())
         } else if takes_all && !may_overlap && values.dictionary.len() < most / LISTING_COST {

@@ -20,6 +20,7 @@ use super::resolved::Resolved;
 use super::values::ValueMatcher;
 use crate::Result;
 use crate::common::effort::Effort;
+use crate::common::remote::IS_REMOTE;
 use crate::common::rows::RowSet;
 use crate::common::simd::BLOCK;
 use crate::host::ReadHost;
@@ -298,6 +299,7 @@ impl<'a> Matcher<'a> {
         if self.matches_all() {
             return Ok(live.live_rows().into());
         }
+        self.ask_for_all();
         if self.collects() {
             return Ok(live.count_live(&self.collect()?));
         }
@@ -307,6 +309,17 @@ impl<'a> Matcher<'a> {
             Ok(ControlFlow::Continue(()))
         })?;
         Ok(count)
+    }
+
+    /// In a browser, asks at once for the lists that going through every match will read whole.
+    pub fn ask_for_all(&self) {
+        match &self.kind {
+            _ if !IS_REMOTE => {}
+            Kind::Term(postings, _) => postings.ask_for_all(),
+            Kind::Any(children) => children.iter().for_each(Self::ask_for_all),
+            Kind::All(children) => children.iter().take(1).for_each(Self::ask_for_all),
+            _ => {}
+        }
     }
 
     /// Whether [`Matcher::for_each_batch`] starts by collecting every match.
