@@ -82,7 +82,7 @@ test:
 	@scripts/require.sh demo postgres cli test
 	cargo build -p inlay-sqlite
 	$(postgres_cargo) build $(postgres_package)
-	cargo test --no-fail-fast -p inlay-core -p inlay-fuzz -p inlay-tests $(ARGS)
+	cargo test --no-fail-fast -p inlay-core -p inlay-fuzz -p inlay-tests -p sqlite3ext-sys $(ARGS)
 
 # These two leave out the other host's half of the cases, for a run on another release of one host.
 test-sqlite:

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
-# Usage: require.sh [sqlite] [demo] [postgres] [deb] [cli] [test] [venv] [bench] [lint] [node] [ruby] [browser] [chromium] [tools]
+# Usage: require.sh [sqlite] [demo] [postgres] [deb] [cli] [test] [venv] [bench] [lint] [node] [ruby] [browser] [chromium] [tools] [arm]
 set -eu
 
 missing=
@@ -29,6 +29,7 @@ need_postgres() {
         exit 1
     fi
     version=$(postgres_major)
+    has_libclang || need libclang-dev
     has clang || need clang
     postgres_has --includedir-server postgres.h || need "postgresql-server-dev-${version:-all}"
     postgres_has --bindir initdb || need "postgresql${version:+-$version}"
@@ -36,14 +37,16 @@ need_postgres() {
 
 has cargo || { echo "Rust is missing: see https://rustup.rs" >&2 && exit 1; }
 has cc || need gcc libc6-dev
-has_libclang || need libclang-dev
 for job; do
     case $job in
     sqlite) ;;
     demo) has sqlite3 || need sqlite3 ;;
     postgres) need_postgres ;;
     deb) has dpkg-shlibdeps || need dpkg-dev ;;
-    cli) pkg-config --exists sqlite3 libpq openssl 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev libssl-dev ;;
+    cli)
+        has_libclang || need libclang-dev
+        pkg-config --exists sqlite3 libpq openssl 2>/dev/null || need pkg-config libsqlite3-dev libpq-dev libssl-dev
+        ;;
     test)
         loads_extensions python3 || loads_extensions /usr/bin/python3 || need python3
         has openssl || need openssl
@@ -64,6 +67,11 @@ for job; do
     tools)
         has pgbouncer || [ -x /usr/sbin/pgbouncer ] || need pgbouncer
         postgres_has --pkglibdir pg_repack.so || need "postgresql-$(postgres_major)-repack"
+        ;;
+    arm)
+        has qemu-aarch64 || need qemu-user
+        has aarch64-linux-gnu-gcc || need gcc-aarch64-linux-gnu
+        [ -e /usr/aarch64-linux-gnu/lib/libc.so ] || need libc6-dev-arm64-cross
         ;;
     lint) has shellcheck || need shellcheck ;;
     *) echo "unknown job: $job" >&2 && exit 2 ;;

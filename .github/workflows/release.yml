@@ -59,7 +59,6 @@ jobs:
           CIBW_SKIP: "*-musllinux_*"
           CIBW_ARCHS: native
           CIBW_BEFORE_ALL_LINUX: >-
-            dnf install -y clang-devel &&
             curl --proto =https -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal --default-toolchain ${{ env.RUST }}
           CIBW_ENVIRONMENT_LINUX: PATH=$HOME/.cargo/bin:$PATH
           MACOSX_DEPLOYMENT_TARGET: "11.0"
