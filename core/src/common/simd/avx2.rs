@@ -2,45 +2,16 @@
 
 use std::arch::x86_64::*;
 
-use bytemuck::{Pod, cast, pod_read_unaligned};
+use bytemuck::{Pod, cast};
 
+use super::lanes::{SET_BITS, UNPACKING, WIDEST, WIDEST_IN_RUN, load, store};
 pub use super::portable::find_in_gaps;
 use super::{BLOCK, BlockArray, Entries, Hits, Packed, PlaceRuns, Wanted, Weighing, portable};
-
-/// The widest value that four bytes hold at any bit offset.
-pub const WIDEST: u8 = 25;
-/// Likewise in a run that may itself start at any bit.
-const WIDEST_IN_RUN: u8 = WIDEST - 7;
 
 pub fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi2")
         && is_x86_feature_detected!("popcnt")
-}
-
-/// For each byte, the indexes of its set bits.
-static SET_BITS: [[u8; 8]; 256] = {
-    let mut table = [[0; 8]; 256];
-    let mut at = 0;
-    while at < 256 * 8 {
-        let (byte, bit) = (at / 8, at % 8);
-        if byte >> bit & 1 == 1 {
-            table[byte][(byte & ((1usize << bit) - 1)).count_ones() as usize] = bit as u8;
-        }
-        at += 1;
-    }
-    table
-};
-
-#[inline(always)]
-pub fn load<T: Pod, V: Pod>(values: &[T], at: usize) -> V {
-    pod_read_unaligned(bytemuck::cast_slice(&values[at..][..size_of::<V>() / size_of::<T>()]))
-}
-
-#[inline(always)]
-pub fn store<T: Pod, V: Pod>(values: &mut [T], at: usize, vector: V) {
-    let lanes = &mut values[at..][..size_of::<V>() / size_of::<T>()];
-    bytemuck::cast_slice_mut(lanes).copy_from_slice(bytemuck::bytes_of(&vector));
 }
 
 #[inline]
@@ -55,21 +26,6 @@ fn set_bits(byte: u8) -> __m256i {
 fn passed(lanes: __m256i) -> u8 {
     _mm256_movemask_ps(_mm256_castsi256_ps(lanes)) as u8
 }
-
-/// For each width, the bytes that each of eight values takes from its half of the source, and how
-/// far it must then be shifted.
-static UNPACKING: [[[u32; 8]; 2]; WIDEST as usize + 1] = {
-    let mut table = [[[0; 8]; 2]; WIDEST as usize + 1];
-    let mut at = 0;
-    while at < table.len() * 8 {
-        let (width, lane) = (at / 8, at % 8);
-        let first_byte = lane * width / 8 - lane / 4 * (width / 2);
-        table[width][0][lane] = first_byte as u32 * 0x0101_0101 + 0x0302_0100;
-        table[width][1][lane] = (lane * width % 8) as u32;
-        at += 1;
-    }
-    table
-};
 
 /// The eight values that start `skipped` bits into `source`.
 #[inline]

@@ -4,8 +4,8 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::avx2::{WIDEST, load, store};
 pub use super::avx2::{find_in_rows, gather, intersect, list_positions};
+use super::lanes::{WIDEST, load, store};
 use super::{BLOCK, BlockArray, Entries, Hits, Packed, Wanted, Weighing, portable};
 
 pub fn is_available() -> bool {

@@ -1,6 +1,6 @@
-//! The inner loops of searching. Each kernel has a portable version, and AVX2 and AVX-512 versions
-//! where those pay, chosen at run time. All give the same bits. To add one, declare it in
-//! `kernels!`, define or re-export it in each of the three files, and test it in `tests`.
+//! The inner loops of searching. Each kernel has a portable version, and AVX2, AVX-512 and NEON
+//! versions where those pay, chosen at run time. All give the same bits. To add one, declare it in
+//! `kernels!`, define or re-export it in each of the four files, and test it in `tests`.
 //!
 //! Inputs named `padded` are followed by [`PADDING`] readable bytes. Kernels
 //! work on whole vectors, so they may read and write up to [`SLACK`] values after those that count.
@@ -15,6 +15,10 @@ mod avx2;
 mod avx512;
 mod buffer;
 pub(crate) mod dots;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod packing;
 mod portable;
 pub(crate) mod signs;
@@ -113,27 +117,42 @@ impl PlaceRuns<'_> {
 pub(crate) type Entries<'a, T> = (&'a mut [u32], &'a mut [f32], &'a mut [T]);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg(target_arch = "x86_64")]
 enum Level {
+    #[allow(dead_code, reason = "on Arm only the tests choose it")]
     Portable,
+    #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "x86_64")]
     Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 #[inline]
-#[cfg(target_arch = "x86_64")]
 fn level() -> Level {
-    static BEST: std::sync::LazyLock<Level> = std::sync::LazyLock::new(|| {
-        match (avx2::is_available(), is_avx512_allowed() && avx512::is_available()) {
-            (true, true) => Level::Avx512,
-            (true, false) => Level::Avx2,
-            (false, _) => Level::Portable,
-        }
-    });
     #[cfg(test)]
-    return tests::HIGHEST_LEVEL.get().min(*BEST);
+    return tests::HIGHEST_LEVEL.get().min(best_level());
     #[cfg(not(test))]
-    *BEST
+    best_level()
+}
+
+#[inline]
+fn best_level() -> Level {
+    cfg_select! {
+        target_arch = "x86_64" => {
+            static BEST: std::sync::LazyLock<Level> = std::sync::LazyLock::new(|| {
+                match (avx2::is_available(), is_avx512_allowed() && avx512::is_available()) {
+                    (true, true) => Level::Avx512,
+                    (true, false) => Level::Avx2,
+                    (false, _) => Level::Portable,
+                }
+            });
+            *BEST
+        }
+        // Every 64-bit Arm processor that runs an operating system has NEON.
+        target_arch = "aarch64" => Level::Neon,
+        _ => Level::Portable,
+    }
 }
 
 /// Benchmarks set `INLAY_NO_AVX512`, to time what a processor with AVX2 alone would run.
@@ -150,16 +169,19 @@ macro_rules! kernels {
         $(#[$doc])*
         #[inline]
         pub(crate) fn $name($($argument: $type),*) $(-> $result)? {
-            #[cfg(target_arch = "x86_64")]
             #[allow(unused_unsafe, reason = "a level may borrow a portable kernel")]
             match level() {
+                #[cfg(target_arch = "x86_64")]
                 // SAFETY: the processor has the features that the kernel is compiled for.
-                Level::Avx512 => return unsafe { avx512::$name($($argument),*) },
+                Level::Avx512 => unsafe { avx512::$name($($argument),*) },
+                #[cfg(target_arch = "x86_64")]
                 // SAFETY: likewise.
-                Level::Avx2 => return unsafe { avx2::$name($($argument),*) },
-                Level::Portable => {}
+                Level::Avx2 => unsafe { avx2::$name($($argument),*) },
+                #[cfg(target_arch = "aarch64")]
+                // SAFETY: likewise.
+                Level::Neon => unsafe { neon::$name($($argument),*) },
+                Level::Portable => portable::$name($($argument),*),
             }
-            portable::$name($($argument),*)
         }
     )*};
 }
@@ -209,6 +231,17 @@ pub(crate) fn prefetch<T>(value: Option<&T>) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: every x86-64 processor has SSE, and a prefetch has no effect but on timing.
         unsafe { _mm_prefetch(std::ptr::from_ref(value).cast(), _MM_HINT_T0) };
+    }
+    #[cfg(target_arch = "aarch64")]
+    if let Some(value) = value {
+        // SAFETY: a prefetch has no effect but on timing. Its intrinsic is not stable.
+        unsafe {
+            std::arch::asm!(
+                "prfm pldl1keep, [{}]",
+                in(reg) std::ptr::from_ref(value),
+                options(nostack, preserves_flags, readonly),
+            );
+        }
     }
     let _ = value;
 }

@@ -51,6 +51,7 @@ fn chosen(lines: &[Line], tables: &[Tables]) -> PairSums {
     portable(lines, tables)
 }
 
+/// On Arm, `wide` makes these the shuffles of NEON.
 fn portable(lines: &[Line], tables: &[Tables]) -> PairSums {
     let (mut sums, mask) = ([[u16x8::ZERO; 4]; 2], u8x16::splat(15));
     for (&line, tables) in lines.iter().zip(tables) {
@@ -125,6 +126,7 @@ mod tests {
                 bytes.zip(&tables).map(|(byte, [low, high])| low[byte % 16] + high[byte / 16]);
             entries.map(u16::from).sum()
         });
+        #[allow(unused_mut, reason = "only x86-64 has more kernels")]
         let mut results = vec![chosen(&lines, &tables), portable(&lines, &tables)];
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") {

@@ -1,24 +1,27 @@
 //! Each kernel, at each level that this processor has, against what it is said to do.
 
 use std::array::from_fn;
+use std::cell::Cell;
 
 use fastrand::Rng;
 
 use super::*;
 
-#[cfg(target_arch = "x86_64")]
 thread_local! {
-    pub(super) static HIGHEST_LEVEL: std::cell::Cell<Level> = const { std::cell::Cell::new(Level::Avx512) };
+    pub(super) static HIGHEST_LEVEL: Cell<Level> = Cell::new(best_level());
 }
 
 fn at_each_level(check: impl Fn(&mut Rng)) {
-    #[cfg(target_arch = "x86_64")]
-    for level in [Level::Portable, Level::Avx2] {
+    let levels = [
+        Level::Portable,
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2,
+        best_level(),
+    ];
+    for level in levels {
         HIGHEST_LEVEL.set(level);
         check(&mut Rng::with_seed(3));
-        HIGHEST_LEVEL.set(Level::Avx512);
     }
-    check(&mut Rng::with_seed(3));
 }
 
 /// Set bits follow the values, as another block might.
