@@ -24,17 +24,29 @@ fuzzing = -max_total_time=$(FUZZ_SECONDS) -timeout=20
 icu_tests = backfill::a_backfill_follows_the_order fields::ilike dumps::a_backfill_starts_over fields::keys_come_back \
 	plans::text_keys_break_ties policies::a_loose_collation production::columns_keep_their_collations shards::shards_answer
 has_icu = $(shell grep 'define USE_ICU' "$$($(PG_CONFIG) --includedir-server)/pg_config.h")
+arm_built = $(CARGO_TARGET_DIR)/arm/aarch64-unknown-linux-gnu/$(PROFILE:dev=debug)
+# The tests take the extension from here, since what they build themselves is for this machine.
+arm_extension = $(abspath $(CARGO_TARGET_DIR))/dist/arm/inlay.so
+# These hold a process to little address space. Under qemu the limit falls on the emulator's memory too.
+not_under_qemu = memory::a_build_goes_on_in_the_memory memory::nothing_aborts_under_any_limit
+sqlite_cases = --test both --test sqlite -- --skip ::postgres --skip on_postgres
 # Only the copying runs as root, and only where it must.
 as_owner = $$([ -n "$(DESTDIR)" ] || [ -w "$$($(PG_CONFIG) --pkglibdir)" ] || echo sudo)
 
-.PHONY: sqlite postgres install-postgres deb cli demo browser search-page
-.PHONY: test test-sqlite test-postgres test-minors test-tools test-browser test-packages bench fuzz
-.PHONY: lint lint-postgres lint-browser lint-python lint-project
+.PHONY: sqlite sqlite-arm postgres install-postgres deb cli demo browser search-page
+.PHONY: test test-sqlite test-postgres test-minors test-tools test-arm test-arm-quick test-browser test-packages bench fuzz
+.PHONY: lint lint-postgres lint-arm lint-browser lint-python lint-project
 
 sqlite:
 	@scripts/require.sh sqlite
 	cargo build --profile $(PROFILE) -p inlay-sqlite
 	install -D $(built)/libinlay_sqlite.so "$(DIST)/inlay.so"
+
+# For 64-bit Arm Linux, from an x86-64 machine. On Arm itself, `make sqlite` does it.
+sqlite-arm:
+	@scripts/require.sh arm
+	scripts/arm-cargo.sh build --profile $(PROFILE) -p inlay-sqlite
+	install -D $(arm_built)/libinlay_sqlite.so "$(DIST)/arm/inlay.so"
 
 postgres:
 	@scripts/require.sh postgres
@@ -86,7 +98,7 @@ test:
 
 # These two leave out the other host's half of the cases, for a run on another release of one host.
 test-sqlite:
-	$(MAKE) test ARGS="--test both --test sqlite -- --skip ::postgres --skip on_postgres $(ARGS)"
+	$(MAKE) test ARGS="$(sqlite_cases) $(ARGS)"
 
 test-postgres:
 	$(if $(has_icu),,@echo "This PostgreSQL lacks ICU, so these tests are left out: $(icu_tests)")
@@ -105,6 +117,24 @@ test-tools:
 	@scripts/require.sh tools
 	old=$$(scripts/conda-postgres.sh newest 15) && new=$$(scripts/conda-postgres.sh newest 18) && \
 		INLAY_OLD_PG_CONFIG="$$old" INLAY_NEW_PG_CONFIG="$$new" $(MAKE) test ARGS="--test tools $(ARGS)"
+
+# Under qemu: the core's tests, and the cases of SQLite. The command and PostgreSQL, where a case
+# uses them, are this machine's.
+test-arm: test-arm-quick
+	@scripts/require.sh postgres cli test
+	scripts/arm-cargo.sh test --no-fail-fast -p inlay-core -p inlay-tests --lib --test core -- $(ARGS)
+	@echo "These tests cannot run under qemu, and are left out: $(not_under_qemu)"
+	INLAY_SQLITE_EXTENSION="$(arm_extension)" scripts/arm-cargo.sh test --no-fail-fast -p inlay-tests \
+		$(sqlite_cases) $(not_under_qemu:%=--skip %) $(ARGS)
+
+# The unit tests of the kernels, vectors and stored bytes; and an index that Arm and this machine each
+# write, compared byte for byte and score for score.
+test-arm-quick:
+	@scripts/require.sh demo cli
+	$(MAKE) sqlite-arm PROFILE=dev DIST=$(CARGO_TARGET_DIR)/dist
+	scripts/arm-cargo.sh test -p inlay-core --lib -- common:: storage:: fast_path
+	INLAY_ARM_SHELL="$$(scripts/arm-tools.sh)/bin/sqlite3" INLAY_ARM_EXTENSION="$(arm_extension)" \
+		cargo test -p inlay-tests --test arm
 
 # Installs each package outside the checkout, and runs the recipes in examples/ on it.
 test-packages: $(venv)/ready
@@ -135,13 +165,18 @@ lint: lint-postgres
 	@scripts/require.sh cli lint
 	cargo fmt --all --check
 	$(clippy) --all-targets -- -D warnings
-	$(clippy) --test packages --test tools -- -D warnings
+	$(clippy) --test packages --test tools --test arm -- -D warnings
 	shellcheck .ci/run scripts/*.sh examples/*/*.sh packages/*/*.sh
 
 # Some of the adapter's code is compiled for only one major release.
 lint-postgres:
 	@scripts/require.sh postgres lint
 	$(postgres_cargo) clippy $(postgres_package) -- -D warnings
+
+# The NEON kernels are compiled only for Arm, and there C's `char` is unsigned.
+lint-arm:
+	@scripts/require.sh arm
+	scripts/arm-cargo.sh clippy -p inlay-core -p inlay-sqlite -- -D warnings
 
 lint-browser: browser/node_modules
 	cd browser && CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" $(WASM_CARGO) clippy --profile browser -- -D warnings && npm run lint

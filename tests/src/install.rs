@@ -42,7 +42,8 @@ pub fn python() -> Command {
         let probe = "import sqlite3; sqlite3.Connection.load_extension";
         Command::new(python).args(["-c", probe]).output().is_ok_and(|run| run.status.success())
     };
-    let python = ["/usr/bin/python3", "python3"].into_iter().find(loads_extensions);
+    let chosen = env::var("PYTHON").unwrap_or_else(|_| "/usr/bin/python3".into());
+    let python = [&chosen, "python3"].into_iter().find(loads_extensions);
     Command::new(python.expect("a Python that loads SQLite extensions"))
 }
 

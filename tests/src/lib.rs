@@ -7,6 +7,8 @@
 //! | `INLAY_POSTGRES_EXTENSION` | a `DESTDIR` of `make install-postgres`, to test in place of a new build |
 //! | `INLAY_OLD_PG_CONFIG`, `INLAY_NEW_PG_CONFIG` | the two ends of `pg_upgrade`; `make test-tools` sets them |
 //! | `LD_LIBRARY_PATH` | the SQLite to test; by default the system's |
+//! | `PYTHON` | a Python that loads SQLite extensions; by default the system's |
+//! | `INLAY_ARM_SHELL`, `INLAY_ARM_EXTENSION` | the `sqlite3` and the extension to compare with this machine's; `make test-arm` sets them |
 //! | `INLAY_KILLS` | the rounds of each crash test |
 //! | `INLAY_SEEDS` | the seeds of the random histories: `17`, or `0..5000` |
 
