@@ -122,7 +122,8 @@ test-tools:
 # uses them, are this machine's.
 test-arm: test-arm-quick
 	@scripts/require.sh postgres cli test
-	scripts/arm-cargo.sh test --no-fail-fast -p inlay-core -p inlay-tests --lib --test core -- $(ARGS)
+	scripts/arm-cargo.sh test -p inlay-core --lib -- $(ARGS)
+	scripts/arm-cargo.sh test -p inlay-tests --test core -- $(ARGS)
 	@echo "These tests cannot run under qemu, and are left out: $(not_under_qemu)"
 	INLAY_SQLITE_EXTENSION="$(arm_extension)" scripts/arm-cargo.sh test --no-fail-fast -p inlay-tests \
 		$(sqlite_cases) $(not_under_qemu:%=--skip %) $(ARGS)
