@@ -14,6 +14,8 @@ export interface Options extends Partial<Settings> {
   suppressed?: boolean | string | URL;
   /** Called after each request, and during a download. */
   onProgress?: (progress: Progress) => void;
+  /** Aborting it closes the snapshot, even one that is still opening. */
+  signal?: AbortSignal;
 }
 
 interface Pending {
@@ -64,6 +66,8 @@ export class Snapshot {
     const address = absolute(url).href;
     const list = listSource(address, options.suppressed ?? true);
     const snapshot = new Snapshot(options.onProgress);
+    if (options.signal?.aborted) snapshot.close();
+    options.signal?.addEventListener("abort", () => snapshot.close());
     try {
       await snapshot.#ask({ kind: "open", url: address, settings, list });
       return snapshot;
