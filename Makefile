@@ -73,7 +73,7 @@ search-page: browser sqlite cli
 	examples/search-page/build.sh "$(DIST)" "$(DIST)/search-page" examples/articles.sql
 
 test-browser: browser
-	@scripts/require.sh demo chromium
+	@scripts/require.sh demo chromium firefox
 	$(MAKE) sqlite cli PROFILE=dev DIST=$(CARGO_TARGET_DIR)/dist
 	cd browser && DIST=$(CARGO_TARGET_DIR)/dist npm test
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
-# Usage: require.sh [sqlite] [demo] [postgres] [deb] [cli] [test] [venv] [bench] [lint] [node] [ruby] [browser] [chromium] [tools]
+# Usage: require.sh [sqlite] [demo] [postgres] [deb] [cli] [test] [venv] [bench] [lint] [node] [ruby] [browser] [chromium] [firefox] [tools]
 set -eu
 
 missing=
@@ -61,6 +61,7 @@ for job; do
         has npm || need nodejs npm
         ;;
     chromium) [ -n "${CHROMIUM:-}" ] || has chromium || need chromium ;;
+    firefox) [ -n "${FIREFOX:-}" ] || has firefox-esr || need firefox-esr ;;
     tools)
         has pgbouncer || [ -x /usr/sbin/pgbouncer ] || need pgbouncer
         postgres_has --pkglibdir pg_repack.so || need "postgresql-$(postgres_major)-repack"

@@ -31,22 +31,27 @@ export function native(file, sql) {
   return JSON.parse(execFileSync("sqlite3", words, { encoding: "utf8", maxBuffer: 1 << 28 }) || "[]");
 }
 
+export function onPath(program) {
+  return process.env.PATH.split(delimiter).map((folder) => join(folder, program)).find(existsSync);
+}
+
 export function launch() {
-  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
+  const executablePath = process.env.CHROMIUM ?? onPath("chromium");
   return chromium.launch({ executablePath, args: ["--disable-quic", "--disable-background-networking", "--disable-component-update"] });
 }
 
 /**
  * `faults` may be changed at any time, and applies to snapshots: `ignoresRanges`, `mostBytes` in a range, `noValidators`,
- * `fails` (so many requests, with `status`, or by hanging up or staying silent), and `instead` (another file).
+ * `fails` (so many requests, with `status`, or by hanging up or staying silent), `instead` (another file), and `hold`
+ * (a function that is called for each request, whose answer waits for the promise that it returns).
  * `listFaults` is the same for lists of suppressed keys. `isAllowed` may refuse any address, as a store that wants signatures does.
  */
 export async function serve(folder) {
   const site = { faults: {}, listFaults: {}, isAllowed: () => true, bytes: 0, requests: 0 };
-  const server = createServer((request, response) => {
+  const server = createServer(async (request, response) => {
     const name = new URL(request.url, "http://site").pathname.replace(/\/$/, "/index.html");
     const faults = name.endsWith(".db") ? site.faults : name.endsWith(".suppressed") ? site.listFaults : {};
+    await faults.hold?.();
     const path = faults.instead ?? join(folder, name);
     response.setHeader("Access-Control-Allow-Origin", "*");
     response.setHeader("Cache-Control", "no-store");

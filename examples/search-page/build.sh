@@ -8,7 +8,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 mkdir -p "$folder/inlay"
-cp "$here/index.html" "$here/page.js" "$here/style.css" "$folder"
+cp "$here/index.html" "$here"/*.js "$here/style.css" "$folder"
 cp "$here"/../../browser/dist/* "$folder/inlay"
 
 sqlite3 -bail "$work/source.db" < "$articles"

@@ -1,207 +1,207 @@
-// Searches articles.db, a snapshot of: inlay_create('articles_search', 'articles', 'title^3, body, topic value')
+// Decides what to search for and when, and what to do while the answer is late or fails.
+// The search lives in the address, as in ?q=red+fox&topic=nature&topic=travel.
 
-import { InlayError, open } from "inlay-browser";
+import { InlayError } from "inlay-browser";
+import { findPage, findWords } from "./articles.js";
+import { Combobox } from "./combobox.js";
+import { Connection } from "./connection.js";
+import { addShortcuts } from "./keys.js";
+import { WAITING_MS, appendPage, clearPage, endWaiting, part, showPage, showProblem, showProgress, startWaiting } from "./view.js";
 
-/** @typedef {import("inlay-browser").Snapshot} Snapshot */
-/** @typedef {{value: string, count: number}} Counted */
-/** @typedef {{id: number, title: string | null, snippet: string | null, topic: string | null}} Hit */
+/** @import { Search } from "./articles.js" */
 
-const PAGE_ROWS = 10;
-const COMPLETIONS = 5;
-const HITS = `
-  SELECT id, topic, inlay_highlight('articles_search', ?1, title, ?2) AS title,
-         inlay_snippet('articles_search', ?1, body, ?2) AS snippet
-  FROM articles_search(?1, ?2) ORDER BY _score DESC LIMIT ?3 OFFSET ?4`;
-const BODY = "SELECT inlay_highlight('articles_search', ?, body, ?) AS body FROM articles WHERE id = ?";
-const COUNT = "SELECT inlay_count('articles_search', ?, ?) AS count";
-const FACETS = "SELECT value, count FROM inlay_facets('articles_search', ?, 'topic', ?)";
-const WORDS = `SELECT value, count FROM inlay_complete('articles_search', ?, '{"field": "body", "limit": ${COMPLETIONS}}')`;
-/** The word that is being typed, without its sign or quote. */
-const LAST_WORD = /[\p{L}\p{N}][\p{L}\p{M}\p{N}'’ʼ]*$/u;
+/** After so long without a byte from the server, the last search's rows are taken away, and the visitor may start over. */
+const STALL_MS = 5000;
+/** The pauses before the tries that follow a failure of the network. */
+const RETRY_MS = [2000, 5000, 15_000, 30_000, 60_000];
+/** The word that is being typed, unless an operator applies to it. */
+const LAST_WORD = /(?<=^|\s)(?<!NOT\s+)[\p{L}\p{N}][\p{L}\p{M}\p{N}'’ʼ]*$/u;
+/** A last word of one or two letters is most likely unfinished, and would find nothing. It waits for a space or Enter. */
+const SHORT_WORD = /(?<=^|\s)\p{LC}{1,2}$/u;
 
-/** @param {string} id */
-const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const input = /** @type {HTMLInputElement} */ (part("query"));
-const [completions, facets, summary, results, more] = ["completions", "facets", "summary", "results", "more"].map(part);
+const connection = new Connection("articles.db", {
+  onProgress: (progress) => {
+    showProgress(progress);
+    watchForStall();
+  },
+});
+const completions = new Combobox(input, part("completions"), {
+  onChoose: (word) => submit(input.value.replace(LAST_WORD, () => `${word} `)),
+  onDismiss: closeCompletions,
+});
+const siteTitle = document.title;
 
-/** @type {Promise<Snapshot> | undefined} */
-let opened;
-/** @type {string | undefined} */
-let topic;
-/** Counts the searches, so that an old one can tell that it is no longer wanted. */
-let latest = 0;
-let queue = Promise.resolve();
+/** @type {Search} */
+let search = { query: "", topics: [] };
+/** @type {string | null} Where the rows on the screen end, if they are this search's and more follow. */
+let cursor = null;
+/** Whether the newest entry in the history was made by typing, so that the next key may replace it. */
+let isTyping = false;
+/** @type {"loading" | "loaded" | "failed"} */
+let state = "loading";
+let stallTimer = 0;
+let loading = new AbortController();
+let completing = new AbortController();
 
-/**
- * @param {string} tag
- * @param {...(Node | string)} children Strings stay text.
- */
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-/**
- * @param {string} tag
- * @param {string | null} html From inlay_highlight or inlay_snippet, which escape all but their own marks.
- */
-const marked = (tag, html) => Object.assign(element(tag), { innerHTML: html ?? "" });
-
-/** @param {number} bytes */
-const size = (bytes) => (bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
-
-/** @param {unknown} error */
-function showError(error) {
-  summary.className = "error";
-  summary.textContent = error instanceof Error ? error.message : String(error);
-}
-
-/** @param {import("inlay-browser").Progress} progress */
-function showProgress({ bytes, requests, size: all }) {
-  part("fetched").textContent = `${size(bytes)} of ${size(all)} fetched, in ${requests} request${requests > 1 ? "s" : ""}`;
-}
-
-/**
- * @param {Hit} hit
- * @param {() => Promise<string | null>} wholeBody
- */
-function hitItem({ id, title, snippet, topic }, wholeBody) {
-  const item = element("li", marked("h2", title), element("small", topic ?? ""), marked("p", snippet));
-  item.dataset.id = String(id);
-  item.tabIndex = -1;
-  item.onclick = () => wholeBody().then((body) => item.lastChild?.replaceWith(marked("p", body)), showError);
-  return item;
-}
-
-/** @param {Counted[]} counted */
-function showFacets(counted) {
-  const hadFocus = facets.contains(document.activeElement);
-  const lacksChosen = topic !== undefined && counted.every(({ value }) => value !== topic);
-  const buttons = [...counted, ...(lacksChosen ? [{ value: String(topic), count: 0 }] : [])].map(({ value, count }) => {
-    const button = element("button", value, element("small", count.toLocaleString()));
-    button.ariaPressed = String(value === topic);
-    button.onclick = () => {
-      topic = value === topic ? undefined : value;
-      search();
-    };
-    return button;
-  });
-  const place = [...facets.children].indexOf(/** @type {Element} */ (document.activeElement));
-  facets.replaceChildren(...buttons);
-  if (hadFocus) buttons[place]?.focus();
-}
-
-/** @param {Counted[]} counted */
-function showCompletions(counted) {
-  const items = counted.map(({ value, count }, at) => {
-    const item = element("li", value, element("small", count.toLocaleString()));
-    Object.assign(item, { id: `completion-${at}`, role: "option" });
-    item.onclick = () => {
-      input.value = input.value.replace(LAST_WORD, () => `${value} `);
-      input.focus();
-      showCompletions([]);
-      search();
-    };
-    return item;
-  });
-  completions.replaceChildren(...items);
-  completions.hidden = items.length === 0;
-  input.ariaExpanded = String(items.length > 0);
-  input.removeAttribute("aria-activedescendant");
-}
-
-/**
- * Shows each part as soon as it is there, the cheapest first.
- * @param {Snapshot} snapshot
- * @param {{offset: number, completes: boolean}} wanted
- * @param {() => boolean} isLatest
- */
-async function run(snapshot, { offset, completes }, isLatest) {
-  const [query, word] = [input.value.trim() || "*", input.value.match(LAST_WORD)?.[0]];
-  // One or two letters start so many words that ranking them all would fetch megabytes.
-  const typing = { prefix: (word?.length ?? 0) > 2 };
-  const options = JSON.stringify({ ...typing, filter: topic === undefined ? null : { topic } });
-  if (completes) {
-    const counted = word ? await snapshot.all(WORDS, [word]) : [];
-    if (!isLatest()) return;
-    showCompletions(/** @type {Counted[]} */ (counted));
-  }
-  let shown = offset;
-  for await (const hit of snapshot.rows(HITS, [query, options, PAGE_ROWS, offset])) {
-    if (!isLatest()) return;
-    if (shown++ === 0) results.replaceChildren();
-    const wholeBody = async () => String((await snapshot.all(BODY, [query, options, hit.id]))[0].body ?? "");
-    results.append(hitItem(/** @type {Hit} */ (hit), wholeBody));
-  }
-  if (shown === 0) results.replaceChildren();
-  if (!isLatest()) return;
-  const count = Number((await snapshot.all(COUNT, [query, options]))[0].count);
-  summary.textContent = `${count.toLocaleString()} result${count === 1 ? "" : "s"}`;
-  more.hidden = shown >= count;
-  if (!isLatest()) return;
-  showFacets(/** @type {Counted[]} */ (await snapshot.all(FACETS, [query, JSON.stringify(typing)])));
-}
-
-function search({ offset = 0, completes = false } = {}) {
-  const number = ++latest;
-  const isLatest = () => number === latest;
-  document.body.ariaBusy = "true";
-  more.hidden = true;
-  /** @param {boolean} mayReopen */
-  const attempt = async (mayReopen) => {
-    try {
-      summary.className = "";
-      opened ??= open("articles.db", { onProgress: showProgress });
-      await run(await opened, { offset: mayReopen ? offset : 0, completes }, isLatest);
-    } catch (error) {
-      const code = error instanceof InlayError ? error.code : "closed";
-      const snapshot = await opened?.catch(() => undefined);
-      if (!snapshot || code === "replaced" || code === "closed") {
-        snapshot?.close();
-        opened = undefined;
-      }
-      if (code === "replaced" && mayReopen) return attempt(false);
-      results.replaceChildren();
-      showError(error);
+/** Loads the search's first page, or the one after the cursor. Only the latest call changes the screen. */
+async function load(failures = 0) {
+  loading.abort();
+  const { signal } = (loading = new AbortController());
+  const isMore = cursor !== null;
+  state = "loading";
+  if (failures === 0) showProblem("");
+  startWaiting(isMore);
+  watchForStall();
+  try {
+    const page = await connection.use(signal, (snapshot) => findPage(snapshot, search, cursor));
+    state = "loaded";
+    cursor = page.next;
+    if (isMore) appendPage(page);
+    else showPage(search, page);
+    showProblem("");
+  } catch (error) {
+    if (signal.aborted) return;
+    const code = error instanceof InlayError ? error.code : "closed";
+    // The site has published a new snapshot. The cursor holds for that one too.
+    if (code === "replaced" && failures === 0) return void load(1);
+    // The error's own words are for whoever runs the site.
+    console.error(error);
+    state = "failed";
+    closeCompletions();
+    if (!isMore) clearPage(search);
+    showProblem(explain(code, isMore), code !== "sql");
+    if (code === "network" && failures < RETRY_MS.length) {
+      setTimeout(() => signal.aborted || load(failures + 1), RETRY_MS[failures]);
     }
-  };
-  queue = queue.then(async () => {
-    if (isLatest()) await attempt(true);
-    if (isLatest()) document.body.ariaBusy = "false";
-  });
-}
-
-/** @param {number} step Moves through the completions if there are any, and else through the results. */
-function move(step) {
-  if (completions.hidden || document.activeElement !== input) {
-    const stops = /** @type {HTMLElement[]} */ ([input, ...results.children]);
-    stops[stops.indexOf(/** @type {HTMLElement} */ (document.activeElement)) + step]?.focus();
-    return;
+  } finally {
+    if (!signal.aborted) endWaiting();
   }
-  const items = [...completions.children];
-  const at = items.findIndex((item) => item.ariaSelected === "true");
-  const next = items.at((Math.max(at, step < 0 ? 0 : -1) + step) % items.length);
-  items.forEach((item) => (item.ariaSelected = String(item === next)));
-  input.setAttribute("aria-activedescendant", next?.id ?? "");
 }
 
-input.oninput = () => search({ completes: true });
-more.onclick = () => search({ offset: results.children.length });
-document.onsubmit = (event) => {
-  event.preventDefault();
-  const chosen = completions.querySelector('[aria-selected="true"]');
-  if (chosen instanceof HTMLElement) return chosen.click();
-  showCompletions([]);
-  search();
+function watchForStall() {
+  clearTimeout(stallTimer);
+  stallTimer = setTimeout(() => {
+    if (state !== "loading") return;
+    if (cursor === null) clearPage(search);
+    showProblem("This is taking longer than usual.", true);
+  }, STALL_MS);
+}
+
+function retryIfFailed() {
+  if (state === "failed") load();
+}
+
+/**
+ * @param {import("inlay-browser").ErrorCode} code
+ * @param {boolean} isMore
+ */
+function explain(code, isMore) {
+  if (code === "network") return `${isMore ? "More results" : "The results"} could not be loaded. Check your connection.`;
+  return code === "sql" ? "This search cannot be run. Try fewer or simpler words." : "Search is not available at the moment.";
+}
+
+/** Completes the last word, among the rows that have the other words and a ticked topic. */
+async function complete() {
+  const word = LAST_WORD.exec(input.value);
+  if (!word) return closeCompletions();
+  completing.abort();
+  const { signal } = (completing = new AbortController());
+  const within = { query: input.value.slice(0, word.index), topics: search.topics };
+  const waiting = setTimeout(() => signal.aborted || completions.show([]), WAITING_MS);
+  try {
+    completions.show(await connection.use(signal, (snapshot) => findWords(snapshot, within, word[0])));
+  } catch (error) {
+    if (signal.aborted) return;
+    // A visitor can do without completions, so this failure gets no notice.
+    console.error(error);
+    completions.show([]);
+  } finally {
+    clearTimeout(waiting);
+  }
+}
+
+function closeCompletions() {
+  completing.abort();
+  completions.show([]);
+}
+
+/** @param {Search} search */
+function addressOf({ query, topics }) {
+  const address = new URL(location.href);
+  address.searchParams.delete("q");
+  address.searchParams.delete("topic");
+  if (query) address.searchParams.append("q", query);
+  for (const topic of topics) address.searchParams.append("topic", topic);
+  return address.href;
+}
+
+/**
+ * Changes the search and its address. A run of typing makes one entry in the history.
+ * @param {Partial<Search>} change
+ */
+function go(change, isTyped = false) {
+  const wanted = { ...search, ...change };
+  const address = addressOf(wanted);
+  if (address === addressOf(search)) {
+    isTyping &&= isTyped;
+    return retryIfFailed();
+  }
+  if (isTyping && "query" in change) history.replaceState(null, "", address);
+  else history.pushState(null, "", address);
+  isTyping = isTyped;
+  start(wanted);
+}
+
+/** @param {Search} wanted */
+function start(wanted) {
+  search = wanted;
+  cursor = null;
+  document.title = search.query.trim() ? `${search.query.trim()} – ${siteTitle}` : siteTitle;
+  load();
+}
+
+/** @param {string} query */
+function submit(query) {
+  input.value = query;
+  closeCompletions();
+  go({ query });
+}
+
+function followAddress() {
+  const parameters = new URLSearchParams(location.search);
+  input.value = parameters.get("q") ?? "";
+  isTyping = false;
+  closeCompletions();
+  start({ query: input.value, topics: [...new Set(parameters.getAll("topic"))] });
+}
+
+input.oninput = () => {
+  go({ query: input.value.replace(SHORT_WORD, "") }, true);
+  complete();
 };
-document.onkeydown = (event) => {
-  if (event.isComposing) return;
-  if (event.key === "ArrowDown" || event.key === "ArrowUp") move(event.key === "ArrowDown" ? 1 : -1);
-  else if (event.key === "Escape" && !completions.hidden) showCompletions([]);
-  else if (event.key === "Enter" && event.target instanceof HTMLLIElement) event.target.click();
-  else if (event.key === "/" && document.activeElement !== input) input.focus();
-  else return;
+part("form").onsubmit = (event) => {
   event.preventDefault();
+  submit(input.value);
 };
-search();
+part("topics").onchange = (event) => {
+  const { value, checked } = /** @type {HTMLInputElement} */ (event.target);
+  const others = search.topics.filter((topic) => topic !== value);
+  go({ topics: checked ? [...others, value] : others });
+};
+part("suggestion").onclick = () => submit(part("corrected").textContent);
+part("widen").onclick = () => go({ topics: [] });
+part("more").onclick = () => cursor && load();
+part("retry").onclick = () => {
+  // A request that hangs would hold up every later one.
+  if (state === "loading") connection.close();
+  load();
+};
+addEventListener("online", retryIfFailed);
+addEventListener("popstate", followAddress);
+addShortcuts(input, part("results"));
+
+// On a slow link, a visitor may have begun to type before this script came.
+const early = input.value;
+followAddress();
+if (early && !search.query) submit(early);
