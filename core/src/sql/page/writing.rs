@@ -87,9 +87,9 @@ fn facet(kind: &FacetKind, mut counts: FacetCounts) -> Result<Box<RawValue>> {
             })))
         }
         FacetKind::Summary => {
-            let groups = counts.totals().into_values().next();
-            let ((extent, sum), mut summary) = (counts.summary.figures(), Object::default());
-            summary.add("count", &groups.unwrap_or(extent.count));
+            let groups = counts.totals();
+            let ((extent, kind, sum), mut summary) = (counts.summary.figures(), Object::default());
+            summary.add("count", groups.get(&[kind][..]).unwrap_or(&extent.count));
             summary
                 .add_json("min", of_key(&extent.least))
                 .add_json("max", of_key(&extent.greatest));
