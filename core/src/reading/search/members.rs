@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::matcher::SegmentContext;
 use crate::Result;
+use crate::common::remote::side_by_side;
 use crate::common::rows::RowSet;
 use crate::common::simd::BLOCK;
 use crate::reading::query::Fields;
@@ -110,14 +111,14 @@ impl Members {
         set: &mut RowSet,
     ) -> Result<()> {
         let mut reader = MemberReader::new(context);
-        for member in &self.terms {
+        side_by_side(&self.terms, |member| {
             if fields == Fields::ALL && member.takes_all() {
                 context.effort.spend(member.term.rows as usize / 4)?;
-                reader.turn_to(member)?.insert_into(set)?;
+                reader.turn_to(member)?.insert_into(set)
             } else {
-                reader.read(member, fields, |_| 1.0, |row, _, _| set.insert(row))?;
+                reader.read(member, fields, |_| 1.0, |row, _, _| set.insert(row))
             }
-        }
+        })?;
         for run in &self.runs {
             run.for_each(|field| fields.contains(field).into(), |row, _| set.insert(row));
         }
@@ -194,17 +195,20 @@ impl<'a> MemberReader<'a> {
         let is_open = self.member.is_some_and(|open| std::ptr::eq(open, member));
         if !is_open {
             self.context.effort.spend(10 + member.term.rows as usize / BLOCK)?;
-            (self.member, self.parts) = (Some(member), None);
+            // In a browser it is used again after a failure, and must not take this one for open.
+            (self.member, self.parts) = (None, None);
         }
-        match &mut self.postings {
+        let postings = match &mut self.postings {
             Some(postings) => {
                 if !is_open {
                     postings.turn_to(&member.term)?;
                 }
-                Ok(postings)
+                postings
             }
-            none => Ok(none.insert(Postings::open(&self.context.segment, &member.term)?)),
-        }
+            none => none.insert(Postings::open(&self.context.segment, &member.term)?),
+        };
+        self.member = Some(member);
+        Ok(postings)
     }
 
     /// Visits each row that holds the member in one of `fields`, with the whole term's `tf` there and
@@ -219,6 +223,7 @@ impl<'a> MemberReader<'a> {
     ) -> Result<()> {
         let weight = |field| if fields.contains(field) { weight(field) } else { 0.0 };
         let (mut tfs, mut grades) = ([0.0; _], Vec::new());
+        self.turn_to(member)?.ask_for_all();
         for index in 0..self.turn_to(member)?.blocks() {
             self.context.effort.spend(BLOCK / 4)?;
             let postings = self.turn_to(member)?;

@@ -153,11 +153,7 @@ impl Search {
         };
         let effort = Effort::new(host);
         if IS_REMOTE {
-            let context = |segment| search.context(host, &effort, segment);
-            side_by_side(
-                (0..search.searcher.segments.len()).map(context),
-                SegmentContext::look_ahead,
-            )?;
+            search.look_ahead((host, &effort), false);
         }
         search.find_origins((host, &effort))?;
         if !has_figures {

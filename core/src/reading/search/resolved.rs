@@ -17,7 +17,7 @@ use super::phrase::{PhraseMatcher, Positions};
 use super::typos::FuzzyMatcher;
 use crate::common::effort::Effort;
 use crate::common::limits;
-use crate::common::remote::{SideBySide, side_by_side};
+use crate::common::remote::{IS_REMOTE, SideBySide, side_by_side};
 use crate::reading::query::{Expansion, ExpansionId, Fields, Query, Reach, Words};
 use crate::storage::file::DerivedKey;
 use crate::storage::file::forward_cursor::ForwardCursor;
@@ -31,6 +31,9 @@ type Among<'t> = &'t dyn Fn(&Term) -> Result<Option<Vec<u32>>>;
 
 /// An expansion with more terms than this is not kept. They cost more to read than to find.
 const MOST_KEPT_TERMS: usize = 256;
+
+/// A browser asks at once for a prefix's or a typing error's lists that are no longer than this.
+const SHORT_LIST_BYTES: u64 = 4 << 10;
 
 /// In a segment of so few rows, runs are found at once in all of them.
 const FEW_ROWS: u32 = 4096;
@@ -75,6 +78,12 @@ impl<'a> SegmentContext<'a> {
         self.effort.spend(100)?;
         // They also serve the statistics, which count rows that a filter leaves out.
         let mut members = Self { segment: self.live.reader(self.host), ..self }.resolve(id)?;
+        if IS_REMOTE && self.query.expansions[id].is_costly() {
+            members
+                .terms
+                .iter()
+                .for_each(|own| self.segment.ask_for_postings(&own.term, SHORT_LIST_BYTES));
+        }
         if members.terms.len() > MOST_KEPT_TERMS {
             return self.adopt(id, members.into());
         }
@@ -172,9 +181,9 @@ impl<'a> SegmentContext<'a> {
                 })?;
             }
             Expansion::UnfinishedSplit(folded, analyzer) => {
-                for split in analyzer.unfinished_splits(folded) {
-                    members.runs.extend(self.unfinished_run(&split)?);
-                }
+                side_by_side(analyzer.unfinished_splits(folded), |split| {
+                    self.unfinished_run(&split).map(|run| members.runs.extend(run))
+                })?;
             }
             Expansion::Run(_) | Expansion::Split(..) => {
                 members.runs = self.runs(id, &|_| Ok(None))?
@@ -246,6 +255,11 @@ impl<'a> SegmentContext<'a> {
             .retain(|text| prefix.is_none_or(|prefix| text == prefix || !text.starts_with(prefix)));
         others.sort();
         others.dedup();
+        self.segment.terms().read_ahead(&|first, next| {
+            let later = &others[others.partition_point(|text| **text < *first)..];
+            later.first().is_some_and(|text| next.is_none_or(|next| **text < *next))
+                || prefix.is_some_and(|prefix| first.starts_with(prefix))
+        })?;
         let mut terms = ForwardCursor::new(self.segment.terms())?;
         for text in others {
             let mut has_entry = terms.seek(&text)?;
@@ -285,6 +299,7 @@ impl<'a> SegmentContext<'a> {
         target: &FuzzyMatcher,
         mut visit: impl FnMut(&[u8], Term),
     ) -> Result<()> {
+        target.plain_prefix().map_or(Ok(()), |own| self.segment.terms().read_prefix_ahead(own))?;
         let mut cursor = self.segment.terms().cursor(0);
         for ordinal in target.ranges(&self.segment.terms(), self.effort)?.into_iter().flatten() {
             let entry = cursor.move_to(ordinal)?;
@@ -387,6 +402,8 @@ fn terms_of_words(
         effort.spend(3)
     };
     if let Some(prefix) = prefix {
+        let both = [segment.words(), segment.terms()];
+        side_by_side(both, |tree| tree.read_prefix_ahead(prefix))?;
         let mut forward = ForwardCursor::new(segment.words())?;
         let mut has_word = forward.seek(prefix)?;
         while has_word && forward.key().starts_with(prefix) {

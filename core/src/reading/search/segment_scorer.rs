@@ -9,7 +9,7 @@ use super::members::weighted_count;
 use super::phrase::{PhraseMatcher, Positions};
 use super::whole_field;
 use crate::Result;
-use crate::common::remote::{SideBySide, side_by_side};
+use crate::common::remote::{IS_REMOTE, SideBySide, side_by_side};
 use crate::storage::segment::Postings;
 
 /// Covers the rounding of counts that are summed in another order.
@@ -124,19 +124,28 @@ impl<'a> SegmentScorer<'a> {
                 rows.extend(competes(&sums, at).then_some(ascending[at]));
                 sums[at] -= bound;
             });
-            reads.note(self.for_each_neighbours(pair, &rows, |row, tf, search| {
+            let outcome = self.for_each_neighbours(pair, &rows, |row, tf, search| {
                 let at = ascending.partition_point(|&other| other < row);
                 let score = search.pairs[pair].at_ratio(norms[at] / tf);
                 sums[at] += score;
                 visit(at, Share::Neighbours { pair, tf, score });
-            }))?;
+            });
+            if IS_REMOTE && outcome.is_err() {
+                // The rows still compete, so that their other places are asked for too.
+                self.for_each_bound(pair, norms, |at, bound| sums[at] += bound);
+            }
+            reads.note(outcome)?;
         }
 
         let (mut holds_any, mut holds_required) =
             (vec![!self.search.plan.is_scored; count], vec![true; count]);
         for (clause, hits) in self.clauses.iter_mut().zip(&mut self.hits) {
             hits.retain(|hit| competes(&sums, hit.at));
-            reads.note(clause.score((ascending, norms), hits, &mut self.words))?;
+            let outcome = clause.score((ascending, norms), hits, &mut self.words);
+            if outcome.is_err() {
+                reads.note(outcome)?;
+                continue;
+            }
             for (at, highest) in highest_of_each(hits, count).into_iter().enumerate() {
                 let word = self.words[at];
                 holds_any[at] |= word.closeness > 0.0;

@@ -134,6 +134,7 @@ impl FuzzyMatcher {
         let (mut ranges, mut states) = (Vec::new(), vec![self.start()]);
         let (mut forward, mut path) = (ForwardCursor::new(*tree)?, Vec::new());
         let kind = &text[..usize::from(text.first().is_some_and(u8::is_ascii_control))];
+        tree.read_ahead(&|first, next| self.may_match_between(kind, first, next))?;
         let mut has_key = forward.seek(kind)?;
         while has_key && forward.key().starts_with(kind) {
             let (key, first) = (forward.key(), forward.ordinal());
@@ -166,6 +167,16 @@ impl FuzzyMatcher {
             effort.spend(15)?;
         }
         Ok(ranges)
+    }
+
+    /// Whether the walk may stop at a key of this `kind` from `first` on and before `next`.
+    fn may_match_between(&self, kind: &[u8], first: &[u8], next: Option<&[u8]>) -> bool {
+        let (mut path, mut states) = (first.max(kind).to_vec(), vec![self.start()]);
+        let is_open = match self.run(&path, self.start(), |state| states.push(state)) {
+            Outcome::Fails(at) => self.next_start(&mut states, at, &mut path),
+            _ => true,
+        };
+        is_open && path.starts_with(kind) && next.is_none_or(|next| *path < *next)
     }
 
     /// Runs the automaton over `key`, from the state of one of its prefixes, and shows `visit` each

@@ -4,6 +4,7 @@
 //! `(file id >> 25 << 24) + n`, followed by its XXH3 hash seeded with `file id + n`. File ids are
 //! random, so a cached chunk cannot go stale, even after a rollback.
 
+mod ahead;
 mod cache;
 pub(crate) mod column;
 mod derived;

@@ -131,12 +131,18 @@ impl Prefetcher<'_> {
 impl SegmentReader<'_> {
     /// In a browser, asks for a term's blocks beside its directory, if they take at most `most` bytes.
     pub fn ask_for_postings(&self, term: &Term, most: u64) {
-        if let Location::Directory { first_address, address, .. } = term.location
-            && let Some(length) =
-                address.checked_sub(first_address).filter(|&length| length <= most)
-            && self.range.len() == self.rows()
-        {
-            self.file(self.meta.files.postings).ask_for(first_address, length as usize);
+        let file = self.file(self.meta.files.postings);
+        match term.location {
+            Location::Block(address) => file.ask_for(address, 1),
+            Location::Directory { first_address, address, .. }
+                if self.range.len() == self.rows() =>
+            {
+                let length = address.saturating_sub(first_address);
+                if length <= most {
+                    file.ask_for(first_address, length as usize + 1);
+                }
+            }
+            _ => {}
         }
     }
 }

@@ -25,7 +25,7 @@ use super::matcher::{Matcher, SegmentContext};
 use super::tally::{Tally, Ties, commonest};
 use crate::Result;
 use crate::common::effort::Effort;
-use crate::common::remote::{SideBySide, side_by_side};
+use crate::common::remote::{IS_REMOTE, SideBySide, side_by_side};
 use crate::host::ReadHost;
 use crate::reading::query::Node;
 use crate::schema::definition::ValueField;
@@ -120,6 +120,9 @@ impl Search {
         facets: &[(ValueField, &FacetKind)],
         is_alone: bool,
     ) -> Result<Survey> {
+        if IS_REMOTE {
+            self.look_ahead((host, &Effort::new(host)), true);
+        }
         if facets.is_empty() && selections.is_empty() && self.group.is_none() {
             return Ok(Survey {
                 count: Count::of_rows(self.count_rows(host)?),
