@@ -108,7 +108,7 @@ test-tools:
 
 # Installs each package outside the checkout, and runs the recipes in examples/ on it.
 test-packages: $(venv)/ready
-	@scripts/require.sh deb node ruby
+	@scripts/require.sh deb node ruby chromium
 	INLAY_PYTHON_TOOLS="$(venv)" $(MAKE) test ARGS="--test packages $(ARGS)"
 
 # The frameworks that the recipes use, and the tools that check them.

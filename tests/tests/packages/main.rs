@@ -2,6 +2,7 @@
 //! searches with it. The recipes in `examples/` run on the installed packages.
 
 mod command;
+mod datasette;
 mod debian;
 mod migrations;
 mod node;

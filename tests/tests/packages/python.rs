@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use inlay_tests::{output_of, scratch_folder};
-use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -99,28 +98,4 @@ fn is_typed() {
     let report = String::from_utf8(checked.stdout).unwrap();
     assert!(report.contains(r#"incompatible type "str"; expected "Connection""#), "{report}");
     assert!(report.contains("Found 1 error"), "{report}");
-}
-
-#[test]
-fn is_a_plugin_of_sqlite_utils_and_datasette() {
-    let folder = scratch_folder();
-    let run = |arguments: &[&str]| output_of(python(&folder).arg("-m").args(arguments));
-    let json = |printed: String| serde_json::from_str::<Value>(&printed).expect(&printed);
-    let query = |sql| json(run(&["sqlite_utils", "books.db", sql]));
-    let csv = inlay_tests::repository().join("examples/csv/books.csv");
-    run(&["sqlite_utils", "insert", "books.db", "books", csv.to_str().unwrap(), "--csv"]);
-    query("SELECT inlay_create('books_search', 'books', 'title^3, about')");
-    let pirates = "SELECT title FROM books_search('pirate')";
-    assert_eq!(query(pirates), json!([{"title": "Treasure Island"}]));
-
-    fs::write(folder.path().join("metadata.json"), code_on("docs/install.md", "json")).unwrap();
-    let get = |path| run(&["datasette", "books.db", "-m", "metadata.json", "--get", path]);
-    let found = get("/books.json?_shape=array&sql=select+title+from+books_search(:q)&q=pirate");
-    assert_eq!(json(found), query(pirates));
-    assert!(get("/books/books").contains("Treasure Island"));
-    assert!(get("/books/books_search").contains("0 rows"));
-    let listed = json(get("/books.json"));
-    let shown =
-        listed["tables"].as_array().unwrap().iter().filter(|table| table["hidden"] == false);
-    assert_eq!(shown.map(|table| &table["name"]).collect::<Vec<_>>(), ["books"]);
 }
