@@ -106,12 +106,12 @@ test-tools:
 	old=$$(scripts/conda-postgres.sh newest 15) && new=$$(scripts/conda-postgres.sh newest 18) && \
 		INLAY_OLD_PG_CONFIG="$$old" INLAY_NEW_PG_CONFIG="$$new" $(MAKE) test ARGS="--test tools $(ARGS)"
 
-# Installs each package outside the checkout, and runs the recipes in examples/ on it.
+# Installs each package outside the checkout, and runs the applications in examples/ on it.
 test-packages: $(venv)/ready
 	@scripts/require.sh deb node ruby
 	INLAY_PYTHON_TOOLS="$(venv)" $(MAKE) test ARGS="--test packages $(ARGS)"
 
-# The frameworks that the recipes use, and the tools that check them.
+# The frameworks that the packages and examples use, and the tools that check them.
 $(venv)/ready:
 	@scripts/require.sh test venv
 	$(PYTHON) -m venv --clear "$(venv)"
@@ -149,7 +149,7 @@ lint-browser: browser/node_modules
 lint-python: $(venv)/ready
 	"$(venv)/bin/ruff" format --no-cache --check $$(git ls-files '*.py')
 	"$(venv)/bin/ruff" check --no-cache
-	"$(venv)/bin/mypy" --cache-dir "$(venv)/mypy" benches examples packages/python
+	"$(venv)/bin/mypy" --cache-dir "$(venv)/mypy" benches examples packages/python packages/django packages/sqlalchemy
 
 # Needs cargo-deny, cargo-machete and actionlint.
 lint-project:

@@ -29,6 +29,8 @@ jobs:
           cargo install --locked cargo-bundle-licenses
           cargo bundle-licenses --format yaml --output LICENSE-THIRD-PARTY.yml
       - run: pipx run build --sdist
+      - run: pipx run build --outdir dist packages/django
+      - run: pipx run build --outdir dist packages/sqlalchemy
       - uses: actions/upload-artifact@v4
         with: { name: notices, path: LICENSE-THIRD-PARTY.yml }
       - uses: actions/upload-artifact@v4
@@ -178,7 +180,7 @@ jobs:
         run: |
           (cd files && sha256sum -- *) > SHA256SUMS
           gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes 'See CHANGELOG.md.' files/* SHA256SUMS
-          mkdir dist && cp files/sqlite_inlay-* dist
+          mkdir dist && cp files/{sqlite,django,sqlalchemy}_inlay-* dist
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

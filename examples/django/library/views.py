@@ -1,21 +1,25 @@
-from django.core.paginator import Paginator
-from django.http import HttpRequest, JsonResponse
+from dataclasses import asdict
 
-from . import inlay
+from django.http import HttpRequest, JsonResponse
+from django_inlay import complete, search_page
+
 from .models import Article
 
-INDEX = "article_search"
+
+def results(request: HttpRequest) -> JsonResponse:
+    topics = request.GET.getlist("topic")
+    page = search_page(
+        Article.objects.filter(published=True),
+        request.GET.get("q", ""),
+        filter={"topic": topics} if topics else None,
+        facets=["topic"],
+        snippet=["body"],
+        after=request.GET.get("after"),
+    )
+    hits = [{"id": hit.instance.pk, "title": hit.instance.title, **hit.marked} for hit in page.hits]
+    return JsonResponse({**vars(page), "hits": hits})
 
 
-def search(request: HttpRequest) -> JsonResponse:
-    query = request.GET.get("q", "")
-    found = inlay.search(Article.objects.filter(published=True), INDEX, query)
-    hits = found.values("id", "title", snippet=inlay.snippet(INDEX, query, "body"))
-    page = Paginator(hits, 10).get_page(request.GET.get("page"))
-    return JsonResponse({"count": page.paginator.count, "hits": list(page)})
-
-
-def complete(request: HttpRequest) -> JsonResponse:
-    # Completion reads the index alone, so it is the index that must leave drafts out.
-    found = inlay.complete(INDEX, request.GET.get("q", ""), filter={"published": True})
-    return JsonResponse({"completions": [each._asdict() for each in found]})
+def completions(request: HttpRequest) -> JsonResponse:
+    found = complete(Article.objects.filter(published=True), request.GET.get("q", ""))
+    return JsonResponse({"completions": [asdict(each) for each in found]})

@@ -14,6 +14,6 @@ else:
 
 ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-INSTALLED_APPS = ["library"]
+INSTALLED_APPS = ["django_inlay", "library"]
 ROOT_URLCONF = "project.urls"
 SECRET_KEY = get_random_secret_key()

@@ -1,4 +1,4 @@
 from django.urls import path
 from library import views
 
-urlpatterns = [path("search", views.search), path("complete", views.complete)]
+urlpatterns = [path("search", views.results), path("complete", views.completions)]

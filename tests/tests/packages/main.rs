@@ -1,10 +1,10 @@
 //! Builds each package from a commit of the working tree, installs it elsewhere as a user would, and
-//! searches with it. The recipes in `examples/` run on the installed packages.
+//! searches with it. The applications in `examples/` run on the installed packages.
 
 mod command;
 mod debian;
 mod migrations;
 mod node;
+mod orms;
 mod python;
-mod recipes;
 mod support;

@@ -1,6 +1,6 @@
 //! Real tools take an indexed table through its life: they create it, write to it, add, retype and
 //! rename columns, and reset it. Only the step that creates the index knows of Inlay. Django does the
-//! same in its recipe's tests.
+//! same in its package's tests.
 
 use std::fs;
 use std::os::unix::fs::symlink;

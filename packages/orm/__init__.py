@@ -1,0 +1,1 @@
+"""What the packages for Django and SQLAlchemy share. Each has a link to this folder, `_orm`."""
