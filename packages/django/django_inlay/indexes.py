@@ -16,7 +16,8 @@ class SearchIndex(models.Index):
     """An Inlay index, for a model's `Meta.indexes`.
 
     Each of `fields` is a field's name and its kind, such as `"title^3"` or `"topic value"`. Rows
-    that fail `condition` are left out. Other keywords are the options of `inlay_create`.
+    that fail `condition` are left out. Other keywords are the options of `inlay_create`, but for
+    `created_as`, which only migrations pass: see `deconstruct`.
     """
 
     def __init__(

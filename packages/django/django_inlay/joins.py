@@ -56,10 +56,14 @@ class _SearchJoin(Join):
     def as_sql(
         self, compiler: SQLCompiler, connection: BaseDatabaseWrapper
     ) -> tuple[str, tuple[str, str]]:
-        call, alias = self.join_field, compiler.quote_name_unless_alias
-        names = self.table_name, call.related_model._meta.pk.column
-        index, key = map(connection.ops.quote_name, names)
-        hits, table = alias(str(self.table_alias)), alias(self.parent_alias)
+        call = self.join_field
+        field = call.related_model._meta.pk
+        index, key = map(connection.ops.quote_name, [self.table_name, field.column])
+        # Django's releases quote aliases differently, so each is taken from a compiled column.
+        hits, table = (
+            compiler.compile(Col(str(alias), field))[0].removesuffix(f".{key}")
+            for alias in (self.table_alias, self.parent_alias)
+        )
         source = f"{index}(%s, %s)"
         if call.is_sorted:
             # A join may reorder rows, so they are numbered as the index yields them.
