@@ -4,6 +4,9 @@ import { cpSync } from "node:fs";
 
 import { library } from "./location.js";
 
+// Before version 11, npm runs this even under --ignore-scripts, which is how one packs without Rust.
+if (process.env.npm_config_ignore_scripts === "true") process.exit();
+
 const profile = process.env.INLAY_PROFILE ?? "release";
 const messages = execFileSync(
   "cargo",

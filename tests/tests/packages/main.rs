@@ -3,6 +3,7 @@
 
 mod command;
 mod debian;
+mod drizzle;
 mod migrations;
 mod node;
 mod python;

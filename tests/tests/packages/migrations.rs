@@ -184,7 +184,7 @@ fn sqlite_utils() {
 }
 
 /// Drizzle and its drivers, installed once.
-fn drizzle_modules() -> &'static Path {
+pub fn drizzle_modules() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let folder = cached(&DRIZZLE.join("-"));
         if !folder.join("ready").exists() {

@@ -1,5 +1,6 @@
 //! npm's `sqlite-inlay`, and the recipe for better-sqlite3.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -46,13 +47,45 @@ pub fn driver() -> &'static Path {
     &FOLDER
 }
 
-fn project_with(package: &str) -> TempDir {
+/// Installs the package in a new project, and returns the package's folder there.
+fn install(package: impl AsRef<OsStr>) -> PathBuf {
+    let project = scratch_folder().keep();
+    fs::write(project.join("package.json"), "{}").unwrap();
+    build(npm(&project).arg("install").arg(package).arg("--cache").arg(workshop().join("npm")));
+    project.join("node_modules/sqlite-inlay")
+}
+
+pub fn installed_from_git() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| install(format!("git+{}", git_address())));
+    &FOLDER
+}
+
+pub fn installed_from_a_tarball() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let clone = clone();
+        build(npm(clone.path()).arg("pack"));
+        install(file_in(clone.path(), &format!("-{VERSION}.tgz")))
+    });
+    &FOLDER
+}
+
+/// Packed as docs/drizzle.md says for PostgreSQL, where calling Cargo would fail.
+pub fn installed_without_rust() -> PathBuf {
+    let clone = clone();
+    fs::remove_file(clone.path().join("Cargo.toml")).unwrap();
+    output_of(npm(clone.path()).args(["pack", "--ignore-scripts"]));
+    install(file_in(clone.path(), &format!("-{VERSION}.tgz")))
+}
+
+/// A copy of a folder of `examples`, with better-sqlite3 and its own copy of an installed package.
+pub fn project_with(example: &str, installed: &Path) -> TempDir {
     let project = scratch_folder();
-    fs::write(project.path().join("package.json"), "{}").unwrap();
-    build(npm(project.path()).args(["install", package, "--cache"]).arg(workshop().join("npm")));
-    symlink(driver(), project.path().join("node_modules/better-sqlite3")).unwrap();
-    fs::copy(repository().join("examples/node/search.mjs"), project.path().join("search.mjs"))
-        .unwrap();
+    let example = repository().join("examples").join(example).join(".");
+    let modules = project.path().join("node_modules");
+    fs::create_dir(&modules).unwrap();
+    output_of(Command::new("cp").arg("-r").arg(example).arg(project.path()));
+    output_of(Command::new("cp").arg("-r").arg(installed).arg(&modules));
+    symlink(driver(), modules.join("better-sqlite3")).unwrap();
     project
 }
 
@@ -68,15 +101,12 @@ fn assert_searches(project: &TempDir) {
 
 #[test]
 fn installs_from_git() {
-    assert_searches(&project_with(&format!("git+{}", git_address())));
+    assert_searches(&project_with("node", installed_from_git()));
 }
 
 #[test]
 fn installs_from_a_tarball() {
-    let clone = clone();
-    build(npm(clone.path()).arg("pack"));
-    let project = project_with(file_in(clone.path(), &format!("-{VERSION}.tgz")).to_str().unwrap());
-    drop(clone);
+    let project = project_with("node", installed_from_a_tarball());
     assert_searches(&project);
 
     let commonjs = "const db = require('better-sqlite3')(':memory:');

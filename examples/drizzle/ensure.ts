@@ -1,0 +1,4 @@
+import { db } from "#host/database";
+import { productsSearch } from "#host/schema";
+
+await productsSearch.ensure(db);
