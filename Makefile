@@ -132,11 +132,12 @@ fuzz:
 	RUSTC_BOOTSTRAP=1 cargo fuzz run --features targets fields -- $(fuzzing) -max_len=600 -dict=fuzz/fields.dict
 
 lint: lint-postgres
-	@scripts/require.sh cli lint
+	@scripts/require.sh cli lint rubocop
 	cargo fmt --all --check
 	$(clippy) --all-targets -- -D warnings
 	$(clippy) --test packages --test tools -- -D warnings
 	shellcheck .ci/run scripts/*.sh examples/*/*.sh packages/*/*.sh
+	cd examples/rails && rubocop --cache false
 
 # Some of the adapter's code is compiled for only one major release.
 lint-postgres:

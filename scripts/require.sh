@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that the given jobs need and this machine lacks, or else names them.
-# Usage: require.sh [sqlite] [demo] [postgres] [deb] [cli] [test] [venv] [bench] [lint] [node] [ruby] [browser] [chromium] [tools]
+# Usage: require.sh [sqlite] [demo] [postgres] [deb] [cli] [test] [venv] [bench] [lint] [node] [ruby] [rubocop] [browser] [chromium] [tools]
 set -eu
 
 missing=
@@ -53,7 +53,8 @@ for job; do
         has npm || need nodejs npm
         has c++ || need g++
         ;;
-    ruby) ruby -ractive_record -rsqlite3 -rpg -e '' 2>/dev/null || need ruby ruby-activerecord ruby-sqlite3 ruby-pg ;;
+    ruby) ruby -ractive_record -rrails -rsqlite3 -rpg -e '' 2>/dev/null || need ruby ruby-activerecord ruby-railties ruby-sqlite3 ruby-pg ;;
+    rubocop) has rubocop || need rubocop ;;
     bench) has python3 || need python3 ;;
     browser)
         has clang || need clang

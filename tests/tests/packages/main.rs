@@ -7,5 +7,6 @@ mod drizzle;
 mod migrations;
 mod node;
 mod python;
+mod rails;
 mod recipes;
 mod support;
