@@ -4,8 +4,10 @@
 mod command;
 mod datasette;
 mod debian;
+mod drizzle;
 mod migrations;
 mod node;
 mod orms;
 mod python;
+mod rails;
 mod support;
