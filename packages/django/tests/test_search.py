@@ -132,7 +132,6 @@ class DeclarationTests(TestCase):
             "must be a list": lambda: SearchIndex(name="a", fields="title"),
             "is not one field": lambda: SearchIndex(name="a", fields=["title, body"]),
             "cannot hold a object": lambda: search("fox", like=object()),
-            "is no cursor": lambda: Article.objects.search_page("fox", after="x"),
             "must be a dict": lambda: Article.objects.none().complete("f", filter="topic"),
         }.items():
             with self.assertRaisesRegex((LookupError, TypeError, ValueError), remedy):

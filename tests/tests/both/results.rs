@@ -120,6 +120,17 @@ on_both_hosts! {
         }
     }
 
+    fn a_cursor_goes_on_when_the_rows_that_may_be_seen_change(db: &Db) {
+        shop(db);
+        let all = ids(&page(db, "shoe", json!({"sort": "price"})));
+        let within = |keys: &[i64]| json!({"$and": [{"$keys": keys}]});
+        let next = page(db, "shoe", json!({"sort": "price", "limit": 2, "filter": within(&all[..3])}))["next"].take();
+        for filter in [within(&all[1..]), json!({"$keys": all[1..]}), json!(null)] {
+            assert_eq!(ids(&page(db, "shoe", json!({"sort": "price", "after": next, "filter": filter}))), all[2..]);
+        }
+        refuses(db, "shoe", json!({"sort": "price", "after": next, "filter": {"brand": "Acme"}}), &["another search"]);
+    }
+
     fn a_cursor_serves_only_its_own_search(db: &Db) {
         shop(db);
         let next = page(db, "shoe", json!({"limit": 2, "match": "all", "k1": 1}))["next"].take();

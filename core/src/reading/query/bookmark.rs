@@ -123,7 +123,13 @@ pub(crate) fn fingerprint<'a>(
         json!([table, Vec::from_iter(definition.fields.iter().map(|field| &field.name))])
     };
     let indexes: Vec<Json> = indexes.map(index).collect();
-    let all = json!([indexes, query.trim(), options.given_but(&OF_ONE_PAGE)?]);
+    let mut given = options.given_but(&OF_ONE_PAGE)?;
+    // These say what the reader may see, which changes as rows and time do. They move no position.
+    if let Some(Json::Object(mut filter)) = given.remove("filter") {
+        filter.retain(|name, _| name != "$and" && name != "$keys");
+        given.extend((!filter.is_empty()).then(|| ("filter".into(), filter.into())));
+    }
+    let all = json!([indexes, query.trim(), given]);
     Ok(xxh3_64(all.to_string().as_bytes()))
 }
 
