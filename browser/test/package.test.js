@@ -98,6 +98,28 @@ test("a query fetches little, and reports it", async () => {
   assert.equal(site.requests, requests);
 });
 
+test("the map of pages saves round trips, and a wrong one changes no answer", async () => {
+  const tripsAfter = async (name, change) => {
+    copyFileSync(file, join(folder, name));
+    execFileSync("sqlite3", ["-bail", join(folder, name), change]);
+    assert.equal(await open({ suppressed: false }, `/${name}`), undefined);
+    await assertNative(top("word7 rare16"));
+    return page.evaluate(() => globalThis.snapshot.progress.roundTrips);
+  };
+  const mapped = await tripsAfter("mapped.db", "SELECT 1");
+  const unmapped = await tripsAfter("unmapped.db", "DELETE FROM articles_search_state WHERE name = 'pages'");
+  assert.ok(mapped < unmapped, `${mapped} round trips with the map, and ${unmapped} without`);
+  await tripsAfter("moved.db", "DELETE FROM articles WHERE id > 10000; VACUUM");
+});
+
+test("a results page fetches side by side", async () => {
+  await open();
+  const options = { prefix: true, fuzzy: true, facets: ["topic"], columns: ["title"], snippet: "body" };
+  await assertNative(`SELECT inlay_search('articles_search', 'runing word1', '${JSON.stringify(options)}') AS page`);
+  const { roundTrips, requests } = await page.evaluate(() => globalThis.snapshot.progress);
+  assert.ok(roundTrips < requests / 2, `${roundTrips} round trips for ${requests} requests`);
+});
+
 test("the cache is bounded, and a scan fetches ahead", async () => {
   const scan = "SELECT sum(length(body)) FROM articles";
   await open({ cacheBytes: 500_000 });
