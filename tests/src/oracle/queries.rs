@@ -82,7 +82,7 @@ impl Author<'_> {
             match self.rng.u8(..4) {
                 0 if at > 0 => letters.swap(at - 1, at),
                 1 => letters.insert(at, letter),
-                2 => drop(letters.remove(at)),
+                2 if letters.len() > 1 => drop(letters.remove(at)),
                 _ => letters[at] = letter,
             }
         }

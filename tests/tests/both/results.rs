@@ -101,6 +101,8 @@ on_both_hosts! {
             (json!({"highlight": ["price"]}), &["text field"]),
             (json!({"highlight": ["name"], "snippet": ["name"]}), &["both"]),
             (json!({"facets": {"about": {}}}), &["not a value field"]),
+            (json!({"facets": {"brand": true}}), &["facet \"brand\"", "such as {}"]),
+            (json!({"sort": "-id"}), &["add \"id value\""]),
             (json!({"facets": 3}), &["must be an object"]),
             (json!({"facets": {"price": {"ranges": [5, 1]}}}), &["facet \"price\"", "ascending"]),
             (json!({"facets": {"price": {"interval": 0}}}), &["a number above 0"]),
@@ -131,6 +133,27 @@ on_both_hosts! {
         refuses(db, "shoe", json!({"sort": "price", "after": next, "filter": {"brand": "Acme"}}), &["another search"]);
     }
 
+    fn a_cursor_does_not_tell_which_words_the_hidden_rows_have(db: &Db) {
+        db.run("CREATE TABLE docs (id integer PRIMARY KEY, body text, shown integer);
+                INSERT INTO docs VALUES (1, 'news', 1), (2, 'old news', 1), (3, 'more old news', 1), (4, 'layoffs', 0), (5, 'more layoffs', 0);
+                SELECT inlay_create('docs_search', 'docs', 'body, shown value')");
+        let options = json!({"limit": 1, "filter": {"$and": [{"shown": 1}]}});
+        let walk = |query: &str| pages(options.clone(), |options| page_of(db, "docs_search", query, options), || {});
+        let cursor = || page_of(db, "docs_search", "news layoffs", &options)["next"].take();
+        let (before, whole) = (cursor(), walk("news layoffs"));
+        assert_eq!(whole.iter().flat_map(ids).collect::<Vec<_>>(), [1, 2, 3]);
+        db.run("UPDATE docs SET body = replace(body, 'layoffs', 'mergers')");
+        assert_eq!((cursor(), walk("news layoffs")), (before, whole));
+    }
+
+    fn several_ranges_can_be_ticked(db: &Db) {
+        shop(db);
+        let ticked = json!({"price": [{"$lt": 10}, {"$gte": 100}]});
+        let page = page(db, "shoe", json!({"filter": ticked, "sort": "price", "facets": {"price": {"ranges": [10, 100]}}}));
+        let counts = page["facets"]["price"].as_array().unwrap().iter().map(|own| own["count"].as_i64().unwrap());
+        assert_eq!((ids(&page), counts.collect()), (vec![4, 3], vec![1, 3, 1]));
+    }
+
     fn a_cursor_serves_only_its_own_search(db: &Db) {
         shop(db);
         let next = page(db, "shoe", json!({"limit": 2, "match": "all", "k1": 1}))["next"].take();
@@ -144,6 +167,8 @@ on_both_hosts! {
         refuses(db, "shoe", json!({"after": next}), &["another search"]);
         db.run("CREATE TABLE others (id integer PRIMARY KEY, name text); SELECT inlay_create('others_search', 'others', 'name')");
         db.fails(&format!("SELECT id FROM others_search('shoe', '{}')", with(next)), &["another search"]);
+        db.run(&format!("SELECT inlay_ensure('products_search', 'products', '{}')", FIELDS.replace('3', "2")));
+        refuses(db, "shoe", with(next), &["redefined"]);
         for at in 0..next.len() {
             let other = if &next[at..=at] == "A" { "B" } else { "A" };
             refuses(db, "shoe", with(&[&next[..at], other, &next[at + 1..]].concat()), &["damaged"]);
@@ -229,6 +254,9 @@ on_both_hosts! {
         assert_eq!(buckets("day", Some("europe/paris"))[1], json!({"from": "2024-03-31T00:00:00+01:00", "to": "2024-04-01T00:00:00+02:00", "count": 2}));
         assert_eq!(buckets("week", None)[0], json!({"from": "2024-03-25", "to": "2024-04-01", "count": 4}));
         assert_eq!(buckets("Quarter", None)[1], json!({"from": "2024-04-01", "to": "2024-07-01", "count": 1}));
+        for spelling in ["UTC+2", "gmt +02:00", "+2"] {
+            assert_eq!(buckets("day", Some(spelling)), buckets("day", Some("+02:00")), "{spelling}");
+        }
         // On Lord Howe Island clocks go back by half an hour, ten minutes before the last row.
         for (unit, zone) in [("hour", "Australia/Lord_Howe"), ("hour", "Asia/Kolkata"), ("day", "America/Havana"), ("year", "UTC")] {
             let buckets = buckets(unit, Some(zone));
@@ -281,6 +309,8 @@ on_both_hosts! {
                 ("mreger", json!({}), json!("merger")),
                 ("mreger", json!({"filter": {"team": 1}, "facets": ["team"]}), Json::Null),
                 ("mreger", json!({"tenant": 1}), Json::Null),
+                ("pacakge team:2", json!({}), json!("packagé team:2")),
+                ("package nor", json!({"match": "all"}), Json::Null),
                 ("pacakge", json!({"filter": {"team": 2}}), json!("packagé")),
             ] {
                 assert_eq!(suggestion(query, options.clone()), right, "{query} {options} {detail}");
@@ -300,6 +330,8 @@ on_both_hosts! {
         assert_eq!((&all["count"], &all["facets"]["colour"][0]), (&json!(7), &json!({"value": "red", "count": 3})));
         assert_eq!(names(&both("shoe price:<10", &json!({}))), ["p4"]);
         assert_eq!(names(&both("shoe", &json!({"filter": {"brand": {"$ne": "Nordlys"}}, "sort": "price"}))), ["p5", "p3", "g1", "g2"]);
+        let tabs = both("shoe", &json!({"facets": ["_index"], "weights": {"about": 5}, "boost": "price", "sort": "", "group": ""}));
+        assert_eq!(tabs["facets"]["_index"], json!([{"value": "products_search", "count": 5}, {"value": "guides_search", "count": 2}]));
         assert_eq!(both("waterprofing", &json!({}))["suggestion"], "waterproofing");
         for (query, mut options) in [("*", json!({})), ("shoe", json!({})), ("shoe", json!({"group": "colour"})), ("shoe", json!({"also": "care"}))] {
             let right = names(&both(query, &options));
@@ -326,6 +358,7 @@ on_both_hosts! {
             ("red fox", json!({"group": "tag", "boost": {"field": "price", "half_life": 2}})),
             ("fo", json!({"prefix": true, "sort": ["-price", "-_score"], "filter": {"tag": ["tag1", "tag2", null]}})),
             ("*", json!({"sort": ["tag", "price"], "group": "price"})),
+            ("red hen", json!({"filter": {"price": {"$lt": 3}}})),
             ("red foxse", json!({"match": "all"})),
         ] {
             (options["limit"], options["facets"]) = (9.into(), facets.clone());

@@ -22,6 +22,8 @@ const READS: &[&str] = &[
     "inlay_failures('docs_search')",
     "inlay_highlight('docs_search', 'fox', 'a fox')",
     "inlay_score('docs_search', 'fox', 1)",
+    "inlay_search('docs_search', 'fox')",
+    "inlay_shard('docs_search', 'fox', inlay_gather('fox', '[]') ->> 'question', 1)",
     "inlay_snapshot()",
     "inlay_snippet('docs_search', 'fox', 'a fox')",
     "inlay_statistics('docs_search', 'fox')",
@@ -51,7 +53,7 @@ fn every_function_has_a_comment() {
 }
 
 #[test]
-fn only_writers_are_volatile_and_only_the_version_is_parallel_safe() {
+fn only_writers_are_volatile_and_only_pure_functions_are_parallel_safe() {
     let db = animals();
     let writers = ["create", "drop", "ensure", "optimize", "reindex", "repair", "work"];
     assert_eq!(
@@ -60,9 +62,10 @@ fn only_writers_are_volatile_and_only_the_version_is_parallel_safe() {
     );
     let readers: Vec<_> = READS.iter().map(|call| call.split('(').next().unwrap()).collect();
     assert_eq!(public_functions(&db, "provolatile = 's'"), readers);
-    assert_eq!(public_functions(&db, "provolatile = 'i'"), ["inlay_version"]);
-    let parallel = format!("SELECT proname::text {OURS} AND proparallel <> 'u'");
-    assert_eq!(db.lines(&parallel, &[]), ["inlay_version"]);
+    assert_eq!(public_functions(&db, "provolatile = 'i'"), ["inlay_gather", "inlay_version"]);
+    let parallel =
+        format!("SELECT DISTINCT proname::text {OURS} AND proparallel <> 'u' ORDER BY 1");
+    assert_eq!(db.lines(&parallel, &[]), ["inlay_gather", "inlay_version"]);
     db.fails("CREATE INDEX ON docs (inlay_bm25('docs_search', 'fox', body))", &["IMMUTABLE"]);
 }
 

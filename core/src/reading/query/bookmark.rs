@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Figures, Position};
 use crate::common::budget;
@@ -106,23 +106,27 @@ impl Bookmark {
 /// The error for a bookmark that does not fit its search.
 pub(crate) fn foreign() -> Error {
     Error::Invalid(
-        "option \"after\" is a cursor of another search; pass the index, query and options that \
-         gave it, or leave it out to start again"
+        "option \"after\" is a cursor of another search, or the index has been redefined; pass the \
+         index, query and options that gave it, or leave it out to start again"
             .into(),
     )
 }
 
-/// Tells searches apart. It is the same on both hosts, however their JSON is spaced and ordered.
-pub(crate) fn fingerprint<'a>(
-    indexes: impl Iterator<Item = &'a Definition>,
-    query: &str,
-    options: &Options,
-) -> Result<u64> {
-    let index = |definition: &Definition| {
-        let table = definition.source.rsplit('.').next().unwrap_or_default().trim_matches('"');
-        json!([table, Vec::from_iter(definition.fields.iter().map(|field| &field.name))])
-    };
-    let indexes: Vec<Json> = indexes.map(index).collect();
+/// Stands for all in a definition that decides answers, but for its table. Shards share it.
+pub(crate) fn of_definition(definition: &Definition) -> u64 {
+    let mut options = definition.options_json();
+    options["maintenance"] = Json::Null;
+    xxh3_64(json!([definition.fields_text(), options]).to_string().as_bytes())
+}
+
+/// Stands for an index. PostgreSQL's default schema is left out, so that both hosts give the same.
+pub(crate) fn of_index(definition: &Definition) -> u64 {
+    let table = definition.source.replace('"', "");
+    xxh3_64_with_seed(table.trim_start_matches("public.").as_bytes(), of_definition(definition))
+}
+
+/// Tells searches apart, however their JSON is spaced and ordered.
+pub(crate) fn fingerprint(indexes: Vec<u64>, query: &str, options: &Options) -> Result<u64> {
     let mut given = options.given_but(&OF_ONE_PAGE)?;
     // These say what the reader may see, which changes as rows and time do. They move no position.
     if let Some(Json::Object(mut filter)) = given.remove("filter") {

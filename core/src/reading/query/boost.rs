@@ -4,11 +4,11 @@ use jiff::{Span, SpanRelativeTo};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::{Node, parse_filter};
+use super::{Names, Node, parse_filter};
 use crate::common::effort::Effort;
 use crate::common::limits;
 use crate::common::options::{Options, excerpt};
-use crate::schema::definition::{Definition, ValueField};
+use crate::schema::definition::ValueField;
 use crate::text::scalar::{Quantity, Scalar};
 use crate::{Error, Result};
 
@@ -72,7 +72,7 @@ impl Curve {
 }
 
 pub(super) fn take(
-    definition: &Definition,
+    names: Names<'_>,
     options: &mut Options,
     effort: &Effort<'_>,
 ) -> Result<Vec<Boost>> {
@@ -85,7 +85,8 @@ pub(super) fn take(
             limits::BOOSTS
         )));
     }
-    match list.into_iter().map(|json| parse(definition, json.get(), effort)).collect() {
+    match list.into_iter().filter_map(|json| parse(names, json.get(), effort).transpose()).collect()
+    {
         Err(Error::Invalid(error)) => {
             Err(Error::Invalid(format!("in the option \"boost\": {error}")))
         }
@@ -93,7 +94,8 @@ pub(super) fn take(
     }
 }
 
-fn parse(definition: &Definition, json: &str, effort: &Effort<'_>) -> Result<Boost> {
+/// `None` if it is by a field that only other indexes have.
+fn parse(names: Names<'_>, json: &str, effort: &Effort<'_>) -> Result<Option<Boost>> {
     let malformed = || {
         Error::Invalid(format!(
             "a boost is a value field's name, {{\"field\": …, \"weight\": 2}}, {{\"field\": …, \
@@ -104,17 +106,18 @@ fn parse(definition: &Definition, json: &str, effort: &Effort<'_>) -> Result<Boo
     if !json.starts_with('{') {
         let name: String = serde_json::from_str(json).map_err(|_| malformed())?;
         let curve = Curve::Power { exponent: EXPONENT };
-        return Ok(Boost::Value { field: definition.value_field(name.trim())?, curve });
+        return Ok(names.value_field(name.trim())?.map(|field| Boost::Value { field, curve }));
     }
     let mut options = Options::parse(Some(json))?;
     let boost = if let Some(name) = options.take::<String>("field", "a value field's name")? {
-        Boost::Value { field: definition.value_field(name.trim())?, curve: curve(&mut options)? }
+        let (field, curve) = (names.value_field(name.trim())?, curve(&mut options)?);
+        field.map(|field| Boost::Value { field, curve })
     } else {
         let filter = options.take_text("filter").ok_or_else(malformed)?;
         let is_factor = |by: &f64| (0.0..=1e6).contains(by);
         let by = options.take_if("by", "a number from 0 to 1000000", is_factor)?;
         let by = by.ok_or_else(malformed)?.abs();
-        Boost::Filter { filter: parse_filter(definition, &filter, effort)?, by }
+        Some(Boost::Filter { filter: parse_filter(names, &filter, effort)?, by })
     };
     options.finish().map(|()| boost)
 }

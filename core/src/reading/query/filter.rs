@@ -35,12 +35,8 @@ const OPERATORS: [&str; 12] = [
     "$regex",
 ];
 
-pub(super) fn parse(
-    definition: &Definition,
-    filter: &RawValue,
-    effort: &Effort<'_>,
-) -> Result<Node> {
-    let conditions = parse_conditions(Names { own: definition, others: &[] }, filter, effort)?;
+pub(super) fn parse(names: Names<'_>, filter: &RawValue, effort: &Effort<'_>) -> Result<Node> {
+    let conditions = parse_conditions(names, filter, effort)?;
     Ok(Node::all(conditions.into_iter().map(|(node, _)| node).collect()))
 }
 
@@ -74,10 +70,23 @@ pub(super) fn parse_conditions(
             Some(name @ "$and") => open.push(Group::of_list(name, json, Join::All, depth, effort)?),
             Some(name @ "$or") => open.push(Group::of_list(name, json, Join::Any, depth, effort)?),
             Some("$keys") => group.nodes.push(parse_keys(names.own, json, effort)?),
-            Some(name) if names.is_elsewhere(name) => group.nodes.push(parse_absent(json, effort)?),
-            Some(name) => group.nodes.push(parse_field(names.own, name, json, effort)?),
+            Some(name) => group.nodes.push(parse_tests(names, name, json, effort)?),
         }
     }
+}
+
+/// One test of a field, or a list of objects of operators, of which any may hold.
+fn parse_tests(names: Names<'_>, name: &str, json: &RawValue, effort: &Effort<'_>) -> Result<Node> {
+    let parse = |test| match names.is_elsewhere(name) {
+        true => parse_absent(test, effort),
+        false => parse_field(names.own, name, test, effort),
+    };
+    if !json.get().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{')) {
+        return parse(json);
+    }
+    let mut nodes = Vec::new();
+    for_each_element(json, &mut |test| parse(test).map(|node| nodes.push(node)))?;
+    Ok(Node::any(nodes))
 }
 
 /// The rows that have one of a list of keys.

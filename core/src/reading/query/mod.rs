@@ -57,6 +57,7 @@ use crate::Result;
 use crate::common::effort::Effort;
 use crate::schema::Schema;
 use crate::storage::segment::hidden;
+use crate::text::analysis::Word;
 
 /// With up to this many entries, a list is searched faster than it is hashed.
 const FEW: usize = 16;
@@ -77,7 +78,13 @@ pub(crate) fn plain_words(
         let groups = schema.analyzer.query_groups(piece).into_iter().filter(|own| own.len() == 1);
         groups.map(move |group| start + group[0].start..start + group[0].end)
     });
-    words.collect()
+    // A stop word is spelt right even if no row has it.
+    let mut word = Word::default();
+    let may_be_wrong = |bytes: &Range<usize>| {
+        schema.analyzer.analyze(&text[bytes.clone()], &mut word);
+        !schema.analyzer.is_stop_word(&word)
+    };
+    words.filter(may_be_wrong).collect()
 }
 
 /// A distinct word that adds to the score: a *scoring clause*.
@@ -217,6 +224,15 @@ impl Query {
     /// Whether it ranks rows, and does not just list or exclude them.
     pub fn has_words(&self) -> bool {
         !self.scored.is_empty()
+    }
+
+    /// The conditions on values, such as `status:open`, that every match meets.
+    pub fn tests_of_values(&self) -> Vec<Node> {
+        let is_test = |node: &&Node| match node {
+            Node::Not(inner) => matches!(**inner, Node::Values(_)),
+            other => matches!(other, Node::Values(_)),
+        };
+        self.root.conjuncts().iter().filter(is_test).cloned().collect()
     }
 
     /// A query for every row that meets this one's constraints and the option `filter`.

@@ -120,10 +120,11 @@ impl SearchOptions {
         options.take_text("after");
         let (filters, filtered_fields) = take_filters(names, &mut options, effort)?;
         let group = options.take::<String>("group", "a value field's name")?;
+        let group = group.filter(|name| !name.trim().is_empty());
         let parsed = Self {
             matching: Matching::take(&mut options)?,
             is_natural: options.take("ranking", "\"natural\" or \"bm25\"")? != Some(Formula::Bm25),
-            boosts: boost::take(definition, &mut options, effort)?,
+            boosts: boost::take(names, &mut options, effort)?,
             variants: options.take_flag_or("variants", true)?,
             language,
             tag_of_rows,
@@ -132,7 +133,7 @@ impl SearchOptions {
             fuzzy: Fuzzy::take(&mut options)?,
             repeats: options.take_flag("repeats")?,
             synonyms: take_synonyms(schema, cache, &mut options, effort)?,
-            weights: take_weights(schema, &mut options)?,
+            weights: take_weights(names, &mut options)?,
             k1: k1.unwrap_or(definition.k1),
             b: b.unwrap_or(definition.b),
             filters,
@@ -254,8 +255,8 @@ fn take_filters(
     Ok(conditions.map(|(node, field)| (node, field.filter(|_| is_given))).unzip())
 }
 
-fn take_weights(schema: &Schema, options: &mut Options) -> Result<Vec<f64>> {
-    let definition = schema.definition();
+fn take_weights(names: Names<'_>, options: &mut Options) -> Result<Vec<f64>> {
+    let definition = names.own;
     let given = options.take_if(
         "weights",
         "an object of text fields and weights, each 0 or from 0.001 to 1000000",
@@ -263,9 +264,12 @@ fn take_weights(schema: &Schema, options: &mut Options) -> Result<Vec<f64>> {
     )?;
     let mut weights = definition.weights();
     for (name, weight) in given.unwrap_or_default() {
-        let unknown =
-            || Error::unknown("text field", &name, definition.text_fields().map(|field| field.0));
-        weights[usize::from(definition.text_field(&name).ok_or_else(unknown)?)] = weight;
+        if let Some(field) = definition.text_field(&name) {
+            weights[usize::from(field)] = weight;
+        } else if names.others.iter().all(|other| other.text_field(&name).is_none()) {
+            let known = definition.text_fields().map(|field| field.0);
+            return Err(Error::unknown("text field", &name, known));
+        }
     }
     Ok(weights)
 }

@@ -91,7 +91,9 @@ impl SortKey {
 /// Takes the option. Without it, rows come by score.
 pub(super) fn take(names: Names<'_>, options: &mut Options) -> Result<Vec<SortKey>> {
     let given = options.take("sort", "a value field's name, or - and one, or a list of those")?;
-    let given: Vec<String> = given.map_or_else(Vec::new, OneOrMany::into_vec);
+    let mut given: Vec<String> = given.map_or_else(Vec::new, OneOrMany::into_vec);
+    // A form sends an empty text for no choice.
+    given.retain(|name| !name.trim().is_empty());
     if given.len() > limits::SORT_KEYS {
         return Err(Error::Limit(format!(
             "option \"sort\" has {} entries, over the limit of {}; pass fewer",

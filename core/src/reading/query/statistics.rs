@@ -55,6 +55,14 @@ pub(crate) struct Figures {
     pub origins: Vec<Option<f64>>,
 }
 
+impl Figures {
+    /// Adds the frequencies that this shard has left out and another has not.
+    pub fn with_words_of(mut self, other: Self) -> Self {
+        self.dfs.iter_mut().zip(other.dfs).for_each(|(own, other)| *own = other.max(*own));
+        self
+    }
+}
+
 impl Frequencies {
     /// The document frequency that the word scores by.
     pub fn commonest(&self) -> u64 {

@@ -52,8 +52,8 @@ pub(super) fn weigh(
     options: &SearchOptions,
     scorer: &mut Scorer,
 ) -> (Vec<ScoringClause>, Vec<TermScorer>) {
-    let weight = |at: usize| {
-        let (scored, idf) = (&query.scored[at], scorer.idf(dfs[at]));
+    let weight = |at: usize, df: u64| {
+        let (scored, idf) = (&query.scored[at], scorer.idf(df));
         let mentions = f64::from(scored.mentions);
         let repeats = match (options.repeats, options.is_natural) {
             (true, _) => mentions,
@@ -62,11 +62,13 @@ pub(super) fn weigh(
         };
         idf * repeats * if options.is_natural && scored.is_stop_word { STOP_WORD } else { 1.0 }
     };
-    let weights: Vec<f64> = (0..dfs.len()).map(weight).collect();
+    let weights: Vec<f64> = (0..dfs.len()).map(|at| weight(at, dfs[at])).collect();
     let lesser =
         |[a, b]: [(usize, ExpansionId); 2]| if weights[a.0] < weights[b.0] { a } else { b };
     let of_pairs = query.neighbours.iter().map(|pair| NEIGHBOURS * weights[lesser(pair.words).0]);
-    scorer.set_grid(weights.iter().copied().chain(of_pairs.clone()));
+    // The grid allows for any frequencies, so that a word which a row lacks has no say in its score.
+    let highest = (0..dfs.len()).map(|at| weight(at, 0)).fold(0.0, f64::max);
+    scorer.set_grid(dfs.len() + query.neighbours.len(), highest);
 
     let clause = |at: usize| ScoringClause {
         df: dfs[at],

@@ -22,7 +22,7 @@ impl IndexReader {
     pub(crate) fn options_for(&self, query: &str, mut options: Options) -> Result<SearchOptions> {
         let mut own = options.split_off(&["after"]);
         let fingerprint =
-            || bookmark::fingerprint([self.definition()].into_iter(), query, &options);
+            || bookmark::fingerprint(vec![bookmark::of_index(self.definition())], query, &options);
         let bookmark = Bookmark::take(&mut own, fingerprint)?;
         let mut options = self.search_options(options)?;
         options.after = bookmark.as_ref().map(|bookmark| bookmark.for_source(0));

@@ -250,6 +250,36 @@ impl Search {
         ))
     }
 
+    /// Its figures, but with 0 as the frequency of each word that adds to no match's score. A
+    /// bookmark would otherwise tell its holder which words the rows have that a filter hides.
+    pub fn figures_of_matches(&self, host: &dyn ReadHost) -> Result<Figures> {
+        let (effort, mut figures) = (Effort::new(host), self.figures.clone());
+        for (scored, df) in self.query.scored.iter().zip(&mut figures.dfs).filter(|own| *own.1 > 0)
+        {
+            let mut holders = self.clone();
+            let pattern = holders.query.patterns.intern(scored.pattern.clone());
+            holders.query.require(Node::Holds(pattern, scored.fields));
+            if holders.count_up_to(host, 1)? == 0 {
+                *df = 0;
+            }
+        }
+        // The bonus for a whole field is made of every word's weight.
+        if let Some(scorer) = self.whole_field.as_ref().filter(|_| figures.dfs != self.figures.dfs)
+        {
+            for segment in 0..self.searcher.segments.len() {
+                let context = self.context(host, &effort, segment);
+                let bonuses = whole_field::bonuses(context, scorer)?;
+                let mut rows = bonuses.into_iter().map(|(row, _)| row).collect();
+                context.live.retain_live(&mut rows);
+                Matcher::new(context, &self.query.root)?.retain(&mut rows)?;
+                if !rows.is_empty() {
+                    return Ok(self.figures.clone());
+                }
+            }
+        }
+        Ok(figures)
+    }
+
     /// A live row's score, if it matches.
     pub fn score(&self, host: &dyn ReadHost, id: RowId) -> Result<Option<f64>> {
         let (effort, mut rows) = (Effort::new(host), vec![id.row]);

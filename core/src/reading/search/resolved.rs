@@ -38,6 +38,9 @@ const SHORT_LIST_BYTES: u64 = 4 << 10;
 /// In a segment of so few rows, runs are found at once in all of them.
 const FEW_ROWS: u32 = 4096;
 
+/// Each term of a run, with its distance from the first.
+type RunTerms = SmallVec<[(u32, Term); 2]>;
+
 /// The expansions of one search that have been looked up so far.
 #[derive(Clone)]
 pub(crate) struct Resolved {
@@ -255,7 +258,7 @@ impl<'a> SegmentContext<'a> {
             .retain(|text| prefix.is_none_or(|prefix| text == prefix || !text.starts_with(prefix)));
         others.sort();
         others.dedup();
-        self.segment.terms().read_ahead(&|first, next| {
+        self.segment.terms().read_ahead(|first, next| {
             let later = &others[others.partition_point(|text| **text < *first)..];
             later.first().is_some_and(|text| next.is_none_or(|next| **text < *next))
                 || prefix.is_some_and(|prefix| first.starts_with(prefix))
@@ -311,11 +314,11 @@ impl<'a> SegmentContext<'a> {
         Ok(())
     }
 
-    /// The terms of a run, each with its distance, unless the segment lacks one.
+    /// The terms of a run, unless the segment lacks one.
     pub(super) fn terms_of_run<'t>(
         self,
         texts: impl Iterator<Item = (u32, &'t str)>,
-    ) -> Result<Option<SmallVec<[(u32, Term); 2]>>> {
+    ) -> Result<Option<RunTerms>> {
         // The longest is the likeliest to be missing.
         let (mut longest_first, mut terms) =
             (SmallVec::<[_; 2]>::from_iter(texts), SmallVec::new());

@@ -127,12 +127,11 @@ impl Scorer {
         idf((self.rows, df))
     }
 
-    /// Chooses the finest grid on which scores with these weights sum exactly, together with what
-    /// neighbours and the whole field add. Call it before [`Scorer::term`].
-    pub fn set_grid(&mut self, weights: impl Iterator<Item = f64>) {
-        let (count, highest) =
-            weights.fold((1.0, 0.0), |(count, highest), own| (count + 1.0, f64::max(highest, own)));
-        self.rounder = libm::ldexp(3.0, libm::frexp(count * highest * (self.k1 + 1.0)).1 + 1);
+    /// Chooses the finest grid on which so many scores of at most this weight sum exactly, together
+    /// with what the whole field adds. Call it before [`Scorer::term`].
+    pub fn set_grid(&mut self, scores: usize, highest: f64) {
+        let most = (scores + 1) as f64 * highest * (self.k1 + 1.0);
+        self.rounder = libm::ldexp(3.0, libm::frexp(most).1 + 1);
     }
 
     /// The distance between two scores on the grid.

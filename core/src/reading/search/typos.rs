@@ -134,7 +134,7 @@ impl FuzzyMatcher {
         let (mut ranges, mut states) = (Vec::new(), vec![self.start()]);
         let (mut forward, mut path) = (ForwardCursor::new(*tree)?, Vec::new());
         let kind = &text[..usize::from(text.first().is_some_and(u8::is_ascii_control))];
-        tree.read_ahead(&|first, next| self.may_match_between(kind, first, next))?;
+        tree.read_ahead(|first, next| self.may_match_between(kind, first, next))?;
         let mut has_key = forward.seek(kind)?;
         while has_key && forward.key().starts_with(kind) {
             let (key, first) = (forward.key(), forward.ordinal());

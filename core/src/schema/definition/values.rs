@@ -64,7 +64,9 @@ impl Definition {
                  value\" in the index's fields"
             ));
         }
-        if !is_known(name) && self.value_fields().next().is_some() {
+        let is_key =
+            position_of(self.key.iter().map(|column| column.name.as_str()), name).is_some();
+        if !is_known(name) && !is_key && self.value_fields().next().is_some() {
             return Error::unknown("value field", name, self.value_fields().map(|f| &f.name));
         }
         Error::Invalid(format!(

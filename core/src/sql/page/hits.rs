@@ -22,7 +22,7 @@ pub(super) struct Columns<'a> {
     index: &'a OpenIndex,
     query: &'a str,
     /// The index's name, if hits carry it.
-    name: Option<String>,
+    pub name: Option<String>,
     /// Positions among the definition's fields.
     fields: Vec<usize>,
     /// The source's columns that are not indexed.

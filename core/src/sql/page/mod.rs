@@ -57,8 +57,10 @@ struct Answer {
     /// The bytes of each word in the query, and its rows, counted no further than needed.
     words: Vec<(Range<usize>, u64)>,
     is_grouped: bool,
-    /// What a shard adds to the statistics of scores, and to those of snippets.
-    statistics: [Option<Statistics>; 2],
+    /// What a shard adds to the statistics of scores.
+    of_scores: Option<Statistics>,
+    /// And to those of snippets.
+    of_snippets: Option<Statistics>,
     rows: Vec<Row>,
     /// `None` if scores depend on other rows in ways that figures cannot hold.
     figures: Option<Figures>,
@@ -84,8 +86,8 @@ pub(super) fn search(arguments: &Arguments<'_>) -> Result<Output> {
     let (query, mut options) = (arguments.text("query").unwrap_or_default(), arguments.options()?);
     let mut after = options.split_off(&["after"]);
     let fingerprint = || {
-        let definitions = indexes.iter().map(|index| index.index().definition());
-        bookmark::fingerprint(definitions, &query, &options)
+        let indexes = indexes.iter().map(|index| bookmark::of_index(index.index().definition()));
+        bookmark::fingerprint(indexes.collect(), &query, &options)
     };
     let bookmark = Bookmark::take(&mut after, fingerprint)?;
     let request = Request::new(&query, options.clone())?;
@@ -102,10 +104,11 @@ fn assemble(
     ask: Ask<'_>,
 ) -> Result<String> {
     let mut answers = ask(Question::Survey)?;
-    let mut sum = |at: usize| {
-        Statistics::sum(answers.iter_mut().filter_map(|own| own.statistics[at].take()).collect())
-    };
-    let (of_scores, of_snippets, sources) = (sum(0)?, sum(1)?, answers.len());
+    let of_scores =
+        Statistics::sum(answers.iter_mut().filter_map(|own| own.of_scores.take()).collect())?;
+    let of_snippets =
+        Statistics::sum(answers.iter_mut().filter_map(|own| own.of_snippets.take()).collect())?;
+    let sources = answers.len();
     let shares_groups = sources > 1 && answers.iter().any(|answer| answer.is_grouped);
     let (surveys, words): (Vec<_>, Vec<_>) =
         answers.into_iter().map(|own| (own.survey, own.words)).unzip();
@@ -187,7 +190,7 @@ impl Page {
             _ => first(after.collect(), wanted)?,
         };
         if statistics.is_some() {
-            figures.truncate(1);
+            figures = vec![figures.into_iter().flatten().reduce(Figures::with_words_of)];
         }
         Ok(Self { rows, earlier, figures, is_unsteady })
     }

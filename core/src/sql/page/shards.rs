@@ -1,6 +1,7 @@
 //! Makes a page of shards that only SQL can reach. `inlay_gather` keeps no state: each call starts
 //! again with the answers so far, and stops at the first question that has none yet.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -22,21 +23,25 @@ struct Message<T> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Reply {
+struct Reply<T = Answer> {
     /// Of the index's definition, which all shards must share.
     definition: u64,
-    answer: Answer,
+    answer: T,
 }
 
 pub(in crate::sql) fn gather(arguments: &Arguments<'_>) -> Result<Output> {
     let (query, mut options) = (arguments.text("query").unwrap_or_default(), arguments.options()?);
     let rounds = json::parse::<Vec<Vec<Json>>>(&arguments.text("answers").unwrap_or("[]".into()))?;
-    let mut rounds = rounds
-        .ok_or_else(|| malformed("answers", "a list of lists of what inlay_shard gave"))?
-        .into_iter();
-    let mut after = options.split_off(&["after"]);
-    let fingerprint = || bookmark::fingerprint(std::iter::empty(), &query, &options);
-    let bookmark = Bookmark::take(&mut after, fingerprint)?;
+    let rounds =
+        rounds.ok_or_else(|| malformed("answers", "a list of lists of what inlay_shard gave"))?;
+    let first = rounds.first().and_then(|round| round.first()?.as_str());
+    let first = first.map(|reply| read::<Reply<IgnoredAny>>(reply, "answers")).transpose()?;
+    let (mut rounds, mut after) = (rounds.into_iter(), options.split_off(&["after"]));
+    let definitions = Vec::from_iter(first.map(|reply| reply.definition));
+    let fingerprint = || bookmark::fingerprint(definitions.clone(), &query, &options);
+    // A bookmark can be checked only once a shard has answered, and the first question needs none.
+    let bookmark =
+        if definitions.is_empty() { None } else { Bookmark::take(&mut after, fingerprint)? };
     let (request, mut open) = (Request::new(&query, options.clone())?, None);
     let page = assemble(&request, bookmark, &fingerprint, &mut |question| {
         let Some(round) = rounds.next() else {
@@ -66,12 +71,7 @@ pub(in crate::sql) fn shard(arguments: &Arguments<'_>) -> Result<Output> {
         number.ok_or_else(|| malformed("shard", "the shard's place among the answers, from 1"))?;
     let request = Request::new(&query, arguments.options()?)?;
     let answer = Source::open_shard(&index, &request, number)?.answer(&question)?;
-    let (definition, mut options) =
-        (index.index().definition(), index.index().definition().options_json());
-    options["maintenance"] = Json::Null;
-    let definition = xxhash_rust::xxh3::xxh3_64(
-        json!([definition.fields_text(), options]).to_string().as_bytes(),
-    );
+    let definition = bookmark::of_definition(index.index().definition());
     Ok(write(Reply { definition, answer }).into())
 }
 
@@ -82,8 +82,8 @@ fn write(body: impl Serialize) -> String {
 
 fn read<T: serde::de::DeserializeOwned>(text: &str, argument: &str) -> Result<T> {
     let expected = "what inlay_gather or inlay_shard gave, unchanged";
-    let Message { version, .. } = json::parse::<Message<serde::de::IgnoredAny>>(text)?
-        .ok_or_else(|| malformed(argument, expected))?;
+    let Message { version, .. } =
+        json::parse::<Message<IgnoredAny>>(text)?.ok_or_else(|| malformed(argument, expected))?;
     if version != VERSION {
         return Err(Error::Invalid(format!(
             "one server has Inlay {VERSION} and another {version}; install the same on all"

@@ -15,7 +15,7 @@ use crate::reading::query::{
 use crate::reading::reader::IndexReader;
 use crate::reading::search::Search;
 use crate::reading::search::compose::{not_shardable, ranks_by_others};
-use crate::reading::search::facets::{FacetCounts, FacetKind, Selection, Survey, within};
+use crate::reading::search::facets::{Facet, FacetCounts, FacetKind, Selection, Survey, within};
 use crate::schema::definition::{Definition, ValueField};
 use crate::sql::open_index::OpenIndex;
 use crate::{Error, Result};
@@ -35,7 +35,7 @@ pub(super) struct Source<'a> {
     number: usize,
     role: Role,
     options: SearchOptions,
-    /// The field of each facet, unless only other sources have it.
+    /// The field of each facet, unless only other sources have it or it counts the indexes.
     faceted: Vec<Option<ValueField>>,
     columns: Columns<'a>,
     /// The search by this source's own statistics, from its first row.
@@ -87,8 +87,11 @@ impl<'a> Source<'a> {
         reader.searcher()?;
         let options = reader.options_beside(options, others)?;
         let names = options.names(reader.definition());
-        let faceted = request.facets.iter().map(|facet| names.value_field(&facet.field));
-        let faceted = faceted.collect::<Result<_>>()?;
+        let field_of = |facet: &Facet| match columns.name.is_some() && facet.is_of_indexes() {
+            true => Ok(None),
+            false => names.value_field(&facet.field),
+        };
+        let faceted = request.facets.iter().map(field_of).collect::<Result<_>>()?;
         Ok(Self {
             index,
             request,
@@ -117,7 +120,8 @@ impl<'a> Source<'a> {
             }
             Question::NearWords(words) => {
                 let (reader, options) = (self.reader(), suggestion::of_words(&self.options));
-                let allowed = reader.compose("*", &options, Vec::new())?;
+                let allowed =
+                    reader.compose("*", &options, self.search()?.query.tests_of_values())?;
                 let near = |bytes: &Range<usize>| {
                     let folded = reader
                         .schema()?
@@ -177,8 +181,8 @@ impl<'a> Source<'a> {
             if self.ranks_by_others()? {
                 return Err(not_shardable());
             }
-            let of_scores = self.search()?.statistics(self.index.host())?;
-            answer.statistics = [Some(of_scores), self.columns.statistics(&self.options)?];
+            answer.of_scores = Some(self.search()?.statistics(self.index.host())?);
+            answer.of_snippets = self.columns.statistics(&self.options)?;
         }
         Ok(answer)
     }
@@ -218,6 +222,11 @@ impl<'a> Source<'a> {
         let mut counted = std::mem::take(&mut survey.facets).into_iter();
         survey.facets =
             known.into_iter().filter_map(|known| known.or_else(|| counted.next())).collect();
+        for (facet, counts) in self.request.facets.iter().zip(&mut survey.facets) {
+            if let Some(name) = self.columns.name.as_ref().filter(|_| facet.is_of_indexes()) {
+                *counts = FacetCounts::of_text(name, survey.count.clone());
+            }
+        }
         Ok(survey)
     }
 
@@ -279,9 +288,14 @@ impl<'a> Source<'a> {
             group,
         });
         let by_others = self.ranks_by_others()?;
+        let figures = match after.is_none() && !self.options.filters.is_empty() {
+            _ if by_others => None,
+            true => Some(search.figures_of_matches(host)?),
+            false => Some(search.figures.clone()),
+        };
         Ok(Answer {
             rows: rows.collect(),
-            figures: (!by_others).then(|| search.figures.clone()),
+            figures,
             is_unsteady: by_others && self.options.sort.contains(&SortKey::Score),
             ..Answer::default()
         })

@@ -6,7 +6,7 @@ use crate::common::remote::{IS_REMOTE, SideBySide};
 
 impl TreeReader<'_> {
     /// Reads the nodes for which `is_wanted` holds, given their first key and the first after them.
-    pub fn read_ahead(&self, is_wanted: &dyn Fn(&[u8], Option<&[u8]>) -> bool) -> Result<()> {
+    pub fn read_ahead(&self, is_wanted: impl Fn(&[u8], Option<&[u8]>) -> bool) -> Result<()> {
         if !IS_REMOTE || self.tree.len() == 0 {
             return Ok(());
         }
@@ -41,7 +41,7 @@ impl TreeReader<'_> {
 
     /// The same for the keys that start with `prefix`.
     pub fn read_prefix_ahead(&self, prefix: &[u8]) -> Result<()> {
-        self.read_ahead(&|first, next| {
+        self.read_ahead(|first, next| {
             (first <= prefix || first.starts_with(prefix)) && next.is_none_or(|next| next > prefix)
         })
     }

@@ -295,13 +295,22 @@ fn cut_at_transitions(
 /// The zones are compiled in, so that every host has the same.
 fn time_zone(name: &str) -> Result<TimeZone> {
     let known = jiff::tz::TimeZoneDatabase::bundled().get(&name.replace(' ', "_"));
-    let of_offset = || jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name);
-    known.or_else(|_| of_offset()).map_err(|_| {
+    known.ok().or_else(|| zone_of_offset(name)).ok_or_else(|| {
         Error::Invalid(format!(
             "unknown time zone \"{}\"; give a name such as \"Europe/Paris\", or an offset such as \"+05:30\"",
             excerpt(name)
         ))
     })
+}
+
+/// Reads `UTC+2` as people mean it. POSIX would read it as two hours behind.
+fn zone_of_offset(name: &str) -> Option<TimeZone> {
+    let name = name.to_uppercase().replace(' ', "");
+    let offset = name.trim_start_matches("UTC").trim_start_matches("GMT");
+    let time = offset.strip_prefix(['+', '-'])?;
+    let zero = if time.split(':').next()?.len() == 1 { "0" } else { "" };
+    let padded = [&offset[..1], zero, time].concat();
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(padded).ok()
 }
 
 fn too_many() -> Error {

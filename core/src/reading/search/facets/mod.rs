@@ -90,6 +90,11 @@ impl FacetCounts {
         Self { entries: texts.into_iter().map(entry).collect(), ..Self::default() }
     }
 
+    pub fn of_text(text: &str, count: Count) -> Self {
+        let key = [&[scalar::TEXT], text.as_bytes()].concat();
+        Self { entries: vec![(key, count)], ..Self::default() }
+    }
+
     pub fn totals(&mut self) -> BTreeMap<Vec<u8>, u64> {
         let mut sums = BTreeMap::<_, Count>::new();
         self.entries.drain(..).for_each(|(id, count)| sums.entry(id).or_default().add(count));

@@ -52,7 +52,18 @@ impl Facet {
         named.into_iter().map(parse).collect()
     }
 
+    /// Whether it counts the matches of each index.
+    pub fn is_of_indexes(&self) -> bool {
+        self.field == "_index" && matches!(self.kind, FacetKind::Values { prefix: None, .. })
+    }
+
     fn parse(name: &str, options: Option<&str>) -> Result<Self> {
+        if let Some(text) = options.filter(|text| !text.starts_with('{')) {
+            return Err(Error::Invalid(format!(
+                "a facet is an object such as {{}} or {{\"limit\": 20}}, not {}",
+                excerpt(text)
+            )));
+        }
         let mut options = Options::parse(options)?;
         let field = options.take::<String>("field", "a value field's name")?;
         let kind = match options.take_flag("stats")? {
