@@ -22,11 +22,13 @@ def join_search(rows: Rows, index: str, query: str, options: str, *, is_sorted: 
     # Inner for now; `|` makes it outer, and relies on the filter below.
     rows.query.demote_joins([hits])
     score = _column(hits, "_score", models.FloatField(), rows.model)
-    rows = rows.filter(IsNull(Col(hits, key), False)).annotate(search_score=score)
+    # Not the model's own field, or PostgreSQL's GROUP BY would take it to stand for the score.
+    hit = _column(hits, str(key.column), models.Field(), rows.model)
+    rows = rows.filter(IsNull(hit, False)).annotate(search_score=score)
     if is_sorted:
         return rows.order_by(_column(hits, "_place", models.BigIntegerField(), rows.model))
     # The index's own order, so the database stops when a page is full.
-    return rows.order_by("-search_score", Col(hits, key))
+    return rows.order_by("-search_score", hit)
 
 
 def _column(

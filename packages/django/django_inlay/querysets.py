@@ -49,7 +49,10 @@ def search_page(
 
     def fetch(hits: list[dict[str, Any]]) -> list[Model | None]:
         keys = [read_key(key, hit[str(key.column)], connection) for hit in hits]
-        instances = rows.in_bulk(keys)
+        # The hits are already within any slice, which Django would refuse to filter.
+        unsliced = rows.all()
+        unsliced.query.clear_limits()
+        instances = unsliced.in_bulk(keys)
         return [instances.get(each) for each in keys]
 
     return read_page(options, found.defaults, filter_of(rows, found), ask, fetch)

@@ -138,6 +138,11 @@ class PageTests(TestCase):
         last = rows.search_page("fox\0", after=page.next)
         self.assertEqual((titles(last), last.next), (["Fallen logs"], None))
 
+    def test_a_page_of_a_slice(self):
+        add_articles()
+        page = Article.objects.order_by("title")[1:3].search_page("fox")
+        self.assertEqual((titles(page), page.count), (["Fallen logs"], 1))
+
     def test_paging_goes_on_when_the_listed_keys_change(self):
         rows, seen, after = Article.objects.filter(topic="farm"), [], None
         Article.objects.bulk_create(Article(title=n, topic="farm", body="hen") for n in "01234")

@@ -164,3 +164,15 @@ class AdminTests(TestCase):
         field = {"app_label": "shelf", "model_name": "loan", "field_name": "article"}
         found = self.client.get("/autocomplete/", {**field, "term": "sil"}).json()["results"]
         self.assertEqual([each["text"] for each in found], ["Owls"])
+
+
+class AggregateTests(TestCase):
+    def test_matches_take_aggregates(self):
+        add_articles()
+        Loan.objects.create(article=Article.objects.get(title="Draft"))
+        for options in {}, {"sort": "topic"}:
+            found = search("fox", **options)
+            counted = [(row.title, row.loans) for row in found.annotate(loans=models.Count("loan"))]
+            self.assertEqual(counted, [(title, title == "Draft") for title in titles(found)])
+            topics = found.order_by("topic").values_list("topic").annotate(models.Count("pk"))
+            self.assertEqual(list(topics), [("nature", 2), ("news", 1)])
