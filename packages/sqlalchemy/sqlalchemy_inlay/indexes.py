@@ -4,6 +4,8 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapper, QueryableAttribute, Session, class_mapper
+from sqlalchemy.orm.util import AliasedClass
+from sqlalchemy.sql.expression import FromGrouping
 from sqlalchemy.sql.functions import Function
 
 from . import schema
@@ -74,8 +76,10 @@ class SearchIndex(Generic[Model]):
             # A join may reorder rows, so they are numbered as the index yields them.
             hits = sa.select(*key, sa.func.row_number().over().label("_place")).subquery()
             key, order = [hits.c[name] for name in self._key_names], [hits.c._place]
-        same = [hit == own for hit, own in zip(key, key_of(self._mapper), strict=True)]
-        joined = rows.join_from(self._mapper, hits, sa.and_(*same))
+        entity = self._entity_in(rows)
+        own_key = [getattr(entity, attribute.key) for attribute in key_of(self._mapper)]
+        same = [hit == own for hit, own in zip(key, own_key, strict=True)]
+        joined = rows.join_from(entity, hits, sa.and_(*same))
         return joined.order_by(None).order_by(*order)
 
     def snippet(
@@ -131,6 +135,18 @@ class SearchIndex(Generic[Model]):
         """A statement that names no class would not choose the class's database."""
         return session.execute(statement, bind_arguments={"mapper": self._mapper})
 
+    def _entity_in(self, rows: "sa.Select[*tuple[Any, ...]]") -> Any:
+        """The class, or the first alias of it that is selected if the statement has only those."""
+        entities = (column.get("entity") for column in rows.column_descriptions)
+        aliases = [
+            entity
+            for entity in entities
+            if isinstance(entity, AliasedClass) and sa.inspect(entity).mapper.isa(self._mapper)
+        ]
+        if aliases and not any(_has_table(each, self.table) for each in rows.get_final_froms()):
+            return aliases[0]
+        return self._mapper.class_
+
     def _mapper_of(self, rows: sa.Select[Model]) -> Mapper[Model]:
         model = self._mapper.class_
         first, *others = (column["expr"] for column in rows.column_descriptions)
@@ -151,6 +167,14 @@ class SearchIndex(Generic[Model]):
             raise NotImplementedError(
                 "a SearchIndex does not follow schema_translate_map; set the search_path instead"
             )
+
+
+def _has_table(source: sa.FromClause, table: sa.Table) -> bool:
+    if isinstance(source, FromGrouping):
+        return _has_table(source.element, table)
+    if isinstance(source, sa.Join):
+        return _has_table(source.left, table) or _has_table(source.right, table)
+    return isinstance(source, sa.Table) and source.key == table.key
 
 
 def indexes_of(metadata: sa.MetaData) -> list[SearchIndex[Any]]:

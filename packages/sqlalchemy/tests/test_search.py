@@ -212,6 +212,16 @@ class SearchTests(DatabaseTest):
 
         self.assert_shows_only(select(Loan), lists_keys=True)
 
+    def test_search_keeps_an_alias_to_its_matches(self):
+        other = aliased(Loan)
+        found = self.session.scalars(loans.search(select(other.text), "banana"))
+        self.assertEqual(found.all(), ["book banana"])
+        found = self.session.scalars(loans.search(select(other), "banana"))
+        self.assertEqual(words(found), ["banana"])
+        pairs = select(other.text, Loan.text).join(Loan, Loan.renewals == other.renewals + 1)
+        found = self.session.execute(loans.search(pairs, "banana"))
+        self.assertEqual(found.all(), [("book apple", "book banana")])
+
     def test_paging_goes_on_when_the_listed_keys_change(self):
         rows, seen, after = select(Loan).where(Loan.label != "b"), [], None
         for _ in range(3):
