@@ -83,6 +83,9 @@ test("options take properties and their values", async () => {
     ids((await productsSearch.page(db, "*", { where, ...options })).hits);
   assert.deepEqual(await find({ filter: { addedAt: { $gte: march }, brand: undefined } }), [2, 3]);
   assert.deepEqual(await find({ filter: { $or: [{ inStock: false }, { $not: { addedAt: [march] } }] } }), [1, 2]);
+  assert.deepEqual(await find({ filter: { brand: ["Vélo", "x\0[]"] } }), [2]);
+  await assert.rejects(find({ filter: { $and: [{ brand: undefined }] } }), says(/\$and\.0\.brand is undefined/));
+  await assert.rejects(find({ filter: { price: Number("cheap") } }), says(/NaN was given for price/));
   assert.deepEqual(await find({ sort: ["-addedAt", "price", "-_score"] }), [3, 2, 1]);
   assert.deepEqual(await find({ group: "inStock" }), [1, 2]);
   assert.deepEqual(await find({ boost: { filter: { inStock: false }, by: 2 } }), [2, 1, 3]);

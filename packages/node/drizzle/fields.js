@@ -106,6 +106,7 @@ export class Fields {
   #filter(filter) {
     if (!isObject(filter)) throw new TypeError("a filter is an object of fields and values; pass SQL as `where`");
     const entries = Object.entries(filter).map(([name, test]) => {
+      if (name === "$and") requireValues(test, name);
       if (test === undefined || name === "$keys") return [name, test];
       if (["$and", "$or", "$not"].includes(name)) return [name, each(test, (inner) => this.#filter(inner))];
       return [this.name(name), encode(this.column(name), test)];
@@ -130,6 +131,20 @@ export class Fields {
 }
 
 /**
+ * JSON would leave out a value that is not set, and so show the rows that its condition was to hide.
+ *
+ * @param {unknown} test
+ * @param {string} path
+ */
+function requireValues(test, path) {
+  if (!Array.isArray(test) && !isObject(test)) return;
+  for (const [name, value] of Object.entries(test)) {
+    if (value === undefined) throw new TypeError(`the filter's ${path}.${name} is undefined; give a value, or leave it out`);
+    requireValues(value, `${path}.${name}`);
+  }
+}
+
+/**
  * Spells each date in a test as its column stores it, which on SQLite is as a number.
  *
  * @param {Column} column
@@ -141,6 +156,8 @@ function encode(column, test) {
     if (Number.isNaN(test.getTime())) throw new RangeError(`an invalid Date was given for ${column.name}`);
     return column.dataType === "date" ? column.mapToDriverValue(test) : test;
   }
+  // JSON would spell it as null, which finds the rows that have no value.
+  if (typeof test === "number" && !Number.isFinite(test)) throw new RangeError(`${test} was given for ${column.name}`);
   if (Array.isArray(test)) return test.map((value) => encode(column, value));
   return isObject(test) ? mapValues(test, (value) => encode(column, value)) : test;
 }

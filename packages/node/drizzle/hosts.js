@@ -10,9 +10,7 @@ import * as lite from "drizzle-orm/sqlite-core";
  * @property {{ schema?: string, name: string, columns: Column[], primaryKeys: { columns: Column[] }[] }} config
  * @property {(db: unknown, statement: SQL) => unknown} run
  * @property {SQL[]} setup What a database needs before its first index.
- * @property {(options: string, key: Column[], where: SQL) => SQL} withKeys
- *   The options, with the keys of the rows that pass `where` in the first entry of the filter's `$and`. They are in
- *   order, since a cursor belongs to its options.
+ * @property {(key: Column[], where: SQL) => SQL} keys The keys of the rows that pass `where`, in order, as JSON text.
  * @property {SQL} hits A row for each hit of `inlay_page.answer`, with its JSON as `value` and its place as `key`.
  * @property {(column: Column, name: string) => SQL} keyOfHit
  */
@@ -36,10 +34,10 @@ function postgres(table) {
     config: pg.getTableConfig(table),
     run: (db, statement) => /** @type {pg.PgDatabase<pg.PgQueryResultHKT>} */ (db).execute(statement),
     setup: [sql`create extension if not exists inlay`],
-    withKeys(options, key, where) {
+    keys(key, where) {
       const parts = sql.join(key, sql`, `);
       const keys = sql`select jsonb_agg(jsonb_build_array(${parts}) order by ${parts}) from ${table} where ${where}`;
-      return sql`jsonb_set(${options}::text::jsonb, '{filter,$and,0,$keys}', coalesce((${keys}), '[]'))::text`;
+      return sql`coalesce((${keys}), '[]')::text`;
     },
     hits: sql`lateral (select value, ordinality - 1 as key
       from json_array_elements(inlay_page.answer::json -> 'hits') with ordinality) as inlay_hit`,
@@ -62,12 +60,11 @@ function sqlite(table) {
     config: lite.getTableConfig(table),
     run: (db, statement) => /** @type {lite.BaseSQLiteDatabase<"sync" | "async", unknown>} */ (db).all(statement),
     setup: [],
-    withKeys(options, key, where) {
+    keys(key, where) {
       const parts = key.map((column) => (isBlob(column) ? sql`'\\x' || hex(${column})` : column));
       const rows = sql`select json_array(${sql.join(parts, sql`, `)}) as parts from ${table} where ${where}
         order by ${sql.join(key, sql`, `)}`;
-      const keys = sql`select json_group_array(json(parts)) from (${rows})`;
-      return sql`json_set(${options}, '$.filter."$and"[0]."$keys"', json((${keys})))`;
+      return sql`(select json_group_array(json(parts)) from (${rows}))`;
     },
     hits: sql`json_each(inlay_page.answer, '$.hits') as inlay_hit`,
     keyOfHit(column, name) {

@@ -166,10 +166,13 @@ class SearchIndex {
     // Any filter replaces the index's default one, which `where` alone must not do.
     const preset = this.#definition.defaults?.filter;
     const { filter = { $and: preset ? [preset] : [] } } = options;
-    const given = fields.options({ ...options, filter: filter ?? {} });
-    const { $and = [], ...others } = /** @type {{ $and?: unknown }} */ (given.filter);
-    const json = toJson({ ...given, filter: { ...others, $and: [{ $keys: [] }, { $and }] } });
-    return this.#host.withKeys(json, this.#key, where);
+    const { filter: tests, ...given } = fields.options({ ...options, filter: filter ?? {} });
+    const { $and = [], ...others } = /** @type {{ $and?: unknown }} */ (tests);
+    const json = toJson({ ...given, filter: { ...others, $and: [{ $and }, { $keys: [] }] } });
+    // The keys go in as text, since jsonb refuses a value with a NUL.
+    const place = json.lastIndexOf("[]");
+    const [before, after] = [json.slice(0, place), json.slice(place + 2)].map(asText);
+    return sql`(${before} || ${this.#host.keys(this.#key, where)} || ${after})`;
   }
 }
 
