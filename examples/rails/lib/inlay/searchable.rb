@@ -73,12 +73,18 @@ module Inlay
     private
 
     def hits(found)
-      records = @rows.unscope(:limit, :offset).where(primary_key => found.pluck(primary_key)).index_by(&:id)
+      records = records_of(found.pluck(primary_key))
       found.filter_map do |hit|
         # It may have been deleted since the search.
         record = records[hit[primary_key]]
         Hit.new(record: record, score: hit['_score'], marked: hit['_marked'].to_h.with_indifferent_access) if record
       end
+    end
+
+    # The relation's own `select` may lack the key.
+    def records_of(keys)
+      rows = @rows.unscope(:limit, :offset).where(primary_key => keys)
+      (rows.select_values.any? ? rows.select(primary_key) : rows).index_by(&:id)
     end
 
     def arguments(typed, options)
@@ -87,15 +93,17 @@ module Inlay
     end
 
     # The statement itself lists the relation's keys. Inside `$and` they bind every facet too.
+    # They go in as text, since jsonb refuses a value with a NUL.
     def within_relation(options)
       filter = options['filter'].to_h
-      filter = filter.merge('$and' => [{ '$keys' => [] }, filter.slice('$and')])
-      json = connection.quote(options.merge('filter' => filter).to_json)
-      if connection.adapter_name == 'SQLite'
-        %(json_set(#{json}, '$.filter."$and"[0]."$keys"', json((SELECT json_group_array(#{@key}) FROM #{keys}))))
-      else
-        "jsonb_set(#{json}, '{filter,$and,0,$keys}', (SELECT coalesce(jsonb_agg(#{@key}), '[]') FROM #{keys}))"
-      end
+      filter = filter.except('$and').merge('$and' => [filter.slice('$and'), { '$keys' => [] }])
+      before, _, after = options.except('filter').merge('filter' => filter).to_json.rpartition('[]')
+      "#{connection.quote(before)} || #{keys_as_json} || #{connection.quote(after)}"
+    end
+
+    def keys_as_json
+      list = connection.adapter_name == 'SQLite' ? 'json_group_array' : 'json_agg'
+      "(SELECT coalesce(CAST(#{list}(#{@key}) AS text), '[]') FROM #{keys})"
     end
 
     # A cursor belongs to its options, so these come in a fixed order.

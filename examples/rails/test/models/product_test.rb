@@ -52,6 +52,7 @@ class ProductTest < ActiveSupport::TestCase
     dearer = Product.joins('JOIN products AS other ON other.price > products.price').distinct.order(:name)
     { Product.none => [], Product.order(:price).limit(2) => [1, 3], dearer => [1, 2, 3],
       Product.where(id: 4).or(Product.where('price < 20')).select(:id, :name) => [3, 4],
+      Product.where(id: 2).select(:name) => [2],
       Product.from('(SELECT * FROM products WHERE id = 2) AS products') => [2] }.each do |rows, expected|
       page = rows.search_page('*')
       assert_equal [expected, expected.size], [ids(page), page.total]
@@ -72,6 +73,7 @@ class ProductTest < ActiveSupport::TestCase
       assert_equal %w[Nordlys], Product.published.complete('n', query: query, syntax: 'plain').map(&:value)
     end
     assert_equal 0, Product.published.search_page('*', filter: { brand: "' OR ''='" }).total
+    assert_equal [2], ids(Product.published.search_page('*', filter: { brand: ['Vélo', "x\0[]"] }))
   end
 
   test 'mistakes are refused' do
