@@ -236,12 +236,20 @@ STABLE RETURN inlay_remote.ask(index, jsonb_build_object('call', 'snippet', 'que
 CREATE OR REPLACE FUNCTION inlay_remote.lag(index text, OUT bytes bigint, OUT delay interval, OUT problem text)
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
-    status jsonb := inlay_remote.ask(index, '{"call": "status"}');
-    subscription jsonb := nullif(status->'subscription', 'null');
-    source regclass := to_regclass(format('%I.%I', status->>'schema', status->>'table'));
+    status jsonb;
+    subscription jsonb;
+    source regclass;
     missing_table text;
     missing_column text;
 BEGIN
+    BEGIN
+        status := inlay_remote.ask(index, '{"call": "status"}');
+    EXCEPTION WHEN connection_exception THEN
+        problem := format('the follower cannot be reached (%s); start it, or check the server and its user mapping', SQLERRM);
+        RETURN;
+    END;
+    subscription := nullif(status->'subscription', 'null');
+    source := to_regclass(format('%I.%I', status->>'schema', status->>'table'));
     SELECT pg_current_wal_lsn() - confirmed_flush_lsn, replay_lag INTO bytes, delay
     FROM pg_replication_slots LEFT JOIN pg_stat_replication ON pid = active_pid
     WHERE slot_name = subscription->>'slot' AND NOT pg_is_in_recovery();
@@ -261,7 +269,7 @@ BEGIN
         WHEN missing_table IS NOT NULL THEN
             format('the subscription lacks %s; create it on the follower, and run REFRESH PUBLICATION there', missing_table)
         WHEN missing_column IS NOT NULL THEN
-            format('the follower''s table lacks %s; add the column there', missing_column)
+            format('the follower''s table lacks %s; add the column there, or rename it if you did so here', missing_column)
         WHEN subscription->'is_running' = 'false' THEN
             format('subscription %s is not running; enable it, or see the follower''s log', subscription->>'name')
         WHEN subscription->'is_copied' = 'false' THEN
