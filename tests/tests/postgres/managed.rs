@@ -34,6 +34,7 @@ fn a_primary_without_inlay_searches_its_follower() {
     let page = pair.admin.one(&format!("{PAGE}::text"), &[]);
     pair.follower_server.stop();
     pair.admin.fails(PAGE, &["follower"]);
+    assert!(pair.lag("problem").contains("cannot be reached"));
     pair.follower_server.start();
     assert_eq!(pair.admin.one(&format!("{PAGE}::text"), &[]), page);
     pair.admin.run("CALL inlay_remote.disconnect('articles_search')");

@@ -228,11 +228,7 @@ impl Query {
 
     /// The conditions on values, such as `status:open`, that every match meets.
     pub fn tests_of_values(&self) -> Vec<Node> {
-        let is_test = |node: &&Node| match node {
-            Node::Not(inner) => matches!(**inner, Node::Values(_)),
-            other => matches!(other, Node::Values(_)),
-        };
-        self.root.conjuncts().iter().filter(is_test).cloned().collect()
+        self.root.conjuncts().iter().filter(|node| node.is_of_values()).cloned().collect()
     }
 
     /// A query for every row that meets this one's constraints and the option `filter`.

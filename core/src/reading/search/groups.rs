@@ -9,11 +9,17 @@ use super::Search;
 use super::ordering::{Among, Boundary, Ordering};
 use super::sort::{LAST, Order};
 use crate::Result;
+use crate::common::budget;
 use crate::common::effort::Effort;
+use crate::common::rows::RowSet;
 use crate::host::ReadHost;
 use crate::reading::query::Sort;
 use crate::schema::definition::ValueField;
 use crate::storage::searcher::{RowId, Searcher};
+use crate::storage::segment::values::ValueEntry;
+
+/// Numbers that are further apart than this are sorted faster than they are put in a set.
+const SPARSE: usize = 512;
 
 /// The stored key of a group's value.
 pub(crate) type Group = Vec<u8>;
@@ -136,13 +142,21 @@ impl Count {
     }
 
     pub fn total(mut self) -> u64 {
-        self.drop_repeats();
+        drop_repeats(&mut self.groups);
         self.rows.saturating_add(self.groups.len() as u64)
     }
+}
 
-    fn drop_repeats(&mut self) {
-        self.groups.sort_unstable();
-        self.groups.dedup();
+/// Leaves each number once, in order.
+pub(super) fn drop_repeats(numbers: &mut Vec<u32>) {
+    let end = numbers.iter().max().map_or(0, |last| last.saturating_add(1));
+    if numbers.len() <= end as usize / SPARSE || end == u32::MAX {
+        numbers.sort_unstable();
+        numbers.dedup();
+    } else {
+        let mut set = RowSet::new(end);
+        numbers.drain(..).for_each(|number| set.insert(number));
+        numbers.extend(set.iter());
     }
 }
 
@@ -154,8 +168,10 @@ pub(super) struct Numbering<'a> {
     unnamed: u32,
     /// The other groups, and their numbers less `unnamed`.
     named: HashMap<Group, u32>,
-    /// For each segment, the number of each ordinal that has been met.
-    numbers: Vec<HashMap<u32, u32>>,
+    /// The first of the rows that were last read.
+    first_row: u32,
+    /// From that row on, one more than the number of each one's group, or 0 if it has none.
+    of_rows: Vec<u32>,
 }
 
 impl<'a> Numbering<'a> {
@@ -171,40 +187,47 @@ impl<'a> Numbering<'a> {
             segments.map(|at| open(searcher, host, at, field)).collect::<Result<Vec<_>>>()?;
         let first = orders.first().filter(|_| !names_all);
         let unnamed = first.map_or(0, |order| order.values.dictionary.len());
-        Ok(Self {
-            numbers: vec![HashMap::new(); orders.len()],
-            orders,
-            unnamed,
-            named: HashMap::new(),
-        })
+        Ok(Self { orders, unnamed, named: HashMap::new(), first_row: 0, of_rows: Vec::new() })
     }
 
-    pub fn count(
-        &mut self,
-        segment: usize,
-        ascending: &[u32],
-        effort: &Effort<'_>,
-    ) -> Result<Count> {
+    /// Finds the groups of one segment's rows, so that any of those can be counted.
+    pub fn read(&mut self, segment: usize, ascending: &[u32], effort: &Effort<'_>) -> Result<()> {
         effort.spend(10 + 2 * ascending.len())?;
-        let placed = self.orders[segment].place(ascending)?.into_iter();
-        let groups: Vec<u32> = placed.map(|own| own.0).filter(|&place| place != LAST).collect();
-        let mut count = Count { rows: (ascending.len() - groups.len()) as u64, groups };
-        count.drop_repeats();
+        let mut placed = self.orders[segment].place(ascending)?;
+        placed.retain(|own| own.0 != LAST);
         if segment > 0 || self.unnamed == 0 {
-            let mut new = count.groups.clone();
-            new.retain(|ordinal| !self.numbers[segment].contains_key(ordinal));
-            for ordinals in new.chunks(4096) {
+            let mut ordinals: Vec<u32> = placed.iter().map(|own| own.0).collect();
+            drop_repeats(&mut ordinals);
+            let mut numbers = HashMap::with_capacity(ordinals.len());
+            for ordinals in ordinals.chunks(4096) {
                 effort.spend(40 * ordinals.len())?;
-                self.number(segment, ordinals)?;
+                numbers.extend(ordinals.iter().copied().zip(self.number(segment, ordinals)?));
             }
-            let numbers = &self.numbers[segment];
-            count.groups =
-                count.groups.iter().filter_map(|own| numbers.get(own).copied()).collect();
+            placed.iter_mut().for_each(|own| own.0 = numbers[&own.0]);
         }
-        Ok(count)
+        self.first_row = placed.first().map_or(0, |own| own.1);
+        let rows = placed.last().map_or(0, |own| own.1.saturating_sub(self.first_row) as usize + 1);
+        budget::claim(4 * rows)?;
+        self.of_rows = vec![0; rows];
+        for (number, row) in placed {
+            if let Some(own) = self.of_rows.get_mut(row.wrapping_sub(self.first_row) as usize) {
+                *own = number.saturating_add(1);
+            }
+        }
+        Ok(())
     }
 
-    fn number(&mut self, segment: usize, ascending: &[u32]) -> Result<()> {
+    /// Counts distinct rows among those that were last read.
+    pub fn count(&self, rows: &[u32]) -> Count {
+        let number =
+            |row: &u32| self.of_rows.get(row.wrapping_sub(self.first_row) as usize)?.checked_sub(1);
+        let mut groups: Vec<u32> = rows.iter().filter_map(number).collect();
+        let rows = (rows.len() - groups.len()) as u64;
+        drop_repeats(&mut groups);
+        Count { rows, groups }
+    }
+
+    fn number(&mut self, segment: usize, ascending: &[u32]) -> Result<Vec<u32>> {
         let mut groups = Vec::with_capacity(ascending.len());
         self.orders[segment].values.dictionary.each_at(ascending, |key, _| {
             groups.push(key.to_vec());
@@ -214,13 +237,12 @@ impl<'a> Numbering<'a> {
             0 => vec![None; groups.len()],
             _ => self.orders[0].values.dictionary.find_each(groups.iter().map(Vec::as_slice))?,
         };
-        for ((&ordinal, group), in_first) in ascending.iter().zip(groups).zip(in_first) {
+        let number = |(group, in_first): (Group, Option<ValueEntry>)| {
             let next = self.named.len() as u32;
             let named = || self.unnamed.saturating_add(*self.named.entry(group).or_insert(next));
-            let number = in_first.map_or_else(named, |value| value.ordinal);
-            self.numbers[segment].insert(ordinal, number);
-        }
-        Ok(())
+            in_first.map_or_else(named, |value| value.ordinal)
+        };
+        Ok(groups.into_iter().zip(in_first).map(number).collect())
     }
 
     /// The groups that have been named, in the order of their numbers.

@@ -19,7 +19,7 @@ use crate::storage::segment::values::ValuesReader;
 use crate::text::scalar;
 
 /// Under one row for this many values, sorting the rows' ordinals beats a counter for each value.
-const SPARSE: u64 = 16;
+pub(super) const SPARSE: u64 = 16;
 
 /// Ordinals of one segment, ascending, each with a count above zero.
 pub(crate) type Tally = Vec<(u32, u32)>;
@@ -246,22 +246,26 @@ fn add_up_all(
     let longest = (0..tallies.len()).max_by_key(|&at| tallies[at].len()).unwrap_or_default();
     let (mut main, values) =
         (std::mem::take(&mut tallies[longest]), &value_counts.segments[longest].1);
+    // The values that the longest has not counted.
     let mut others = HashMap::<Vec<u8>, u64>::new();
-    for (tally, (_, values)) in tallies.iter().zip(&value_counts.segments) {
-        let mut cursor = values.dictionary.cursor();
-        for &(ordinal, count) in tally {
-            *others.entry_ref(cursor.move_to(ordinal)?.key()).or_default() += u64::from(count);
-            effort.spend(20)?;
+    for (segment, tally) in tallies.iter().enumerate() {
+        // Both tallies are in the order of the values, so one pass over each finds their common ones.
+        let mut at = 0;
+        for part in tally.chunks(1024) {
+            let ordinals: Vec<u32> = part.iter().map(|entry| entry.0).collect();
+            let found = value_counts.holdings_at(segment, &ordinals, &[longest])?;
+            for ((key, holdings), &(_, count)) in found.into_iter().zip(part) {
+                let in_main = holdings.get(1).map(|(_, entry)| entry.ordinal);
+                at += main[at..].iter().take_while(|entry| Some(entry.0) < in_main).count();
+                match main.get_mut(at).filter(|entry| Some(entry.0) == in_main) {
+                    Some(entry) => entry.1 = entry.1.saturating_add(count),
+                    None => *others.entry(key).or_default() += u64::from(count),
+                }
+            }
+            effort.spend(50 * part.len())?;
         }
     }
-    let mut totals = Totals::new();
-    for (key, count) in others {
-        match values.find(&key)?.and_then(|entry| position(&main, entry.ordinal)) {
-            Some(at) => main[at].1 = (count + u64::from(main[at].1)).try_into().unwrap_or(u32::MAX),
-            None => totals.push((key, count)),
-        }
-        effort.spend(50)?;
-    }
+    let mut totals = Totals::from_iter(others);
     keep_best(&mut main, values.dictionary, limit, ties)?;
     let mut cursor = values.dictionary.cursor();
     for (ordinal, count) in main {

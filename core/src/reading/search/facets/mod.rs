@@ -20,7 +20,7 @@ pub(crate) use self::request::{Facet, FacetKind, within};
 pub(crate) use self::summary::Summary;
 use self::tallying::{Counted, Tallied, Tallying};
 use super::Search;
-use super::groups::{Count, Group, Numbering};
+use super::groups::{Count, Group, Numbering, drop_repeats};
 use super::matcher::{Matcher, SegmentContext};
 use super::tally::{Tally, Ties, commonest};
 use crate::Result;
@@ -168,7 +168,7 @@ impl Search {
                     tallies[at].push(tallied.into_owned().tally);
                     return Ok(());
                 }
-                Reading { context, field, groups: groups.as_mut() }.add(
+                Reading { context, field, groups: groups.as_ref() }.add(
                     kind,
                     &tallied,
                     &mut survey.facets[at],
@@ -215,12 +215,14 @@ impl Search {
         }
         let mut matcher =
             if binding.len() == 1 { binding.remove(0) } else { Matcher::all(context, binding) };
-        let (mut count, mut grouped) = (0, Vec::new());
+        let (mut count, mut grouped, mut unselected) = (0, Vec::new(), Vec::new());
+        let has_groups = groups.is_some();
         if groups.is_none() && !tallyings.iter().any(Tallying::needs_rows) {
             count = matcher.count()?;
         } else {
             let mut add = |rows: &mut Vec<u32>| {
                 context.live.retain_live(rows);
+                unselected.extend_from_slice(if has_groups { rows } else { &[] });
                 // Each selection keeps the rows that meet all the others.
                 for at in 0..optional.len() {
                     let (earlier, [(_, selected, own), ..]) = optional.split_at_mut(at) else {
@@ -231,7 +233,7 @@ impl Search {
                     selected.retain(rows)?;
                 }
                 count += rows.len() as u64;
-                grouped.extend_from_slice(if groups.is_some() { rows } else { &[] });
+                grouped.extend_from_slice(if has_groups { rows } else { &[] });
                 side_by_side(
                     tallyings.iter_mut().zip(fields),
                     |(tallying, Counted { field, .. })| {
@@ -247,7 +249,10 @@ impl Search {
             reads.finish()?;
         }
         let count = match groups {
-            Some(groups) => groups.count(context.number, &grouped, context.effort)?,
+            Some(groups) => {
+                groups.read(context.number, &unselected, context.effort)?;
+                groups.count(&grouped)
+            }
             None => Count::of_rows(count),
         };
         Ok((count, tallyings.into_iter().map(|own| own.finish(context)).collect::<Result<_>>()?))
@@ -283,11 +288,11 @@ impl Search {
 struct Reading<'a, 'g, 'n> {
     context: SegmentContext<'a>,
     field: ValueField,
-    groups: Option<&'g mut Numbering<'n>>,
+    groups: Option<&'g Numbering<'n>>,
 }
 
 impl Reading<'_, '_, '_> {
-    fn add(mut self, kind: &FacetKind, tallied: &Tallied, counts: &mut FacetCounts) -> Result<()> {
+    fn add(self, kind: &FacetKind, tallied: &Tallied, counts: &mut FacetCounts) -> Result<()> {
         let SegmentContext { live, host, definition, effort, .. } = self.context;
         let mut values = ValueCounts::new(std::slice::from_ref(live), host, self.field)?;
         let dictionary = values.segments[0].1.dictionary;
@@ -324,11 +329,14 @@ impl Reading<'_, '_, '_> {
             }
         }
         counts.summary.add(adder.finish());
+        let may_repeat = !values.segments[0].1.has_one_each();
         for (id, (count, mut rows)) in buckets {
-            rows.sort_unstable();
-            rows.dedup();
-            let count = match &mut self.groups {
-                Some(groups) => groups.count(self.context.number, &rows, effort)?,
+            effort.spend(10 + 2 * rows.len())?;
+            if may_repeat {
+                drop_repeats(&mut rows);
+            }
+            let count = match self.groups {
+                Some(groups) => groups.count(&rows),
                 None if rows.is_empty() => Count::of_rows(count),
                 None => Count::of_rows(rows.len() as u64),
             };

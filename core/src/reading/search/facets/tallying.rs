@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::common::rows::RowSet;
 use crate::reading::search::matcher::SegmentContext;
-use crate::reading::search::tally::{Counter, Tally};
+use crate::reading::search::tally::{Counter, SPARSE, Tally};
 use crate::schema::definition::ValueField;
 use crate::storage::segment::path_column::PathColumn;
 use crate::storage::segment::values::ValuesReader;
@@ -93,7 +93,6 @@ impl<'a> Tallying<'a> {
     }
 
     pub fn finish(self, context: SegmentContext<'_>) -> Result<Tallied> {
-        let mut rows = Vec::new();
         let tally = match self.method {
             Method::Known(tally) => tally,
             Method::Counting(counter, _) => counter.finish(self.first),
@@ -101,16 +100,38 @@ impl<'a> Tallying<'a> {
             Method::Pairing(mut pairs) => {
                 context.effort.spend(3 * pairs.len())?;
                 pairs.retain(|pair| pair.0 >= self.first);
-                pairs.sort_unstable_by_key(|pair| pair.0);
-                rows.extend(pairs.iter().map(|pair| pair.1));
-                pairs.chunk_by(|a, b| a.0 == b.0).map(|own| (own[0].0, own.len() as u32)).collect()
+                return Ok(Tallied::of_pairs(pairs, self.values.dictionary.len()));
             }
         };
-        Ok(Tallied { tally, rows })
+        Ok(Tallied { tally, rows: Vec::new() })
     }
 }
 
 impl Tallied {
+    /// Orders pairs of an ordinal and a row. If they are many for so many values, it counts to do so.
+    fn of_pairs(mut pairs: Vec<(u32, u32)>, values: u32) -> Self {
+        pairs.retain(|pair| pair.0 < values);
+        if (pairs.len() as u64) * SPARSE < values.into() {
+            pairs.sort_unstable();
+            let alike = pairs.chunk_by(|a, b| a.0 == b.0);
+            let tally = alike.map(|own| (own[0].0, own.len() as u32)).collect();
+            return Self { tally, rows: pairs.into_iter().map(|pair| pair.1).collect() };
+        }
+        let (mut starts, mut tally, mut start) = (vec![0u32; values as usize], Tally::new(), 0);
+        pairs.iter().for_each(|pair| starts[pair.0 as usize] += 1);
+        for (ordinal, own) in (0..).zip(&mut starts).filter(|(_, count)| **count > 0) {
+            tally.push((ordinal, *own));
+            start += std::mem::replace(own, start);
+        }
+        let mut rows = vec![0; pairs.len()];
+        for (ordinal, row) in pairs {
+            let at = &mut starts[ordinal as usize];
+            rows[*at as usize] = row;
+            *at += 1;
+        }
+        Self { tally, rows }
+    }
+
     pub fn parts(&self) -> Parts<'_> {
         Parts { tally: &self.tally, rows: &self.rows }
     }
