@@ -109,7 +109,8 @@ test("the map of pages saves round trips, and a wrong one changes no answer", as
   const mapped = await tripsAfter("mapped.db", "SELECT 1");
   const unmapped = await tripsAfter("unmapped.db", "DELETE FROM articles_search_state WHERE name = 'pages'");
   assert.ok(mapped < unmapped, `${mapped} round trips with the map, and ${unmapped} without`);
-  await tripsAfter("moved.db", "DELETE FROM articles WHERE id > 10000; VACUUM");
+  const moved = await tripsAfter("moved.db", "PRAGMA auto_vacuum = FULL; VACUUM");
+  assert.ok(mapped < moved, `${moved} round trips with a wrong map`);
 });
 
 test("a results page fetches side by side", async () => {

@@ -4,6 +4,7 @@
 //! into values, `buckets` or a `summary`, which can be added to those of other segments and shards.
 
 mod buckets;
+mod multiples;
 mod request;
 mod summary;
 mod tallying;
@@ -16,6 +17,7 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::buckets::Buckets;
+use self::multiples::Multiples;
 pub(crate) use self::request::{Facet, FacetKind, within};
 pub(crate) use self::summary::Summary;
 use self::tallying::{Counted, Tallied, Tallying};
@@ -305,6 +307,11 @@ impl Reading<'_, '_, '_> {
             bucket.1.extend_from_slice(rows);
         };
         let (mut adder, mut histogram) = (summary::Adder::default(), buckets::Span::default());
+        let mut multiples = None;
+        if matches!(kind, FacetKind::Summary) && self.groups.is_none() {
+            let values = (self.field, &values.segments[0].1);
+            multiples = Multiples::open(self.context, values, tallied.tally.len())?;
+        }
         while let Some(ordinal) = parts.next_ordinal() {
             let key = cursor.move_to(ordinal)?.key();
             effort.spend(5)?;
@@ -316,6 +323,11 @@ impl Reading<'_, '_, '_> {
                     let (count, rows) = parts.take_below(ordinal + 1);
                     if let Some(kind) = adder.add(key, count).filter(|_| self.groups.is_some()) {
                         add(vec![kind], (count, rows));
+                    }
+                    // Only the least and the greatest number need their keys.
+                    if let Some(multiples) = multiples.take() {
+                        adder
+                            .add_inner(&multiples, parts.take_all_but_last(multiples.ordinals.end));
                     }
                 }
                 FacetKind::Buckets(kind) => {

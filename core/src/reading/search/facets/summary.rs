@@ -4,10 +4,11 @@ use bigdecimal::BigDecimal;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::multiples::Multiples;
 use crate::text::scalar::{self, DATE, NUMBER};
 
 /// PostgreSQL's `numeric` has fewer digits than this on either side of its point.
-const MOST_DIGITS: i64 = 1 << 18;
+pub(super) const MOST_DIGITS: i64 = 1 << 18;
 
 /// Of a field's finite numbers, and apart from those of its dates.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -92,6 +93,12 @@ impl Adder {
         }
         self.summary.numbers.add((&key, &key), count);
         Some(NUMBER)
+    }
+
+    /// Adds numbers that lie between two which are added by their keys.
+    pub fn add_inner(&mut self, multiples: &Multiples, tally: &[(u32, u32)]) {
+        self.summary.numbers.count += tally.iter().map(|entry| u64::from(entry.1)).sum::<u64>();
+        self.short.push((multiples.power, multiples.sum(tally)));
     }
 
     pub fn finish(mut self) -> Summary {

@@ -158,6 +158,12 @@ impl<'t> Parts<'t> {
         self.tally.first().map(|entry| entry.0)
     }
 
+    /// The entries below `end`, but for the last of those. It is for a tally without rows.
+    pub fn take_all_but_last(&mut self, end: u32) -> &'t [(u32, u32)] {
+        let below = self.tally.partition_point(|entry| entry.0 < end);
+        self.tally.split_off(..below.saturating_sub(1)).unwrap_or_default()
+    }
+
     /// The sum of the counts of the ordinals below `end`, and their rows if those were kept.
     #[inline]
     pub fn take_below(&mut self, end: u32) -> (u64, &'t [u32]) {
